@@ -1,0 +1,73 @@
+"""Reading Kubernetes objects as the plain JSON that they arrive in."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from kube.errors import quote
+
+Json = dict[str, Any]
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+
+_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
+_NAME_PATTERN = re.compile(_NAME)
+_SUBDOMAIN_PATTERN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
+_PLAIN_STEP = re.compile(r"[A-Za-z0-9_-]{1,63}")
+NAME_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at `path`, or None where any step is missing or is no mapping."""
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def format_path(path: Iterable[str | int]) -> str:
+    """A field's path as users write it: `spec.tolerations[0].key`."""
+    steps = (
+        f".{step}" if isinstance(step, str) and _PLAIN_STEP.fullmatch(step) else f"[{quote(step)}]"
+        for step in path
+    )
+    return "".join(steps).removeprefix(".")
+
+
+def is_name(text: str) -> bool:
+    """Whether `text` can be a non-empty label value."""
+    return _NAME_PATTERN.fullmatch(text) is not None
+
+
+def is_subdomain(text: str) -> bool:
+    return len(text) <= 253 and _SUBDOMAIN_PATTERN.fullmatch(text) is not None
+
+
+def is_label_key(text: str) -> bool:
+    prefix, slash, name = text.rpartition("/")
+    return is_name(name) and (not slash or is_subdomain(prefix))
+
+
+def condition(pod: Json, kind: str) -> Json | None:
+    conditions: list[Json] = dig(pod, "status", "conditions") or []
+    return next((entry for entry in conditions if entry.get("type") == kind), None)
+
+
+def has_ended(pod: Json) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def parse_time(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def format_micro_time(seconds: float) -> str:
+    """Kubernetes' MicroTime, which needs exactly six fractional digits."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

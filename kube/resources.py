@@ -1,0 +1,81 @@
+"""How much of a node a pod takes, by kube-scheduler's arithmetic."""
+
+from kube.objects import Json, condition, dig
+from kube.quantity import nano_units, whole_units
+
+# Resource name to millicores (CPU) or whole units (the rest). Zero amounts are left out.
+Resources = dict[str, int]
+
+
+def allocatable(node: Json) -> Resources:
+    return _rounded(_parsed(dig(node, "status", "allocatable")))
+
+
+def is_sidecar(init_container: Json) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def pod_requests(pod: Json) -> Resources:
+    """The pod's effective requests, with init containers, sidecars, overhead and resizes."""
+    spec = pod.get("spec") or {}
+    running: dict[str, int] = {}
+    sidecars: dict[str, int] = {}
+    starting: dict[str, int] = {}
+    statuses = _statuses_with_resources(pod)
+    for container in spec.get("containers") or ():
+        _add(running, _long_running_requests(pod, container, statuses))
+    for container in spec.get("initContainers") or ():
+        if is_sidecar(container):
+            requests = _long_running_requests(pod, container, statuses)
+            _add(running, requests)
+            _add(sidecars, requests)
+        else:
+            requests = _parsed(dig(container, "resources", "requests"))
+            _add(requests, sidecars)
+            _raise_to(starting, requests)
+    _raise_to(running, starting)
+    for name, amount in _parsed(dig(spec, "resources", "requests")).items():
+        if name in ("cpu", "memory") or name.startswith("hugepages-"):
+            running[name] = amount
+    _add(running, _parsed(spec.get("overhead")))
+    return _rounded(running)
+
+
+def _statuses_with_resources(pod: Json) -> dict[str, Json]:
+    return {
+        status["name"]: status
+        for field in ("containerStatuses", "initContainerStatuses")
+        for status in dig(pod, "status", field) or ()
+        if status.get("resources") is not None
+    }
+
+
+def _long_running_requests(pod: Json, container: Json, statuses: dict[str, Json]) -> dict[str, int]:
+    """In the middle of a resize a container holds the larger of its old and new sizes."""
+    requests = _parsed(dig(container, "resources", "requests"))
+    status = statuses.get(container.get("name", ""))
+    if status is None:
+        return requests
+    if dig(condition(pod, "PodResizePending"), "reason") == "Infeasible":
+        requests = {}
+    _raise_to(requests, _parsed(status["resources"].get("requests")))
+    _raise_to(requests, _parsed(status.get("allocatedResources")))
+    return requests
+
+
+def _parsed(quantities: Json | None) -> dict[str, int]:
+    return {name: nano_units(text) for name, text in (quantities or {}).items()}
+
+
+def _rounded(nanos: dict[str, int]) -> Resources:
+    return {name: whole_units(name, amount) for name, amount in nanos.items() if amount > 0}
+
+
+def _add(total: dict[str, int], more: dict[str, int]) -> None:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + amount
+
+
+def _raise_to(total: dict[str, int], floor: dict[str, int]) -> None:
+    for name, amount in floor.items():
+        total[name] = max(total.get(name, 0), amount)

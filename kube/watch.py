@@ -1,0 +1,141 @@
+"""Following a collection: list it, watch it, and start over when the watch expires."""
+
+import random
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from kube.client import ApiError, Client, Query
+from kube.logs import Log
+from kube.objects import Json
+
+T = TypeVar("T")
+
+NOT_ENDED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+ON_A_NODE = {"fieldSelector": f"{NOT_ENDED['fieldSelector']},spec.nodeName!="}
+
+_log = Log("watch")
+
+# The server ends each watch after this long, so a longer silence is a dead connection.
+_WATCH_SECONDS = 60
+_FIRST_DELAY = 0.2
+_LONGEST_DELAY = 5.0
+
+
+def key_of(obj: Json) -> str:
+    """`namespace/name`, or the name alone for an object that has no namespace."""
+    name: str = obj["metadata"]["name"]
+    namespace = obj["metadata"].get("namespace")
+    return f"{namespace}/{name}" if namespace else name
+
+
+class Watch(Generic[T]):
+    """Calls `on_change(key, value)` from its own thread; a value of None is a deletion.
+
+    `parse` trims each object to what the caller needs, or returns None to treat it as absent.
+    After a new list, unchanged objects are reported again.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        *,
+        parse: Callable[[Json], T | None],
+        on_change: Callable[[str, T | None], None],
+        query: Query | None = None,
+        watch_seconds: int = _WATCH_SECONDS,
+    ) -> None:
+        self._client = client
+        self._path = path
+        self._parse = parse
+        self._on_change = on_change
+        self._query = query or {}
+        self._watch_seconds = watch_seconds
+        self._keys: set[str] = set()
+        self._version: str | None = None
+        self._stopped = threading.Event()
+        self._delay = _FIRST_DELAY
+        self.synced = threading.Event()
+        """Set once the first list has been reported in full."""
+        self.is_current = False
+        """False from any fault until the watch is open again."""
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=f"watch {self._path}", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                self._follow(self._version or self._list())
+            except ApiError as error:
+                if self._stopped.is_set():
+                    return
+                # 504 is a version from the future, which a restored or lagging server reports.
+                if error.status in (410, 504):
+                    self._version = None
+                _log.warning("watch interrupted", path=self._path, error=str(error))
+                self._back_off(error.retry_after)
+            except Exception:
+                _log.exception("watch failed", path=self._path)
+                self._version = None
+                self._back_off(0.0)
+
+    def _back_off(self, at_least: float) -> None:
+        self.is_current = False
+        self._stopped.wait(max(at_least, self._delay * random.uniform(0.5, 1.0)))
+        self._delay = min(self._delay * 2, _LONGEST_DELAY)
+
+    def _list(self) -> str:
+        listed: set[str] = set()
+        version = ""
+        for page in self._client.pages(self._path, self._query):
+            version = page["metadata"]["resourceVersion"]
+            for obj in page["items"] or ():
+                listed.add(key_of(obj))
+                self._report(key_of(obj), obj)
+        for key in self._keys - listed:
+            self._report(key, None)
+        self._version = version
+        self.synced.set()
+        return version
+
+    def _follow(self, version: str) -> None:
+        query = {
+            **self._query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": self._watch_seconds,
+        }
+        for events in self._client.stream(self._path, query, silence=self._watch_seconds * 1.25):
+            if self._stopped.is_set():
+                return
+            for event in events:
+                obj = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
+                if event["type"] != "BOOKMARK":
+                    self._report(key_of(obj), None if event["type"] == "DELETED" else obj)
+                self._version = obj["metadata"]["resourceVersion"]
+                self._delay = _FIRST_DELAY
+            self.is_current = True
+        self._stopped.wait(0.01)  # A proxy that ends every watch at once must not make this spin.
+
+    def _report(self, key: str, obj: Json | None) -> None:
+        try:
+            value = None if obj is None else self._parse(obj)
+        except Exception:
+            _log.exception("skipped an unreadable object", path=self._path, object=key)
+            return
+        if self._stopped.is_set():
+            return
+        if value is not None:
+            self._keys.add(key)
+            self._on_change(key, value)
+        elif key in self._keys:
+            self._keys.remove(key)
+            self._on_change(key, None)
