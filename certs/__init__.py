@@ -1,0 +1,1 @@
+"""Issuing and serving the webhook's certificates."""

@@ -1,0 +1,51 @@
+"""Serving a certificate from files that may be replaced at any time."""
+
+import ssl
+from pathlib import Path
+
+from kube.errors import InputError
+from kube.logs import Log
+
+_log = Log("certs")
+
+
+class CertificateFiles:
+    """Each handshake gets the newest usable pair. A half-written one leaves the last in use."""
+
+    def __init__(self, cert_file: Path, key_file: Path) -> None:
+        self.cert_file = cert_file
+        self.key_file = key_file
+        try:
+            self._stamp = self._read_stamp()
+            self._current = self._load()
+        except OSError as error:
+            raise InputError(
+                f"The certificate {cert_file} and the key {key_file} are unusable: {error}. "
+                "Give a matching pair in PEM format, with no passphrase."
+            ) from error
+
+    def listening_context(self) -> ssl.SSLContext:
+        context = self._current
+        context.sni_callback = self._choose_context
+        return context
+
+    def _choose_context(self, connection: ssl.SSLObject, _name: str | None, _: object) -> None:
+        try:
+            stamp = self._read_stamp()
+            if stamp != self._stamp:
+                self._stamp = stamp
+                self._current = self._load()
+                _log.info("serving a new certificate", file=self.cert_file)
+        except OSError as error:
+            _log.warning("kept the last good certificate", error=str(error))
+        connection.context = self._current
+
+    def _read_stamp(self) -> list[tuple[int, int, int]]:
+        stats = [self.cert_file.stat(), self.key_file.stat()]
+        return [(stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats]
+
+    def _load(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        # Without a password, OpenSSL would prompt for an encrypted key's.
+        context.load_cert_chain(self.cert_file, self.key_file, password="")
+        return context

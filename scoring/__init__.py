@@ -1,0 +1,1 @@
+"""Ranks nodes by TOPSIS over Prometheus metrics."""

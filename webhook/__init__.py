@@ -1,0 +1,1 @@
+"""Admission: annotations become a placement, and the placement a JSON Patch."""

@@ -1,0 +1,87 @@
+"""The webhook's Flask app."""
+
+import time
+
+import flask
+import orjson
+from prometheus_client import Counter, Histogram
+
+from kube.errors import InputError, quote
+from kube.logs import Log
+from kube.web import WouldBlockError, create_app, json_response, may_block
+from webhook.model import Namespace, Settings
+from webhook.namespaces import Namespaces, NamespaceUnavailableError
+from webhook.review import MAX_BODY_BYTES, Answer, Reviewer, read_request, unreadable
+
+_log = Log("webhook")
+
+_REVIEWS = Counter("berth_webhook_reviews", "Reviews answered.", ["route", "outcome"])
+_SECONDS = Histogram(
+    "berth_webhook_review_seconds",
+    "Time to answer a review.",
+    ["route"],
+    buckets=(0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5),
+)
+
+
+def create_webhook_app(settings: Settings, namespaces: Namespaces) -> flask.Flask:
+    def not_ready() -> str | None:
+        return None if namespaces.watch.synced.is_set() else "namespaces are not listed yet"
+
+    def look_up(name: str) -> Namespace:
+        if namespace := namespaces.cached(name):
+            return namespace
+        if not may_block():
+            raise WouldBlockError
+        return namespaces.read_live(name)
+
+    app = create_app(__name__, not_ready=not_ready, max_body_bytes=MAX_BODY_BYTES)
+    reviewer = Reviewer(settings, namespaces=look_up)
+
+    @app.post("/<any(mutate, validate):route>")
+    def review(route: str) -> flask.Response:
+        started = time.perf_counter()
+        try:
+            answer = _answer(reviewer, route)
+        except NamespaceUnavailableError as error:
+            _log.warning("review failed", route=route, error=str(error))
+            return _failure(route, str(error))
+        except Exception:
+            _log.exception("review crashed", route=route)
+            return _failure(route, "Berth failed on this review. Its log has the details.")
+        _record(route, answer)
+        _SECONDS.labels(route).observe(time.perf_counter() - started)
+        # Without a UID to echo there is no review that the API server would accept.
+        return json_response(answer.to_bytes(), 200 if answer.uid else answer.code)
+
+    return app
+
+
+def _answer(reviewer: Reviewer, route: str) -> Answer:
+    if (flask.request.content_length or 0) > MAX_BODY_BYTES:
+        return unreadable(f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB.", code=413)
+    if flask.request.mimetype != "application/json":
+        found = quote(flask.request.content_type)
+        return unreadable(f"Content-Type is {found}. Use application/json.", code=415)
+    try:
+        request = read_request(flask.request.get_data())
+    except InputError as error:
+        return unreadable(str(error))
+    return reviewer.review(request, mutating=route == "mutate")
+
+
+def _failure(route: str, message: str) -> flask.Response:
+    """An HTTP error leaves it to the failure policy: closed if enabled, open for audit."""
+    _REVIEWS.labels(route, "failed").inc()
+    status = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 503}
+    return json_response({**status, "message": message}, 503)
+
+
+def _record(route: str, answer: Answer) -> None:
+    _REVIEWS.labels(route, answer.outcome).inc()
+    if answer.refusal:
+        _log.info(answer.outcome, route=route, **answer.subject, reason=answer.refusal)
+    elif answer.outcome == "audited" and answer.warnings:
+        _log.info("audited", route=route, **answer.subject, warnings=answer.warnings[:10])
+    elif answer.patch and _log.is_verbose:
+        _log.debug("mutated", **answer.subject, patch=orjson.loads(answer.patch))

@@ -1,0 +1,177 @@
+"""The webhook's config file.
+
+Profiles are held to the API server's own validation, since a bad one would fail every pod that
+used it, with a message that does not mention Berth.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from kube.configfile import ConfigFile, Section
+from kube.errors import quote
+from kube.objects import NAME_RULE, Json, dig, is_label_key, is_name, is_subdomain
+from kube.selectors import PREFERRED, REQUIRED, as_int64
+from scoring.annotations import DEFAULT_SCHEDULER_NAME
+from webhook.merge import MAX_TERMS, spread_identity
+from webhook.model import Placement, Settings
+
+
+def _must(test: Callable[[str], bool], otherwise: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not test(text):
+            raise ValueError(f"{quote(text)} is not {otherwise}")
+        return text
+
+    return AfterValidator(check)
+
+
+_KEY_RULE = f"a label key; after an optional domain and '/', use {NAME_RULE}"
+_Key = Annotated[str, _must(is_label_key, _KEY_RULE)]
+_Value = Annotated[str, _must(lambda text: not text or is_name(text), f"a value; use {NAME_RULE}")]
+_Name = Annotated[str, _must(is_name, f"a name; use {NAME_RULE}")]
+_Subdomain = Annotated[
+    str, _must(is_subdomain, "a valid name; use lower-case letters, digits, '-' and '.'")
+]
+
+
+class _Expression(Section):
+    key: _Key
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: list[_Value] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _values_suit_operator(self) -> Self:
+        if self.operator in ("In", "NotIn") and not self.values:
+            raise ValueError(f"{self.operator} has no values; add at least one")
+        if self.operator in ("Exists", "DoesNotExist") and self.values:
+            raise ValueError(f"{self.operator} takes no values; remove them")
+        is_one_integer = len(self.values) == 1 and as_int64(self.values[0]) is not None
+        if self.operator in ("Gt", "Lt") and not is_one_integer:
+            raise ValueError(f'{self.operator} takes one whole number; write values: ["4"]')
+        return self
+
+
+class _LabelExpression(_Expression):
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+
+
+class _FieldExpression(Section):
+    key: Literal["metadata.name"]
+    operator: Literal["In", "NotIn"]
+    values: list[_Subdomain] = Field(min_length=1, max_length=1)
+
+
+class _Term(Section):
+    match_expressions: list[_Expression] = Field(default_factory=list)
+    match_fields: list[_FieldExpression] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if not (self.match_expressions or self.match_fields):
+            raise ValueError("an empty term matches no node; add matchExpressions, or remove it")
+        return self
+
+
+class _Required(Section):
+    node_selector_terms: list[_Term] = Field(min_length=1, max_length=MAX_TERMS)
+
+
+class _Preference(Section):
+    weight: int = Field(ge=1, le=100)
+    preference: _Term
+
+
+class _NodeAffinity(Section):
+    required: _Required | None = Field(
+        default=None, alias="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+    preferred: list[_Preference] = Field(
+        default_factory=list, alias="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class _Toleration(Section):
+    key: Annotated[str, _must(lambda text: not text or is_label_key(text), _KEY_RULE)] = ""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: _Value = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+    toleration_seconds: int | None = Field(default=None, gt=-(2**63), lt=2**63)
+
+    @model_validator(mode="after")
+    def _fields_agree(self) -> Self:
+        if self.operator == "Exists" and self.value:
+            raise ValueError(f"Exists takes no value; remove {quote(self.value)}, or use Equal")
+        if self.operator == "Equal" and not self.key:
+            raise ValueError("there is no key; add one, or use operator: Exists")
+        if self.toleration_seconds is not None and self.effect != "NoExecute":
+            raise ValueError("tolerationSeconds only applies to NoExecute; add effect: NoExecute")
+        return self
+
+
+class _LabelSelector(Section):
+    match_labels: dict[_Key, _Value] = Field(default_factory=dict)
+    match_expressions: list[_LabelExpression] = Field(default_factory=list)
+
+
+class _Spread(Section):
+    max_skew: int = Field(ge=1, lt=2**31)
+    topology_key: _Key
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    label_selector: _LabelSelector | None = None
+    match_label_keys: list[_Key] = Field(default_factory=list)
+    min_domains: int | None = Field(default=None, ge=1, lt=2**31)
+    node_affinity_policy: Literal["Honor", "Ignore"] | None = None
+    node_taints_policy: Literal["Honor", "Ignore"] | None = None
+
+    @model_validator(mode="after")
+    def _fields_agree(self) -> Self:
+        selector = self.label_selector
+        if selector is None:
+            raise ValueError(
+                "without a labelSelector no pod is counted; add one, "
+                "or labelSelector: {} with matchLabelKeys"
+            )
+        selected = {*selector.match_labels, *(each.key for each in selector.match_expressions)}
+        if both := selected.intersection(self.match_label_keys):
+            raise ValueError(f"{min(both)} is in labelSelector and matchLabelKeys; keep one")
+        if self.min_domains and self.when_unsatisfiable != "DoNotSchedule":
+            raise ValueError("minDomains only applies to DoNotSchedule; remove it")
+        return self
+
+
+class _Profile(Section):
+    node_affinity: _NodeAffinity | None = None
+    tolerations: list[_Toleration] = Field(default_factory=list)
+    topology_spread_constraints: list[_Spread] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _spread_is_distinct(self) -> Self:
+        spread = self.placement("").spread
+        if len({spread_identity(each) for each in spread}) < len(spread):
+            raise ValueError("two spread constraints share a topologyKey and mode; keep one")
+        return self
+
+    def placement(self, name: str) -> Placement:
+        data: Json = self.model_dump(by_alias=True, exclude_unset=True)
+        return Placement(
+            name,
+            required=dig(data, "nodeAffinity", REQUIRED, "nodeSelectorTerms") or (),
+            preferred=dig(data, "nodeAffinity", PREFERRED) or (),
+            tolerations=data.get("tolerations", ()),
+            spread=data.get("topologySpreadConstraints", ()),
+        )
+
+
+class _Config(Section):
+    scheduler_name: _Subdomain = DEFAULT_SCHEDULER_NAME
+    require_grant: bool = False
+    profiles: dict[_Name, _Profile] = Field(default_factory=dict)
+
+
+def parse_settings(text: str, name: str) -> Settings:
+    file = ConfigFile.parse(text, name)
+    config = file.read(_Config, file.data)
+    profiles = {key: profile.placement(key) for key, profile in config.profiles.items()}
+    return Settings(config.scheduler_name, config.require_grant, profiles)

@@ -1,0 +1,179 @@
+"""The AdmissionReview protocol: a request's bytes in, a response out, with no I/O."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import orjson
+
+from kube.errors import InputError, quote
+from kube.objects import Json, dig
+from kube.shape import check_shape
+from webhook.admission import Context
+from webhook.model import AUDIT, Namespace, Settings, Verdict
+from webhook.summary import additions, patched
+from webhook.workloads import Workload, pod_path
+
+# An UPDATE carries two objects of up to 3 MiB, in an envelope.
+MAX_BODY_BYTES = 7 * 2**20
+
+_API_VERSION = "admission.k8s.io/v1"
+# The API server cuts warnings short once they pass 4,096 characters in all.
+_MOST_MESSAGES = 10
+_LONGEST_WARNING = 400
+_REQUEST = {
+    "uid": str,
+    "kind": {"group": str, "kind": str},
+    "subResource": str,
+    "operation": str,
+    "namespace": str,
+    "userInfo": {"username": str, "groups": [str]},
+    "object": {},
+    "oldObject": {},
+}
+
+NamespaceLookup = Callable[[str], Namespace]
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: str
+    """mutated, allowed, denied, audited, skipped or unreadable."""
+    uid: str = ""
+    refusal: str | None = None
+    code: int = 403
+    patch: bytes = b""
+    warnings: list[str] = field(default_factory=list)
+    subject: Json = field(default_factory=dict)
+    """Whose object this was, for the log."""
+
+    def to_bytes(self) -> bytes:
+        response: Json = {"uid": self.uid, "allowed": self.refusal is None}
+        if self.refusal is not None:
+            response["status"] = {"code": self.code, "message": self.refusal}
+        if self.patch:
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(self.patch).decode()}
+        if self.warnings:
+            response["warnings"] = [_one_line(warning) for warning in _first_few(self.warnings)]
+        review = {"apiVersion": _API_VERSION, "kind": "AdmissionReview", "response": response}
+        return orjson.dumps(review)
+
+
+def unreadable(problem: str, *, uid: str = "", code: int = 400) -> Answer:
+    return Answer("unreadable", uid, f"Berth cannot read this review: {problem}", code)
+
+
+def read_request(body: bytes) -> Json:
+    try:
+        review = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"the body is not JSON ({error}). Send an AdmissionReview.") from error
+    check_shape(review, {"apiVersion": str, "request": {"uid": str}})
+    if review.get("apiVersion") != _API_VERSION:
+        raise InputError(f"apiVersion is {quote(review.get('apiVersion'))}. Use {_API_VERSION}.")
+    if not dig(review, "request", "uid"):
+        raise InputError("request.uid is missing. Send a complete AdmissionReview.")
+    request: Json = review["request"]
+    return request
+
+
+class Reviewer:
+    def __init__(self, settings: Settings, *, namespaces: NamespaceLookup) -> None:
+        self._settings = settings
+        self._namespaces = namespaces
+
+    def review(self, request: Json, *, mutating: bool) -> Answer:
+        try:
+            check_shape(request, _REQUEST, ("request",))
+            return self._review(request, mutating=mutating)
+        except InputError as error:
+            return unreadable(str(error), uid=request["uid"])
+        except (orjson.JSONEncodeError, RecursionError):
+            return unreadable("the object is nested too deeply. Flatten it.", uid=request["uid"])
+
+    def _review(self, request: Json, *, mutating: bool) -> Answer:
+        uid, operation = request["uid"], request.get("operation")
+        kind = dig(request, "kind", "kind") or dig(request, "object", "kind") or ""
+        check_shape(kind, str, ("request", "object", "kind"))
+        path = pod_path(dig(request, "kind", "group") or "", kind)
+        in_scope = (
+            (kind, operation) == ("Pod", "CREATE")
+            if mutating
+            else operation in ("CREATE", "UPDATE")
+        )
+        if path is None or not in_scope or request.get("subResource"):
+            what = quote(f"{operation} {kind} {request.get('subResource') or ''}".strip())
+            return Answer("skipped", uid, warnings=[f"Berth does not review {what} here."])
+
+        workload = _workload(request, "object", kind, path)
+        metadata = workload.obj.get("metadata") or {}
+        namespace_name = request.get("namespace") or metadata.get("namespace")
+        if not namespace_name:
+            raise InputError("request.namespace is missing. Send a complete AdmissionReview.")
+        namespace = self._namespaces(namespace_name)
+        if namespace.mode is None:
+            return Answer("skipped", uid)
+
+        context = Context(namespace, self._settings, from_node=_is_from_node(request))
+        verdict = workload.admit(context)
+        if operation == "UPDATE" and (verdict.denials or verdict.warnings):
+            verdict = _introduced(
+                verdict, _workload(request, "oldObject", kind, path).admit(context)
+            )
+        subject = {
+            "kind": kind,
+            "namespace": namespace_name,
+            "name": metadata.get("name") or metadata.get("generateName"),
+            "user": dig(request, "userInfo", "username"),
+        }
+        if namespace.mode == AUDIT:
+            warnings = _would_do(workload, verdict, mutating=mutating) + verdict.warnings
+            return Answer("audited", uid, warnings=warnings, subject=subject)
+        if mutating and verdict.patch:
+            patch = orjson.dumps(verdict.patch)
+            return Answer("mutated", uid, patch=patch, warnings=verdict.warnings, subject=subject)
+        # Denials are left to validation, which sees the pod after every other webhook's changes.
+        if mutating or not verdict.denials:
+            return Answer("allowed", uid, warnings=verdict.warnings, subject=subject)
+        refusal = " ".join(_first_few(verdict.denials))
+        return Answer("denied", uid, refusal, warnings=verdict.warnings, subject=subject)
+
+
+def _workload(request: Json, which: str, kind: str, path: tuple[str, ...]) -> Workload:
+    if request.get(which) is None:
+        raise InputError(f"request.{which} is missing. Send a complete AdmissionReview.")
+    return Workload(kind, request[which], path)
+
+
+def _is_from_node(request: Json) -> bool:
+    user = request.get("userInfo") or {}
+    is_named_as_node = (user.get("username") or "").startswith("system:node:")
+    return is_named_as_node and "system:nodes" in (user.get("groups") or ())
+
+
+def _introduced(new: Verdict, old: Verdict) -> Verdict:
+    known = {*old.denials, *old.warnings}
+    return Verdict(
+        denials=[denial for denial in new.denials if denial not in known],
+        warnings=[warning for warning in new.warnings if warning not in known],
+    )
+
+
+def _would_do(workload: Workload, verdict: Verdict, *, mutating: bool) -> list[str]:
+    warnings = [f"Berth would deny this: {denial}" for denial in verdict.denials]
+    # A template's author never sees the warnings for its pods, so validation reports for them.
+    if workload.pod and verdict.patch and (mutating or workload.path):
+        phrases = additions(workload.pod, patched(workload.pod, verdict.patch))
+        warnings += [f"Berth would add: {phrase}" for phrase in phrases or ["node affinity"]]
+    return warnings
+
+
+def _first_few(messages: list[str]) -> list[str]:
+    if len(messages) <= _MOST_MESSAGES:
+        return messages
+    return [*messages[:_MOST_MESSAGES], f"And {len(messages) - _MOST_MESSAGES} more."]
+
+
+def _one_line(warning: str) -> str:
+    """The API server drops a warning that holds a control character."""
+    return "".join(char if char.isprintable() else " " for char in warning[:_LONGEST_WARNING])
