@@ -1,0 +1,15 @@
+"""Array types and helpers. Where an array has a node axis, it is the last."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def ratio(top: Floats | float, bottom: Floats, *, otherwise: float = 0.0) -> Floats:
+    """`top / bottom` where `bottom` is positive."""
+    result = np.full(np.broadcast(top, bottom).shape, otherwise)
+    np.divide(top, bottom, out=result, where=bottom > 0)
+    return result
