@@ -1,0 +1,1 @@
+"""The lightweight scheduler: filters by Kubernetes' rules, ranks by the scorer, binds."""

@@ -1,0 +1,97 @@
+"""Running the hard rules, in kube-scheduler's order."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cluster import Cluster
+from scheduler.pods import PendingPod
+from scheduler.rules import (
+    attach_limits,
+    bound_volumes,
+    claims,
+    cordons,
+    exclusive_volumes,
+    gates,
+    late_binding,
+    node_affinity,
+    pod_affinity,
+    ports,
+    resources,
+    spread,
+    taints,
+    unsupported,
+)
+from scheduler.rules.interface import HardRule
+from scoring.arrays import Mask
+
+HARD_RULES: tuple[HardRule, ...] = (
+    gates,
+    unsupported,
+    claims,
+    cordons,
+    taints,
+    node_affinity,
+    ports,
+    resources,
+    exclusive_volumes,
+    attach_limits,
+    bound_volumes,
+    late_binding,
+    spread,
+    pod_affinity,
+)
+NOMINATED = "nominated"
+
+
+class Cause(NamedTuple):
+    rule: str
+    reason: str
+    nodes: Mask
+
+
+class Fit(NamedTuple):
+    feasible: Mask
+    causes: list[Cause]
+    """A refused node appears under the first rule that refuses it."""
+
+
+def find_feasible(pod: PendingPod, cluster: Cluster) -> Fit:
+    fit = _apply_rules(pod, cluster, cluster.nodes.present)
+    # Room made by another scheduler's preemption is kept for the pod that it was made for.
+    guests = defaultdict(list)
+    for other in cluster.nominated.values():
+        if other.uid != pod.uid and other.footprint.priority >= pod.footprint.priority:
+            guests[other.nominated_node or ""].append(other.footprint)
+    feasible = fit.feasible.copy()
+    for node, footprints in guests.items():
+        slot = cluster.nodes.slots.get(node, 0)
+        if feasible[slot]:
+            with cluster.supposing(footprints, node):
+                feasible[slot] = _apply_rules(pod, cluster, cluster.nodes.mask_of([slot])).feasible[
+                    slot
+                ]
+    if guests and (held := fit.feasible & ~feasible).any():
+        fit.causes.append(Cause(NOMINATED, "node(s) had room held for a nominated pod", held))
+    return Fit(feasible, fit.causes)
+
+
+def _apply_rules(pod: PendingPod, cluster: Cluster, feasible: Mask) -> Fit:
+    causes: list[Cause] = []
+    for rule in HARD_RULES:
+        by_reason: dict[str, Mask] = {}
+        for reason, nodes in rule.refusals(pod, cluster):
+            by_reason[reason] = by_reason[reason] | nodes if reason in by_reason else nodes
+        reached = feasible
+        for reason, nodes in by_reason.items():
+            if np.count_nonzero(refused := nodes & reached):
+                causes.append(Cause(rule_name(rule), reason, refused))
+                feasible = feasible & ~refused
+        if not np.count_nonzero(feasible):
+            break
+    return Fit(feasible, causes)
+
+
+def rule_name(rule: HardRule) -> str:
+    return rule.__name__.rpartition(".")[2]

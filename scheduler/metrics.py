@@ -1,0 +1,9 @@
+"""The scheduler's own Prometheus metrics."""
+
+from prometheus_client import Counter, Gauge
+
+ATTEMPTS = Counter("berth_scheduler_attempts", "Tries to place a pod.", ["result"])
+BINDS = Counter("berth_scheduler_binds", "Pods bound.")
+PENDING = Gauge("berth_scheduler_pending_pods", "Pods that wait, by reason.", ["reason"])
+LEADER = Gauge("berth_scheduler_leader", "1 while this replica is the one that binds.")
+SCORER_UP = Gauge("berth_scheduler_scorer_up", "1 if the leader's last call to the scorer worked.")

@@ -1,0 +1,1 @@
+"""Kubernetes' scheduling rules, one module each. `interface` says what a rule provides."""

@@ -1,0 +1,50 @@
+"""A CSI driver can attach only so many volumes to a node."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from scheduler.cluster import Cluster
+from scheduler.pod_volumes import DRIVER_OF_PLUGIN, Attachable, PodVolume
+from scheduler.pods import PendingPod
+from scheduler.rules.interface import Refusals
+from scheduler.storage import Storage
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    storage, table = cluster.storage, cluster.nodes
+    wanted = _attachables(pod.footprint.volumes, storage)
+    if not wanted:
+        return
+    # A volume can stay attached for a while after its pod has gone.
+    lingering = defaultdict(set)
+    for node, name in storage.attachments.values():
+        if name in storage.volumes and (attachable := storage.volumes[name].attachable):
+            lingering[node].add(attachable)
+    full = []
+    for node, limits in storage.attach_limits.items():
+        slot = table.slots.get(node, 0)
+        mounted = cluster.occupants.volumes.get(slot, ())
+        if len(mounted) + len(lingering[node]) + len(wanted) <= min(limits.values()):
+            continue
+        attached = _attachables(mounted, storage)
+        drivers = [each.driver for each in (*(attached | lingering[node]), *(wanted - attached))]
+        limited = {each.driver for each in wanted - attached} & limits.keys()
+        if any(drivers.count(driver) > limits[driver] for driver in limited):
+            full.append(slot)
+    yield "node(s) exceed max volume count", table.mask_of(full)
+
+
+def _attachables(volumes: Iterable[PodVolume], storage: Storage) -> set[Attachable]:
+    return set(filter(None, (_attachable(volume, storage) for volume in volumes)))
+
+
+def _attachable(volume: PodVolume, storage: Storage) -> Attachable | None:
+    claim = storage.claims.get(volume.claim or "")
+    if claim is None:
+        return volume.attachable
+    if claim.volume in storage.volumes:
+        return storage.volumes[claim.volume].attachable
+    if storage_class := storage.classes.get(claim.traits.storage_class):
+        provisioner = storage_class.provisioner
+        return Attachable(DRIVER_OF_PLUGIN.get(provisioner, provisioner), f"claim {claim.key}")
+    return None

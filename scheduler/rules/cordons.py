@@ -1,0 +1,18 @@
+"""A cordoned node takes only pods that tolerate the cordon."""
+
+from kube.taints import Taint
+from scheduler.cluster import Cluster
+from scheduler.pods import PendingPod
+from scheduler.rules.interface import Refusals
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    if not any(toleration.tolerates(_CORDON) for toleration in pod.needs.tolerations):
+        table = cluster.nodes
+        cordoned = (slot for slot, node in table.nodes.items() if node.is_cordoned)
+        yield (
+            "node(s) were unschedulable",
+            table.cached("cordoned", lambda: table.mask_of(cordoned)),
+        )

@@ -1,0 +1,10 @@
+"""A pod with scheduling gates goes nowhere until they are removed."""
+
+from scheduler.cluster import Cluster
+from scheduler.pods import PendingPod
+from scheduler.rules.interface import Refusals
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    if pod.needs.is_gated:
+        yield "waiting for scheduling gates", cluster.nodes.present

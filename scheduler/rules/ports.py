@@ -1,0 +1,19 @@
+"""Two pods on a node cannot share a host port, unless on different addresses."""
+
+from scheduler.cluster import Cluster
+from scheduler.pods import ANY_ADDRESS, PendingPod
+from scheduler.rules.interface import Refusals
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    in_use = cluster.occupants.ports
+    taken = [
+        slot
+        for protocol, port, address in pod.footprint.ports
+        for other in in_use.tagged((protocol, port))
+        if address == other[2] or ANY_ADDRESS in (address, other[2])
+        for slot in in_use.slots(other)
+    ]
+    if taken:
+        reason = "node(s) didn't have free ports for the requested pod ports"
+        yield reason, cluster.nodes.mask_of(taken)

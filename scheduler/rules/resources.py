@@ -1,0 +1,11 @@
+"""A pod's requests must fit in what is left of a node."""
+
+from scheduler.cluster import Cluster
+from scheduler.pods import PendingPod
+from scheduler.rules.interface import Refusals
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    yield "Too many pods", cluster.free("pods") < 1
+    for name, amount in pod.footprint.requests.items():
+        yield f"Insufficient {name}", cluster.free(name) < amount

@@ -1,0 +1,80 @@
+"""Topology spread: DoNotSchedule bounds the skew, and ScheduleAnyway prefers emptier domains."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from kube.objects import HOSTNAME_LABEL
+from kube.selectors import selects
+from scheduler.cluster import Cluster
+from scheduler.pods import PendingPod, Spread
+from scheduler.rules import node_affinity, taints
+from scheduler.rules.interface import Refusals
+from scoring.arrays import Floats, Ints, Mask
+
+_REASON = "node(s) didn't match pod topology spread constraints"
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    constraints = [each for each in pod.needs.spread if each.is_hard]
+    if not constraints:
+        return
+    labelled = _with_every_key(constraints, cluster)
+    yield f"{_REASON} (missing required label)", ~labelled
+    for constraint in constraints:
+        domains = cluster.nodes.domains(constraint.topology_key)
+        counted = _counted_nodes(constraint, labelled, pod, cluster)
+        totals = domains.totals(_matching_pods(constraint, pod, cluster) * counted)
+        has_enough = np.count_nonzero(np.bincount(domains.codes[counted])) >= constraint.min_domains
+        fewest = totals[counted].min() if has_enough else 0
+        itself = selects(constraint.selector, pod.footprint.labels)
+        yield _REASON, labelled & (totals + itself - fewest > constraint.max_skew)
+
+
+def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
+    constraints = [each for each in pod.needs.spread if not each.is_hard]
+    if not constraints:
+        return None
+    labelled = _with_every_key(constraints, cluster)
+    if not (scored := candidates & labelled).any():
+        return None
+    crowding = np.zeros(cluster.nodes.size)
+    for constraint in constraints:
+        counts = _matching_pods(constraint, pod, cluster)
+        if constraint.topology_key == HOSTNAME_LABEL:
+            domain_count = np.count_nonzero(scored)
+        else:
+            domains = cluster.nodes.domains(constraint.topology_key)
+            counts = domains.totals(counts * _counted_nodes(constraint, labelled, pod, cluster))
+            domain_count = np.count_nonzero(np.bincount(domains.codes[scored]))
+        crowding += counts * math.log(domain_count + 2) + constraint.max_skew - 1
+    crowding = np.floor(crowding + 0.5)
+    lowest, highest = crowding[scored].min(), crowding[scored].max()
+    return np.where(scored, 100 * (highest + lowest - crowding) // highest if highest else 100.0, 0)
+
+
+def _with_every_key(constraints: Sequence[Spread], cluster: Cluster) -> Mask:
+    labelled = cluster.nodes.present
+    for constraint in constraints:
+        labelled = labelled & (cluster.nodes.domains(constraint.topology_key).codes > 0)
+    return labelled
+
+
+def _counted_nodes(constraint: Spread, labelled: Mask, pod: PendingPod, cluster: Cluster) -> Mask:
+    excluded = [
+        *(node_affinity.refusals(pod, cluster) if constraint.honours_affinity else ()),
+        *(taints.refusals(pod, cluster) if constraint.honours_taints else ()),
+    ]
+    for _, nodes in excluded:
+        labelled = labelled & ~nodes
+    return labelled
+
+
+def _matching_pods(constraint: Spread, pod: PendingPod, cluster: Cluster) -> Ints:
+    # Unlike everywhere else, an empty selector counts no pods here.
+    return cluster.nodes.counts_of(
+        by_slot
+        for pods, by_slot in cluster.occupants.selected_by(constraint.selector or None)
+        if pods.namespace == pod.footprint.namespace and not pods.is_terminating
+    )

@@ -1,0 +1,12 @@
+"""What this scheduler does not implement keeps a pod pending, and is never ignored."""
+
+from scheduler.cluster import Cluster
+from scheduler.pods import PendingPod
+from scheduler.rules.interface import OTHER_ENGINE, Refusals
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    if pod.needs.unsupported:
+        what = " and ".join(pod.needs.unsupported)
+        reason = f"the lightweight engine does not implement {what}; {OTHER_ENGINE}"
+        yield reason, cluster.nodes.present
