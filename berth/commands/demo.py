@@ -1,0 +1,55 @@
+"""`berth demo`."""
+
+import shlex
+import signal
+import sys
+from types import FrameType
+
+import click
+
+from berth import terminal
+from berth.demo import show
+from berth.demo.stage import Stage
+from berth.sandbox.core import Sandbox
+from berth.sandbox.tools import SandboxError, tool
+from kube.client import ApiError
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@click.command("demo")
+@click.option("--keep", is_flag=True, help="Leave everything running until Ctrl-C.")
+def command(keep: bool) -> None:
+    """Run all of Berth on a throwaway local control plane."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt)
+    try:
+        kubectl = tool("kubectl") if keep else None
+        with Sandbox() as sandbox:
+            terminal.say("Starting etcd, kube-apiserver, Prometheus and Berth on 127.0.0.1...")
+            stage = Stage(sandbox)
+            for act in (show.show_fleet, show.show_placements, show.show_denial, show.show_burst):
+                act(stage)
+            if kubectl:
+                _keep(stage, str(kubectl))
+    except (SandboxError, ApiError) as error:
+        raise click.ClickException(str(error)) from error
+    except KeyboardInterrupt:
+        terminal.say("\nStopped. Nothing is left running.")
+        sys.exit(130)
+
+
+def _interrupt(_number: int, _frame: FrameType | None) -> None:
+    for number in _STOP_SIGNALS:  # A second Ctrl-C must not cut the clean-up short.
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _keep(stage: Stage, kubectl: str) -> None:
+    cluster = ["--kubeconfig", str(stage.plane.kubeconfig), "-n", "demo"]
+    explain = [sys.executable, "-m", "berth", "explain", "api", "--scorer-url", stage.scorer.url]
+    terminal.heading("Still running. Press Ctrl-C to stop. In another terminal, try:")
+    terminal.say(f"  {shlex.join([kubectl, *cluster, 'get', 'pods', '-o', 'wide'])}")
+    terminal.say(f"  {shlex.join([*explain, *cluster])}")
+    terminal.say(f"The scorer's page is at {stage.scorer.url}/")
+    signal.pause()

@@ -1,0 +1,116 @@
+"""`berth mutate`."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import click
+
+from berth import options
+from berth.manifests import (
+    Manifest,
+    describe,
+    mutate_in_place,
+    namespace_of,
+    read_manifests,
+    workload_of,
+)
+from kube.errors import InputError, quote
+from kube.objects import NAME_RULE, is_label_key
+from kube.yaml_writer import edited_text, to_yaml
+from webhook.model import Namespace, Settings
+
+_EXIT_CODES = {"warning": 0, "denied": 1, "error": 2}
+
+
+def _annotation(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"{quote(text)} has no '='; write KEY=VALUE")
+    if not is_label_key(key.strip()):
+        raise ValueError(f"{quote(key)} is not a key; after a domain and '/', use {NAME_RULE}")
+    return key.strip(), value
+
+
+@click.command("mutate")
+@click.option(
+    "-f",
+    "--filename",
+    "sources",
+    multiple=True,
+    required=True,
+    metavar="FILE|DIR|-",
+    help="YAML or JSON to read. Repeatable.",
+)
+@click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml")
+@click.option(
+    "--annotation",
+    "annotations",
+    type=_annotation,
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Set on each pod or template that lacks it. Repeatable.",
+)
+@options.webhook_config
+def command(
+    sources: tuple[str, ...],
+    output: str,
+    annotations: tuple[tuple[str, str], ...],
+    config: Path | None,
+) -> None:
+    """Apply the webhook's rules to manifests, with no cluster.
+
+    If any object is denied (exit code 1) or unreadable (2), nothing is printed to stdout.
+    """
+    settings = options.read_settings(config)
+    manifests = read_manifests(sources)
+    exit_code = 0
+    for where, severity, message in _mutate_all(manifests, settings, dict(annotations)):
+        click.echo(f"{where}: {severity}: {message}", err=True)
+        exit_code = max(exit_code, _EXIT_CODES[severity])
+    if exit_code:
+        sys.exit(exit_code)
+    text = _as_json(manifests) if output == "json" else _as_yaml(manifests)
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+
+
+def _mutate_all(
+    manifests: list[Manifest], settings: Settings, annotations: Mapping[str, str]
+) -> Iterator[tuple[str, str, str]]:
+    objects = [(manifest, obj) for manifest in manifests for obj in manifest.objects()]
+    namespaces: dict[str, Namespace] = {}
+    # Namespaces go first, since their defaults and pins apply wherever they stand in the input.
+    for manifest, obj in sorted(objects, key=lambda found: found[1]["kind"] != "Namespace"):
+        where = f"{manifest.where}: {describe(obj)}"
+        try:
+            if (namespace := namespace_of(obj)) and namespace.mode:
+                namespaces[namespace.name] = namespace
+            elif workload := workload_of(obj):
+                verdict = mutate_in_place(workload, settings, namespaces, annotations)
+                yield from ((where, "denied", denial) for denial in verdict.denials)
+                yield from ((where, "warning", warning) for warning in verdict.warnings)
+        except InputError as error:
+            yield where, "error", str(error)
+
+
+def _as_json(manifests: list[Manifest]) -> str:
+    values = [manifest.value for manifest in manifests if manifest.value is not None]
+    items = [obj for manifest in manifests for obj in manifest.objects()]
+    result = values[0] if len(values) == 1 else {"apiVersion": "v1", "kind": "List", "items": items}
+    return json.dumps(result, indent=2, ensure_ascii=False) + "\n"
+
+
+def _as_yaml(manifests: list[Manifest]) -> str:
+    return "---\n".join(text for text in map(_yaml_text, manifests) if text.strip())
+
+
+def _yaml_text(manifest: Manifest) -> str:
+    document = manifest.document
+    text = document.text if manifest.value is None else edited_text(document, manifest.value)
+    if text is None:
+        if document.root is not None:
+            note = "this document could not be edited in place, so its comments are left out"
+            click.echo(f"{manifest.where}: warning: {note}", err=True)
+        text = to_yaml(manifest.value)
+    return text if text.endswith("\n") else f"{text}\n"

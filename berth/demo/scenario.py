@@ -1,0 +1,90 @@
+"""The demo's fleet, its simulated metrics, and its pods."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from berth.sandbox import objects
+from berth.sandbox.monitoring import Sample
+from kube.objects import Json
+from webhook.annotations import BUILD, POWER_PROFILE, PROJECT, SCHEDULE, STAGE_TYPE, WORKLOAD_CLASS
+from webhook.joulie import DRAINING
+
+NAMESPACE = objects.namespace("demo", {SCHEDULE: "true"})
+POWER_BUDGET = 300
+_CORES = 8
+_IDLE_WATTS = 15
+_WATTS_PER_CORE = 12
+_DEGREES_PER_CORE = 2
+
+
+class Machine(NamedTuple):
+    node: Json
+    role: str
+    idle_cpu: float
+    idle_temperature: float
+
+    @property
+    def name(self) -> str:
+        return str(self.node["metadata"]["name"])
+
+
+FLEET = (
+    Machine(objects.node("eco", {POWER_PROFILE: "eco"}), "eco", 25, 45),
+    Machine(
+        objects.node("draining", {POWER_PROFILE: "eco", DRAINING: "true"}), "eco, draining", 40, 34
+    ),
+    Machine(objects.node("fast", {POWER_PROFILE: "performance"}), "performance", 8, 62),
+    Machine(objects.node("plain"), "no Joulie labels", 20, 48),
+    Machine(objects.node("hot", {POWER_PROFILE: "performance"}), "overheated", 2, 91),
+    Machine(
+        objects.node("shop", taints=[objects.taint(PROJECT, "shop")]), "for project shop", 6, 38
+    ),
+    Machine(objects.node("builder", taints=[objects.taint(BUILD)]), "for builds", 3, 35),
+)
+
+PODS = [
+    objects.pod(name, annotations, requests={"cpu": "500m", "memory": "256Mi"})
+    for name, annotations in {
+        "api": {WORKLOAD_CLASS: "performance"},
+        "batch": {WORKLOAD_CLASS: "eco"},
+        "keep-cool": {"happyedge.io/weight-temperature": "10"},
+        "needs-cpu": {"happyedge.io/weight-cpu": "10"},
+        "shop-web": {PROJECT: "shop", STAGE_TYPE: "prod"},
+        "shop-build": {PROJECT: "shop", BUILD: "true"},
+    }.items()
+]
+MISSPELT_POD = objects.pod("typo", {WORKLOAD_CLASS: "perfomance"})
+BURST = [objects.pod(f"burst-{number:02}", requests={"cpu": "1"}) for number in range(20)]
+
+
+def samples(cores_in_use: Callable[[str], float]) -> Iterator[Sample]:
+    for machine in FLEET:
+        cores, labels = cores_in_use(machine.name), {"node": machine.name}
+        yield "node_cpu_percent", labels, machine.idle_cpu + 100 * cores / _CORES
+        yield "node_celsius", labels, machine.idle_temperature + _DEGREES_PER_CORE * cores
+        yield "node_watts", labels, _IDLE_WATTS + _WATTS_PER_CORE * cores
+
+
+def scorer_config(prometheus_url: str) -> Json:
+    return {
+        "prometheusURL": prometheus_url,
+        "scrapeInterval": "500ms",
+        "inFlight": {"window": "4s"},
+        "metrics": {
+            "cpu": {
+                "query": "node_cpu_percent",
+                "ideal": 0,
+                "worst": 90,
+                "weight": 1,
+                "impact": {"perNodeShare": {"cpu": 100}},
+            },
+            "temperature": {"query": "node_celsius", "ideal": 30, "worst": 80, "weight": 1},
+        },
+        "clusterMetrics": {
+            "power": {
+                "query": "sum(node_watts)",
+                "tolerance": POWER_BUDGET,
+                "impact": {"perRequest": {"cpu": _WATTS_PER_CORE}},
+            }
+        },
+    }

@@ -1,0 +1,65 @@
+"""The demo's acts. All that they print is read back from the cluster and the scorer."""
+
+import json
+
+from berth import terminal
+from berth.demo import scenario
+from berth.demo.stage import Stage
+from kube.objects import Json, condition, dig
+from scoring.annotations import DECISION
+from webhook.annotations import is_berths
+from webhook.model import annotations_of
+from webhook.summary import additions
+
+# The API server gives every pod these, with or without Berth.
+_KUBERNETES_OWN = "tolerate node.kubernetes.io/"
+
+
+def show_fleet(stage: Stage) -> None:
+    ranking = stage.ranking()
+    entries = {entry["name"]: entry for entry in (*ranking["nodes"], *ranking["rejected"])}
+    rows = []
+    for machine in scenario.FLEET:
+        entry = entries[machine.name]
+        cpu, temperature = (entry["metrics"][name]["measured"] for name in ("cpu", "temperature"))
+        verdict = f"refused: {entry['reason']}" if "reason" in entry else f"{entry['score']:.0f}"
+        rows.append([machine.name, machine.role, f"{cpu:.0f}%", f"{temperature:.0f} C", verdict])
+    terminal.heading("The fleet (Node objects, with simulated metrics)")
+    terminal.table(["Node", "Role", "CPU", "Temperature", "Score"], rows)
+
+
+def show_placements(stage: Stage) -> None:
+    rows = [_placement_row(sent, stage.place(sent)) for sent in scenario.PODS]
+    terminal.heading('Pods, in a namespace whose default is happyedge.io/schedule: "true"')
+    terminal.table(["Pod", "Asked for", "Injected", "Node", "Score"], rows, lines=True)
+
+
+def show_denial(stage: Stage) -> None:
+    terminal.heading(f"A pod with {_asked_for(scenario.MISSPELT_POD)} is denied")
+    terminal.say(stage.denial_of(scenario.MISSPELT_POD))
+
+
+def show_burst(stage: Stage) -> None:
+    terminal.heading(
+        f"A burst of {len(scenario.BURST)} one-core pods, against a budget of "
+        f"{scenario.POWER_BUDGET} W"
+    )
+    pods = stage.burst(scenario.BURST)
+    held = [pod for pod in pods if not pod["spec"].get("nodeName")]
+    power = stage.ranking()["clusterMetrics"]["power"]["measured"]
+    terminal.say(f"{len(pods) - len(held)} are running, and the fleet draws {power:.0f} W.")
+    if held:
+        terminal.say(f"{len(held)} wait: {dig(condition(held[0], 'PodScheduled'), 'message')}")
+
+
+def _placement_row(sent: Json, bound: Json) -> list[str]:
+    injected = [each for each in additions(sent, bound) if not each.startswith(_KUBERNETES_OWN)]
+    decision = json.loads(annotations_of(bound)[DECISION])
+    name, node = bound["metadata"]["name"], bound["spec"]["nodeName"]
+    return [name, _asked_for(bound), "\n".join(injected), node, f"{decision['score']:.0f}"]
+
+
+def _asked_for(pod: Json) -> str:
+    return "\n".join(
+        f"{key}: {text}" for key, text in annotations_of(pod).items() if is_berths(key)
+    )

@@ -1,0 +1,82 @@
+"""The demo's running system, and the few things that the demo does to it."""
+
+from berth.demo import scenario
+from berth.sandbox import servers
+from berth.sandbox.control_plane import ControlPlane
+from berth.sandbox.core import Sandbox
+from berth.sandbox.kubelets import Kubelets
+from berth.sandbox.monitoring import Monitoring
+from berth.sandbox.processes import wait_for
+from berth.sandbox.tools import SandboxError, tool
+from kube.client import ApiError
+from kube.objects import Json, condition, dig
+from scheduler.placing import PAUSED
+
+_PODS = f"/api/v1/namespaces/{scenario.NAMESPACE['metadata']['name']}/pods"
+
+
+class Stage:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        for name in ("etcd", "kube-apiserver", "prometheus"):
+            tool(name)  # All downloads come first, so that a failed one has nothing to undo.
+        self._kubelets: Kubelets | None = None
+        # Prometheus takes seconds to find its target, which it does while the rest starts.
+        monitoring = Monitoring(sandbox, lambda: scenario.samples(self._cores_in_use))
+        self.plane = plane = ControlPlane(sandbox)
+        self._kubelets = Kubelets(plane)
+        for machine in scenario.FLEET:
+            plane.client.post("/api/v1/nodes", machine.node)
+        plane.client.post("/api/v1/namespaces", scenario.NAMESPACE)
+        monitoring.process.wait_ready()
+        self.scorer_config = scenario.scorer_config(monitoring.url)
+        webhook = servers.start_webhook(plane)
+        self.scorer = servers.start_scorer(plane, self.scorer_config)
+        scheduler = servers.start_scheduler(plane, self.scorer.url)
+        for server in (webhook, self.scorer, scheduler):
+            server.process.wait_ready()
+        servers.register_webhook(plane, webhook.url)
+        wait_for(lambda: self.ranking()["nodes"] and not self.ranking()["blocked"], "metrics")
+
+    def ranking(self) -> Json:
+        ranking: Json = self._sandbox.http.request("GET", f"{self.scorer.url}/v1/rank").json()
+        return ranking
+
+    def place(self, pod: Json) -> Json:
+        """Create a pod, and return it as the cluster has it once it is bound."""
+        name = self.plane.client.post(_PODS, pod)["metadata"]["name"]
+
+        def bound() -> Json | None:
+            current = self.plane.client.get(f"{_PODS}/{name}")
+            return current if current["spec"].get("nodeName") else None
+
+        return wait_for(bound, f"pod {name} to be bound")
+
+    def denial_of(self, pod: Json) -> str:
+        try:
+            self.plane.client.post(_PODS, pod)
+        except ApiError as error:
+            return str(error)
+        raise SandboxError(f"Pod {pod['metadata']['name']} should have been denied.")
+
+    def burst(self, pods: list[Json]) -> list[Json]:
+        """Create pods at once. Returns when each is running or held, and none is in flight."""
+        names = {self.plane.client.post(_PODS, pod)["metadata"]["name"] for pod in pods}
+
+        def settled() -> list[Json] | None:
+            ranking = self.ranking()
+            current = [p for p in self.plane.client.items(_PODS) if p["metadata"]["name"] in names]
+            is_calm = ranking["clusterMetrics"]["power"]["inFlight"] == 0
+            return current if is_calm and all(map(_is_running_or_held, current)) else None
+
+        # Twice, in case the last pod in flight faded just before another was let through.
+        wait_for(settled, "the burst to settle")
+        return wait_for(settled, "the burst to settle")
+
+    def _cores_in_use(self, node: str) -> float:
+        return self._kubelets.cores_in_use(node) if self._kubelets else 0.0
+
+
+def _is_running_or_held(pod: Json) -> bool:
+    reason = dig(condition(pod, "PodScheduled"), "reason")
+    return bool(pod["status"]["phase"] == "Running" or reason == PAUSED)

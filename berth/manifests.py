@@ -1,0 +1,134 @@
+"""Finding the objects in manifest files, and applying admission to them with no cluster."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kube.errors import InputError, quote
+from kube.files import read_stream, read_text
+from kube.objects import Json, dig, format_path
+from kube.shape import MapOf, check_shape
+from kube.yaml_reader import Document, parse_documents
+from webhook.admission import Context
+from webhook.model import Namespace, Settings, Verdict, annotations_of
+from webhook.patch import Patch
+from webhook.shape import METADATA
+from webhook.summary import patched
+from webhook.workloads import Workload, pod_path
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass
+class Manifest:
+    file: str
+    document: Document
+    value: Any
+    """A copy of the document's value to change. No part of it is shared, as aliases are."""
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.document.line}"
+
+    def objects(self) -> Iterator[Json]:
+        """Those in Lists too."""
+        return iter(()) if self.value is None else _objects_in(self.value, self.where)
+
+
+def read_manifests(sources: Sequence[str]) -> list[Manifest]:
+    return [
+        Manifest(name, document, _unshared(document, name))
+        for source in sources
+        for name, text in _texts(source)
+        for document in parse_documents(text, name)
+    ]
+
+
+def describe(obj: Json) -> str:
+    name = dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")
+    return f"{quote(obj['kind'])[1:-1]} {quote(name)}"
+
+
+def workload_of(obj: Json) -> Workload | None:
+    """Raises InputError where a field that admission reads is mistyped."""
+    path = pod_path(obj["apiVersion"].rpartition("/")[0], obj["kind"])
+    return None if path is None else Workload(obj["kind"], obj, path)
+
+
+def namespace_of(obj: Json) -> Namespace | None:
+    if (obj["apiVersion"], obj["kind"]) != ("v1", "Namespace"):
+        return None
+    check_shape(obj, {"metadata": {**METADATA, "labels": MapOf(str)}})
+    return Namespace.parse(obj)
+
+
+def mutate_in_place(
+    workload: Workload,
+    settings: Settings,
+    namespaces: Mapping[str, Namespace],
+    annotations: Mapping[str, str],
+) -> Verdict:
+    """`annotations` are set first, where the pod lacks them."""
+    if (pod := workload.pod) is None:
+        return Verdict()
+    defaults = Patch(pod)
+    for key in annotations:
+        if key not in annotations_of(pod):
+            defaults.set(("metadata", "annotations", key), annotations[key])
+    pod.update(patched(pod, defaults.operations))
+    name = dig(workload.obj, "metadata", "namespace") or ""
+    context = Context(namespaces.get(name) or Namespace(name), settings)
+    verdict = workload.admit(context, into_template=True)
+    pod.update(patched(pod, verdict.patch))
+    return verdict
+
+
+def _texts(source: str) -> Iterator[tuple[str, str]]:
+    if source == "-":
+        yield "stdin", read_stream(sys.stdin.buffer, "stdin")
+        return
+    root = Path(source)
+    paths = [root]
+    if root.is_dir():
+        paths = sorted(
+            path
+            for path in root.iterdir()
+            if path.suffix.lower() in _SUFFIXES and path.is_file() and path.name[0] != "."
+        )
+        if not paths:
+            raise InputError(f"{source}: no {', '.join(_SUFFIXES)} file here. Name one that has.")
+    for path in paths:
+        yield str(path), read_text(path)
+
+
+def _unshared(document: Document, name: str) -> Any:
+    where = f"{name}:{document.line}"
+    if document.duplicate_keys:
+        path = format_path(document.duplicate_keys[0])
+        raise InputError(f"{where}: {path} is given twice, so one would be lost. Keep one.")
+    try:
+        return json.loads(json.dumps(document.value, allow_nan=False))
+    except ValueError as error:
+        raise InputError(
+            f"{where}: .inf and .nan are not Kubernetes values. Quote them."
+        ) from error
+
+
+def _objects_in(value: Any, where: str, implied: Json | None = None) -> Iterator[Json]:
+    if not isinstance(value, dict):
+        raise InputError(f"{where}: found {quote(value)}. Write a Kubernetes object there.")
+    for key in ("apiVersion", "kind"):
+        if key not in value and implied:
+            value[key] = implied[key]
+        if not value.get(key) or not isinstance(value[key], str):
+            raise InputError(f"{where}: {key} is {quote(value.get(key))}. Every object needs one.")
+    if value["kind"].endswith("List") and isinstance(value.get("items", 0), list | None):
+        # The items of a typed list, such as a PodList, leave out their type.
+        kind = value["kind"].removesuffix("List")
+        for item in value["items"] or ():
+            yield from _objects_in(item, where, {**value, "kind": kind} if kind else None)
+    else:
+        yield value

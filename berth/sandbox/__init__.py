@@ -1,0 +1,1 @@
+"""A real control plane and Prometheus on loopback, for the demo, tests and benchmarks."""

@@ -1,0 +1,119 @@
+"""Child processes that never outlive their parent, and waiting for conditions."""
+
+import contextlib
+import ctypes
+import os
+import random
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from berth.sandbox.tools import SandboxError
+
+T = TypeVar("T")
+
+HOST = "127.0.0.1"
+
+_PR_SET_PDEATHSIG = 1
+# The death signal is tied to the thread that forks, so one lasting thread starts every child.
+_spawner = ThreadPoolExecutor(1, "spawner")
+_ports_given: set[int] = set()
+
+
+def wait_for(check: Callable[[], T | None], what: str, *, timeout: float = 60.0) -> T:
+    """Return the first truthy result of `check`."""
+    deadline = time.monotonic() + timeout
+    while not (result := check()):
+        if time.monotonic() > deadline:
+            raise SandboxError(f"Gave up after {timeout:g}s of waiting for {what}.")
+        time.sleep(0.05)
+    return result
+
+
+def free_port() -> int:
+    """From below the range that the kernel hands to outgoing connections."""
+    while True:
+        port = random.SystemRandom().randrange(12000, 32000)
+        with contextlib.suppress(OSError), socket.create_server((HOST, port)):
+            if port not in _ports_given:
+                _ports_given.add(port)
+                return port
+
+
+class Process:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[object],
+        *,
+        log: Path,
+        env: Mapping[str, str],
+        is_ready: Callable[[], bool],
+    ) -> None:
+        self.name = name
+        self.log = log
+        self._command = [str(part) for part in command]
+        self._env = env
+        self._is_ready = is_ready
+        self._child: subprocess.Popen[bytes] | None = None
+
+    @property
+    def pid(self) -> int:
+        assert self._child is not None, "the process was never started"
+        return self._child.pid
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._child.poll() if self._child else None
+
+    def start(self) -> None:
+        _spawner.submit(self._spawn).result()
+
+    def wait_ready(self) -> None:
+        def check() -> bool:
+            if self.exit_code is not None:
+                tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-15:])
+                raise SandboxError(f"{self.name} exited with code {self.exit_code}:\n{tail}")
+            return self._is_ready()
+
+        wait_for(check, f"{self.name} to be ready")
+
+    def restart(self) -> None:
+        self.kill()
+        self.start()
+        self.wait_ready()
+
+    def terminate(self) -> int:
+        """Ask it to stop, as Kubernetes would, and return its exit code."""
+        assert self._child is not None, "the process was never started"
+        self._child.terminate()
+        return self._child.wait(timeout=60)
+
+    def send_to_group(self, signal_number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal_number)
+
+    def kill(self) -> None:
+        # Once it has been reaped, its number may belong to something else.
+        if self._child and self._child.returncode is None:
+            self.send_to_group(signal.SIGKILL)
+            self._child.wait()
+
+    def _spawn(self) -> None:
+        prctl = ctypes.CDLL(None).prctl
+        with self.log.open("ab") as log:
+            self._child = subprocess.Popen(
+                self._command,
+                env=self._env,
+                cwd=self.log.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL)),
+            )
