@@ -33,6 +33,12 @@ class Manifest:
     def where(self) -> str:
         return f"{self.file}:{self.document.line}"
 
+    def warnings(self) -> list[str]:
+        return [
+            f"{format_path(path)} is given twice, and only the last counts. Keep one."
+            for path in self.document.duplicate_keys
+        ]
+
     def objects(self) -> Iterator[Json]:
         """Those in Lists too."""
         return iter(()) if self.value is None else _objects_in(self.value, self.where)
@@ -106,9 +112,6 @@ def _texts(source: str) -> Iterator[tuple[str, str]]:
 
 def _unshared(document: Document, name: str) -> Any:
     where = f"{name}:{document.line}"
-    if document.duplicate_keys:
-        path = format_path(document.duplicate_keys[0])
-        raise InputError(f"{where}: {path} is given twice, so one would be lost. Keep one.")
     try:
         return json.loads(json.dumps(document.value, allow_nan=False))
     except ValueError as error:

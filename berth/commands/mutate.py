@@ -78,6 +78,8 @@ def command(
 def _mutate_all(
     manifests: list[Manifest], settings: Settings, annotations: Mapping[str, str]
 ) -> Iterator[tuple[str, str, str]]:
+    for manifest in manifests:
+        yield from ((manifest.where, "warning", warning) for warning in manifest.warnings())
     objects = [(manifest, obj) for manifest in manifests for obj in manifest.objects()]
     namespaces: dict[str, Namespace] = {}
     # Namespaces go first, since their defaults and pins apply wherever they stand in the input.

@@ -1,0 +1,48 @@
+"""Fixtures on the real sandbox. If it cannot start, the tests that need it fail."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from berth.sandbox import servers
+from berth.sandbox.control_plane import ControlPlane
+from berth.sandbox.core import Sandbox
+from tests.support.lab import Lab, Metrics
+from tests.support.paths import EXAMPLES
+
+settings.register_profile(
+    "berth", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("berth")
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def metrics(sandbox):
+    return Metrics(sandbox)
+
+
+@pytest.fixture(scope="session")
+def plane(sandbox, metrics):
+    return ControlPlane(sandbox)
+
+
+@pytest.fixture(scope="session")
+def webhook(plane):
+    """Registered with the API server, and configured with the example profiles."""
+    server = servers.start_webhook(plane, [f"--config={EXAMPLES / 'webhook-config.yaml'}"])
+    server.process.wait_ready()
+    servers.register_webhook(plane, server.url)
+    return server
+
+
+@pytest.fixture
+def lab(plane, metrics):
+    """An empty cluster, and the means to fill it."""
+    lab = Lab(plane, metrics)
+    yield lab
+    lab.clean_up()
