@@ -52,6 +52,7 @@ class ControlPlane:
                 # The API server dials a webhook's ClusterIP, so the range stays on loopback.
                 "--service-cluster-ip-range=127.77.0.0/24",
                 "--authorization-mode=RBAC",
+                "--allow-privileged",
                 f"--token-auth-file={tokens}",
                 f"--service-account-key-file={sandbox.write('sa.pub', public_key)}",
                 f"--service-account-signing-key-file={signing_key}",

@@ -1,0 +1,201 @@
+import codecs
+import json
+
+import pytest
+
+from berth.sandbox.objects import namespace, pod
+from kube.files import MAX_FILE_BYTES
+from kube.objects import dig
+from kube.yaml_writer import to_yaml
+from tests.support.cli import berth
+from tests.support.paths import EXAMPLES
+from tests.support.specs import terms_of
+from webhook.annotations import PROJECT, STAGE, WORKLOAD_CLASS
+
+BEFORE = """\
+# The shop's front end.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: 'web'}
+spec:
+    template:
+        metadata:
+            annotations:
+                joulie.io/workload-class: "performance"  # never throttle
+        spec:
+            volumes:
+            - {name: key, secret: {secretName: key, defaultMode: 0644}}
+            containers:
+            - &app {name: app, image: web}
+---
+apiVersion: v1
+kind: Service   # passes through
+metadata:
+  name: web
+"""
+ADDED = """\
+            affinity:
+              nodeAffinity:
+                requiredDuringSchedulingIgnoredDuringExecution:
+                  nodeSelectorTerms:
+                  - matchExpressions:
+                    - key: joulie.io/power-profile
+                      operator: NotIn
+                      values:
+                      - eco
+"""
+AFTER = BEFORE.replace("---\n", f"{ADDED}---\n")
+
+
+def mutate(content, *flags):
+    data = content if isinstance(content, bytes) else content.encode()
+    return berth("mutate", "-f", "-", *flags, stdin=data)
+
+
+def as_json(obj, *flags):
+    result = mutate(json.dumps(obj, indent="\t"), "-o", "json", *flags)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        BEFORE,
+        AFTER,
+        BEFORE.rstrip(),
+        BEFORE.replace("\n", "\r\n"),
+        codecs.BOM_UTF8 + BEFORE.replace("---\n", "---\n\ufeff").encode(),
+        BEFORE.encode("utf-16"),
+        f"---\n---\n{BEFORE}--- \n\n---\n",
+    ],
+    ids=["clean", "second pass", "no last newline", "crlf", "bom", "utf-16", "empty documents"],
+)
+def test_only_lines_are_added_however_the_file_was_saved(saved):
+    result = mutate(saved)
+
+    assert (result.returncode, result.stderr, result.stdout) == (0, "", AFTER)
+
+
+def test_several_objects_make_a_json_list():
+    output = json.loads(mutate(BEFORE, "-o", "json").stdout)
+
+    assert (output["kind"], len(output["items"])) == ("List", 2)
+    volumes = output["items"][0]["spec"]["template"]["spec"]["volumes"]
+    assert volumes[0]["secret"]["defaultMode"] == 0o644
+
+
+def test_every_workload_kind_in_a_list_is_written_into():
+    paths = {
+        ("v1", "PodTemplate"): ("template",),
+        ("v1", "ReplicationController"): ("spec", "template"),
+        ("batch/v1", "Job"): ("spec", "template"),
+        ("batch/v1", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
+        **{
+            ("apps/v1", kind): ("spec", "template")
+            for kind in ("Deployment", "DaemonSet", "ReplicaSet", "StatefulSet")
+        },
+        ("example.com/v1", "Job"): ("spec", "template"),
+    }
+    items = []
+    for (version, kind), path in paths.items():
+        obj = {"spec": {"containers": []}}
+        for step in reversed(path):
+            obj = {step: obj}
+        items.append({"apiVersion": version, "kind": kind, **obj})
+    flags = ["--annotation", f"{WORKLOAD_CLASS}=eco"]
+
+    *built_in, custom = as_json({"apiVersion": "v1", "kind": "List", "items": items}, *flags)[
+        "items"
+    ]
+
+    assert custom == items[-1]
+    for item, path in zip(built_in, paths.values(), strict=False):
+        assert len(terms_of(dig(item, *path))) == 1
+
+
+def test_the_annotation_flag_fills_in_and_never_overrides():
+    flags = ["--annotation", f"{WORKLOAD_CLASS}=eco", "--annotation", "berth.dev/profile=eu-only"]
+
+    output = as_json(
+        pod("p", {WORKLOAD_CLASS: "standard"}), *flags, "--config", EXAMPLES / "webhook-config.yaml"
+    )
+
+    assert output["metadata"]["annotations"][WORKLOAD_CLASS] == "standard"
+    [only] = terms_of(output)[0]["matchExpressions"]
+    assert only["key"] == "topology.kubernetes.io/region"
+
+
+def test_a_spec_shared_through_an_anchor_changes_only_where_asked():
+    text = (
+        "apiVersion: v1\nkind: PodList\nitems:\n"
+        "- metadata: {name: a, annotations: {happyedge.io/schedule: 'true'}}\n"
+        "  spec: &spec\n    containers: []\n"
+        "- metadata: {name: b}\n  spec: *spec\n"
+    )
+
+    first, second = json.loads(mutate(mutate(text).stdout, "-o", "json").stdout)["items"]
+
+    assert first["spec"] == {"containers": [], "schedulerName": "happy-edge-scheduler"}
+    assert second["spec"] == {"containers": []}
+
+
+def test_a_folder_is_read_in_order_and_its_namespace_gives_defaults(tmp_path):
+    staged = pod("p", {STAGE: "emea"})
+    staged["metadata"]["namespace"] = "shop"
+    (tmp_path / "a.json").write_text(json.dumps(staged))
+    (tmp_path / "b.yml").write_text(to_yaml(namespace("shop", {PROJECT: "shop"})))
+    (tmp_path / "notes.txt").write_text("not: [yaml")
+
+    first, second = json.loads(berth("mutate", "-f", tmp_path, "-o", "json").stdout)["items"]
+
+    assert [each["value"] for each in first["spec"]["tolerations"]] == ["shop", "emea", "any"]
+    assert second["kind"] == "Namespace"
+
+
+def test_denials_and_warnings_name_the_file_and_object_and_nothing_is_printed(tmp_path):
+    file = tmp_path / "pods.yaml"
+    first = to_yaml(pod("a", {"happyedge.io/weight-cpu": "high"}))
+    file.write_text(f"{first}---\n{to_yaml(pod('b', {WORKLOAD_CLASS: 'fast'}))}")
+
+    result = berth("mutate", "-f", file)
+
+    assert (result.returncode, result.stdout) == (1, "")
+    warning, denial = result.stderr.splitlines()
+    assert warning.startswith(f'{file}:1: Pod "a": warning: annotation "happyedge.io/weight-cpu"')
+    assert denial.startswith(f'{file}:{len(first.splitlines()) + 2}: Pod "b": denied: ')
+
+
+POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: p\n  annotations:\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f"{POD}    happyedge.io/schedule: true\n", 'true is not text. Quote it: "true".'),
+        (
+            f"{POD}    happyedge.io/weight-cpu: 5.0\n",
+            '["happyedge.io/weight-cpu"]: 5.0 is not text. Quote',
+        ),
+        (f"{POD}spec: {{tolerations: all}}\n", 'spec.tolerations: "all" is not a list'),
+        (f"{POD}spec: {{priority: .inf}}\n", ".inf and .nan"),
+        ("kind: Pod\n", "stdin:1: apiVersion is null"),
+        ("just words\n", "Write a Kubernetes object"),
+        pytest.param(b"a: 1\nb: caf\xe9\n", "stdin:2: not UTF-8", id="latin-1"),
+        pytest.param(b" " * (MAX_FILE_BYTES + 1), "larger than 32 MiB", id="huge"),
+    ],
+)
+def test_unusable_input(text, words):
+    result = mutate(text)
+
+    assert (result.returncode, result.stdout) == (2, "")
+    assert words in result.stderr
+
+
+def test_of_a_repeated_key_the_last_counts_as_in_kubectl():
+    text = f"{POD}    {WORKLOAD_CLASS}: eco\n    {WORKLOAD_CLASS}: standard\n"
+
+    result = mutate(text)
+
+    assert (result.returncode, result.stdout) == (0, text)
+    assert "is given twice, and only the last counts" in result.stderr

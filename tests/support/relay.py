@@ -1,0 +1,57 @@
+"""A TCP relay in front of a real server, for the network faults that it cannot show by itself."""
+
+import contextlib
+import socket
+import threading
+from urllib.parse import urlsplit
+
+
+class Relay:
+    def __init__(self, url):
+        target = urlsplit(url)
+        self._target = (target.hostname, target.port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets, self._silenced = [], set()
+        self.url = f"{target.scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.is_down = False
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._sockets.append(self._listener)
+        self.cut()
+
+    def silence(self):
+        """Open connections stay open, and carry nothing more."""
+        self._silenced.update(self._sockets)
+
+    def cut(self):
+        """End open connections, and refuse new ones until `is_down` is cleared."""
+        self.is_down = True
+        for each in self._sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                if self.is_down:
+                    client.close()
+                    continue
+                server = socket.create_connection(self._target)
+                self._sockets += [client, server]
+                for pair in ((client, server), (server, client)):
+                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pump, args=pair, daemon=True).start()
+
+    def _pump(self, source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(2**16):
+                if source not in self._silenced:
+                    sink.sendall(data)
+            if source not in self._silenced:
+                sink.shutdown(socket.SHUT_WR)

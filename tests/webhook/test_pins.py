@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import pytest
+
+from berth.sandbox.objects import pod
+from tests.support.reviews import SETTINGS, judge
+from webhook.annotations import BUILD, INJECT, PROFILE, PROJECT, STAGE, STAGE_TYPE
+from webhook.model import Placement
+
+PINNED = {PROJECT: "shop", STAGE_TYPE: "Dev"}
+GRANTS = replace(SETTINGS, require_grant=True)
+
+
+def tolerating(**toleration):
+    return pod("p", tolerations=[toleration])
+
+
+@pytest.mark.parametrize(
+    ("subject", "words"),
+    [
+        (pod("p", {PROJECT: "bank"}), f'pins {PROJECT} to "shop"'),
+        (pod("p", {PROJECT: "bank", INJECT: "false"}), f'pins {PROJECT} to "shop"'),
+        (pod("p", {STAGE_TYPE: "prod"}), f'pins {STAGE_TYPE} to "dev"'),
+        (tolerating(key=PROJECT, value="bank"), f'{PROJECT}="bank" is not allowed'),
+        (tolerating(key=PROJECT), f'{PROJECT}="" is not allowed'),
+        (tolerating(key=PROJECT, operator="Exists"), "with any value"),
+        (tolerating(operator="Exists"), "one with no key"),
+        (tolerating(operator="Exists", effect="NoExecute"), "one with no key"),
+        (pod("p", nodeName="bank-1"), 'spec.nodeName: "bank-1"'),
+        (pod("p", {"kubernetes.io/config.mirror": "x"}, nodeName="bank-1"), "spec.nodeName"),
+    ],
+)
+def test_ways_around_a_pin_are_denied(subject, words):
+    assert words in " ".join(judge(subject, PINNED)[0].denials)
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        pod("p", {PROJECT: " shop", STAGE_TYPE: "DEV", STAGE: "any-stage", BUILD: "true"}),
+        tolerating(key=STAGE_TYPE, value="any"),
+        tolerating(key=PROJECT, value="shop", effect="NoExecute"),
+        tolerating(key="gpu", operator="Exists"),
+    ],
+)
+def test_what_a_pin_allows(subject):
+    assert judge(subject, PINNED)[0].denials == []
+
+
+def test_a_node_may_name_itself():
+    assert judge(pod("p", nodeName="n"), PINNED, from_node=True)[0].denials == []
+
+
+def test_a_profile_cannot_break_a_pin():
+    anywhere = Placement("anywhere", tolerations=[{"operator": "Exists"}])
+    settings = replace(SETTINGS, profiles={"anywhere": anywhere})
+
+    verdict, _ = judge(pod("p", {PROFILE: "anywhere"}), PINNED, settings=settings)
+
+    assert "one with no key" in verdict.denials[0]
+
+
+@pytest.mark.parametrize(
+    ("subject", "granted", "is_allowed"),
+    [
+        (pod("p"), {}, True),
+        (pod("p"), {PROJECT: "shop"}, True),
+        (pod("p", {PROJECT: "shop"}), {}, False),
+        (pod("p", {STAGE: "emea"}), {PROJECT: "shop"}, False),
+        (tolerating(key=STAGE_TYPE, value="any"), {}, True),
+        (tolerating(key=STAGE_TYPE, value="prod"), {}, False),
+        (tolerating(operator="Exists"), {}, False),
+        (tolerating(key=BUILD, operator="Exists"), {PROJECT: "shop"}, False),
+        (pod("p", nodeName="n"), {}, False),
+        (pod("p", {BUILD: "true"}), {PROJECT: "shop"}, False),
+        (pod("p", {BUILD: "true"}), {PROJECT: "shop", BUILD: "false"}, False),
+        (pod("p", {BUILD: "false"}), {PROJECT: "shop"}, True),
+        (pod("p", {BUILD: "true"}), {PROJECT: "shop", BUILD: "allowed"}, True),
+        (pod("p"), {PROJECT: "shop", BUILD: "true"}, True),
+    ],
+)
+def test_require_grant(subject, granted, is_allowed):
+    assert (judge(subject, granted, settings=GRANTS)[0].denials == []) == is_allowed
