@@ -2,12 +2,13 @@
 
 import json
 import sys
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kube.errors import InputError, quote
+from kube.errors import InputError, nearest, quote
 from kube.files import read_stream, read_text
 from kube.objects import Json, dig, format_path
 from kube.shape import MapOf, check_shape
@@ -17,7 +18,7 @@ from webhook.model import Namespace, Settings, Verdict, annotations_of
 from webhook.patch import Patch
 from webhook.shape import METADATA
 from webhook.summary import patched
-from webhook.workloads import Workload, pod_path
+from webhook.workloads import Workload, kinds_in, pod_path
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -60,8 +61,13 @@ def describe(obj: Json) -> str:
 
 def workload_of(obj: Json) -> Workload | None:
     """Raises InputError where a field that admission reads is mistyped."""
-    path = pod_path(obj["apiVersion"].rpartition("/")[0], obj["kind"])
-    return None if path is None else Workload(obj["kind"], obj, path)
+    group, kind = obj["apiVersion"].rpartition("/")[0], obj["kind"]
+    if (path := pod_path(group, kind)) is not None:
+        return Workload(kind, obj, path)
+    # Passed through, a misspelt workload would silently go without its constraints.
+    if near := nearest(unicodedata.normalize("NFKC", kind.strip()), kinds_in(group), cutoff=0.85):
+        raise InputError(f"kind {quote(kind)} is unknown. Did you mean {near}?")
+    return None
 
 
 def namespace_of(obj: Json) -> Namespace | None:

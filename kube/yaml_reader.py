@@ -18,6 +18,12 @@ MAX_ALIASED_VALUES = 1_000_000
 # A document marker is one wherever it starts a line, even inside a block scalar.
 _MARKER = re.compile(r"(?m)^---(?=\s|$)[ \t]*\n?")
 _DIRECTIVE = re.compile(r"(?m)^%(?=(YAML|TAG) .*\n(?:[%#].*\n|\n)*---)")
+# Causes that are hard to see, or that the parser's own message does not name.
+_REMEDIES = (
+    ("\t", "Indent with spaces, not tabs"),
+    ("\u00a0", "Replace the no-break space with a plain one"),
+    ("```", "Remove the Markdown fence"),
+)
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 
@@ -69,9 +75,11 @@ def parse_yaml(text: str, name: str, line: int = 1) -> Document:
     try:
         _Builder(document).build()
     except yaml.MarkedYAMLError as error:
-        at = line + (error.problem_mark.line if error.problem_mark else 0)
+        at = error.problem_mark.line if error.problem_mark else 0
         problem = " ".join(filter(None, [error.problem, error.context]))
-        raise InputError(f"{name}:{at}: {problem}. Correct the YAML there.") from error
+        nearby = "\n".join(text.split("\n")[max(at - 1, 0) : at + 1])
+        remedy = next((fix for mark, fix in _REMEDIES if mark in nearby), "Correct the YAML there")
+        raise InputError(f"{name}:{line + at}: {problem}. {remedy}.") from error
     except yaml.YAMLError as error:
         problem = str(error).partition("\n")[0]
         raise InputError(f"{name}: {problem}. Remove it.") from error

@@ -135,7 +135,7 @@ class Engine:
             "score": round(float(choice.ranking.scores[choice.column]), 2),
             "preferences": round(choice.bonus, 2),
             "candidates": int(np.count_nonzero(choice.ranking.eligible)),
-            "rankedBy": "metrics" if choice.ranking.by_metrics else "leastAllocated",
+            "rankedBy": choice.ranking.basis,
         }
         reservation = Reservation(entry, node, plan, time.monotonic())
         self.reservations.hold(reservation)

@@ -8,7 +8,7 @@ import flask
 from kube.web import create_app, json_response
 from scoring import extender, wire
 from scoring.questions import read_claims, read_question, read_weights
-from scoring.report import rank_report
+from scoring.report import page_view, rank_report
 from scoring.service import Scorer
 
 # kube-scheduler may send thousands of whole Node objects.
@@ -55,6 +55,13 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
             board = scorer.board()
             weights = read_weights(flask.request.args, board.layout.metrics)
             report = rank_report(board, None, weights, None)
+        return json_response({**report, "freshness": scorer.freshness()})
+
+    @routes.get("/internal/view")
+    def view() -> flask.Response:
+        board, parameters = scorer.board(), flask.request.args
+        weights = read_weights(parameters, board.layout.metrics)
+        report = page_view(board, weights, parameters.get("search", ""))
         return json_response({**report, "freshness": scorer.freshness()})
 
     @routes.post("/extender/<any(filter, prioritize):verb>")

@@ -93,6 +93,10 @@ class Ranking(NamedTuple):
     by_metrics: bool
     """False where least allocated stands in for TOPSIS."""
 
+    @property
+    def basis(self) -> str:
+        return "metrics" if self.by_metrics else "leastAllocated"
+
 
 class Weighting(NamedTuple):
     configured: Floats

@@ -61,6 +61,14 @@ def _secret(value: object) -> SecretStr:
     return SecretStr(value.strip())
 
 
+def _mapping_of_secrets(value: object) -> object:
+    if not isinstance(value, dict):
+        raise ValueError("this is not a mapping; write key: value lines under it")
+    return value
+
+
+_HoldsSecrets = BeforeValidator(_mapping_of_secrets)
+_HeaderName = Annotated[str, AfterValidator(_header_name)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 _Interval = Annotated[float, BeforeValidator(_positive_duration)]
 _Number = Annotated[float, AfterValidator(_moderate)]
@@ -124,10 +132,8 @@ class Connection(Section):
     timeout: _Interval = 10.0
     ca_file: _Text | None = None
     bearer_token_file: _Text | None = None
-    basic_auth: BasicAuth | None = None
-    headers: dict[Annotated[str, AfterValidator(_header_name)], _Secret] = Field(
-        default_factory=dict
-    )
+    basic_auth: Annotated[BasicAuth | None, _HoldsSecrets] = None
+    headers: Annotated[dict[_HeaderName, _Secret], _HoldsSecrets] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_one_credential(self) -> Self:
@@ -142,7 +148,7 @@ class InFlight(Section):
 
 class Args(Section):
     prometheus_url: _Text = Field(alias="prometheusURL", repr=False)
-    prometheus: Connection = Connection()
+    prometheus: Annotated[Connection, _HoldsSecrets] = Connection()
     scrape_interval: _Interval = 15.0
     post_bind_delay: Duration = 0.0
     metrics: dict[str, Metric] = Field(default_factory=dict)

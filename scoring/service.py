@@ -75,7 +75,6 @@ class Scorer:
         with self._lock:
             layout = self._state.layout
             readings = self._state.readings(time.time(), without_uid=without_uid)
-        self._log_cooldown(readings)
         return Board(layout, readings)
 
     def exchange(self, claims: Sequence[Claim]) -> tuple[Layout, Readings, list[str]]:
@@ -83,7 +82,6 @@ class Scorer:
             now = time.time()
             settled = self._state.set_claims(claims, now)
             layout, readings = self._state.layout, self._state.readings(now)
-        self._log_cooldown(readings)
         return layout, readings, settled
 
     def freshness(self) -> list[Json]:
@@ -104,12 +102,16 @@ class Scorer:
     def _on_pod(self, key: str, pod: Resident | None) -> None:
         with self._lock:
             self._state.set_resident(key, pod, time.time())
+        self._log_cooldown()
 
-    def _log_cooldown(self, readings: Readings) -> None:
-        if self._is_cooling_down != (readings.cooldown_left > 0):
-            self._is_cooling_down = not self._is_cooling_down
-            change = "started" if self._is_cooling_down else "ended"
-            _log.debug(f"cooldown {change}", seconds_left=round(readings.cooldown_left, 3))
+    def _log_cooldown(self) -> None:
+        if not _log.is_verbose or self.not_ready():
+            return
+        with self._lock:
+            left = self._state.cooldown_left(time.time())
+            if self._is_cooling_down != (left > 0):
+                self._is_cooling_down = left > 0
+                _log.debug(f"cooldown {'started' if left else 'ended'}", seconds_left=left)
 
     def _poll_forever(self) -> None:
         config = self._state.config
@@ -118,6 +120,7 @@ class Scorer:
         due = time.monotonic()
         while not self._stopped.wait(min(max(due - time.monotonic(), 0), _CONFIG_POLL_SECONDS)):
             try:
+                self._log_cooldown()
                 if edited := self._edited_config():
                     prometheus.close()
                     config, prometheus, due = edited, Prometheus(edited.args), 0.0

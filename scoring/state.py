@@ -119,6 +119,12 @@ class State:
         self._claimed_at = now
         return [claim.uid for claim in claims if claim.uid in self._residents]
 
+    def cooldown_left(self, now: float) -> float:
+        """It stays whole while a bind is under way, and runs from when that bind is seen."""
+        is_binding = any(claim.is_binding for claim in self._claims.values())
+        since_bind = 0.0 if is_binding else max(now - self._last_bind, 0.0)
+        return max(self.layout.cooldown - since_bind, 0.0)
+
     def readings(self, now: float, *, without_uid: str | None = None) -> Readings:
         """The board's changing half. `without_uid` leaves out a pod that is being explained."""
         view = self._current()
@@ -160,8 +166,6 @@ class State:
         def arriving(window: float, as_of: float) -> Floats:
             return view.ledger.in_flight(window, as_of) + claimed if window else claimed * 0
 
-        is_binding = any(claim.is_binding for claim in claims)
-        since_bind = 0.0 if is_binding else max(now - self._last_bind, 0.0)
         readings = Readings(
             measured=np.full(layout.applies.shape, np.nan),
             in_flight=np.zeros(layout.applies.shape),
@@ -171,7 +175,7 @@ class State:
             budget_measured=np.full(len(layout.budgets), np.nan),
             budget_in_flight=np.zeros(len(layout.budgets)),
             outage=None,
-            cooldown_left=max(layout.cooldown - since_bind, 0.0),
+            cooldown_left=self.cooldown_left(now),
         )
         for cell in view.cells:
             name, metric, row, nodes = cell

@@ -10,6 +10,11 @@ from kube.taints import tolerations_of
 from scoring.annotations import WEIGHT_PREFIX
 from webhook.model import annotations_of
 
+# The API server gives every pod these, with or without Berth.
+_KUBERNETES_OWN = [
+    f"tolerate node.kubernetes.io/{key}:NoExecute" for key in ("not-ready", "unreachable")
+]
+
 
 def patched(pod: Json, patch: list[Json]) -> Json:
     result: Json = jsonpatch.apply_patch(pod, patch)
@@ -17,7 +22,7 @@ def patched(pod: Json, patch: list[Json]) -> Json:
 
 
 def additions(before: Json, after: Json) -> list[str]:
-    had = set(_phrases(before))
+    had = {*_phrases(before), *_KUBERNETES_OWN}
     return [phrase for phrase in dict.fromkeys(_phrases(after)) if phrase not in had]
 
 

@@ -30,6 +30,10 @@ def pod_path(group: str, kind: str) -> tuple[str, ...] | None:
     return _POD_PATHS.get((group, kind))
 
 
+def kinds_in(group: str) -> list[str]:
+    return [kind for its_group, kind in _POD_PATHS if its_group == group]
+
+
 @dataclass(frozen=True)
 class Workload:
     kind: str

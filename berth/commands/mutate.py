@@ -81,6 +81,8 @@ def _mutate_all(
     for manifest in manifests:
         yield from ((manifest.where, "warning", warning) for warning in manifest.warnings())
     objects = [(manifest, obj) for manifest in manifests for obj in manifest.objects()]
+    if not objects:
+        yield "berth", "warning", "the input holds no objects"
     namespaces: dict[str, Namespace] = {}
     # Namespaces go first, since their defaults and pins apply wherever they stand in the input.
     for manifest, obj in sorted(objects, key=lambda found: found[1]["kind"] != "Namespace"):

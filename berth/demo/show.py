@@ -11,9 +11,6 @@ from webhook.annotations import is_berths
 from webhook.model import annotations_of
 from webhook.summary import additions
 
-# The API server gives every pod these, with or without Berth.
-_KUBERNETES_OWN = "tolerate node.kubernetes.io/"
-
 
 def show_fleet(stage: Stage) -> None:
     ranking = stage.ranking()
@@ -53,7 +50,7 @@ def show_burst(stage: Stage) -> None:
 
 
 def _placement_row(sent: Json, bound: Json) -> list[str]:
-    injected = [each for each in additions(sent, bound) if not each.startswith(_KUBERNETES_OWN)]
+    injected = additions(sent, bound)
     decision = json.loads(annotations_of(bound)[DECISION])
     name, node = bound["metadata"]["name"], bound["spec"]["nodeName"]
     return [name, _asked_for(bound), "\n".join(injected), node, f"{decision['score']:.0f}"]

@@ -179,6 +179,7 @@ POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: p\n  annotations:\n"
         ),
         (f"{POD}spec: {{tolerations: all}}\n", 'spec.tolerations: "all" is not a list'),
         (f"{POD}spec: {{priority: .inf}}\n", ".inf and .nan"),
+        ("apiVersion: apps/v1\nkind: deployment\n", "Did you mean Deployment?"),
         ("kind: Pod\n", "stdin:1: apiVersion is null"),
         ("just words\n", "Write a Kubernetes object"),
         pytest.param(b"a: 1\nb: caf\xe9\n", "stdin:2: not UTF-8", id="latin-1"),

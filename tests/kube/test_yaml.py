@@ -52,7 +52,8 @@ def test_written_text_stays_text_for_kubectl(sandbox):
     ("text", "words"),
     [
         ("a: 1\n---\nb: [1\nc: 2\n", "f.yaml:4"),
-        ("a:\n\tb: 1\n", "f.yaml:2"),
+        ("a:\n\tb: 1\n", "f.yaml:2.*not tabs"),
+        ("a:\u00a0x\nb: 1\n", "no-break space"),
         ("a: *missing\n", "no complete &missing"),
         ("a: &a [*a]\n", "no complete &a"),
         ("a: {{ .Values.a }}\n", "template that was not rendered"),

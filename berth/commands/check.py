@@ -1,0 +1,62 @@
+"""`berth check`."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from berth import options, terminal
+from kube.client import ApiError, Client
+from kube.errors import InputError
+from kube.files import read_text
+from scoring.config import Config, parse_config
+from scoring.diagnosis import Finding, diagnose
+from scoring.fleet import Node
+from scoring.prometheus import Prometheus, QueryError
+
+_STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
+
+
+@click.command("check")
+@options.scorer_config
+@click.option(
+    "--prometheus-url",
+    type=options.http_url,
+    metavar="URL",
+    help="Query this in place of the config's URL, such as a port-forward.",
+)
+@options.kubeconfig
+def command(config: Path, prometheus_url: str | None, kubeconfig: str | None) -> None:
+    """Check a scorer config against Prometheus and the cluster's nodes."""
+    parsed = parse_config(read_text(config), str(config))
+    if prometheus_url:
+        args = parsed.args.model_copy(update={"prometheus_url": prometheus_url})
+        parsed = Config(args, parsed.stages)
+    problems = 0
+    for level, subject, text in _findings(parsed, kubeconfig):
+        terminal.say(f"{level:7} {subject}", style=_STYLES[level])
+        terminal.say(f"{'':7} {text}")
+        problems += level == "problem"
+    terminal.heading(f"{problems or 'No'} problem{'s' * (problems != 1)}.")
+    sys.exit(1 if problems else 0)
+
+
+def _findings(config: Config, kubeconfig: str | None) -> Iterator[Finding]:
+    yield Finding("ok", "config", "It is valid.")
+    nodes: list[Node] = []
+    try:
+        nodes = [Node.parse(node) for node in Client(kubeconfig).items("/api/v1/nodes")]
+    except (ApiError, InputError) as error:
+        yield Finding("problem", "cluster", f"Its nodes cannot be listed: {error}")
+    with contextlib.closing(Prometheus(config.args)) as prometheus:
+        try:
+            prometheus.probe()
+        except QueryError as error:
+            remedy = "From outside the cluster, port-forward it and pass --prometheus-url."
+            yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
+            return
+        results = prometheus.refresh(config.args.queries(), {})
+    yield from diagnose(config, results, nodes, time.time())

@@ -1,0 +1,147 @@
+"""`berth explain`."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from berth import options
+from berth.explain import admission, scorer_access
+from berth.explain.placement import explain_placement
+from berth.explain.table import print_explanation
+from berth.manifests import describe, read_manifests, workload_of
+from kube.client import ApiError, Client
+from kube.errors import InputError, quote
+from kube.objects import Json, condition, dig, is_subdomain
+from scheduler.snapshot import read_cluster
+from scoring.annotations import DECISION, DEFAULT_SCHEDULER_NAME
+from webhook.model import Namespace, Settings, annotations_of
+
+
+@click.command("explain")
+@click.argument("name", required=False)
+@click.option("-f", "--filename", "source", metavar="FILE|-", help="A manifest with one workload.")
+@click.option("-n", "--namespace", type=options.resource_name, metavar="NAME")
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
+@click.option(
+    "--scorer-url",
+    type=options.http_url,
+    metavar="URL",
+    help="Default: the scorer's Service, through the API server.",
+)
+@options.webhook_config
+@options.scheduler_name
+@options.kubeconfig
+def command(
+    name: str | None,
+    source: str | None,
+    namespace: str | None,
+    output: str,
+    scorer_url: str | None,
+    config: Path | None,
+    scheduler_name: str,
+    kubeconfig: str | None,
+) -> None:
+    """Show what admission adds to a pod, and why each node wins, loses or is refused."""
+    if (name is None) == (source is None):
+        raise click.UsageError("Give a pod's name, or -f FILE.")
+    settings = options.read_settings(config)
+    if scheduler_name != DEFAULT_SCHEDULER_NAME:
+        settings = replace(settings, scheduler_name=scheduler_name)
+    client = Client(kubeconfig)
+    try:
+        if source:
+            report, pod = _of_manifest(client, source, namespace, settings)
+        else:
+            report, pod = _of_existing(client, str(name), namespace or client.namespace, settings)
+        if not report["admission"]["denials"]:
+            report |= _placement(client, pod, settings, scorer_url, report["admission"]["notes"])
+    except ApiError as error:
+        raise InputError(f"{error}. Check the name, --namespace and --kubeconfig.") from error
+    if output == "json":
+        click.echo(json.dumps(report, indent=2))
+    else:
+        print_explanation(report)
+    sys.exit(1 if report["admission"]["denials"] else 0)
+
+
+def _placement(
+    client: Client, pod: Json, settings: Settings, scorer_url: str | None, notes: list[str]
+) -> Json:
+    if (scheduler := pod["spec"].get("schedulerName")) != settings.scheduler_name:
+        notes.append(f"Its scheduler is {quote(scheduler)}, so Berth's ranking does not place it.")
+    ask = (
+        scorer_access.at_url(scorer_url) if scorer_url else scorer_access.through_api_server(client)
+    )
+    cluster = read_cluster(client, settings.scheduler_name)
+    try:
+        return explain_placement(pod, cluster, ask)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        # Only a manifest that the API server has not vetted can get here.
+        raise InputError(f"The pod is not valid ({error!r}). Check it with kubectl.") from error
+
+
+def _of_existing(
+    client: Client, name: str, namespace: str, settings: Settings
+) -> tuple[Json, Json]:
+    name = name.removeprefix("pod/")
+    if not is_subdomain(name):
+        raise InputError(f"{quote(name)} is not a pod's name. For a file, use -f.")
+    pod = client.get(f"/api/v1/namespaces/{namespace}/pods/{name}")
+    message = dig(condition(pod, "PodScheduled"), "message")
+    report = {
+        "pod": f"{namespace}/{name}",
+        "node": pod["spec"].get("nodeName"),
+        "status": f"Pending: {message}" if message else pod["status"]["phase"],
+        "admission": admission.of_existing(pod, _read_namespace(client, namespace), settings),
+    }
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        decision = json.loads(annotations_of(pod)[DECISION])
+        if decision["node"] == report["node"]:  # A copied pod carries its original's.
+            report["decision"] = decision
+    return report, pod
+
+
+def _of_manifest(
+    client: Client, source: str, namespace: str | None, settings: Settings
+) -> tuple[Json, Json]:
+    pods = list(_pods_in(source))
+    if len(pods) != 1:
+        raise InputError(f"{source} holds {len(pods)} pods or workloads. Give exactly one.")
+    metadata = pods[0]["metadata"]
+    metadata["namespace"] = namespace = namespace or metadata["namespace"] or client.namespace
+    verdict, pod = admission.of_manifest(
+        client, pods[0], _read_namespace(client, namespace), settings
+    )
+    name = f"{namespace}/{metadata['name']}"
+    return {"pod": name, "node": None, "status": "From a manifest.", "admission": verdict}, pod
+
+
+def _pods_in(source: str) -> Iterator[Json]:
+    """Each workload's pod as it would be created, without the traces of an earlier life."""
+    for manifest in read_manifests([source]):
+        for obj in manifest.objects():
+            try:
+                workload = workload_of(obj)
+            except InputError as error:
+                raise InputError(f"{manifest.where}: {describe(obj)}: {error}") from error
+            if workload and workload.pod:
+                metadata = {
+                    "name": dig(obj, "metadata", "name") or "unnamed",
+                    "namespace": dig(obj, "metadata", "namespace"),
+                    "uid": "",
+                    "labels": dig(workload.pod, "metadata", "labels"),
+                    "annotations": annotations_of(workload.pod),
+                }
+                spec = workload.pod.get("spec") or {}
+                yield {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _read_namespace(client: Client, name: str) -> Namespace:
+    if not is_subdomain(name):
+        raise InputError(f"{quote(name)} is not a namespace's name. Correct metadata.namespace.")
+    return Namespace.parse(client.get(f"/api/v1/namespaces/{name}"))

@@ -1,0 +1,75 @@
+"""What admission adds to a manifest, or has added to a pod."""
+
+from dataclasses import replace
+
+from kube.client import ApiError, Client
+from kube.objects import Json
+from webhook.admission import Context, admit
+from webhook.annotations import Wishes
+from webhook.model import ENABLED, Namespace, Placement, Settings, Verdict, annotations_of
+from webhook.summary import additions, patched
+
+
+def of_existing(pod: Json, namespace: Namespace, settings: Settings) -> Json:
+    """Admission leaves no marker, so this is what it would add that the pod does have."""
+    bare = {"metadata": pod["metadata"], "spec": {}}
+    verdict = _judge(bare, namespace, settings)
+    has = set(additions({}, pod))
+    added = [phrase for phrase in additions(bare, patched(bare, verdict.patch)) if phrase in has]
+    notes = [
+        f"Pass the webhook's --config to see what profile {name} adds."
+        for name in _unknown_profiles(pod, namespace, settings)
+    ]
+    warnings = _judge(pod, namespace, settings).warnings
+    return _report(namespace, added, [], warnings, notes)
+
+
+def of_manifest(
+    client: Client, pod: Json, namespace: Namespace, settings: Settings
+) -> tuple[Json, Json]:
+    """The report, and the pod as it would be stored. A dry run brings the cluster's defaults."""
+    stored, notes, denials = pod, [], []
+    # The name may be taken, by the very pod that this manifest once made.
+    name = pod["metadata"]["name"]
+    unnamed = {**pod, "metadata": {**pod["metadata"], "name": "", "generateName": f"{name}-"}}
+    try:
+        stored = client.post(
+            f"/api/v1/namespaces/{namespace.name}/pods", unnamed, {"dryRun": "All"}
+        )
+        stored["metadata"]["name"] = name
+    except ApiError as error:
+        if error.status == 403 and "cannot create resource" in str(error):
+            notes.append("You may not dry-run pods here, so the cluster's defaults are left out.")
+        else:
+            denials.append(str(error))
+    verdict = _judge(stored, namespace, settings)
+    stored = patched(stored, verdict.patch)
+    added = additions(pod, stored)
+    return _report(namespace, added, verdict.denials or denials, verdict.warnings, notes), stored
+
+
+def _judge(pod: Json, namespace: Namespace, settings: Settings) -> Verdict:
+    if namespace.mode != ENABLED:
+        return Verdict()
+    # Only the webhook knows its profiles for sure, so an unknown one is no fault here.
+    blanks = {name: Placement(name) for name in _unknown_profiles(pod, namespace, settings)}
+    return admit(
+        pod, Context(namespace, replace(settings, profiles={**settings.profiles, **blanks}))
+    )
+
+
+def _unknown_profiles(pod: Json, namespace: Namespace, settings: Settings) -> list[str]:
+    wishes = Wishes(annotations_of(pod), namespace, Verdict()).profiles()
+    return [wish.value for wish in wishes if wish.value not in settings.profiles]
+
+
+def _report(
+    namespace: Namespace,
+    added: list[str],
+    denials: list[str],
+    warnings: list[str],
+    notes: list[str],
+) -> Json:
+    if namespace.mode != ENABLED:
+        notes = [f"Namespace {namespace.name} is not labelled berth.dev/injection: enabled."]
+    return {"added": added, "denials": denials, "warnings": warnings, "notes": notes}

@@ -1,0 +1,41 @@
+"""Each node's refusal or score for a pod, by the scheduler's own rules and the scorer's ranking."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from berth.explain.scorer_access import Ask
+from kube.objects import Json
+from scheduler.cluster import Cluster
+from scheduler.filtering import find_feasible
+from scheduler.placing import preferences
+from scheduler.pods import parse_pending
+
+
+def explain_placement(pod: Json, cluster: Cluster, ask: Ask) -> Json:
+    pending, table = parse_pending(pod), cluster.nodes
+    # A bound pod is judged as if it were being placed now, and so must not be in its own way.
+    own = cluster.footprint(pending.key) if pod["spec"].get("nodeName") else None
+    if own:
+        cluster.remove(pending.key)
+    feasible, causes = find_feasible(pending, cluster)
+    ranking = ask({"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]})
+
+    scored = table.mask_of(table.slots[node["name"]] for node in ranking["nodes"])
+    weights = ranking["preferenceWeights"]
+    bonus = preferences(pending, cluster, scored, weights) if ranking["nodes"] else None
+    for node in ranking["nodes"]:
+        node["preferences"] = 0.0 if bonus is None else float(bonus[table.slots[node["name"]]])
+        node["total"] = node["score"] + node["preferences"]
+    reasons = defaultdict(list)
+    for cause in causes:
+        for slot in np.flatnonzero(cause.nodes):
+            reasons[table.names[slot]].append(cause.reason.removeprefix("node(s) "))
+    refused = [{"name": name, "reason": "; ".join(why)} for name, why in reasons.items()]
+    return {
+        "blocked": ranking["blocked"],
+        "rankedBy": ranking["rankedBy"],
+        "clusterMetrics": ranking["clusterMetrics"],
+        "nodes": sorted(ranking["nodes"], key=lambda node: -node["total"]),
+        "rejected": [*ranking["rejected"], *sorted(refused, key=lambda node: node["name"])],
+    }

@@ -1,0 +1,50 @@
+"""Reaching the scorer: at a URL, or through the API server's proxy to its Service."""
+
+from collections.abc import Callable
+
+import requests
+
+from kube.client import ApiError, Client
+from kube.errors import InputError
+from kube.objects import Json
+
+SERVICE_LABELS = {"app.kubernetes.io/name": "berth", "app.kubernetes.io/component": "scorer"}
+
+Ask = Callable[[Json], Json]
+"""Posts a question to /v1/rank."""
+
+
+def at_url(url: str) -> Ask:
+    def ask(question: Json) -> Json:
+        try:
+            reply = requests.post(f"{url}/v1/rank", json=question, timeout=30)
+            answer: Json = reply.json()
+        except requests.RequestException as error:
+            raise InputError(f"No scorer answers at {url}. Check --scorer-url.") from error
+        if not reply.ok or "nodes" not in answer:
+            raise InputError(f"{url} answered HTTP {reply.status_code}: {reply.text[:200]}")
+        return answer
+
+    return ask
+
+
+def through_api_server(client: Client) -> Ask:
+    remedy = "Port-forward to the scorer, and pass --scorer-url."
+    selector = ",".join(f"{key}={value}" for key, value in SERVICE_LABELS.items())
+    try:
+        services = list(client.items("/api/v1/services", {"labelSelector": selector}))
+    except ApiError as error:
+        raise InputError(f"Cannot look for the scorer's Service: {error}. {remedy}") from error
+    if len(services) != 1:
+        raise InputError(f"{len(services)} Services are labelled {selector}, not one. {remedy}")
+    metadata, port = services[0]["metadata"], services[0]["spec"]["ports"][0]
+    service = f"{metadata['name']}:{port.get('name') or port['port']}"
+    path = f"/api/v1/namespaces/{metadata['namespace']}/services/{service}/proxy/v1/rank"
+
+    def ask(question: Json) -> Json:
+        try:
+            return client.post(path, question)
+        except ApiError as error:
+            raise InputError(f"The scorer's Service does not answer: {error}. {remedy}") from error
+
+    return ask

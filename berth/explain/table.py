@@ -1,0 +1,101 @@
+"""An explanation, for people."""
+
+from collections import defaultdict
+
+from berth import terminal
+from kube.objects import Json
+
+_MOST_ROWS = 10
+
+
+def print_explanation(report: Json) -> None:
+    terminal.say(f"Pod {report['pod']}", style="bold")
+    terminal.say(_standing(report))
+    admission = report["admission"]
+    terminal.heading("Admission")
+    for label, key in (
+        ("denied", "denials"),
+        ("adds", "added"),
+        ("warning", "warnings"),
+        ("note", "notes"),
+    ):
+        for text in admission[key]:
+            terminal.say(f"  {label}: {text}")
+    if not any(admission.values()):
+        terminal.say("  adds nothing")
+    if "nodes" in report:
+        _print_budgets(report)
+        _print_ranking(report)
+        _print_refusals(report["rejected"])
+
+
+def _standing(report: Json) -> str:
+    if decision := report.get("decision"):
+        return (
+            f"Bound to {report['node']}, with a score of {decision.get('score')} among "
+            f"{decision.get('candidates')} candidates. The ranking below is as of now."
+        )
+    if report["node"]:
+        return f"Bound to {report['node']}. The ranking below is as of now."
+    return str(report["status"])
+
+
+def _print_budgets(report: Json) -> None:
+    if report["clusterMetrics"]:
+        terminal.heading("Cluster metrics")
+    for name, metric in report["clusterMetrics"].items():
+        terminal.say(f"  {name} {_value(metric)}, tolerance {metric['tolerance']:g}")
+    if report["blocked"]:
+        terminal.heading(f"Paused: {report['blocked']}")
+
+
+def _print_ranking(report: Json) -> None:
+    nodes = report["nodes"]
+    if not nodes:
+        terminal.heading("No node can take this pod.")
+        return
+    by = "" if report["rankedBy"] == "metrics" else ", ranked by least allocated"
+    terminal.heading(f"Nodes, best first{by}")
+    shown = [n for at, n in enumerate(nodes) if at < _MOST_ROWS or n["name"] == report["node"]]
+    rows = [
+        [
+            node["name"] + ("\n(ranked last)" if node["rankedLast"] else ""),
+            *(f"{node[key]:.1f}" for key in ("total", "score", "preferences")),
+            "\n".join(_metric(name, each) for name, each in node["metrics"].items()),
+        ]
+        for node in shown
+    ]
+    columns = [
+        "Node",
+        "Total",
+        "Score",
+        "Preferences",
+        "Metrics, and their part of the distance from ideal",
+    ]
+    terminal.table(columns, rows, lines=True)
+    if len(shown) < len(nodes):
+        terminal.say(f"And {len(nodes) - len(shown)} more; -o json lists them all.")
+
+
+def _print_refusals(rejected: list[Json]) -> None:
+    by_reason = defaultdict(list)
+    for node in rejected:
+        by_reason[node["reason"]].append(node["name"])
+    if by_reason:
+        terminal.heading("Refused")
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _MOST_ROWS} more" if len(names) > _MOST_ROWS else ""
+        terminal.say(f"  {', '.join(names[:_MOST_ROWS])}{more}: {reason}")
+
+
+def _metric(name: str, metric: Json) -> str:
+    scale = f"ideal {metric['ideal']:g}, worst {metric['worst']:g}, weight {metric['weight']:g}"
+    return f"{metric['share']:4.0%} {name} {_value(metric)} ({scale})"
+
+
+def _value(metric: Json) -> str:
+    if metric["measured"] is None:
+        return "has no value"
+    more = (("inFlight", "in flight"), ("incoming", "this pod"))
+    parts = [f"{metric[key]:+.4g} {label}" for key, label in more if metric[key]]
+    return " ".join([f"{metric['measured']:.6g}", *parts])

@@ -1,0 +1,25 @@
+# Stock kube-scheduler, with Berth's scorer beside it as an extender.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+leaderElection:
+  resourceName: happy-edge-scheduler
+# Otherwise, above 100 nodes, the scorer sees only a sample of them.
+percentageOfNodesToScore: 100
+extenders:
+  - urlPrefix: http://127.0.0.1:8080/extender
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    nodeCacheCapable: true
+    weight: 1
+profiles:
+  - schedulerName: happy-edge-scheduler
+    plugins:
+      # An extender's score counts tenfold, so these rank as the lightweight engine's 3, 2, 2, 2.
+      score:
+        disabled:
+          - name: "*"
+        enabled:
+          - {name: TaintToleration, weight: 30}
+          - {name: NodeAffinity, weight: 20}
+          - {name: InterPodAffinity, weight: 20}
+          - {name: PodTopologySpread, weight: 20}

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+
+from berth.explain.scorer_access import SERVICE_LABELS
+from berth.sandbox.objects import pod, taint
+from tests.support.cli import berth
+from tests.support.lab import names
+from tests.support.paths import EXAMPLES
+from tests.support.specs import deployment, expression, metric, preferring, term
+
+ASKS = {"joulie.io/workload-class": "performance", "happyedge.io/schedule": "true"}
+ADDED = ["require joulie.io/power-profile NotIn [eco]", "scheduler happy-edge-scheduler"]
+
+
+@pytest.fixture
+def scorer(lab, webhook):
+    lab.opt_in()
+    lab.node("eco", {"joulie.io/power-profile": "eco"})
+    lab.node("reserved", taints=[taint("team", "a")])
+    for name in ("cool", "warm", "hot"):
+        lab.node(name, {"name": name})
+    temps = {"eco": 0, "reserved": 0, "cool": 30, "warm": 60, "hot": 120}
+    lab.metrics.set(temp=temps, cpu=dict.fromkeys(temps, 0))
+    cpu = metric("cpu", impact={"perRequest": {"cpu": 5}})
+    return lab.start_berth(metrics={"temp": metric("temp"), "cpu": cpu})[0]
+
+
+def explain(lab, scorer, *arguments, manifest=None):
+    flags = ["-n", lab.namespace, "--kubeconfig", lab.plane.kubeconfig]
+    flags += ["--scorer-url", scorer.url] if scorer else []
+    flags += ["-f", "-"] if manifest else []
+    return berth("explain", *arguments, *flags, stdin=json.dumps(manifest).encode())
+
+
+def test_a_bound_pod_and_a_pending_one(lab, scorer):
+    lab.submit(pod("bound", ASKS, requests={"cpu": "8"}))
+    lab.submit(pod("pending", ASKS, requests={"cpu": "9"}))
+    lab.settled()
+
+    bound = json.loads(explain(lab, scorer, "bound", "-o", "json").stdout)
+    table = explain(lab, scorer, "pod/bound").stdout
+    pending = explain(lab, scorer, "pending").stdout
+
+    assert (bound["node"], bound["admission"]["added"]) == ("cool", ADDED)
+    assert [(node["name"], node["total"]) for node in bound["nodes"]] == [
+        ("cool", 100),
+        ("warm", 0),
+    ]
+    parts = {name: each["share"] for name, each in bound["nodes"][0]["metrics"].items()}
+    assert parts == pytest.approx({"temp": 0.36, "cpu": 0.64})
+    assert {node["name"]: node["reason"] for node in bound["rejected"]} == {
+        "hot": "temp is 120, past its worst of 100",
+        "eco": "didn't match Pod's node affinity/selector",
+        "reserved": "had untolerated taint {team: a}",
+    }
+    assert "Bound to cool, with a score of 100.0 among 2 candidates" in table
+    assert "64% cpu 0 +40 this pod (ideal 0, worst 100, weight 1)" in table
+    assert "Pending: 0/5 nodes are available" in pending
+    assert "cool, hot, warm: Insufficient cpu" in pending
+
+
+def test_a_manifest(lab, scorer):
+    lab.pod("arriving", requests={"cpu": "2"}, nodeName="cool")
+    lab.rank(scorer, lambda ranking: any(node["shareInFlight"] for node in ranking["nodes"]))
+    prefers_warm = preferring(1, term(expression("name", "In", "warm")))
+    manifest = deployment(pod("", ASKS, affinity=prefers_warm))
+
+    report = json.loads(explain(lab, scorer, "-o", "json", manifest=manifest).stdout)
+    table = explain(lab, scorer, manifest=manifest).stdout
+    denied = explain(lab, scorer, manifest=pod("p", {"berth.dev/profile": "gpus"}))
+
+    assert report["admission"]["added"] == ADDED
+    assert names(report["nodes"]) == ["warm", "cool"]
+    assert report["nodes"][0]["preferences"] == 200
+    assert "cpu 0 +10 in flight +0.5 this pod" in table
+    assert (denied.returncode, 'Did you mean "gpu"?' in denied.stdout) == (1, True)
+    assert [each["metadata"]["name"] for each in lab.pods()] == ["arriving"]
+
+
+def test_a_pods_profiles_need_the_webhooks_config(lab, scorer):
+    lab.submit(pod("p", {"berth.dev/profile": "gpu"}))
+
+    assert "--config to see what profile gpu adds" in explain(lab, scorer, "p").stdout
+    with_config = explain(lab, scorer, "p", "--config", EXAMPLES / "webhook-config.yaml").stdout
+    assert "adds: require accelerator Exists" in with_config
+    assert "Berth's ranking does not place it" in with_config
+
+
+def test_the_scorer_is_looked_for_through_the_api_server(lab):
+    """The API server will not proxy to loopback, so this goes as far as the Service's endpoints."""
+    lab.pod("p")
+    assert "0 Services are labelled" in explain(lab, None, "p").stderr
+    assert 'pods "nope" not found' in explain(lab, None, "nope").stderr
+    metadata = {"name": "berth-scorer", "labels": SERVICE_LABELS}
+    lab.api.post(
+        lab.path("services"),
+        {"metadata": metadata, "spec": {"ports": [{"name": "http", "port": 80}]}},
+    )
+    lab.api.post(lab.path("endpoints"), {"metadata": metadata})
+
+    result = explain(lab, None, "p")
+    lab.api.request("DELETE", lab.path("services", "berth-scorer"))
+
+    assert result.returncode == 2
+    assert 'no endpoints available for service "berth-scorer' in result.stderr

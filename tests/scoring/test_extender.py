@@ -1,0 +1,53 @@
+"""The real kube-scheduler, configured by the example, calls the scorer."""
+
+import pytest
+
+from kube.yaml_reader import parse_yaml
+from tests.support.lab import log_lines
+from tests.support.paths import EXAMPLES
+from tests.support.specs import expression, metric, preferring, term
+
+TEMPS = {"best": 40, "close": 40.1, "warm": 70, "hot": 90}
+
+
+def start_kube_scheduler(lab, scorer, *, names_only=True):
+    settings = parse_yaml((EXAMPLES / "kube-scheduler.yaml").read_text(), "example").value
+    settings["extenders"][0] |= {
+        "urlPrefix": f"{scorer.url}/extender",
+        "nodeCacheCapable": names_only,
+    }
+    del settings["leaderElection"]
+    lab.adopt(lab.plane.start_kube_scheduler(settings))
+
+
+@pytest.mark.parametrize("names_only", [True, False])
+def test_the_best_node_wins_and_limits_and_the_breaker_hold(lab, names_only):
+    for name in TEMPS:
+        lab.node(name, {"name": name})
+    lab.metrics.set(("power", {}, 1), temp=TEMPS)
+    scorer = lab.scorer(
+        flags=["-v"],
+        metrics={"temp": metric("temp", 30, 80)},
+        clusterMetrics={"power": {"query": "power", "tolerance": 5}},
+        inFlight={"window": "0s"},
+    )
+    start_kube_scheduler(lab, scorer, names_only=names_only)
+
+    for number in range(6):
+        lab.pod(f"p{number}")
+    lab.pod("prefers", affinity=preferring(1, term(expression("name", "In", "warm"))))
+    lab.pod("insists", nodeSelector={"name": "hot"})
+    assert lab.settled() == {"best": 6, "warm": 1, None: 1}
+    message = lab.waiting("insists", "1 node(s) are past the worst value of temp")["message"]
+    assert "90" not in message
+
+    lab.metrics.set(("power", {}, 6.25), temp=TEMPS)
+    lab.rank(scorer, lambda ranking: ranking["blocked"])
+    lab.pod("held")
+    assert "6.25" not in lab.waiting("held", "power is above its tolerance of 5")["message"]
+    assert log_lines(scorer, "pod held")[0]["cluster_metrics"] == {"power": 6.25}
+
+    lab.metrics.set(("power", {}, 1), temp=TEMPS)
+    lab.rank(scorer, lambda ranking: not ranking["blocked"])
+    lab.api.patch(lab.path(name="held"), {"metadata": {"annotations": {"retry": "1"}}})
+    assert lab.node_of("held") == "best"

@@ -1,0 +1,220 @@
+"""The real Prometheus, and a proxy in front of it for what only a proxy does."""
+
+import json
+import math
+import signal
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from berth.sandbox.processes import wait_for
+from scoring.prometheus import Prometheus, QueryError
+from tests.support.boards import config_of
+from tests.support.cli import berth
+from tests.support.lab import Metrics, log_lines, names
+from tests.support.specs import metric
+
+
+def client(url, **settings):
+    return Prometheus(config_of(prometheusURL=url, prometheus=settings).args)
+
+
+class Proxy:
+    """Over TLS, with the sandbox's CA. `intercept(headers)` may give its own (status, body)."""
+
+    def __init__(self, sandbox, upstream):
+        self.intercept = lambda headers: None
+        proxy = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                form = self.rfile.read(int(self.headers["Content-Length"]))
+                if not (answer := proxy.intercept(self.headers)):
+                    headers = {"Content-Type": self.headers["Content-Type"]}
+                    reply = sandbox.http.request(
+                        "POST", upstream + self.path, body=form, headers=headers
+                    )
+                    answer = reply.status, reply.data.decode()
+                self.send_response(answer[0])
+                self.send_header("Content-Length", str(len(answer[1].encode())))
+                self.end_headers()
+                self.wfile.write(answer[1].encode())
+
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(sandbox.cert_file, sandbox.key_file)
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
+        self.url = f"https://127.0.0.1:{self.server.server_port}"
+        self.trust = {"caFile": str(sandbox.ca_file)}
+        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
+
+
+@pytest.fixture
+def proxy(sandbox, metrics):
+    metrics.set(temp={"a": 40})
+    proxy = Proxy(sandbox, metrics.url)
+    yield proxy
+    proxy.server.shutdown()
+    proxy.server.server_close()
+
+
+def test_awkward_series_from_the_real_server(lab):
+    for name in ("nan", "inf", "minus-inf", "two-gpus", "absent"):
+        lab.node(name)
+    addressed = lab.node("addressed")
+    status = {"status": {"addresses": [{"type": "InternalIP", "address": "127.0.0.9"}]}}
+    lab.api.patch(f"/api/v1/nodes/{addressed['metadata']['name']}/status", status)
+    lab.metrics.set(
+        ("temp", {"instance": "127.0.0.9:9100"}, 10),
+        ("temp", {"node": "two-gpus", "gpu": "0"}, 20),
+        ("temp", {"node": "two-gpus", "gpu": "1"}, 70),
+        temp={"nan": math.nan, "inf": math.inf, "minus-inf": -math.inf, "gone": 0},
+    )
+    budget = {"scalar": {"query": "scalar(vector(7))", "tolerance": 7}}
+
+    ranking = lab.rank(lab.scorer(metrics={"temp": metric("temp")}, clusterMetrics=budget))
+
+    values = {node["name"]: node["metrics"]["temp"]["value"] for node in ranking["nodes"]}
+    assert values == {"addressed": 10, "two-gpus": 70}
+    assert names(ranking["rejected"]) == ["absent", "inf", "minus-inf", "nan"]
+    assert (ranking["blocked"], ranking["clusterMetrics"]["scalar"]["measured"]) == (None, 7)
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("up[1m]", "is a range"),
+        ('"text"', 'of type "string"'),
+        ("sum(", "Prometheus says: .*parse error"),
+    ],
+)
+def test_unusable_results(metrics, query, words):
+    metrics.set()
+
+    with pytest.raises(QueryError, match=words):
+        client(metrics.url).query(query)
+
+
+# The sandbox's Prometheus is older than native histograms, so that reply is made up.
+HISTOGRAM = {"resultType": "vector", "result": [{"metric": {}, "histogram": [0, {"count": "1"}]}]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        ((502, "<html>Bad Gateway</html>"), "HTTP 502, and not as Prometheus does"),
+        ((200, "[]"), "HTTP 200, and not as Prometheus does"),
+        ((401, "Unauthorized"), "check the credentials"),
+        ((200, json.dumps({"status": "success", "data": HISTOGRAM})), "histogram_quantile"),
+    ],
+)
+def test_unusable_replies(proxy, answer, words):
+    proxy.intercept = lambda headers: answer
+
+    with pytest.raises(QueryError, match=words):
+        client(proxy.url, **proxy.trust).query("temp")
+
+
+def test_a_private_ca_must_be_named(proxy):
+    with pytest.raises(QueryError, match="certificate verify failed"):
+        client(proxy.url).query("temp")
+
+
+def test_basic_auth_from_the_config_a_file_or_the_url(proxy, tmp_path):
+    (tmp_path / "password").write_bytes(b"\xef\xbb\xbfp@ss\r\n")
+    proxy.intercept = lambda h: None if h["Authorization"] == "Basic bWU6cEBzcw==" else (401, "")
+
+    for prometheus in (
+        client(proxy.url, basicAuth={"username": "me", "password": "p@ss"}, **proxy.trust),
+        client(
+            proxy.url,
+            basicAuth={"username": "me", "passwordFile": str(tmp_path / "password")},
+            **proxy.trust,
+        ),
+        client(proxy.url.replace("//", "//me:p%40ss@"), **proxy.trust),
+    ):
+        assert [series.value for series in prometheus.query("temp")] == [40]
+
+
+def test_queries_run_together(proxy):
+    all_arrived = threading.Barrier(8, timeout=5)
+    proxy.intercept = lambda headers: all_arrived.wait() and None
+
+    results = client(proxy.url, **proxy.trust).refresh([f"temp + {n}" for n in range(8)], {})
+
+    assert [result.series[0].value for result in results.values()] == list(range(40, 48))
+
+
+def test_a_token_rotates_and_no_secret_is_ever_shown(lab, proxy, tmp_path):
+    token = tmp_path / "token"
+    token.write_text("first-secret\n")
+
+    def accept(wanted):
+        def intercept(headers):
+            if (headers["Authorization"], headers["X-Scope-OrgID"]) != (wanted, "tenant-secret"):
+                return 401, json.dumps({"status": "error", "error": f"refused {headers}"})
+            return None
+
+        proxy.intercept = intercept
+
+    accept("Bearer first-secret")
+    settings = {"bearerTokenFile": str(token), "headers": {"X-Scope-OrgID": "tenant-secret"}}
+    scorer = lab.scorer(
+        flags=["-v"],
+        prometheusURL=proxy.url,
+        prometheus={**settings, **proxy.trust},
+        metrics={"t": metric("temp")},
+    )
+
+    accept("Bearer second-secret")
+    failing = lab.rank(scorer, lambda ranking: ranking["freshness"][0]["error"])
+    token.write_text("second-secret")
+    lab.rank(scorer, lambda ranking: not ranking["freshness"][0]["error"])
+
+    assert "refused" in failing["freshness"][0]["error"]
+    assert "-secret" not in json.dumps(failing) + scorer.process.log.read_text()
+
+
+def test_prometheus_under_a_prefix_hangs_stops_and_returns(lab):
+    metrics = Metrics(lab.plane.sandbox, prefix="/prom")
+    prometheus = lab.adopt(metrics.monitoring.process)
+    metrics.set(temp={"a": 40})
+    lab.node("a")
+    scorer, _ = lab.start_berth(
+        prometheusURL=f"{metrics.url}/",
+        prometheus={"timeout": "1s"},
+        maxAge="4s",
+        metrics={"temp": metric("temp")},
+    )
+
+    prometheus.send_to_group(signal.SIGSTOP)
+    stale = lab.rank(scorer, lambda ranking: ranking["freshness"][0]["error"])
+    assert "did not answer within 1s" in stale["freshness"][0]["error"]
+    assert (stale["blocked"], stale["nodes"][0]["metrics"]["temp"]["value"]) == (None, 40)
+
+    prometheus.kill()
+    lab.rank(scorer, lambda ranking: ranking["blocked"])
+    lab.pod("p")
+    assert lab.waiting("p", "the query of metric temp is failing")["reason"] == "SchedulingPaused"
+    assert lab.exported(scorer, "berth_scorer_outage") == 1
+
+    prometheus.restart()
+    assert lab.node_of("p") == "a"
+
+
+def test_without_prometheus_hold_refuses_to_start_and_schedule_goes_on(lab, tmp_path):
+    args = {"prometheusURL": "http://127.0.0.1:1", "metrics": {"temp": metric("temp")}}
+    (tmp_path / "c.json").write_text(json.dumps(args))
+    lab.node("large", allocatable={"cpu": "64"})
+    lab.node("a-small-one")
+
+    refused = berth("scorer", "--config", tmp_path / "c.json", "--kubeconfig", lab.plane.kubeconfig)
+    scorer, _ = lab.start_berth(**args, onOutage="schedule")
+    lab.pod("p", requests={"cpu": "4"})
+
+    assert refused.returncode == 1
+    assert "Prometheus is unreachable: cannot query http://127.0.0.1:1" in refused.stderr
+    assert lab.node_of("p") == "large"
+    wait_for(lambda: log_lines(scorer, "starting without Prometheus"), "the warning")

@@ -1,0 +1,126 @@
+import itertools
+import json
+from datetime import datetime
+
+import pytest
+
+from berth.sandbox.objects import pod
+from berth.sandbox.processes import wait_for
+from tests.support.lab import log_lines, names
+from tests.support.specs import metric
+
+METRICS = {"temp": metric("temp", weight=2), "cpu": metric("cpu")}
+POWER = {"power": {"query": "power", "tolerance": 500}}
+VALUES = {"temp": {"cool": 10, "idle": 80, "hot": 101}, "cpu": {"cool": 80, "idle": 10, "hot": 0}}
+
+
+@pytest.fixture(autouse=True)
+def _fleet(lab):
+    for name in VALUES["temp"]:
+        lab.node(name)
+    lab.metrics.set(("power", {}, 400), **VALUES)
+
+
+def test_rank(lab):
+    scorer = lab.scorer(metrics=METRICS)
+    question = {
+        "pod": pod("p", {"happyedge.io/weight-cpu": "9"}),
+        "nodeNames": ["idle", "cool", "nope"],
+    }
+
+    plain, weighted = lab.rank(scorer), lab.rank(scorer, cpu="9")
+    posted = lab.http.request("POST", f"{scorer.url}/v1/rank", json=question).json()
+
+    assert (plain["blocked"], names(plain["nodes"])) == (None, ["cool", "idle"])
+    assert plain["rejected"][0]["reason"] == "temp is 101, past its worst of 100"
+    assert names(weighted["nodes"]) == names(posted["nodes"]) == ["idle", "cool"]
+    assert posted["rejected"] == [{"name": "nope", "reason": "no such node"}]
+
+
+def test_bad_requests_get_a_reason(lab):
+    scorer = lab.scorer(metrics=METRICS)
+    bad_cpu = json.dumps({"pod": pod("p", requests={"cpu": "lots"})})
+
+    for method, path, body, status, words in [
+        ("GET", "/v1/rank?weight-cpu=-1", None, 400, "Use a decimal of 0 or more"),
+        ("GET", "/v1/rank?weight-tmp=1", None, 400, "names no metric. Use temp."),
+        ("POST", "/v1/rank", "", 400, "not JSON"),
+        ("POST", "/v1/rank", "{}", 400, "pod is missing"),
+        ("POST", "/v1/rank", bad_cpu, 400, '"lots" is not a quantity'),
+        ("POST", "/v1/rank", '{"pod": {"spec": {"containers": 5}}}', 400, "unreadable"),
+        ("POST", "/extender/filter", '{"Pod": {}, "NodeNames": "a"}', 400, "is not a list"),
+        ("POST", "/internal/board", '{"claims": []}', 403, "Only the scheduler"),
+        ("GET", "/nothing", None, 404, "not found"),
+    ]:
+        reply = lab.http.request(method, scorer.url + path, body=body)
+        assert (reply.status, words in reply.json()["error"]) == (status, True), reply.data
+
+
+def test_a_swapped_config_is_picked_up_and_a_bad_one_is_not(lab, tmp_path):
+    versions = itertools.count()
+
+    def swap(text):
+        """As the kubelet updates a ConfigMap: a new folder, and a link renamed over the old."""
+        folder = tmp_path / f"..{next(versions)}"
+        folder.mkdir()
+        (folder / "config.yaml").write_text(text)
+        (tmp_path / "..new").symlink_to(folder)
+        (tmp_path / "..new").rename(tmp_path / "..data")
+
+    def reloads(outcome):
+        return lab.exported(scorer, "berth_scorer_config_reloads_total", outcome=outcome)
+
+    (tmp_path / "config.yaml").symlink_to("..data/config.yaml")
+    swap(json.dumps(lab.config(metrics={"temp": metric("temp")})))
+    scorer = lab.scorer(tmp_path / "config.yaml")
+
+    swap("prometheusURL: nowhere")
+    wait_for(lambda: reloads("rejected"), "the rejection")
+    assert names(lab.rank(scorer)["nodes"]) == ["cool", "idle"]
+    assert lab.exported(scorer, "berth_scorer_config_current") == 0
+
+    swap(json.dumps(lab.config(metrics={"cpu": metric("cpu")})))
+    wait_for(lambda: reloads("applied"), "the reload")
+    assert names(lab.rank(scorer)["nodes"]) == ["hot", "idle", "cool"]
+    assert (reloads("rejected"), lab.exported(scorer, "berth_scorer_config_current")) == (1, 1)
+    [line] = log_lines(scorer, "config edit rejected; the last good one stays")
+    assert "has no scheme" in line["error"]
+
+
+def test_the_breaker_pauses_pods_and_verbose_logs_tell_all(lab):
+    empty = {"unused": {"nothing": metric("no_such_series")}}
+    scorer = lab.scorer(
+        flags=["-v"], metrics=METRICS, clusterMetrics=POWER, groups=empty, postBindDelay="1s"
+    )
+    scheduler = lab.scheduler(scorer, ["-v"])
+    lab.metrics.set(("power", {}, 501), **VALUES)
+    lab.rank(scorer, lambda ranking: ranking["blocked"])
+
+    lab.pod("p")
+    assert lab.waiting("p", "above its tolerance of 500")["reason"] == "SchedulingPaused"
+    assert lab.exported(scorer, "berth_scorer_breaker_open") == 1
+    lab.metrics.set(("power", {}, 500), **VALUES)
+    assert lab.node_of("p") == "cool"
+
+    assert log_lines(scheduler, "pod held")[0]["cluster_metrics"] == {"power": 501}
+    assert log_lines(scheduler, "nodes scored")[0]["scores"] == {"cool": 100, "idle": 0}
+    assert log_lines(scheduler, "node refused")[0]["reason"] == "temp is 101, past its worst of 100"
+    wait_for(lambda: log_lines(scorer, "cooldown ended"), "the cooldown to be logged")
+    assert log_lines(scorer, "cooldown started")
+    warnings = log_lines(scorer, "query returned no results")
+    assert len(warnings) > 1
+    assert {line["metric"] for line in warnings} == {"nothing"}
+
+
+def test_the_cooldown_spaces_out_binds(lab):
+    for number in range(4):
+        lab.pod(f"p{number}")
+
+    _, scheduler = lab.start_berth(metrics=METRICS, postBindDelay="700ms")
+
+    assert lab.waiting("p3", "cooling down for 0.7s")["reason"] == "SchedulingPaused"
+    lab.wait_bound(4)
+    placed = log_lines(scheduler, "placed")
+    times = [datetime.fromisoformat(line["time"]).timestamp() for line in placed]
+    assert [line["pod"][-2:] for line in placed] == ["p0", "p1", "p2", "p3"]
+    assert min(later - earlier for earlier, later in itertools.pairwise(times)) >= 0.7
