@@ -14,7 +14,8 @@ from kube.objects import Json, dig, format_path
 from kube.shape import MapOf, check_shape
 from kube.yaml_reader import Document, parse_documents
 from webhook.admission import Context
-from webhook.model import Namespace, Settings, Verdict, annotations_of
+from webhook.annotations import spellings_of
+from webhook.model import AUDIT, Namespace, Settings, Verdict, annotations_of
 from webhook.patch import Patch
 from webhook.shape import METADATA
 from webhook.summary import patched
@@ -88,14 +89,14 @@ def mutate_in_place(
         return Verdict()
     defaults = Patch(pod)
     for key in annotations:
-        if key not in annotations_of(pod):
+        if annotations_of(pod).keys().isdisjoint(spellings_of(key)):
             defaults.set(("metadata", "annotations", key), annotations[key])
     pod.update(patched(pod, defaults.operations))
     name = dig(workload.obj, "metadata", "namespace") or ""
     context = Context(namespaces.get(name) or Namespace(name), settings)
     verdict = workload.admit(context, into_template=True)
     pod.update(patched(pod, verdict.patch))
-    return verdict
+    return verdict.audited() if context.namespace.mode == AUDIT else verdict
 
 
 def _texts(source: str) -> Iterator[tuple[str, str]]:
@@ -134,9 +135,10 @@ def _objects_in(value: Any, where: str, implied: Json | None = None) -> Iterator
             value[key] = implied[key]
         if not value.get(key) or not isinstance(value[key], str):
             raise InputError(f"{where}: {key} is {quote(value.get(key))}. Every object needs one.")
-    if value["kind"].endswith("List") and isinstance(value.get("items", 0), list | None):
-        # The items of a typed list, such as a PodList, leave out their type.
-        kind = value["kind"].removesuffix("List")
+    # The items of a typed list, such as a PodList, leave out their type.
+    kind, group = value["kind"].removesuffix("List"), value["apiVersion"].rpartition("/")[0]
+    is_list = kind != value["kind"] and (not kind or kind in kinds_in(group))
+    if is_list and isinstance(value.get("items", 0), list | None):
         for item in value["items"] or ():
             yield from _objects_in(item, where, {**value, "kind": kind} if kind else None)
     else:

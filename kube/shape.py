@@ -24,7 +24,7 @@ def check_shape(value: Any, shape: Any, path: tuple[str | int, ...] = ()) -> Non
     if actual is not expected:
         remedy = f"Write {_NAMES[expected]} there."
         if expected is str and isinstance(value, bool | int | float):
-            remedy = f'Quote it: "{quote(value)}".'
+            remedy = "Quote it, exactly as it is written."
         where = format_path(path) or "the object"
         raise InputError(f"{where}: {quote(value)} is not {_NAMES[expected]}. {remedy}")
     if expected is list:

@@ -166,7 +166,8 @@ class Args(Section):
     @field_validator("prometheus_url")
     @classmethod
     def _is_http(cls, url: str) -> str:
-        shown = without_credentials(url)
+        # In a malformed URL, anything before an @ may be a password.
+        shown = without_credentials(re.sub(r"(?s)(?<=://).*@", "", url))
         if "://" not in url:
             raise ValueError(f"{quote(shown)} has no scheme; write {quote(f'http://{shown}')}")
         try:
@@ -224,4 +225,4 @@ def parse_config(text: str, name: str) -> Config:
 
 
 def without_credentials(url: str) -> str:
-    return re.sub(r"^([a-zA-Z]+://)?.*@", r"\1", url, flags=re.DOTALL).partition("?")[0]
+    return re.sub(r"^([a-zA-Z]+://)?[^/?#]*@", r"\1", url).partition("?")[0]

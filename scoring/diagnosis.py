@@ -81,14 +81,16 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
         return
     if not result.series:
         why = "The query returned nothing: check its names, and that a range spans two scrapes."
-    elif samples.strays:
+    elif samples.strays and not names[True]:
         labels = ", ".join(f"{key}={quote(text)}" for key, text in samples.strays[0].labels.items())
         why = (
             f"{len(samples.strays)} series name no node, such as {{{labels[:300]}}}. "
             "Keep a label that names the node, and set nodeLabel if it is not node or instance."
         )
     else:
-        why = "They have no series, or one that is NaN or infinite."
+        why = "Each has no series, or one that is NaN or infinite."
+        if samples.strays:
+            why += f" {len(samples.strays)} other series name no node."
     yield Finding("problem", subject, f"{matched} Missed {_listed(names[False])}. {why}")
 
 

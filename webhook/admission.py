@@ -88,8 +88,7 @@ class _Admission:
         ]
         profiles = self._profiles()
         weights, schedule, inject = wishes.weights(), wishes.get(SCHEDULE), wishes.get(INJECT)
-        if verdict.denials:
-            return
+        # Faults do not end the work: an UPDATE is judged by all of them, old and new.
         if inject and inject.value == "false":
             self._place([profile for profile in profiles if not profile.is_own])
             return

@@ -21,6 +21,7 @@ INJECT = "berth.dev/inject"
 MAX_PROFILES = 32
 
 _CLASSES = ("performance", "eco", "standard", "best-effort")
+_CLASS_SPELLINGS = (WORKLOAD_CLASS, POWER_PROFILE)
 _SWITCH = ("true", "false")
 _FIXED_VALUES = {
     WORKLOAD_CLASS: _CLASSES,
@@ -35,6 +36,10 @@ KEYS = frozenset([*_FIXED_VALUES, PROJECT, STAGE, PROFILE])
 
 def is_berths(key: str) -> bool:
     return key in KEYS or key.startswith(WEIGHT_PREFIX)
+
+
+def spellings_of(key: str) -> tuple[str, ...]:
+    return _CLASS_SPELLINGS if key in _CLASS_SPELLINGS else (key,)
 
 
 def normalised(key: str, text: str) -> str:
@@ -70,8 +75,9 @@ class Wishes:
     def has_own(self) -> bool:
         return any(map(is_berths, self._own))
 
-    def get(self, *spellings: str) -> Wish | None:
+    def get(self, annotation: str) -> Wish | None:
         """The valid value in force for an annotation."""
+        spellings = spellings_of(annotation)
         found = [Wish(key, self._own[key]) for key in spellings if key in self._own]
         valid = [wish for wish in map(self._checked, found or self._defaults(spellings)) if wish]
         if len({wish.value for wish in valid}) > 1:

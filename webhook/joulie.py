@@ -29,7 +29,7 @@ def power_placement(wishes: Wishes, spec: Json, verdict: Verdict) -> Placement |
         for narrow, better in _BETTER_SPELLINGS.items()
         if narrow in spelled_out
     ]
-    wish = wishes.get(WORKLOAD_CLASS, POWER_PROFILE)
+    wish = wishes.get(WORKLOAD_CLASS)
     if wish is None or wish.value not in _REQUIREMENTS:
         return None
     if not wish.is_own and any(each.key == POWER_PROFILE for each in spelled_out):

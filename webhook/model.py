@@ -58,6 +58,11 @@ class Verdict:
     denials: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def audited(self) -> "Verdict":
+        """With no patch, and with each denial as a warning."""
+        denials = [f"Berth would deny this: {denial}" for denial in self.denials]
+        return Verdict(warnings=denials + self.warnings)
+
 
 def annotations_of(obj: Json) -> dict[str, str]:
     return {key: text or "" for key, text in (dig(obj, "metadata", "annotations") or {}).items()}

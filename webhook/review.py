@@ -11,7 +11,7 @@ from kube.objects import Json, dig
 from kube.shape import check_shape
 from webhook.admission import Context
 from webhook.model import AUDIT, Namespace, Settings, Verdict
-from webhook.summary import additions, patched
+from webhook.summary import would_add
 from webhook.workloads import Workload, pod_path
 
 # An UPDATE carries two objects of up to 3 MiB, in an envelope.
@@ -127,7 +127,9 @@ class Reviewer:
             "user": dig(request, "userInfo", "username"),
         }
         if namespace.mode == AUDIT:
-            warnings = _would_do(workload, verdict, mutating=mutating) + verdict.warnings
+            # A template's author never sees the warnings for its pods, so validation gives them.
+            patch_shown = verdict.patch if mutating or workload.path else []
+            warnings = would_add(workload.pod or {}, patch_shown) + verdict.audited().warnings
             return Answer("audited", uid, warnings=warnings, subject=subject)
         if mutating and verdict.patch:
             patch = orjson.dumps(verdict.patch)
@@ -157,15 +159,6 @@ def _introduced(new: Verdict, old: Verdict) -> Verdict:
         denials=[denial for denial in new.denials if denial not in known],
         warnings=[warning for warning in new.warnings if warning not in known],
     )
-
-
-def _would_do(workload: Workload, verdict: Verdict, *, mutating: bool) -> list[str]:
-    warnings = [f"Berth would deny this: {denial}" for denial in verdict.denials]
-    # A template's author never sees the warnings for its pods, so validation reports for them.
-    if workload.pod and verdict.patch and (mutating or workload.path):
-        phrases = additions(workload.pod, patched(workload.pod, verdict.patch))
-        warnings += [f"Berth would add: {phrase}" for phrase in phrases or ["node affinity"]]
-    return warnings
 
 
 def _first_few(messages: list[str]) -> list[str]:

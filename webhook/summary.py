@@ -26,6 +26,14 @@ def additions(before: Json, after: Json) -> list[str]:
     return [phrase for phrase in dict.fromkeys(_phrases(after)) if phrase not in had]
 
 
+def would_add(pod: Json, patch: list[Json]) -> list[str]:
+    """A patch, as audit mode's warnings."""
+    if not patch:
+        return []
+    phrases = additions(pod, patched(pod, patch)) or ["node affinity"]
+    return [f"Berth would add: {phrase}" for phrase in phrases]
+
+
 def _phrases(pod: Json) -> Iterator[str]:
     spec = pod.get("spec") or {}
     terms = [(*term.labels, *term.fields) for term in required_node_terms(spec) or ()]

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +10,9 @@ import click
 
 from berth import options
 from berth.explain import admission, scorer_access
+from berth.explain.manifest import only_workload, pod_of
 from berth.explain.placement import explain_placement
 from berth.explain.table import print_explanation
-from berth.manifests import describe, read_manifests, workload_of
 from kube.client import ApiError, Client
 from kube.errors import InputError, quote
 from kube.objects import Json, condition, dig, is_subdomain
@@ -79,7 +78,7 @@ def _placement(
     )
     cluster = read_cluster(client, settings.scheduler_name)
     try:
-        return explain_placement(pod, cluster, ask)
+        return explain_placement(pod, cluster, ask, notes)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         # Only a manifest that the API server has not vetted can get here.
         raise InputError(f"The pod is not valid ({error!r}). Check it with kubectl.") from error
@@ -109,36 +108,14 @@ def _of_existing(
 def _of_manifest(
     client: Client, source: str, namespace: str | None, settings: Settings
 ) -> tuple[Json, Json]:
-    pods = list(_pods_in(source))
-    if len(pods) != 1:
-        raise InputError(f"{source} holds {len(pods)} pods or workloads. Give exactly one.")
-    metadata = pods[0]["metadata"]
+    workload = only_workload(source)
+    metadata = (new_pod := pod_of(workload))["metadata"]
     metadata["namespace"] = namespace = namespace or metadata["namespace"] or client.namespace
     verdict, pod = admission.of_manifest(
-        client, pods[0], _read_namespace(client, namespace), settings
+        client, workload, new_pod, _read_namespace(client, namespace), settings
     )
     name = f"{namespace}/{metadata['name']}"
     return {"pod": name, "node": None, "status": "From a manifest.", "admission": verdict}, pod
-
-
-def _pods_in(source: str) -> Iterator[Json]:
-    """Each workload's pod as it would be created, without the traces of an earlier life."""
-    for manifest in read_manifests([source]):
-        for obj in manifest.objects():
-            try:
-                workload = workload_of(obj)
-            except InputError as error:
-                raise InputError(f"{manifest.where}: {describe(obj)}: {error}") from error
-            if workload and workload.pod:
-                metadata = {
-                    "name": dig(obj, "metadata", "name") or "unnamed",
-                    "namespace": dig(obj, "metadata", "namespace"),
-                    "uid": "",
-                    "labels": dig(workload.pod, "metadata", "labels"),
-                    "annotations": annotations_of(workload.pod),
-                }
-                spec = workload.pod.get("spec") or {}
-                yield {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def _read_namespace(client: Client, name: str) -> Namespace:

@@ -6,8 +6,9 @@ from kube.client import ApiError, Client
 from kube.objects import Json
 from webhook.admission import Context, admit
 from webhook.annotations import Wishes
-from webhook.model import ENABLED, Namespace, Placement, Settings, Verdict, annotations_of
-from webhook.summary import additions, patched
+from webhook.model import AUDIT, ENABLED, Namespace, Placement, Settings, Verdict, annotations_of
+from webhook.summary import additions, patched, would_add
+from webhook.workloads import Workload
 
 
 def of_existing(pod: Json, namespace: Namespace, settings: Settings) -> Json:
@@ -20,12 +21,12 @@ def of_existing(pod: Json, namespace: Namespace, settings: Settings) -> Json:
         f"Pass the webhook's --config to see what profile {name} adds."
         for name in _unknown_profiles(pod, namespace, settings)
     ]
-    warnings = _judge(pod, namespace, settings).warnings
+    warnings = _warnings(Workload("Pod", pod, ()), namespace, settings)
     return _report(namespace, added, [], warnings, notes)
 
 
 def of_manifest(
-    client: Client, pod: Json, namespace: Namespace, settings: Settings
+    client: Client, workload: Workload, pod: Json, namespace: Namespace, settings: Settings
 ) -> tuple[Json, Json]:
     """The report, and the pod as it would be stored. A dry run brings the cluster's defaults."""
     stored, notes, denials = pod, [], []
@@ -45,17 +46,32 @@ def of_manifest(
     verdict = _judge(stored, namespace, settings)
     stored = patched(stored, verdict.patch)
     added = additions(pod, stored)
-    return _report(namespace, added, verdict.denials or denials, verdict.warnings, notes), stored
+    warnings = _warnings(workload, namespace, settings)
+    if node := pod["spec"].get("nodeName"):
+        notes.append(f"spec.nodeName puts it on {node}, whatever the ranking says.")
+    if workload.kind == "DaemonSet":
+        notes.append("A DaemonSet runs on every node that fits, whatever the ranking says.")
+    return _report(namespace, added, verdict.denials or denials, warnings, notes), stored
 
 
 def _judge(pod: Json, namespace: Namespace, settings: Settings) -> Verdict:
-    if namespace.mode != ENABLED:
-        return Verdict()
+    return (
+        admit(pod, _context(pod, namespace, settings)) if namespace.mode == ENABLED else Verdict()
+    )
+
+
+def _warnings(workload: Workload, namespace: Namespace, settings: Settings) -> list[str]:
+    pod = workload.pod or {}
+    verdict = workload.admit(_context(pod, namespace, settings))
+    if namespace.mode == AUDIT:
+        return would_add(pod, verdict.patch) + verdict.audited().warnings
+    return verdict.warnings if namespace.mode else []
+
+
+def _context(pod: Json, namespace: Namespace, settings: Settings) -> Context:
     # Only the webhook knows its profiles for sure, so an unknown one is no fault here.
     blanks = {name: Placement(name) for name in _unknown_profiles(pod, namespace, settings)}
-    return admit(
-        pod, Context(namespace, replace(settings, profiles={**settings.profiles, **blanks}))
-    )
+    return Context(namespace, replace(settings, profiles={**settings.profiles, **blanks}))
 
 
 def _unknown_profiles(pod: Json, namespace: Namespace, settings: Settings) -> list[str]:
@@ -71,5 +87,5 @@ def _report(
     notes: list[str],
 ) -> Json:
     if namespace.mode != ENABLED:
-        notes = [f"Namespace {namespace.name} is not labelled berth.dev/injection: enabled."]
+        notes.append(f"Namespace {namespace.name} is not labelled berth.dev/injection: enabled.")
     return {"added": added, "denials": denials, "warnings": warnings, "notes": notes}

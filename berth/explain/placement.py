@@ -5,14 +5,16 @@ from collections import defaultdict
 import numpy as np
 
 from berth.explain.scorer_access import Ask
+from kube.errors import quote
 from kube.objects import Json
 from scheduler.cluster import Cluster
 from scheduler.filtering import find_feasible
 from scheduler.placing import preferences
 from scheduler.pods import parse_pending
+from scheduler.rules import taints
 
 
-def explain_placement(pod: Json, cluster: Cluster, ask: Ask) -> Json:
+def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -> Json:
     pending, table = parse_pending(pod), cluster.nodes
     # A bound pod is judged as if it were being placed now, and so must not be in its own way.
     own = cluster.footprint(pending.key) if pod["spec"].get("nodeName") else None
@@ -21,6 +23,17 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask) -> Json:
     feasible, causes = find_feasible(pending, cluster)
     ranking = ask({"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]})
 
+    metrics = {
+        name
+        for node in (*ranking["nodes"], *ranking["rejected"])
+        for name in node.get("metrics", ())
+    }
+    notes += [
+        f"Its weight for {quote(name)} has no effect: the metrics of its nodes are "
+        f"{', '.join(sorted(metrics))}."
+        for name in pending.needs.weights
+        if metrics and name not in metrics
+    ]
     scored = table.mask_of(table.slots[node["name"]] for node in ranking["nodes"])
     weights = ranking["preferenceWeights"]
     bonus = preferences(pending, cluster, scored, weights) if ranking["nodes"] else None
@@ -30,7 +43,11 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask) -> Json:
     reasons = defaultdict(list)
     for cause in causes:
         for slot in np.flatnonzero(cause.nodes):
-            reasons[table.names[slot]].append(cause.reason.removeprefix("node(s) "))
+            reason = cause.reason.removeprefix("node(s) ")
+            if cause.reason == taints.REASON:
+                barring = taints.barring(table.nodes[int(slot)].taints, pending.needs.tolerations)
+                reason += f": {', '.join(f'{each.key}={each.value}' for each in barring)}"
+            reasons[table.names[slot]].append(reason)
     refused = [{"name": name, "reason": "; ".join(why)} for name, why in reasons.items()]
     return {
         "blocked": ranking["blocked"],

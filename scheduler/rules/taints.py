@@ -11,14 +11,14 @@ from scheduler.pods import PendingPod
 from scheduler.rules.interface import Refusals
 from scoring.arrays import Floats, Ints, Mask
 
+# It names no taint, since one tenant must not learn from its pods' status what others' are.
+REASON = "node(s) had untolerated taint(s)"
 _SOFT = "PreferNoSchedule"
-# With a taint for each node, a message that named them all would be unreadable.
-_MOST_NAMED = 8
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     table, tolerations = cluster.nodes, pod.needs.tolerations
-    yield from table.cached(("taints", tolerations), lambda: _untolerated(table, tolerations))
+    yield REASON, table.cached(("taints", tolerations), lambda: _barred(table, tolerations))
 
 
 def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
@@ -30,16 +30,15 @@ def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | 
     return result
 
 
-def _untolerated(table: NodeTable, tolerations: tuple[Toleration, ...]) -> list[tuple[str, Mask]]:
-    by_reason: dict[str, list[int]] = defaultdict(list)
-    for taints, slots in _slots_by_taints(table).items():
-        hard = (taint for taint in _not_tolerated(taints, tolerations) if taint.effect != _SOFT)
-        if taint := next(hard, None):
-            reason = f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}"
-            if reason not in by_reason and len(by_reason) >= _MOST_NAMED:
-                reason = "node(s) had other untolerated taints"
-            by_reason[reason] += slots
-    return [(reason, table.mask_of(slots)) for reason, slots in by_reason.items()]
+def barring(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> list[Taint]:
+    return [taint for taint in _not_tolerated(taints, tolerations) if taint.effect != _SOFT]
+
+
+def _barred(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
+    groups = _slots_by_taints(table).items()
+    return table.mask_of(
+        slot for taints, slots in groups if barring(taints, tolerations) for slot in slots
+    )
 
 
 def _soft_counts(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Ints | None:
@@ -59,6 +58,6 @@ def _slots_by_taints(table: NodeTable) -> dict[tuple[Taint, ...], list[int]]:
         for slot, node in table.nodes.items():
             if node.taints:
                 groups[node.taints].append(slot)
-        return dict(sorted(groups.items()))
+        return groups
 
     return table.cached("slots by taints", compute)

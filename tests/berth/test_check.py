@@ -15,7 +15,7 @@ def check(lab, config, *flags):
 def test_one_run_tells_all_that_is_wrong(lab):
     lab.node("a", {"happyedge.io/group": "embeded"})
     lab.node("b")
-    lab.metrics.set(("power", {}, 9), temp={"a": 40, "b": 120}, cpu={"a": 5})
+    lab.metrics.set(("power", {}, 9), temp={"a": 40, "b": 120}, cpu={"a": 5, "gone": 5})
     queries = {
         "temp": "temp",
         "cpu": "cpu",
@@ -36,7 +36,7 @@ def test_one_run_tells_all_that_is_wrong(lab):
     assert code == 1
     for words in [
         "ok metrics.temp Matched 2 nodes: a, b.",
-        "problem metrics.cpu Matched 1 node: a. Missed 1 node: b.",
+        "problem metrics.cpu Matched 1 node: a. Missed 1 node: b. Each has no series",
         "problem metrics.broken The query failed: Prometheus says:",
         "problem metrics.none Matched no node. Missed 2 nodes: a, b. The query returned nothing",
         "1 series name no node, such as {}",

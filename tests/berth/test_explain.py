@@ -52,7 +52,7 @@ def test_a_bound_pod_and_a_pending_one(lab, scorer):
     assert {node["name"]: node["reason"] for node in bound["rejected"]} == {
         "hot": "temp is 120, past its worst of 100",
         "eco": "didn't match Pod's node affinity/selector",
-        "reserved": "had untolerated taint {team: a}",
+        "reserved": "had untolerated taint(s): team=a",
     }
     assert "Bound to cool, with a score of 100.0 among 2 candidates" in table
     assert "64% cpu 0 +40 this pod (ideal 0, worst 100, weight 1)" in table
@@ -104,3 +104,26 @@ def test_the_scorer_is_looked_for_through_the_api_server(lab):
 
     assert result.returncode == 2
     assert 'no endpoints available for service "berth-scorer' in result.stderr
+
+
+def test_manifests_are_explained_as_their_controllers_and_the_webhook_treat_them(lab, scorer):
+    def admission(kind, template, **spec):
+        manifest = {**deployment(template), "kind": kind}
+        manifest["spec"] |= spec
+        result = explain(lab, scorer, "-o", "json", manifest=manifest)
+        assert result.returncode == 0, result.stdout
+        return json.loads(result.stdout)["admission"]
+
+    mounts = pod("", {**ASKS, "happyedge.io/weight-tmep": "5"})
+    mounts["spec"]["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+    stateful = admission(
+        "StatefulSet", mounts, volumeClaimTemplates=[{"metadata": {"name": "data"}}]
+    )
+    daemon = admission("DaemonSet", pod("", ASKS))
+    lab.opt_in(mode="audit")
+    audited = admission("Deployment", pod("", {"joulie.io/workload-class": "bogus"}))
+
+    assert stateful["added"] == ADDED
+    assert 'weight for "tmep" has no effect' in stateful["notes"][0]
+    assert (daemon["added"], len(daemon["warnings"])) == ([], 2)
+    assert audited["warnings"][0].startswith("Berth would deny this")

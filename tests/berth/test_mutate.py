@@ -172,7 +172,7 @@ POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: p\n  annotations:\n"
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (f"{POD}    happyedge.io/schedule: true\n", 'true is not text. Quote it: "true".'),
+        (f"{POD}    happyedge.io/schedule: true\n", "true is not text. Quote it"),
         (
             f"{POD}    happyedge.io/weight-cpu: 5.0\n",
             '["happyedge.io/weight-cpu"]: 5.0 is not text. Quote',
@@ -200,3 +200,27 @@ def test_of_a_repeated_key_the_last_counts_as_in_kubectl():
 
     assert (result.returncode, result.stdout) == (0, text)
     assert "is given twice, and only the last counts" in result.stderr
+
+
+def test_the_annotation_flag_respects_the_other_spelling():
+    own = {"joulie.io/power-profile": "standard"}
+
+    assert as_json(pod("p", own), "--annotation", f"{WORKLOAD_CLASS}=eco") == pod("p", own)
+
+
+def test_a_custom_kind_that_ends_in_list_passes_through():
+    custom = {"apiVersion": "example.com/v1", "kind": "AllowList", "items": [{"cidr": "a"}, "b"]}
+
+    assert as_json(custom) == custom
+
+
+def test_in_an_audit_namespace_a_denial_is_a_warning():
+    stray = pod("p", {PROJECT: "bank"})
+    stray["metadata"]["namespace"] = "shop"
+
+    result = mutate(
+        f"{to_yaml(namespace('shop', {PROJECT: 'shop'}, mode='audit'))}---\n{to_yaml(stray)}"
+    )
+
+    assert result.returncode == 0
+    assert "warning: Berth would deny this" in result.stderr

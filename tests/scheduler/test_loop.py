@@ -73,7 +73,7 @@ def test_a_pending_pod_is_tried_again_after_each_kind_of_change(lab):
     lab.node("tainted", taints=[taint("a")])
     for name in ("gains-toleration", "loses-taint"):
         lab.pod(name, **on("tainted"))
-        lab.waiting(name, "untolerated taint {a: }")
+        lab.waiting(name, "1 node(s) had untolerated taint(s)")
     tolerations = [*lab.get("gains-toleration")["spec"]["tolerations"], {"key": "a"}]
     lab.api.patch(lab.path(name="gains-toleration"), {"spec": {"tolerations": tolerations}})
     assert lab.node_of("gains-toleration") == "tainted"

@@ -218,3 +218,9 @@ def test_without_prometheus_hold_refuses_to_start_and_schedule_goes_on(lab, tmp_
     assert "Prometheus is unreachable: cannot query http://127.0.0.1:1" in refused.stderr
     assert lab.node_of("p") == "large"
     wait_for(lambda: log_lines(scorer, "starting without Prometheus"), "the warning")
+
+
+def test_an_at_sign_in_the_urls_query_does_not_change_the_host(metrics):
+    metrics.set(temp={"a": 40})
+
+    assert client(f"{metrics.url}?tenant=ops@127.0.0.1:1").query("temp")[0].value == 40

@@ -219,3 +219,11 @@ def test_multiplying_terms_is_bounded(own_terms, is_denied):
     assert ["130 terms, and the limit is 128" in each for each in verdict.denials] == [
         True
     ] * is_denied
+
+
+def test_one_fault_does_not_hide_another():
+    own = {WORKLOAD_CLASS: "performance", SCHEDULE: "ture"}
+
+    verdict, _ = judge(pod("p", own, nodeSelector={POWER_PROFILE: "eco"}))
+
+    assert ["no possible node" in denial for denial in verdict.denials] == [False, True]

@@ -1,0 +1,49 @@
+"""The pod that a manifest would make."""
+
+from berth.manifests import describe, read_manifests, workload_of
+from kube.errors import InputError
+from kube.objects import Json, dig
+from kube.shape import check_shape
+from webhook.model import annotations_of
+from webhook.workloads import Workload
+
+
+def only_workload(source: str) -> Workload:
+    found = []
+    for manifest in read_manifests([source]):
+        for obj in manifest.objects():
+            try:
+                if (workload := workload_of(obj)) and workload.pod:
+                    found.append(workload)
+            except InputError as error:
+                raise InputError(f"{manifest.where}: {describe(obj)}: {error}") from error
+    if len(found) != 1:
+        raise InputError(f"{source} holds {len(found)} pods or workloads. Give exactly one.")
+    return found[0]
+
+
+def pod_of(workload: Workload) -> Json:
+    """As its controller would create it, without the traces of an earlier life."""
+    obj, template = workload.obj, workload.pod or {}
+    name = dig(obj, "metadata", "name") or "unnamed"
+    metadata = {
+        "name": name,
+        "namespace": dig(obj, "metadata", "namespace"),
+        "uid": "",
+        "labels": dig(template, "metadata", "labels"),
+        "annotations": annotations_of(template),
+    }
+    spec = dict(template.get("spec") or {})
+    if workload.kind == "DaemonSet":
+        owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "uid": "none"}
+        metadata["ownerReferences"] = [owner]
+    check_shape(obj, {"spec": {"volumeClaimTemplates": [{"metadata": {"name": str}}]}})
+    check_shape(spec, {"volumes": [{}]}, ("spec",))
+    # A StatefulSet's claims do not exist yet, so plain volumes stand in for them.
+    claims = [
+        dig(each, "metadata", "name") for each in dig(obj, "spec", "volumeClaimTemplates") or ()
+    ]
+    if claims:
+        others = [each for each in spec.get("volumes") or () if each.get("name") not in claims]
+        spec["volumes"] = [*others, *({"name": claim, "emptyDir": {}} for claim in claims)]
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
