@@ -21,6 +21,8 @@ class Cluster:
         self.namespace_labels: dict[str, Mapping[str, str]] = {}
         self.nominated: dict[str, Pod] = {}
         """Other schedulers' pods that have had room made for them."""
+        self.supposed: list[tuple[Footprint, int]] = []
+        """The nominated pods that are counted as occupants just now, each with its slot."""
         self._placed: dict[str, tuple[Footprint, int]] = {}
         self._free: dict[str, Ints] = {}
 
@@ -67,9 +69,11 @@ class Cluster:
         keys = {f"supposed {number}": pod for number, pod in enumerate(pods)}
         for key, pod in keys.items():
             self.place(key, pod, node)
+        self.supposed = [self._placed[key] for key in keys]
         try:
             yield
         finally:
+            self.supposed = []
             for key in keys:
                 self.remove(key)
 

@@ -72,9 +72,13 @@ def _counted_nodes(constraint: Spread, labelled: Mask, pod: PendingPod, cluster:
 
 
 def _matching_pods(constraint: Spread, pod: PendingPod, cluster: Cluster) -> Ints:
-    # Unlike everywhere else, an empty selector counts no pods here.
+    namespace = pod.footprint.namespace
+    if constraint.selector == ():
+        # For kube-scheduler an empty selector counts no running pod here, but every nominated one.
+        supposed = ({slot: 1} for other, slot in cluster.supposed if other.namespace == namespace)
+        return cluster.nodes.counts_of(supposed)
     return cluster.nodes.counts_of(
         by_slot
-        for pods, by_slot in cluster.occupants.selected_by(constraint.selector or None)
-        if pods.namespace == pod.footprint.namespace and not pods.is_terminating
+        for pods, by_slot in cluster.occupants.selected_by(constraint.selector)
+        if pods.namespace == namespace and not pods.is_terminating
     )

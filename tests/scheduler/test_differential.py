@@ -48,6 +48,7 @@ def recorder():
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.handle_error = lambda *_: None  # kube-scheduler is killed in mid-call.
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}"
     yield {"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": True}, candidates

@@ -1,0 +1,1 @@
+"""A closed-loop simulation of placement policies, on a virtual clock."""
