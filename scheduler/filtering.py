@@ -1,6 +1,7 @@
 """Running the hard rules, in kube-scheduler's order."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -58,31 +59,39 @@ class Fit(NamedTuple):
 
 
 def find_feasible(pod: PendingPod, cluster: Cluster) -> Fit:
-    fit = _apply_rules(pod, cluster, cluster.nodes.present)
+    (feasible, causes), concerned = _apply(HARD_RULES, pod, cluster, cluster.nodes.present)
     # Room made by another scheduler's preemption is kept for the pod that it was made for.
     guests = defaultdict(list)
     for other in cluster.nominated.values():
         if other.uid != pod.uid and other.footprint.priority >= pod.footprint.priority:
             guests[other.nominated_node or ""].append(other.footprint)
-    feasible = fit.feasible.copy()
+    held = []
     for node, footprints in guests.items():
-        slot = cluster.nodes.slots.get(node, 0)
-        if feasible[slot]:
+        if feasible[slot := cluster.nodes.slots.get(node, 0)]:
+            # As in kube-scheduler, a rule that did not concern the pod is not asked again.
             with cluster.supposing(footprints, node):
-                feasible[slot] = _apply_rules(pod, cluster, cluster.nodes.mask_of([slot])).feasible[
-                    slot
-                ]
-    if guests and (held := fit.feasible & ~feasible).any():
-        fit.causes.append(Cause(NOMINATED, "node(s) had room held for a nominated pod", held))
-    return Fit(feasible, fit.causes)
+                fit, _ = _apply(concerned, pod, cluster, cluster.nodes.mask_of([slot]))
+            held += [slot] if fit.causes else []
+    if held:
+        nodes = cluster.nodes.mask_of(held)
+        causes.append(Cause(NOMINATED, "node(s) had room held for a nominated pod", nodes))
+        feasible = feasible & ~nodes
+    return Fit(feasible, causes)
 
 
-def _apply_rules(pod: PendingPod, cluster: Cluster, feasible: Mask) -> Fit:
+def _apply(
+    rules: Iterable[HardRule], pod: PendingPod, cluster: Cluster, feasible: Mask
+) -> tuple[Fit, list[HardRule]]:
+    """Also returns the rules that concern the pod: those that yielded anything."""
     causes: list[Cause] = []
-    for rule in HARD_RULES:
+    concerned = []
+    for rule in rules:
         by_reason: dict[str, Mask] = {}
         for reason, nodes in rule.refusals(pod, cluster):
             by_reason[reason] = by_reason[reason] | nodes if reason in by_reason else nodes
+        if not by_reason:
+            continue
+        concerned.append(rule)
         reached = feasible
         for reason, nodes in by_reason.items():
             if np.count_nonzero(refused := nodes & reached):
@@ -90,7 +99,7 @@ def _apply_rules(pod: PendingPod, cluster: Cluster, feasible: Mask) -> Fit:
                 feasible = feasible & ~refused
         if not np.count_nonzero(feasible):
             break
-    return Fit(feasible, causes)
+    return Fit(feasible, causes), concerned
 
 
 def rule_name(rule: HardRule) -> str:

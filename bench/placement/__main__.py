@@ -2,6 +2,7 @@
 
 import itertools
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -29,8 +30,11 @@ def _run(scenario: Scenario, policy: Policy, seed: int) -> Outcome:
 @click.argument("names", nargs=-1, type=click.Choice(list(SCENARIOS)))
 @click.option("--seeds", type=click.IntRange(2), default=10, show_default=True)
 @click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--exact-usage", is_flag=True, help="Pods use exactly what they request.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw the budget scenario instead.")
-def main(names: tuple[str, ...], seeds: int, first_seed: int, plot: Path | None) -> None:
+def main(
+    names: tuple[str, ...], seeds: int, first_seed: int, exact_usage: bool, plot: Path | None
+) -> None:
     """Compare placement policies in simulation: mean ± standard deviation over seeds."""
     if plot:
         from bench.placement.plot import draw
@@ -38,7 +42,10 @@ def main(names: tuple[str, ...], seeds: int, first_seed: int, plot: Path | None)
         draw(SCENARIOS["budget"], first_seed, plot)
         return
     with ProcessPoolExecutor() as pool:
-        for scenario in (SCENARIOS[name] for name in names or SCENARIOS):
+        for chosen in names or SCENARIOS:
+            scenario = SCENARIOS[chosen]
+            if exact_usage:
+                scenario = replace(scenario, usage_spread=0.0)
             fields = [name for name in _COLUMNS if scenario.budget_watts or "budget" not in name]
             print(f"\n### {scenario.name}\n")
             print(f"| Policy | {' | '.join(_COLUMNS[name][0] for name in fields)} |")

@@ -10,7 +10,7 @@ from bench.placement.simulation import Simulation
 
 
 def draw(scenario: Scenario, seed: int, path: Path) -> None:
-    figure = Figure(figsize=(15, 4.8), layout="constrained")
+    figure = Figure(figsize=(19, 4.8), layout="constrained")
     figure.suptitle(
         f"SIMULATED: scenario “{scenario.name}”, seed {seed}. Dashed lines are the limits."
     )

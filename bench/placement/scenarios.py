@@ -30,7 +30,7 @@ class Job(NamedTuple):
     arrival: float
     request: float
     usage: float
-    """Cores really used: as much as requested on average, and about 30% off for any one pod."""
+    """Cores really used, which on average is what was requested."""
     start_delay: float
     duration: float
 
@@ -47,6 +47,8 @@ class Scenario:
     arrivals_per_second: float | None = None
     """None for one burst."""
     budget_watts: float | None = None
+    usage_spread: float = 0.3
+    """How far one pod's usage strays from its request: the sigma of a log-normal."""
 
     def jobs(self, rng: np.random.Generator) -> list[Job]:
         rate = self.arrivals_per_second
@@ -55,7 +57,7 @@ class Scenario:
         columns = (
             FIRST_ARRIVAL + gaps.cumsum(),
             requests,
-            requests * rng.lognormal(-(0.3**2) / 2, 0.3, self.pods),
+            requests * rng.lognormal(-(self.usage_spread**2) / 2, self.usage_spread, self.pods),
             rng.uniform(2, 15, self.pods),
             rng.uniform(*self.durations, self.pods),
         )

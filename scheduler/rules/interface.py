@@ -8,7 +8,10 @@ from scheduler.pods import PendingPod
 from scoring.arrays import Floats, Mask
 
 Refusals = Iterator[tuple[str, Mask]]
-"""Reasons, in kube-scheduler's words, each with the slots that it rules out."""
+"""Reasons, in kube-scheduler's words, each with the slots that it rules out.
+
+A rule that concerns the pod yields at least once, even if it rules out no slot.
+"""
 
 OTHER_ENGINE = "use the other engine, stock kube-scheduler with Berth's scorer as its extender"
 

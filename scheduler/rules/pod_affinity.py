@@ -22,7 +22,8 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     for term, _, owners in terms_selecting(cluster.occupants.anti_affinity, footprint.labels):
         if cluster.covers_namespace(term, footprint.namespace):
             near = table.domains(term.topology_key).totals(table.counts_of([owners]))
-            yield "node(s) didn't satisfy existing pods anti-affinity rules", near > 0
+            if near.any():
+                yield "node(s) didn't satisfy existing pods anti-affinity rules", near > 0
 
 
 def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:

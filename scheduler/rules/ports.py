@@ -14,6 +14,6 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         if address == other[2] or ANY_ADDRESS in (address, other[2])
         for slot in in_use.slots(other)
     ]
-    if taken:
+    if pod.footprint.ports:
         reason = "node(s) didn't have free ports for the requested pod ports"
         yield reason, cluster.nodes.mask_of(taken)

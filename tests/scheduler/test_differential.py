@@ -111,7 +111,7 @@ def test_both_find_the_same_feasible_nodes(plane, metrics, recorder):
 
     print(f"\n{sizes.total()} pods; by number of feasible nodes: {sorted(sizes.items())}")
     print(f"Nodes refused, by the first rule to refuse: {refusals.most_common()}")
-    assert not disagreements, "\n".join(map(str, disagreements))
+    assert not disagreements, "\n".join(map(str, disagreements[:5]))
     assert set(refusals) == {*map(rule_name, HARD_RULES), NOMINATED} - {"unsupported"}
     assert sizes[0] < sizes.total() * 0.6
 

@@ -130,7 +130,8 @@ class Lab:
 
         def check():
             pods = self.pods()
-            return pods if all(condition(pod, "PodScheduled") for pod in pods) else None
+            unbound = (pod for pod in pods if "nodeName" not in pod["spec"])
+            return pods if all(condition(pod, "PodScheduled") for pod in unbound) else None
 
         return Counter(pod["spec"].get("nodeName") for pod in wait_for(check, "pods to settle"))
 

@@ -48,8 +48,6 @@ class RandomCluster(random.Random):
     def nominate(self, name):
         pod = self.pod(name)
         pod["spec"]["nodeSelector"] = {"never": "schedulable"}
-        # kube-scheduler privately drops the nomination of a pod whose claims are broken.
-        pod["spec"]["volumes"] = list(filter(self.storage.is_sound, pod["spec"].get("volumes", ())))
         self._patch_status(self.submit(pod), {"nominatedNodeName": self.choice(NODES)})
 
     def pod(self, name, *, with_volumes=True):

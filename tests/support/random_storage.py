@@ -16,7 +16,6 @@ class RandomStorage:
         self._rng, self._api, self._namespace, self._nodes = rng, lab.api, namespace, nodes
         self._claims_path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims"
         self._claims = ["missing"]
-        self._sound = {"inline"}
         self._create_classes()
         for number in range(10):
             self._create_bound_claim(f"bound-{number}")
@@ -49,9 +48,6 @@ class RandomStorage:
             next(iter(disk.values()))["readOnly"] = rng.chance(0.5)
             found.append({"name": "inline", **disk})
         return found
-
-    def is_sound(self, volume):
-        return volume["name"] in self._sound
 
     def create_ephemeral_claims(self, pod):
         """As the controller would, but sometimes late, or for another owner."""
@@ -103,7 +99,7 @@ class RandomStorage:
 
         return rng.some(one, probability)
 
-    def _create_claim(self, claim, *, is_bound=False):
+    def _create_claim(self, claim):
         name = claim["metadata"]["name"]
         self._api.post(self._claims_path, claim)
         self._claims.append(name)
@@ -111,8 +107,6 @@ class RandomStorage:
             self._api.request("DELETE", f"{self._claims_path}/{name}")
         elif self._rng.chance(0.03):
             self._api.patch(f"{self._claims_path}/{name}/status", {"status": {"phase": "Lost"}})
-        elif is_bound:
-            self._sound.add(name)
 
     def _create_bound_claim(self, name):
         rng = self._rng
@@ -120,13 +114,14 @@ class RandomStorage:
         zones = dict.fromkeys(
             [ZONE, "failure-domain.beta.kubernetes.io/zone"], ("a", "a__b", "b__c")
         )
-        if has_volume := rng.chance(0.95):
+        if rng.chance(0.95):
             terms, labels = self._volume_terms(0.4), rng.labels(zones, 0.2)
             volume = volumes.volume(name, "zonal", modes=modes, terms=terms, labels=labels)
             self._api.post("/api/v1/persistentvolumes", volume)
         annotations = BOUND if rng.chance(0.95) else {}
-        claim = volumes.claim(name, "zonal", modes=modes, volumeName=name, annotations=annotations)
-        self._create_claim(claim, is_bound=has_volume and bool(annotations))
+        self._create_claim(
+            volumes.claim(name, "zonal", modes=modes, volumeName=name, annotations=annotations)
+        )
 
     def _create_unbound_claim(self, name):
         rng = self._rng

@@ -1,0 +1,119 @@
+"""Bursts on the sandbox. The samples stand still, as they do between two scrapes."""
+
+from collections import Counter
+
+from berth.sandbox.kubelets import running_status
+from berth.sandbox.objects import pod
+from berth.sandbox.processes import wait_for
+from kube.client import STRATEGIC_PATCH
+from tests.support.lab import berth_pod
+from tests.support.specs import metric
+
+ONE_CORE = {"cpu": "1"}
+BUDGET = {"power": {"query": "power", "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}}
+
+
+def burst(lab, count, prefix="p", requests=ONE_CORE):
+    lab.create_all(lab.path(), [berth_pod(f"{prefix}{n}", requests=requests) for n in range(count)])
+
+
+def with_budget(lab, measured=40):
+    lab.node("n", allocatable={"cpu": "100"})
+    lab.metrics.set(("power", {}, measured))
+
+
+def bound(lab):
+    return [each for each in lab.pods() if "nodeName" in each["spec"]]
+
+
+def set_status(lab, each, patch):
+    lab.api.patch(lab.path(name=f"{each['metadata']['name']}/status"), patch, STRATEGIC_PATCH)
+
+
+def test_a_burst_fills_each_node_to_worst_and_the_rest_follow_when_there_is_room(lab):
+    cpu = {"a": 0, "b": 45, "c": 70}
+    for name in cpu:
+        lab.node(name, allocatable={"cpu": "10"})
+    lab.metrics.set(cpu=cpu)
+    impact = {"perNodeShare": {"cpu": 100}, "window": "2s"}
+    lab.start_berth(metrics={"cpu": metric("cpu", 0, 80, impact=impact)})
+
+    burst(lab, 15)
+    assert lab.settled() == {"a": 8, "b": 3, "c": 1, None: 3}
+
+    for each in bound(lab):  # They turn out to be idle, so the samples stay as they are.
+        set_status(lab, each, running_status(each))
+    lab.wait_bound(15)
+
+
+def test_a_burst_stops_exactly_at_the_tolerance_and_a_smaller_pod_passes(lab):
+    with_budget(lab, measured=35)
+    scorer, _ = lab.start_berth(clusterMetrics=BUDGET)
+
+    burst(lab, 40)
+    assert lab.settled() == {"n": 6, None: 34}
+    lab.pod("too-big", requests={"cpu": "501m"})
+    waiting = lab.waiting("too-big", "this pod would take cluster metric power above its tolerance")
+    lab.pod("just-fits", requests={"cpu": "500m"})
+
+    assert (waiting["reason"], lab.node_of("just-fits")) == ("SchedulingPaused", "n")
+    lab.rank(scorer, lambda ranking: round(ranking["clusterMetrics"]["power"]["inFlight"], 6) == 65)
+    lab.metrics.set(("power", {}, 15))
+    lab.wait_bound(9)
+    assert lab.settled()["n"] == 9
+
+
+def test_without_impact_a_burst_still_spreads(lab):
+    temps = {"a": 40, "b": 41, "c": 42, "d": 43}
+    for name in temps:
+        lab.node(name)
+    lab.metrics.set(temp=temps)
+    scorer, _ = lab.start_berth(metrics={"temp": metric("temp")})
+    before = lab.rank(scorer)["nodes"]
+
+    burst(lab, 12)
+    assert lab.settled() == Counter(a=3, b=3, c=3, d=3)
+
+    for each in lab.pods():
+        lab.delete(each["metadata"]["name"])
+    lab.rank(scorer, lambda ranking: ranking["nodes"] == before)
+
+
+def test_other_schedulers_pods_count_and_the_budget_survives_restarts_and_a_new_leader(lab):
+    with_budget(lab)
+    lab.submit(pod("theirs", requests={"cpu": "2"}, nodeName="n"))
+    scorer, leader = lab.start_berth(clusterMetrics=BUDGET)
+    burst(lab, 10)
+    assert lab.settled() == {"n": 5, None: 6}
+
+    scorer.process.restart()
+    lab.pod("after-restart", requests=ONE_CORE)
+    lab.waiting("after-restart", "above its tolerance")
+
+    standby = lab.scheduler(lab.scorer(clusterMetrics=BUDGET))
+    leader.process.terminate()
+    scorer.process.kill()
+    wait_for(lambda: lab.exported(standby, "berth_scheduler_leader"), "the new leader")
+    lab.pod("after-takeover", requests=ONE_CORE)
+    lab.waiting("after-takeover", "above its tolerance")
+    assert len(bound(lab)) == 5
+
+
+def test_a_finished_job_a_failed_pull_and_a_deleted_pod_give_their_shares_back(lab):
+    with_budget(lab, measured=70)
+    lab.start_berth(clusterMetrics=BUDGET)
+    burst(lab, 10)
+    assert lab.settled()["n"] == 3
+    job, unpullable, deleted = bound(lab)
+    back_off = {"name": "app", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
+
+    set_status(lab, job, {"status": {"phase": "Succeeded"}})
+    lab.wait_bound(4)
+    set_status(lab, unpullable, {"status": {"containerStatuses": [back_off]}})
+    lab.wait_bound(5)
+    lab.api.request("DELETE", lab.path(name=deleted["metadata"]["name"]))
+    lab.wait_bound(6)
+
+    lab.pod("last", requests=ONE_CORE)
+    lab.waiting("last", "above its tolerance")
+    assert len(bound(lab)) == 6

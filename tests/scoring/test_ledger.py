@@ -1,0 +1,157 @@
+"""Pods in flight, on a clock that the test controls."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from berth.sandbox.objects import pod
+from kube.objects import format_time
+from scoring.residents import Resident, parse_resident
+from scoring.state import Claim
+from tests.support.boards import board_of, config_of, report_of, result_of, scores_of, state_of
+from tests.support.specs import metric
+
+GIB = 2**30
+
+
+def counting(impact, **args):
+    config = config_of(metrics={"m": metric("m", worst=1000, impact=impact)}, **args)
+    return state_of(config, "a", m={"a": 0})
+
+
+def in_flight(state, now):
+    return report_of(state, now)["nodes"][0]["metrics"]["m"]["inFlight"]
+
+
+def resident(uid="p", node="a", requests=None, running_since=None):
+    return Resident(uid, node, requests or {}, "any", 0.0, running_since)
+
+
+@pytest.mark.parametrize(
+    ("impact", "requests", "added"),
+    [
+        ({"perPod": 0.5}, {}, 0.5),
+        (
+            {"perRequest": {"cpu": 7, "memory": 2, "a.io/gpu": 250}},
+            {"cpu": 1500, "memory": 3 * GIB, "a.io/gpu": 2},
+            516.5,
+        ),
+        ({"perNodeShare": {"cpu": 100, "a.io/gpu": 9}}, {"cpu": 2000, "a.io/gpu": 1}, 25),
+        ({"perRequest": {"cpu": 10, "memory": -1024}}, {}, 1 - 200),
+    ],
+)
+def test_impact_units(impact, requests, added):
+    state = counting(impact)
+    state.set_resident("p", resident(requests=requests), 0)
+
+    assert in_flight(state, 0) == pytest.approx(added)
+
+
+@pytest.mark.parametrize(
+    ("running_since", "shares"),
+    [
+        (100, {100: 1, 130: 1, 145: 0.5, 160: 0, 9999: 0}),
+        (None, {0: 1, 600: 1, 615: 0.5, 630: 0}),
+    ],
+)
+def test_a_pod_counts_in_full_for_half_the_window_and_then_fades(running_since, shares):
+    state = counting({"perPod": 1})
+    state.set_resident("p", resident(running_since=running_since), running_since or 0)
+
+    assert {now: in_flight(state, now) for now in shares} == shares
+
+
+def test_a_metric_has_its_own_window_and_zero_turns_everything_off():
+    own, off = (
+        counting({"perPod": 1, "window": "10s"}),
+        counting({"perPod": 2000, "window": "10s"}, inFlight={"window": "0s"}),
+    )
+    for state in (own, off):
+        state.set_resident("p", resident(running_since=0), 0)
+
+    assert in_flight(own, 7.5) == 0.5
+    assert (in_flight(off, 0), report_of(off, requests={})["rejected"]) == (0, [])
+
+
+def test_nothing_fades_while_the_query_is_failing():
+    state = counting({"perPod": 1})
+    state.set_resident("p", resident(running_since=0), 0)
+    state.set_results(state.config, {"m": result_of({"a": 0}).failing("down")})
+
+    assert in_flight(state, 119) == 1
+
+
+@pytest.mark.parametrize("node_clock", [-3600, 3600])
+def test_a_nodes_wrong_clock_does_not_change_how_long_a_pod_counts(node_clock):
+    running = pod("p", nodeName="a")
+    running["metadata"] |= {"uid": "p", "creationTimestamp": format_time(10_000)}
+    running["status"] = {"phase": "Running", "startTime": format_time(10_000 + node_clock)}
+    state = counting({"perPod": 1})
+
+    for now in (10_000, 10_040):
+        state.set_resident("p", parse_resident(running), now)
+
+    assert in_flight(state, 10_045) == 0.5
+
+
+def test_a_claim_counts_once_until_it_is_seen_bound_dropped_or_abandoned():
+    state, claim = counting({"perPod": 1}), Claim("p", "a", {}, True)
+
+    assert (state.set_claims([claim], 0), in_flight(state, 0)) == ([], 1)
+    assert (state.set_claims([], 0), in_flight(state, 0)) == ([], 0)
+    assert (state.set_claims([claim], 0), in_flight(state, 31)) == ([], 0)
+    state.set_claims([claim], 40)
+    state.set_resident("p", resident(), 40)
+    assert in_flight(state, 40) == 1
+    assert (state.set_claims([claim], 40), in_flight(state, 40)) == (["p"], 1)
+
+
+def test_without_impact_closeness_drops_by_the_share_in_flight_times_those_metrics_weight():
+    metrics = {"m": metric("m", weight=3), "n": metric("m", impact={"perPod": 0})}
+    state = state_of(config_of(metrics=metrics), "ab", m={"a": 20, "b": 30})
+    untouched = state_of(
+        config_of(metrics=metrics, inFlight={"window": "0s"}), "ab", m={"a": 20, "b": 30}
+    )
+    state.set_resident("p", resident(requests={"cpu": 1000, "memory": 8 * GIB}, running_since=0), 0)
+
+    closeness = {node["name"]: node["closeness"] for node in report_of(state)["nodes"]}
+
+    assert closeness == pytest.approx({"a": 0.8 - 0.5 * 0.75, "b": 0.7})
+    assert (
+        report_of(state, 60)["nodes"][0]["closeness"]
+        == report_of(untouched)["nodes"][0]["closeness"]
+    )
+    assert scores_of(state, 60) == scores_of(untouched)
+
+
+placements = st.lists(
+    st.tuples(st.integers(0, 2), st.integers(1, 4000), st.booleans()), max_size=150
+)
+
+
+@given(placements)
+def test_the_schedulers_marks_on_a_board_equal_the_scorers_next_board(choices):
+    impact = {"perPod": 1, "perNodeShare": {"cpu": 3}}
+    budget = {"query": "total", "tolerance": 9, "impact": {"perRequest": {"cpu": 7}}}
+    config = config_of(
+        metrics={"m": metric("m", 0, 1e4, impact=impact), "n": metric("m")},
+        clusterMetrics={"w": budget},
+    )
+    state = state_of(config, "abc", m={"a": 1, "b": 2, "c": 3}, total=5)
+    marked = board_of(state)
+
+    for number, (node, cpu, stays) in enumerate(choices):
+        state.set_resident(str(number), resident(str(number), "abc"[node], {"cpu": cpu}), 0)
+        if stays:
+            marked.assume(state.layout.demand({"cpu": cpu}), node)
+    for number, (*_, stays) in enumerate(choices):
+        if not stays:
+            state.set_resident(str(number), None, 0)
+
+    drawn, everywhere = board_of(state), np.ones(3, dtype=bool)
+    assert marked.rank(None, {}, everywhere).closeness == pytest.approx(
+        drawn.rank(None, {}, everywhere).closeness
+    )
+    assert marked.readings.budget_in_flight == pytest.approx(drawn.readings.budget_in_flight)
+    assert marked.readings.requested == pytest.approx(drawn.readings.requested)
