@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format browser
+.PHONY: demo test lint format browser manifests
 
 demo: $(VENV)/.demo
 	@$(BIN)/berth demo $(ARGS)
@@ -24,6 +24,10 @@ format: $(VENV)/.dev
 browser: $(VENV)/.dev
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
 		$(BIN)/playwright install --only-shell chromium
+
+manifests: $(VENV)/.dev
+	"$$($(BIN)/python -c 'from berth.sandbox.tools import tool; print(tool("helm"))')" \
+		template berth deploy/chart --namespace berth-system > deploy/berth.yaml
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

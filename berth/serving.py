@@ -60,9 +60,8 @@ def serve(
 def _listen(address: tuple[str, int]) -> socket.socket:
     host, port = address
     try:
-        return socket.create_server(
-            address, family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server(address, family=family, dualstack_ipv6=host == "::")
     except OSError as error:
         raise InputError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --listen."

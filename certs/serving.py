@@ -1,5 +1,6 @@
 """Serving a certificate from files that may be replaced at any time."""
 
+import contextlib
 import ssl
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from kube.errors import InputError
 from kube.logs import Log
 
 _log = Log("certs")
+
+_HANDSHAKE_ROUNDS = 3
 
 
 class CertificateFiles:
@@ -29,7 +32,23 @@ class CertificateFiles:
         context.sni_callback = self._choose_context
         return context
 
+    def verified_until(self, bundle: bytes, host: str) -> float:
+        """Shake hands in memory, as a client that trusts `bundle`. Returns the expiry time."""
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts intermediates too.
+        trust.load_verify_locations(cadata=bundle.decode())
+        to_client, to_server = ssl.MemoryBIO(), ssl.MemoryBIO()
+        client = trust.wrap_bio(to_client, to_server, server_hostname=host)
+        server = self._newest().wrap_bio(to_server, to_client, server_side=True)
+        for side in (client, server) * _HANDSHAKE_ROUNDS:
+            with contextlib.suppress(ssl.SSLWantReadError):
+                side.do_handshake()
+        return ssl.cert_time_to_seconds(str((client.getpeercert() or {})["notAfter"]))
+
     def _choose_context(self, connection: ssl.SSLObject, _name: str | None, _: object) -> None:
+        connection.context = self._newest()
+
+    def _newest(self) -> ssl.SSLContext:
         try:
             stamp = self._read_stamp()
             if stamp != self._stamp:
@@ -38,7 +57,7 @@ class CertificateFiles:
                 _log.info("serving a new certificate", file=self.cert_file)
         except OSError as error:
             _log.warning("kept the last good certificate", error=str(error))
-        connection.context = self._current
+        return self._current
 
     def _read_stamp(self) -> list[tuple[int, int, int]]:
         stats = [self.cert_file.stat(), self.key_file.stat()]

@@ -44,6 +44,10 @@ class Client:
         """The namespace of the current context or service account."""
         return self._credentials.namespace
 
+    def close(self) -> None:
+        """Drop idle connections. The client stays usable."""
+        self._pool.clear()
+
     def get(self, path: str, query: Query | None = None, *, timeout: float = 30.0) -> Json:
         return self.request("GET", path, query=query, timeout=timeout)
 

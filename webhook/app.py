@@ -8,7 +8,7 @@ from prometheus_client import Counter, Histogram
 
 from kube.errors import InputError, quote
 from kube.logs import Log
-from kube.web import WouldBlockError, create_app, json_response, may_block
+from kube.web import Probe, WouldBlockError, create_app, json_response, may_block
 from webhook.model import Namespace, Settings
 from webhook.namespaces import Namespaces, NamespaceUnavailableError
 from webhook.review import MAX_BODY_BYTES, Answer, Reviewer, read_request, unreadable
@@ -24,9 +24,9 @@ _SECONDS = Histogram(
 )
 
 
-def create_webhook_app(settings: Settings, namespaces: Namespaces) -> flask.Flask:
+def create_webhook_app(settings: Settings, namespaces: Namespaces, untrusted: Probe) -> flask.Flask:
     def not_ready() -> str | None:
-        return None if namespaces.watch.synced.is_set() else "namespaces are not listed yet"
+        return untrusted() if namespaces.watch.synced.is_set() else "namespaces are not listed yet"
 
     def look_up(name: str) -> Namespace:
         if namespace := namespaces.cached(name):
@@ -36,6 +36,8 @@ def create_webhook_app(settings: Settings, namespaces: Namespaces) -> flask.Flas
         return namespaces.read_live(name)
 
     app = create_app(__name__, not_ready=not_ready, max_body_bytes=MAX_BODY_BYTES)
+    for route in ("mutate", "validate"):  # A rate needs the series to exist before it rises.
+        _REVIEWS.labels(route, "failed")
     reviewer = Reviewer(settings, namespaces=look_up)
 
     @app.post("/<any(mutate, validate):route>")

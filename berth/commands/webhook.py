@@ -4,50 +4,65 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import click
 
 from berth import options
-from certs.serving import CertificateFiles
+from berth.webhook_tls import TlsFlags, prepare_tls
 from kube.client import Client
+
+_NAME: dict[str, Any] = {"type": options.resource_name, "metavar": "NAME", "show_default": True}
 
 
 @click.command("webhook")
 @options.listen("127.0.0.1:8443")
-@click.option("--tls-cert-file", type=options.FILE, required=True, help="Reloaded on change.")
-@click.option("--tls-key-file", type=options.FILE, required=True, help="The certificate's key.")
 @options.webhook_config
+@click.option("--tls-cert-file", type=options.FILE, help="Default: a self-managed certificate.")
+@click.option("--tls-key-file", type=options.FILE, help="The certificate's key.")
+@click.option("--tls-ca-file", type=options.FILE, help="The certificate's CA, to publish.")
+@click.option("--tls-secret", default="berth-webhook-tls", help="Holds self-managed ones.", **_NAME)
+@click.option("--service", default="berth-webhook", help="The Service in front.", **_NAME)
+@click.option(
+    "--registration",
+    help="The webhook configurations whose caBundle must verify the certificate. "
+    "Default: berth if it is self-managed, and otherwise none.",
+    **_NAME,
+)
+@options.duration("--certificate-lifetime", "8760h", "Of a self-managed certificate.")
+@options.duration("--ca-lifetime", "87600h", "Of a self-managed CA.")
 @click.option("--workers", type=click.IntRange(1, 64), default=2, show_default=True)
 @options.duration("--shutdown-delay", "0s", "How long to go on serving after SIGTERM.")
 @options.kubeconfig
 @options.verbose
 def command(
     listen: tuple[str, int],
-    tls_cert_file: Path,
-    tls_key_file: Path,
     config: Path | None,
     workers: int,
     shutdown_delay: float,
     kubeconfig: str | None,
+    **tls_flags: Any,
 ) -> None:
     """Serve the admission webhook."""
     settings = options.read_settings(config)
-    tls = CertificateFiles(tls_cert_file, tls_key_file)
-    client = Client(kubeconfig)
+    master, scratch = os.getpid(), tempfile.mkdtemp(prefix="berth-")
     # Workers add up their counters through files. The library reads this when it is imported.
-    counters = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="berth-metrics-")
-    from berth.serving import Service, serve
-    from webhook.app import create_webhook_app
-    from webhook.namespaces import Namespaces
-
-    def start() -> Service:
-        namespaces = Namespaces(client)
-        namespaces.watch.start()
-        return Service(create_webhook_app(settings, namespaces), namespaces.watch.stop, inline=True)
-
-    master = os.getpid()
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
     try:
+        from berth.serving import Service, serve
+        from webhook.app import create_webhook_app
+        from webhook.namespaces import Namespaces
+
+        tls, start_keeping = prepare_tls(TlsFlags(**tls_flags), kubeconfig, Path(scratch))
+        client = Client(kubeconfig)
+
+        def start() -> Service:
+            namespaces = Namespaces(client)
+            namespaces.watch.start()
+            app = create_webhook_app(settings, namespaces, start_keeping())
+            return Service(app, namespaces.watch.stop, inline=True)
+
         serve(start, listen, workers=workers, tls=tls, shutdown_delay=shutdown_delay)
     finally:
         if os.getpid() == master:  # Forked workers leave through here too.
-            shutil.rmtree(counters, ignore_errors=True)
+            shutil.rmtree(scratch, ignore_errors=True)

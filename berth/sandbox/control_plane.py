@@ -67,14 +67,21 @@ class ControlPlane:
         self.client = Client(str(self.kubeconfig))
         self.api_server.wait_ready()
 
-    def write_kubeconfig(self, user: Json, *, url: str | None = None) -> Path:
+    def write_kubeconfig(
+        self, user: Json, *, url: str | None = None, namespace: str = "default"
+    ) -> Path:
         cluster = {"server": url or self.url, "certificate-authority": str(self.sandbox.ca_file)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "sandbox", "cluster": cluster}],
             "users": [{"name": "sandbox", "user": user}],
-            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
+            "contexts": [
+                {
+                    "name": "sandbox",
+                    "context": {"cluster": "sandbox", "user": "sandbox", "namespace": namespace},
+                }
+            ],
             "current-context": "sandbox",
         }
         return self.sandbox.write("kubeconfig", json.dumps(config))

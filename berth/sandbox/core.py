@@ -5,7 +5,7 @@ import os
 import shutil
 import ssl
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self
@@ -35,6 +35,9 @@ class Sandbox:
         self.cert_file, self.key_file = self.issue_certificate()
         self.tls = ssl.create_default_context(cafile=self.ca_file)
         self.http = urllib3.PoolManager(ssl_context=self.tls, retries=False, timeout=10.0)
+        # Like a kubelet's probes, these do not verify certificates.
+        self._prober = urllib3.PoolManager(cert_reqs=ssl.CERT_NONE, retries=False, timeout=10.0)
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
 
     def __enter__(self) -> Self:
         return self
@@ -59,12 +62,19 @@ class Sandbox:
         pair = issue_serving(self.authority, [HOST], now=datetime.now(UTC), lifetime=_LIFETIME)
         return self.write("tls.crt", pair.certificate_pem), self.write("tls.key", pair.key_pem)
 
-    def start(self, name: str, command: Sequence[object], *, ready_url: str) -> Process:
+    def start(
+        self,
+        name: str,
+        command: Sequence[object],
+        *,
+        ready_url: str,
+        env: Mapping[str, str] | None = None,
+    ) -> Process:
         process = Process(
             name,
             command,
             log=self.path(f"{name}.log"),
-            env=self.env,
+            env={**self.env, **(env or {})},
             is_ready=lambda: self._answers(ready_url),
         )
         self.on_exit(process.kill)
@@ -73,6 +83,6 @@ class Sandbox:
 
     def _answers(self, url: str) -> bool:
         try:
-            return self.http.request("GET", url).status == 200
+            return self._prober.request("GET", url).status == 200
         except urllib3.exceptions.HTTPError:
             return False

@@ -11,6 +11,7 @@ from pathlib import Path
 _SERVER = "kubernetes-server=1.34"
 _PACKAGES = {
     "etcd": "etcd=3",
+    "helm": "kubernetes-helm",
     "kube-apiserver": _SERVER,
     "kube-controller-manager": _SERVER,
     "kube-scheduler": _SERVER,

@@ -1,17 +1,23 @@
-"""The real kube-scheduler, configured by the example, calls the scorer."""
+"""The real kube-scheduler, configured as the chart does it, calls the scorer."""
 
 import pytest
 
 from kube.yaml_reader import parse_yaml
+from tests.support.chart import render
 from tests.support.lab import log_lines
-from tests.support.paths import EXAMPLES
 from tests.support.specs import expression, metric, preferring, term
 
 TEMPS = {"best": 40, "close": 40.1, "warm": 70, "hot": 90}
 
 
 def start_kube_scheduler(lab, scorer, *, names_only=True):
-    settings = parse_yaml((EXAMPLES / "kube-scheduler.yaml").read_text(), "example").value
+    rendered = render(lab.plane.sandbox, scheduler={"engine": "kube-scheduler"})
+    [config] = [
+        each
+        for each in rendered
+        if each["metadata"]["name"] == "berth-scheduler" and "data" in each
+    ]
+    settings = parse_yaml(config["data"]["config.yaml"], "chart").value
     settings["extenders"][0] |= {
         "urlPrefix": f"{scorer.url}/extender",
         "nodeCacheCapable": names_only,

@@ -1,4 +1,4 @@
-"""A TCP relay in front of a real server, for the network faults that it cannot show by itself."""
+"""A TCP relay in front of real servers: for network faults, and to stand in for kube-proxy."""
 
 import contextlib
 import socket
@@ -7,12 +7,11 @@ from urllib.parse import urlsplit
 
 
 class Relay:
-    def __init__(self, url):
-        target = urlsplit(url)
-        self._target = (target.hostname, target.port)
-        self._listener = socket.create_server(("127.0.0.1", 0))
+    def __init__(self, *targets, listen=("127.0.0.1", 0)):
+        self.targets = list(targets)
+        self._listener = socket.create_server(listen)
         self._sockets, self._silenced = [], set()
-        self.url = f"{target.scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.url = "https://{}:{}".format(*self._listener.getsockname())
         self.is_down = False
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -42,7 +41,9 @@ class Relay:
                 if self.is_down:
                     client.close()
                     continue
-                server = socket.create_connection(self._target)
+                targets = self.targets
+                target = urlsplit(targets[len(self._sockets) // 2 % len(targets)])
+                server = socket.create_connection((target.hostname, target.port))
                 self._sockets += [client, server]
                 for pair in ((client, server), (server, client)):
                     pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -53,5 +54,6 @@ class Relay:
             while data := source.recv(2**16):
                 if source not in self._silenced:
                     sink.sendall(data)
+        with contextlib.suppress(OSError):
             if source not in self._silenced:
                 sink.shutdown(socket.SHUT_WR)

@@ -1,18 +1,20 @@
-# Stock kube-scheduler, with Berth's scorer beside it as an extender.
+{{- define "berth.kubeSchedulerConfig" -}}
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
+# The lightweight engine's Lease too, so the two never act together while one replaces the other.
 leaderElection:
-  resourceName: happy-edge-scheduler
+  resourceName: {{ quote .Values.schedulerName }}
+  resourceNamespace: {{ quote .Release.Namespace }}
 # Otherwise, above 100 nodes, the scorer sees only a sample of them.
 percentageOfNodesToScore: 100
 extenders:
-  - urlPrefix: http://127.0.0.1:8080/extender
+  - urlPrefix: http://127.0.0.1:{{ .Values.scorer.port }}/extender
     filterVerb: filter
     prioritizeVerb: prioritize
     nodeCacheCapable: true
     weight: 1
 profiles:
-  - schedulerName: happy-edge-scheduler
+  - schedulerName: {{ quote .Values.schedulerName }}
     plugins:
       # An extender's score counts tenfold, so these rank as the lightweight engine's 3, 2, 2, 2.
       score:
@@ -23,3 +25,4 @@ profiles:
           - {name: NodeAffinity, weight: 20}
           - {name: InterPodAffinity, weight: 20}
           - {name: PodTopologySpread, weight: 20}
+{{- end }}

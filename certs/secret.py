@@ -1,0 +1,98 @@
+"""The Secret through which all replicas agree on one CA and one serving certificate."""
+
+import base64
+import os
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from certs.material import NEXT_CA_KEY, Material, Terms, renewed
+from kube.client import ApiError, Client
+from kube.logs import Log
+from kube.objects import Json
+
+_log = Log("certs")
+
+# How long a new CA stays published before it signs, so that every API server has loaded it.
+_LONGEST_SETTLING = 300.0
+
+
+class ManagedSecret:
+    def __init__(self, client: Client, name: str, terms: Terms, pem_file: Path) -> None:
+        """The serving certificate and its key are kept in `pem_file`."""
+        self.client = client
+        self.name = name
+        self.collection = f"/api/v1/namespaces/{client.namespace}/secrets"
+        self.settling_seconds = min(
+            _LONGEST_SETTLING, terms.authority_lifetime.total_seconds() / 10
+        )
+        self.check_every = (
+            min(self.settling_seconds, terms.serving_lifetime.total_seconds() / 5) / 2
+        )
+        self._terms = terms
+        self._pem_file = pem_file
+        self._material: Material | None = None
+        self._published_since: float | None = None
+
+    def sync(self, published: list[bytes]) -> bytes:
+        """Renew what is due, given the bundles now published. Returns the bundle to publish."""
+        while True:
+            secret = self._read()
+            files = {
+                key: base64.b64decode(text) for key, text in (secret.get("data") or {}).items()
+            }
+            stored = Material.parse(files)
+            # A wiped Secret gets the last CA back, so that nothing stops being trusted.
+            known = stored or self._material
+            is_known = self._is_successor_known(known, published)
+            material = renewed(known, self._terms, datetime.now(UTC), successor_is_known=is_known)
+            if material.files() == (stored and stored.files()) or self._write(secret, material):
+                break
+        if material.serving and material.serving.certificate_pem not in self._served():
+            # One file, renamed into place, so that no handshake sees half a pair.
+            scratch = self._pem_file.with_suffix(f".{os.getpid()}")
+            scratch.write_bytes(material.serving.certificate_pem + material.serving.key_pem)
+            scratch.replace(self._pem_file)
+        self._material = material
+        return material.bundle
+
+    def _served(self) -> bytes:
+        return self._pem_file.read_bytes() if self._pem_file.exists() else b""
+
+    def _is_successor_known(self, material: Material | None, published: list[bytes]) -> bool:
+        successor = material.successor if material else None
+        if not (
+            successor and published and all(successor.certificate_pem in each for each in published)
+        ):
+            self._published_since = None
+            return False
+        self._published_since = self._published_since or time.monotonic()
+        return time.monotonic() - self._published_since >= self.settling_seconds
+
+    def _read(self) -> Json:
+        try:
+            return self.client.get(f"{self.collection}/{self.name}")
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return {"metadata": {"name": self.name}}
+
+    def _write(self, secret: Json, material: Material) -> bool:
+        """Compare and swap. False if another replica wrote first."""
+        data = {key: text for key, text in (secret.get("data") or {}).items() if key != NEXT_CA_KEY}
+        data |= {key: base64.b64encode(pem).decode() for key, pem in material.files().items()}
+        try:
+            if "resourceVersion" in secret["metadata"]:
+                self.client.request(
+                    "PUT", f"{self.collection}/{self.name}", {**secret, "data": data}
+                )
+            else:
+                self.client.post(self.collection, {**secret, "data": data})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return False
+        _log.info(
+            "certificates renewed", secret=self.name, trusted_authorities=len(material.trusted)
+        )
+        return True

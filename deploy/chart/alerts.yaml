@@ -1,0 +1,33 @@
+groups:
+  - name: berth
+    rules:
+      - alert: BerthCertificateExpiring
+        expr: min(berth_webhook_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The webhook's certificate expires within 14 days."}
+      - alert: BerthWebhookFailing
+        expr: sum(rate(berth_webhook_reviews_total{outcome="failed"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: "The webhook cannot answer some reviews."}
+      - alert: BerthMetricsStale
+        expr: max by (metric) (berth_scorer_data_age_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The scorer has no fresh values of {{ $labels.metric }}."}
+      - alert: BerthConfigRejected
+        expr: min(berth_scorer_config_current) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The scorer's config has mistakes, and it will not restart with them."}
+      - alert: BerthBreakerOpen
+        expr: max(berth_scorer_breaker_open) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A cluster metric is above its tolerance, so all pods wait."}
+      - alert: BerthPodsWaiting
+        expr: sum by (reason) (berth_scheduler_pending_pods) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Pods have been waiting with reason {{ $labels.reason }}."}

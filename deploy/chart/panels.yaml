@@ -1,0 +1,29 @@
+# The Grafana dashboard's panels, three to a row.
+panels:
+  - title: Reviews
+    unit: reqps
+    expr: sum by (outcome) (rate(berth_webhook_reviews_total[5m]))
+  - title: Review time, 99th percentile
+    unit: s
+    expr: histogram_quantile(0.99, sum by (le, route) (rate(berth_webhook_review_seconds_bucket[5m])))
+  - title: Certificate's time left
+    unit: s
+    expr: min(berth_webhook_certificate_expiry_timestamp_seconds) - time()
+  - title: Pods bound
+    unit: ops
+    expr: sum(rate(berth_scheduler_binds_total[5m]))
+  - title: Pods waiting
+    unit: none
+    expr: sum by (reason) (berth_scheduler_pending_pods)
+  - title: Leaders
+    unit: none
+    expr: sum(berth_scheduler_leader)
+  - title: Nodes refused
+    unit: none
+    expr: max(berth_scorer_refused_nodes)
+  - title: Breaker open
+    unit: bool
+    expr: max(berth_scorer_breaker_open)
+  - title: Age of the data
+    unit: s
+    expr: max by (metric) (berth_scorer_data_age_seconds)

@@ -1,0 +1,110 @@
+{{/* Helpers that take (list $ "component"). */}}
+
+{{- define "berth.name" -}}
+{{ (first .).Release.Name }}-{{ last . }}
+{{- end }}
+
+{{- define "berth.labels" -}}
+app.kubernetes.io/name: berth
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "berth.clusterMetadata" -}}
+name: {{ include "berth.name" . }}
+labels: {{- include "berth.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "berth.metadata" -}}
+{{ include "berth.clusterMetadata" . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{/* A service account, bound to the ClusterRole and the Role of the same name. */}}
+{{- define "berth.account" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "berth.metadata" . | nindent 2 }}
+{{- $component := . }}
+{{- range $kind := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- include (ternary "berth.metadata" "berth.clusterMetadata" (eq $kind "Role")) $component | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ include "berth.name" $component }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "berth.name" $component }}, namespace: {{ (first $component).Release.Namespace | quote }}}
+{{- end }}
+{{- end }}
+
+{{- define "berth.podSpec" -}}
+{{- $root := first . }}
+{{- $values := get $root.Values (last .) -}}
+serviceAccountName: {{ include "berth.name" . }}
+priorityClassName: {{ $root.Values.priorityClassName | quote }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {{- include "berth.labels" . | nindent 8 }}
+    matchLabelKeys: [pod-template-hash]
+{{- with $root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- with $values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with $values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a dict of root, name, port, resources, scheme and, for another program, image. */}}
+{{- define "berth.container" -}}
+{{- $image := .root.Values.image -}}
+name: {{ .name }}
+image: {{ .image | default (printf "%s:%s" $image.repository ($image.tag | default .root.Chart.AppVersion)) | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+ports:
+  - {name: {{ .name }}, containerPort: {{ .port }}}
+resources: {{- toYaml .resources | nindent 2 }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+startupProbe:
+  httpGet: {path: /healthz, port: {{ .name }}, scheme: {{ .scheme }}}
+  periodSeconds: 2
+  failureThreshold: 60
+livenessProbe:
+  httpGet: {path: /healthz, port: {{ .name }}, scheme: {{ .scheme }}}
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: {{ .name }}, scheme: {{ .scheme }}}
+  periodSeconds: 5
+  timeoutSeconds: 5
+{{- end }}
+
+{{- define "berth.tlsSecret" -}}
+{{- if eq .Values.certificates.source "existingSecret" -}}
+{{ required "certificates.source is existingSecret, so set certificates.secretName" .Values.certificates.secretName }}
+{{- else if eq .Values.certificates.source "certManager" -}}
+{{ .Release.Name }}-webhook-issued
+{{- else -}}
+{{ .Release.Name }}-webhook-tls
+{{- end }}
+{{- end }}
+
+{{- define "berth.webhookConfig" -}}
+{{ toYaml (dict "schedulerName" .Values.schedulerName "requireGrant" .Values.webhook.requireGrant "profiles" .Values.webhook.profiles) }}
+{{- end }}

@@ -1,0 +1,42 @@
+{{- if .Values.scheduler.enabled }}
+{{- $component := list . "scheduler" -}}
+{{ include "berth.account" $component }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "berth.metadata" $component | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote .Values.schedulerName }}]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "berth.clusterMetadata" $component | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+{{- if eq .Values.scheduler.engine "lightweight" }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+{{- else }}
+{{- /* The cluster's own roles, which keep up with what its version of kube-scheduler needs. */}}
+{{- range list "kube-scheduler" "volume-scheduler" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- include "berth.clusterMetadata" (list $ .) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:{{ . }}"}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "berth.name" $component }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
+{{- end }}
+{{- end }}

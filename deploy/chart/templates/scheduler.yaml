@@ -1,0 +1,83 @@
+{{- if .Values.scheduler.enabled }}
+{{- $component := list . "scheduler" }}
+{{- $scheduler := .Values.scheduler }}
+{{- $scorer := .Values.scorer }}
+{{- $lightweight := eq $scheduler.engine "lightweight" -}}
+# `berth explain` finds the scorer by this Service's labels, and uses its first port.
+apiVersion: v1
+kind: Service
+metadata: {{- include "berth.metadata" (list . "scorer") | nindent 2 }}
+spec:
+  selector: {{- include "berth.labels" $component | nindent 4 }}
+  ports:
+    - {name: http, port: {{ $scorer.port }}, targetPort: scorer}
+    {{- if $lightweight }}
+    - {name: scheduler, port: {{ $scheduler.port }}, targetPort: scheduler}
+    {{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "berth.metadata" $component | nindent 2 }}
+spec:
+  replicas: {{ $scheduler.replicas }}
+  selector:
+    matchLabels: {{- include "berth.labels" $component | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "berth.labels" $component | nindent 8 }}
+      {{- if not $lightweight }}
+      annotations:
+        checksum/config: {{ include "berth.kubeSchedulerConfig" . | sha256sum }}
+      {{- end }}
+    spec:
+      {{- include "berth.podSpec" $component | nindent 6 }}
+      containers:
+        {{- $container := dict "root" . "name" "scheduler" "port" $scheduler.port "resources" $scheduler.resources }}
+        {{- if $lightweight }}
+        - {{ include "berth.container" (set $container "scheme" "HTTP") | indent 10 | trim }}
+          command: [berth, scheduler]
+          args:
+            - --listen=[{{ $scheduler.listenAddress }}]:{{ $scheduler.port }}
+            - --scorer-url=http://127.0.0.1:{{ $scorer.port }}
+            - --scheduler-name={{ .Values.schedulerName }}
+            {{- if .Values.verbose }}
+            - -v
+            {{- end }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+        {{- else }}
+        - {{ include "berth.container" (merge $container (dict "scheme" "HTTPS" "image" $scheduler.kubeSchedulerImage)) | indent 10 | trim }}
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/berth/engine/config.yaml
+            - {{ printf "--bind-address=%s" $scheduler.listenAddress | quote }}
+            - --secure-port={{ $scheduler.port }}
+            - --authentication-skip-lookup
+          volumeMounts:
+            - {name: engine, mountPath: /etc/berth/engine, readOnly: true}
+        {{- end }}
+        - {{ include "berth.container" (dict "root" . "name" "scorer" "port" $scorer.port "resources" $scorer.resources "scheme" "HTTP") | indent 10 | trim }}
+          command: [berth, scorer]
+          args:
+            - --listen=[{{ $scheduler.listenAddress }}]:{{ $scorer.port }}
+            - --config=/etc/berth/config/config.yaml
+            - --scheduler-name={{ .Values.schedulerName }}
+            {{- if .Values.verbose }}
+            - -v
+            {{- end }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            {{- if $scorer.prometheusSecret }}
+            - {name: prometheus, mountPath: /etc/berth/prometheus, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 32Mi}}
+        - {name: config, configMap: {name: {{ $scorer.existingConfigMap | default (include "berth.name" (list . "scorer")) | quote }}}}
+        {{- if not $lightweight }}
+        - {name: engine, configMap: {name: {{ include "berth.name" $component }}}}
+        {{- end }}
+        {{- with $scorer.prometheusSecret }}
+        - {name: prometheus, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+{{- end }}

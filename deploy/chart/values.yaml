@@ -1,0 +1,75 @@
+image:
+  # No image is published: build and push one, and name it here.
+  repository: example.com/berth
+  tag: ""  # Default: the chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+prometheusURL: http://prometheus-operated.monitoring.svc:9090
+# Set for the webhook, the scorer and either engine.
+schedulerName: happy-edge-scheduler
+priorityClassName: system-cluster-critical
+verbose: false
+
+webhook:
+  replicas: 2
+  workers: 2
+  port: 8443
+  servicePort: 443
+  # For control planes that cannot reach pod addresses. The restricted pod security level forbids it.
+  hostNetwork: false
+  timeoutSeconds: 5
+  # For namespaces labelled `enabled`. Those labelled `audit` always fail open.
+  failurePolicy: Fail
+  # Never covered, like kube-system and Berth's own.
+  excludedNamespaces: []
+  shutdownDelaySeconds: 10
+  requireGrant: false
+  profiles: {}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  nodeSelector: {}
+  tolerations: []
+
+certificates:
+  # selfManaged, certManager or existingSecret.
+  source: selfManaged
+  lifetime: 8760h
+  caLifetime: 87600h
+  # For certManager. Default: a self-signed CA that the chart sets up.
+  issuerRef: {}
+  # For existingSecret: it holds tls.crt, tls.key and ca.crt.
+  secretName: ""
+
+scheduler:
+  enabled: true
+  # lightweight or kube-scheduler.
+  engine: lightweight
+  replicas: 1
+  port: 8081
+  # For the scheduler and the scorer. Use "::" in an IPv6 cluster.
+  listenAddress: 0.0.0.0
+  # For the kube-scheduler engine. Match it to your cluster's version.
+  kubeSchedulerImage: registry.k8s.io/kube-scheduler:v1.34.3
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  nodeSelector: {}
+  tolerations: []
+
+scorer:
+  port: 8080
+  # The scorer's keys. Each replaces the chart's default for that key, `metrics` as a whole.
+  config: {}
+  # Or a ConfigMap of your own, with the whole file under config.yaml.
+  existingConfigMap: ""
+  # A Secret to mount at /etc/berth/prometheus, for a CA, a token or a password.
+  prometheusSecret: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  dashboard: false
+  # Added to the ServiceMonitor and the rules, for the Prometheus operator's selectors.
+  labels: {}

@@ -1,0 +1,88 @@
+import json
+import re
+
+import pytest
+
+from scoring.config import parse_config
+from tests.support.chart import CHART, documents, helm, render
+from tests.support.paths import ROOT
+from webhook.config import parse_settings
+
+VARIANTS = [
+    {},
+    {"scheduler": {"engine": "kube-scheduler", "listenAddress": "::"}, "verbose": True},
+    {"certificates": {"source": "certManager"}, "webhook": {"hostNetwork": True}},
+    {
+        "certificates": {"source": "existingSecret", "secretName": "mine"},
+        "scheduler": {"enabled": False},
+    },
+    {
+        "monitoring": {
+            "serviceMonitor": True,
+            "alerts": True,
+            "dashboard": True,
+            "labels": {"a": "b"},
+        }
+    },
+]
+
+
+def config_of(rendered, name):
+    return next(each for each in rendered if each["metadata"]["name"] == name and "data" in each)[
+        "data"
+    ]["config.yaml"]
+
+
+def test_the_plain_manifest_is_current(sandbox):
+    assert documents((ROOT / "deploy/berth.yaml").read_text()) == render(sandbox), "make manifests"
+
+
+@pytest.mark.parametrize("values", VARIANTS)
+def test_it_renders_the_same_every_time_with_no_key_and_narrow_rights(sandbox, values):
+    rendered = render(sandbox, **values)
+
+    assert rendered == render(sandbox, **values)
+    assert not re.search("caBundle|BEGIN", json.dumps(rendered))
+    assert not any("data" in each for each in rendered if each["kind"] == "Secret")
+    rules = [(each["kind"], rule) for each in rendered for rule in each.get("rules", ())]
+    assert rules
+    for kind, rule in rules:
+        assert "*" not in json.dumps(rule)
+        assert "secrets" not in rule["resources"] or (kind == "Role" and rule["resourceNames"])
+    for deployment in (each for each in rendered if each["kind"] == "Deployment"):
+        for container in deployment["spec"]["template"]["spec"]["containers"]:
+            assert container["securityContext"]["readOnlyRootFilesystem"]
+            assert container["resources"]["requests"]
+            assert all(isinstance(argument, str) for argument in container["args"])
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"webhok": {}}, "webhok"),
+        ({"scheduler": {"engine": "heavy"}}, "engine"),
+        ({"prometheusURL": "prometheus:9090"}, "prometheusURL"),
+        ({"certificates": {"source": "existingSecret"}}, "set certificates.secretName"),
+    ],
+)
+def test_mistaken_values_are_refused(sandbox, values, words):
+    with pytest.raises(AssertionError, match=words):
+        helm(sandbox, "template", "berth", CHART, values=values)
+
+
+def test_values_reach_the_configs(sandbox):
+    metrics = {"temp": {"query": "t", "ideal": 0, "worst": 1, "weight": 1}}
+    profiles = {"gpu": {"tolerations": [{"key": "gpu", "value": "true"}]}}
+
+    rendered = render(
+        sandbox,
+        schedulerName="mine",
+        scorer={"config": {"metrics": metrics}},
+        webhook={"profiles": profiles},
+    )
+
+    settings = parse_settings(config_of(rendered, "berth-webhook"), "chart")
+    args = parse_config(config_of(rendered, "berth-scorer"), "chart").args
+    assert (settings.scheduler_name, list(settings.profiles)) == ("mine", ["gpu"])
+    assert (list(args.metrics), args.on_outage) == (["temp"], "schedule")
+    assert "happy-edge-scheduler" not in json.dumps(rendered)
