@@ -111,9 +111,7 @@ class ControlPlane:
     def _start_component(self, name: str, flags: list[str], probe: str) -> Process:
         port = free_port()
         command = [tool(name), *self._serving_flags(port), *flags]
-        process = self.sandbox.start(name, command, ready_url=f"https://{HOST}:{port}/{probe}")
-        process.wait_ready()
-        return process
+        return self.sandbox.start(name, command, ready_url=f"https://{HOST}:{port}/{probe}")
 
     def _serving_flags(self, port: int) -> list[str]:
         return [

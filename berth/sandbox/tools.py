@@ -16,6 +16,7 @@ _PACKAGES = {
     "kube-controller-manager": _SERVER,
     "kube-scheduler": _SERVER,
     "kubectl": "kubernetes-client=1.34",
+    "opa": "opa",
     "prometheus": "prometheus",
 }
 # The server package depends on the kubelet's, which is 40 MB that nothing here runs.

@@ -1,0 +1,1 @@
+"""Berth beside OPA and kube-scheduler, on the sandbox."""

@@ -1,0 +1,50 @@
+"""`python -m bench.peers`, which `make bench` runs."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from bench.peers import admission, footprint, scheduling
+from bench.peers.measuring import WrongResultError
+from bench.peers.workload import from_trace, generated
+from berth.sandbox.tools import SandboxError
+from kube.errors import InputError
+
+_NAMES = ("admission", "1000", "5000", "ceiling", "growth", "idle", "churn")
+_PODS = 3000
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(_NAMES))
+@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+@click.option(
+    "--trace", type=click.Path(path_type=Path), help="A folder with nodes.csv and pods.csv."
+)
+def main(names: tuple[str, ...], rounds: int, trace: Path | None) -> None:
+    """Run the named benchmarks, or all. With --trace and no names, run only the trace."""
+
+    def on_fleet(nodes: int) -> None:
+        workloads = [generated(nodes, _PODS), generated(nodes, _PODS, spread=True)]
+        scheduling.run(workloads, rounds, all_nodes=nodes == 5000)
+
+    benchmarks: dict[str, Callable[[], None]] = {
+        "admission": lambda: admission.run(rounds),
+        "1000": lambda: on_fleet(1000),
+        "5000": lambda: on_fleet(5000),
+        "ceiling": lambda: scheduling.run_ceiling(generated(1000, _PODS), rounds),
+        "growth": lambda: footprint.run_growth(rounds),
+        "idle": footprint.run_idle,
+        "churn": lambda: footprint.run_churn(minutes=10),
+    }
+    try:
+        if trace:
+            scheduling.run([from_trace(trace, _PODS)], rounds)
+        for name in names or (() if trace else _NAMES):
+            benchmarks[name]()
+    except (InputError, SandboxError, WrongResultError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,151 @@
+"""A sandbox with a fleet and six metrics, on which schedulers take turns."""
+
+import random
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from bench.peers.checking import check_placement
+from bench.peers.measuring import cpu_seconds, megabytes
+from bench.peers.workload import Workload
+from berth.sandbox import servers
+from berth.sandbox.control_plane import ControlPlane
+from berth.sandbox.core import Sandbox
+from berth.sandbox.monitoring import Monitoring
+from berth.sandbox.processes import Process, wait_for
+from berth.sandbox.tools import tool
+from kube.objects import Json, condition
+from kube.watch import Watch
+from scoring.annotations import DEFAULT_SCHEDULER_NAME
+
+PODS = "/api/v1/namespaces/default/pods"
+_METRICS = {
+    "cpu": {"perNodeShare": {"cpu": 30}},
+    "memory": {"perNodeShare": {"memory": 30}},
+    "watts": {"perRequest": {"cpu": 0.2}},
+    "temperature": None,
+    "disk": None,
+    "network": None,
+}
+
+Start = Callable[[], Sequence[Process]]
+
+
+class Turn(NamedTuple):
+    start_up_seconds: float
+    """From launch to the first bind."""
+    rate: float
+    rate_with_events: float
+    """Timed to the last Scheduled event, where that comes after the last bind."""
+    cpu_ms_per_pod: float
+    megabytes: float
+
+
+class Arena:
+    def __init__(self, sandbox: Sandbox, nodes: list[Json]) -> None:
+        rng = random.Random(0)
+        samples = [
+            (metric, {"node": node["metadata"]["name"]}, round(rng.uniform(5, 50), 2))
+            for metric in _METRICS
+            for node in nodes
+        ]
+        self._monitoring = Monitoring(sandbox, lambda: samples, scrape_interval="10s")
+        self.plane = ControlPlane(sandbox)
+        self.last_placement: dict[str, str] = {}
+        self.create_all("/api/v1/nodes", nodes)
+        url = f"{self._monitoring.url}/api/v1/query?query=count(network)"
+        wait_for(lambda: sandbox.http.request("GET", url).json()["data"]["result"], "a scrape")
+
+    def create_all(self, path: str, items: Iterable[Json]) -> None:
+        with ThreadPoolExecutor(8) as pool:
+            for _ in pool.map(lambda item: bool(self.plane.client.post(path, item)), items):
+                pass
+
+    def start_berth(self) -> list[Process]:
+        metrics = {
+            name: {"query": name, "ideal": 0, "worst": 100, "weight": 1, "impact": impact}
+            for name, impact in _METRICS.items()
+        }
+        scorer = servers.start_scorer(
+            self.plane, {"prometheusURL": self._monitoring.url, "metrics": metrics}
+        )
+        scorer.process.wait_ready()
+        # The last turn's leader was killed, and its Lease would only make this one wait.
+        scheduler = servers.start_scheduler(self.plane, scorer.url, ["--no-leader-elect"])
+        return [scheduler.process, scorer.process]
+
+    def start_kube_scheduler(self, percentage: int = 0) -> list[Process]:
+        profile = {"schedulerName": DEFAULT_SCHEDULER_NAME}
+        settings = {"profiles": [profile], "percentageOfNodesToScore": percentage}
+        return [self.plane.start_kube_scheduler(settings)]
+
+    def take_turn(self, workload: Workload, start: Start, *, has_events: bool = True) -> Turn:
+        """The pods are all pending before the scheduler starts. Clocks run from its first bind."""
+        self.create_all(PODS, workload.pods)
+        progress = _Progress(self.plane)
+        launched = time.monotonic()
+        processes = start()
+        wait_for(lambda: progress.node_of, "the first bind", timeout=300)
+        cpu_before, bound_before = cpu_seconds(*processes), len(progress.node_of)
+        wait_for(lambda: len(progress.tried) == len(workload.pods), "every pod", timeout=900)
+        if has_events:
+            wait_for(lambda: progress.events >= len(progress.node_of), "every event", timeout=300)
+        bound, first = len(progress.node_of), progress.bind_times[0]
+        turn = Turn(
+            start_up_seconds=first - launched,
+            rate=bound / (progress.bind_times[-1] - first),
+            rate_with_events=bound / (max(progress.bind_times[-1], progress.last_event) - first),
+            cpu_ms_per_pod=1000 * (cpu_seconds(*processes) - cpu_before) / (bound - bound_before),
+            megabytes=megabytes(*processes),
+        )
+        for process in processes:
+            process.kill()
+        progress.stop()
+        check_placement(workload, progress.node_of)
+        self.last_placement = progress.node_of
+        self._clear()
+        return turn
+
+    def _clear(self) -> None:
+        # Straight from etcd, since deleting through the API takes longer than a turn.
+        etcdctl = [str(tool("etcd").with_name("etcdctl")), f"--endpoints={self.plane.etcd_url}"]
+        for prefix in ("/registry/pods/default/", "/registry/events/default/"):
+            subprocess.run([*etcdctl, "del", "--prefix", prefix], check=True, capture_output=True)
+        wait_for(lambda: not self.plane.client.get(PODS, {"limit": 1})["items"], "the pods to go")
+
+
+class _Progress:
+    def __init__(self, plane: ControlPlane) -> None:
+        self.node_of: dict[str, str] = {}
+        self.tried: set[str] = set()
+        self.bind_times: list[float] = []
+        self.events, self.last_event = 0, 0.0
+        scheduled = {"fieldSelector": "reason=Scheduled"}
+        events = "/api/v1/namespaces/default/events"
+        self._watches = [
+            Watch(plane.client, PODS, parse=dict, on_change=self._on_pod),
+            Watch(plane.client, events, parse=dict, on_change=self._on_event, query=scheduled),
+        ]
+        for watch in self._watches:
+            watch.start()
+        wait_for(lambda: all(watch.is_current for watch in self._watches), "the watches")
+
+    def stop(self) -> None:
+        for watch in self._watches:
+            watch.stop()
+
+    def _on_pod(self, _key: str, pod: Json | None) -> None:
+        if pod is None:
+            return
+        name, node = pod["metadata"]["name"], pod["spec"].get("nodeName")
+        if node and name not in self.node_of:
+            self.bind_times.append(time.monotonic())
+            self.node_of[name] = node
+        if condition(pod, "PodScheduled"):
+            self.tried.add(name)
+
+    def _on_event(self, _key: str, event: Json | None) -> None:
+        if event:
+            self.events, self.last_event = self.events + 1, time.monotonic()

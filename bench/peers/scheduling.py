@@ -1,0 +1,95 @@
+"""The lightweight scheduler with its scorer, beside kube-scheduler and the API server's ceiling."""
+
+import threading
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from bench.peers.arena import PODS, Arena, Start, Turn
+from bench.peers.measuring import median, print_table, ratio
+from bench.peers.workload import Workload
+from berth.sandbox.core import Sandbox
+from berth.sandbox.processes import Process
+from scheduler.binding import bind
+from scheduler.pods import parse_pending
+from scheduler.reporting import Reporter
+
+_BERTH = "Berth"
+_PEER = "kube-scheduler"
+
+
+def run(workloads: list[Workload], rounds: int, *, all_nodes: bool = False) -> None:
+    """The workloads share one fleet. `all_nodes` adds two more contenders to the first."""
+    with Sandbox() as sandbox:
+        arena = Arena(sandbox, workloads[0].nodes)
+        for workload in workloads:
+            contenders: dict[str, Start] = {
+                _BERTH: arena.start_berth,
+                _PEER: arena.start_kube_scheduler,
+            }
+            if all_nodes and workload is workloads[0]:
+                contenders[f"{_PEER}, scoring all nodes"] = partial(arena.start_kube_scheduler, 100)
+            turns = defaultdict(list)
+            for _ in range(rounds):
+                for name, start in contenders.items():
+                    turns[name].append(arena.take_turn(workload, start))
+            _print(workload, turns)
+
+
+def run_ceiling(workload: Workload, rounds: int) -> None:
+    """Berth beside a replay of its own bindings, which costs the API server the same."""
+    with Sandbox() as sandbox:
+        arena = Arena(sandbox, workload.nodes)
+        turns = defaultdict(list)
+        for _ in range(rounds):
+            turns[_BERTH].append(arena.take_turn(workload, arena.start_berth))
+            for name, events in (("Binds and events only", True), ("Binds only", False)):
+                start = partial(_replay, arena, arena.last_placement, has_events=events)
+                turns[name].append(arena.take_turn(workload, start, has_events=events))
+    ours = [turn.rate_with_events for turn in turns[_BERTH]]
+    rates = {name: [turn.rate_with_events for turn in each] for name, each in turns.items()}
+    rows = [[name, median(each), ratio(ours, each)] for name, each in rates.items()]
+    print_table(
+        f"The API server's ceiling: {workload.title}", ["", "Pods/s", "Berth's share"], rows
+    )
+
+
+def _replay(arena: Arena, node_of: dict[str, str], *, has_events: bool) -> list[Process]:
+    client = arena.plane.client
+    pods = [parse_pending(pod) for pod in client.items(PODS)]
+    reporter = Reporter(client, scheduler_name="replay", identity="replay", may_act=lambda: True)
+    arena.plane.sandbox.on_exit(reporter.close)
+
+    def place(index: int) -> None:
+        pod = pods[index]
+        if bind(client, pod, node_of[pod.name], "{}", may_act=lambda: True) and has_events:
+            reporter.scheduled(pod, node_of[pod.name])
+
+    def place_all() -> None:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(place, range(len(pods))))
+
+    threading.Thread(target=place_all, daemon=True).start()
+    return []
+
+
+def _print(workload: Workload, turns: dict[str, list[Turn]]) -> None:
+    rows = []
+    for name, each in turns.items():
+        row = [name]
+        for field, style in (
+            ("rate", ",.0f"),
+            ("rate_with_events", ",.0f"),
+            ("cpu_ms_per_pod", ".1f"),
+            ("megabytes", ".0f"),
+        ):
+            ours, theirs = (
+                [getattr(turn, field) for turn in side] for side in (turns[_BERTH], each)
+            )
+            row.append(
+                median(theirs, style) + ("" if name == _BERTH else f": {ratio(ours, theirs)}")
+            )
+        rows.append(row)
+    print_table(
+        workload.title, ["", "Binds/s", "With events, /s", "CPU, ms a pod", "Memory, MB"], rows
+    )
