@@ -9,7 +9,7 @@ import click
 from kube.durations import parse_duration
 from kube.errors import quote
 from kube.files import read_text
-from kube.logs import log_to_stderr
+from kube.logs import configure_logs
 from kube.objects import is_subdomain
 from scoring.annotations import DEFAULT_SCHEDULER_NAME
 from webhook.model import Settings
@@ -73,7 +73,7 @@ verbose = click.option(
     "--verbose",
     is_flag=True,
     expose_value=False,
-    callback=lambda _context, _flag, value: log_to_stderr(verbose=value),
+    callback=lambda _context, _flag, value: configure_logs(verbose=value),
     help="Also log every patch, score and refusal.",
 )
 webhook_config = click.option(

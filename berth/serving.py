@@ -1,6 +1,7 @@
 """Running one of Berth's servers under gunicorn."""
 
 import asyncio
+import gc
 import logging
 import socket
 from collections.abc import Callable
@@ -54,6 +55,8 @@ def serve(
             "keyfile": str(tls.key_file),
             "ssl_context": lambda _config, _default: tls.listening_context(),
         }
+    # The collector writes to each object that it visits, which would unshare the workers' pages.
+    gc.freeze()
     _Application(start, options, shutdown_delay).run()
 
 

@@ -41,6 +41,7 @@ class Keeper:
         self._host = host
         self._authority = authority
         self._distrust: str | None = "the published CA bundle is not checked yet"
+        self._last_file: bytes | None = None
         self._changed = threading.Event()
         self._interval = _FILE_CHECK_SECONDS
         watched = [(collection, registration) for collection in COLLECTIONS]
@@ -89,17 +90,32 @@ class Keeper:
             if isinstance(self._authority, ManagedSecret):
                 registrations.publish(self._authority.sync(registrations.bundles))
             elif self._authority:
-                registrations.publish(self._authority.read_bytes())
+                self._publish_file(self._authority.read_bytes(), registrations)
         finally:
             self._check(registrations.bundles)
 
+    def _publish_file(self, own: bytes, registrations: Registrations) -> None:
+        """Replicas see a changed Secret at different times, and must not undo each other."""
+        if own != self._last_file:
+            registrations.publish(own)
+            self._last_file = own if registrations.bundles else None
+        elif self._reason_to_distrust(registrations.bundles):
+            theirs = max(registrations.bundles, key=len, default=b"")
+            registrations.publish(
+                theirs if own in theirs else b"\n".join(filter(None, [theirs, own]))
+            )
+
     def _check(self, bundles: list[bytes]) -> None:
+        distrust = self._reason_to_distrust(bundles)
+        if distrust and distrust != self._distrust:
+            _log.warning("not ready", reason=distrust)
+        self._distrust = distrust
+
+    def _reason_to_distrust(self, bundles: list[bytes]) -> str | None:
         distrust = None if bundles else f"no webhook configuration is named {self._registration}"
         for bundle in set(bundles):
             try:
                 _EXPIRY.set(self._files.verified_until(bundle, self._host))
             except (OSError, ValueError) as error:
                 distrust = f"the published caBundle does not verify {self._host}: {error}"
-        if distrust and distrust != self._distrust:
-            _log.warning("not ready", reason=distrust)
-        self._distrust = distrust
+        return distrust

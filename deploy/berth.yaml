@@ -297,7 +297,6 @@ spec:
         app.kubernetes.io/component: scheduler
     spec:
       serviceAccountName: berth-scheduler
-      priorityClassName: "system-cluster-critical"
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -414,7 +413,6 @@ spec:
         checksum/config: 7ff3388c5fe7a24bbebad08c047be748b066f5c4d6be4b00b71668b216813cb8
     spec:
       serviceAccountName: berth-webhook
-      priorityClassName: "system-cluster-critical"
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -3,22 +3,18 @@
 import contextlib
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
 from urllib.parse import urlencode
 
 import orjson
-import urllib3
 
 from kube.credentials import Credentials, load_credentials
 from kube.errors import InputError
 from kube.objects import Json
+from kube.transport import FAULTS, Reply, Transport
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
-_CREDENTIALS_MAX_AGE = 60.0
-_CONNECT_TIMEOUT = 5.0
-_POOL_SIZE = 16
 
 Query = Mapping[str, str | int]
 
@@ -37,7 +33,7 @@ class Client:
         self._kubeconfig = kubeconfig
         self._credentials = load_credentials(kubeconfig)
         self._loaded_at = time.monotonic()
-        self._pool = _pool_for(self._credentials)
+        self._transport = _transport_for(self._credentials)
 
     @property
     def namespace(self) -> str:
@@ -46,7 +42,7 @@ class Client:
 
     def close(self) -> None:
         """Drop idle connections. The client stays usable."""
-        self._pool.clear()
+        self._transport.close()
 
     def get(self, path: str, query: Query | None = None, *, timeout: float = 30.0) -> Json:
         return self.request("GET", path, query=query, timeout=timeout)
@@ -68,7 +64,7 @@ class Client:
         timeout: float = 30.0,
     ) -> Json:
         with self._reply(method, path, body, query, content_type, timeout) as reply:
-            result: Json = orjson.loads(reply.data)
+            result: Json = orjson.loads(reply.read())
             return result
 
     def pages(self, path: str, query: Query | None = None) -> Iterator[Json]:
@@ -90,7 +86,7 @@ class Client:
         with self._reply("GET", path, None, query, "application/json", silence) as reply:
             yield []
             unfinished = b""
-            for chunk in reply.stream(None):
+            for chunk in reply.chunks():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 yield [orjson.loads(line) for line in lines if line]
 
@@ -103,43 +99,36 @@ class Client:
         query: Query | None,
         content_type: str,
         timeout: float,
-    ) -> Iterator[urllib3.BaseHTTPResponse]:
+    ) -> Iterator[Reply]:
         target = f"{path}?{urlencode(query)}" if query else path
-        payload = None if body is None else orjson.dumps(body)
-        if time.monotonic() - self._loaded_at > _CREDENTIALS_MAX_AGE:
+        payload = b"" if body is None else orjson.dumps(body)
+        if time.monotonic() - self._loaded_at > self._credentials.max_age:
             self._reload_credentials()
         try:
-            reply = self._send(method, target, payload, content_type, timeout)
+            reply = self._transport.send(
+                method, target, self._headers(content_type), payload, timeout
+            )
             if reply.status == 401:  # The token may have rotated.
-                reply.drain_conn()
+                reply.close()
                 self._reload_credentials()
-                self._pool = _pool_for(self._credentials)
-                reply = self._send(method, target, payload, content_type, timeout)
-            # Closing leaves alone a connection that went back to the pool when its body ended.
+                self.close()
+                self._transport = _transport_for(self._credentials)
+                reply = self._transport.send(
+                    method, target, self._headers(content_type), payload, timeout
+                )
             with contextlib.closing(reply):
                 if reply.status >= 300:
                     raise _refusal(reply)
                 yield reply
-        except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
+        except (*FAULTS, ValueError) as error:
             server = self._credentials.server
             raise ApiError(0, f"no reply from the API server at {server}: {error}") from error
 
-    def _send(
-        self, method: str, target: str, payload: bytes | None, content_type: str, timeout: float
-    ) -> urllib3.BaseHTTPResponse:
+    def _headers(self, content_type: str) -> dict[str, str]:
         headers = {"Content-Type": content_type, "User-Agent": "berth"}
         if self._credentials.authorization:
             headers["Authorization"] = self._credentials.authorization
-        return self._pool.urlopen(
-            method,
-            self._credentials.server + target,
-            body=payload,
-            headers=headers,
-            timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
-            retries=False,
-            redirect=False,
-            preload_content=False,
-        )
+        return headers
 
     def _reload_credentials(self) -> None:
         self._loaded_at = time.monotonic()
@@ -148,25 +137,19 @@ class Client:
             self._credentials = load_credentials(self._kubeconfig)
 
 
-def _pool_for(credentials: Credentials) -> urllib3.PoolManager:
-    options: dict[str, Any] = {"maxsize": _POOL_SIZE}
-    if credentials.server.startswith("https"):
-        options |= {
-            "ssl_context": credentials.tls,
-            "cert_reqs": credentials.tls.verify_mode,
-            "server_hostname": credentials.tls_server_name,
-        }
-    if credentials.proxy:
-        return urllib3.ProxyManager(credentials.proxy, **options)
-    return urllib3.PoolManager(**options)
-
-
-def _refusal(reply: urllib3.BaseHTTPResponse) -> ApiError:
-    try:
-        message = str(orjson.loads(reply.data)["message"])
-    except (orjson.JSONDecodeError, KeyError, TypeError):
-        message = f"HTTP {reply.status}: {reply.data[:200].decode(errors='replace')}"
-    retry_after = reply.headers.get("Retry-After", "")
-    return ApiError(
-        reply.status, message, retry_after=int(retry_after) if retry_after.isdecimal() else 0
+def _transport_for(credentials: Credentials) -> Transport:
+    return Transport(
+        credentials.server,
+        credentials.tls,
+        server_name=credentials.tls_server_name,
+        proxy=credentials.proxy,
     )
+
+
+def _refusal(reply: Reply) -> ApiError:
+    body = reply.read()
+    try:
+        message = str(orjson.loads(body)["message"])
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        message = f"HTTP {reply.status}: {body[:200].decode(errors='replace')}"
+    return ApiError(reply.status, message, retry_after=reply.retry_after)

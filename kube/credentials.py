@@ -1,7 +1,11 @@
 """Finding the API server, and the credentials for it."""
 
+import json
+import math
 import os
 import ssl
+import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +23,8 @@ class Credentials:
     namespace: str = "default"
     tls_server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
+    max_age: float = math.inf
+    """After this many seconds they are read again. Otherwise only a 401 prompts that."""
 
 
 def load_credentials(kubeconfig: str | None) -> Credentials:
@@ -29,15 +35,10 @@ def load_credentials(kubeconfig: str | None) -> Credentials:
     paths = paths or "~/.kube/config"
     if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
         raise InputError(f"There is no kubeconfig at {paths}. Pass --kubeconfig or set KUBECONFIG.")
-    try:
-        return _from_kubeconfig(paths)
-    except Exception as error:  # The loader raises whatever a malformed file trips.
-        reason = str(error).partition("\n")[0]  # Later lines can quote a token.
-        raise InputError(f"The kubeconfig {paths} is unusable: {reason}") from error
+    return _from_kubeconfig(paths)
 
 
 def _from_service_account() -> Credentials:
-    # Read here because importing the official client would cost every pod about 20 MB.
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     try:
@@ -46,6 +47,7 @@ def _from_service_account() -> Credentials:
             tls=_trusting(str(_SERVICE_ACCOUNT / "ca.crt")),
             authorization=f"Bearer {(_SERVICE_ACCOUNT / 'token').read_text().strip()}",
             namespace=(_SERVICE_ACCOUNT / "namespace").read_text().strip(),
+            max_age=60.0,
         )
     except OSError as error:
         raise InputError(
@@ -55,29 +57,23 @@ def _from_service_account() -> Credentials:
 
 
 def _from_kubeconfig(paths: str) -> Credentials:
-    from kubernetes import client, config
-
-    settings = client.Configuration()
-    settings.proxy = None  # Only a proxy that the kubeconfig names.
+    """The official client reads it in a process of its own, since importing it costs 20 MB."""
     with tempfile.TemporaryDirectory() as scratch:
-        config.load_kube_config(
-            paths, client_configuration=settings, persist_config=False, temp_file_path=scratch
-        )
-        tls = _trusting(settings.ssl_ca_cert)
-        if settings.cert_file:
-            tls.load_cert_chain(settings.cert_file, settings.key_file)
-    if not settings.verify_ssl:
+        command = [sys.executable, "-P", "-m", "kube.kubeconfig", paths, scratch]
+        output = subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
+        try:
+            found = json.loads(output)
+            if "error" in found:
+                raise ValueError(found["error"])
+            tls = _trusting(found.pop("ca_file"))
+            if (pair := found.pop("client_pair"))[0]:
+                tls.load_cert_chain(*pair)
+        except (OSError, ValueError) as error:
+            raise InputError(f"The kubeconfig {paths} is unusable: {error}") from error
+    if not found.pop("verifies"):
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
-    _, context = config.list_kube_config_contexts(paths)
-    return Credentials(
-        server=settings.host,
-        tls=tls,
-        authorization=settings.api_key.get("BearerToken", "").strip() or None,
-        namespace=context["context"].get("namespace") or "default",
-        tls_server_name=settings.tls_server_name,
-        proxy=settings.proxy,
-    )
+    return Credentials(tls=tls, **found)
 
 
 def _trusting(ca_file: str | None) -> ssl.SSLContext:

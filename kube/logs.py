@@ -3,51 +3,49 @@
 import json
 import logging
 import sys
+import time
+import traceback
 
 from kube.objects import format_micro_time
 
-_ROOT = "berth"
+_encode = json.JSONEncoder(default=str).encode
 
 
 class Log:
-    """Takes a fixed message, and whatever varies as keyword fields."""
+    """Takes a fixed message, and whatever varies as keyword fields.
+
+    It writes directly, since `logging` costs a tenth of a placement for each line.
+    """
+
+    is_verbose = False
 
     def __init__(self, component: str) -> None:
-        self._logger = logging.getLogger(f"{_ROOT}.{component}")
-
-    @property
-    def is_verbose(self) -> bool:
-        return self._logger.isEnabledFor(logging.DEBUG)
+        self._name = f"berth.{component}"
 
     def debug(self, message: str, /, **fields: object) -> None:
-        self._logger.debug(message, extra={"fields": fields})
+        if self.is_verbose:
+            _write("debug", self._name, message, fields)
 
     def info(self, message: str, /, **fields: object) -> None:
-        self._logger.info(message, extra={"fields": fields})
+        _write("info", self._name, message, fields)
 
     def warning(self, message: str, /, **fields: object) -> None:
-        self._logger.warning(message, extra={"fields": fields})
+        _write("warning", self._name, message, fields)
 
     def exception(self, message: str, /, **fields: object) -> None:
-        self._logger.exception(message, extra={"fields": fields})
+        _write("error", self._name, message, {**fields, "traceback": traceback.format_exc()})
 
 
-class _JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": format_micro_time(record.created),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+class _LibraryHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _write(record.levelname.lower(), record.name, self.format(record), {})
 
 
-def log_to_stderr(*, verbose: bool) -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_JsonFormatter())
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger(_ROOT).setLevel(logging.DEBUG if verbose else logging.INFO)
+def configure_logs(*, verbose: bool) -> None:
+    Log.is_verbose = verbose
+    logging.basicConfig(format="%(message)s", handlers=[_LibraryHandler()], force=True)
+
+
+def _write(level: str, logger: str, message: str, fields: dict[str, object]) -> None:
+    line = {"time": format_micro_time(time.time()), "level": level, "logger": logger}
+    sys.stderr.write(_encode({**line, "message": message, **fields}) + "\n")

@@ -70,4 +70,4 @@ def format_time(seconds: float) -> str:
 
 def format_micro_time(seconds: float) -> str:
     """Kubernetes' MicroTime, which needs exactly six fractional digits."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")[:-6] + "Z"

@@ -111,4 +111,4 @@ def node_terms(selector: Json | None) -> tuple[NodeTerm, ...] | None:
 
 
 def _parsed(expressions: Iterable[Json] | None) -> Requirements:
-    return tuple(Requirement.parse(expression) for expression in expressions or ())
+    return tuple(map(Requirement.parse, expressions)) if expressions else ()

@@ -10,6 +10,7 @@ from scheduler.storage import SELECTED_NODE, LateBinding
 from scoring.annotations import DECISION
 
 _RETRY_SECONDS = 0.5
+_SERVER_TIMEOUT_SECONDS = 60.0
 # After these the request may yet take effect, or was never looked at.
 _UNSETTLED = (0, 429, 502, 503, 504)
 
@@ -28,12 +29,15 @@ def bind(
         "metadata": {"name": pod.name, "uid": pod.uid, "annotations": {DECISION: decision}},
         "target": {"kind": "Node", "name": node},
     }
+    may_land_until = 0.0
     while may_act():
         try:
             client.post(f"{pod.path}/binding", binding)
             return True
         except ApiError as error:
             failure = error
+        if failure.status in _UNSETTLED or "etcdserver" in str(failure):
+            may_land_until = time.monotonic() + _SERVER_TIMEOUT_SECONDS
         time.sleep(failure.retry_after)
         try:
             current = client.get(pod.path)
@@ -46,7 +50,7 @@ def bind(
             if bound_to := dig(current, "spec", "nodeName"):
                 return bool(bound_to == node)
             # A request whose reply was lost can still land, so its room stays held and it repeats.
-            if failure.status not in _UNSETTLED:
+            if time.monotonic() > may_land_until:
                 raise NotBoundError(f"Binding rejected: {failure}")
         time.sleep(_RETRY_SECONDS)
     return False

@@ -55,8 +55,8 @@ class Cluster:
         self.occupants.count(pod, slot, 1)
         self._refresh(slot)
 
-    def footprint(self, key: str) -> Footprint | None:
-        return self._placed[key][0] if key in self._placed else None
+    def placement(self, key: str) -> tuple[Footprint, int] | None:
+        return self._placed.get(key)
 
     def remove(self, key: str) -> None:
         if key in self._placed:

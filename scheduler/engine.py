@@ -41,7 +41,7 @@ class Engine:
             self.queue.wake(Wake.CLUSTER)
 
     def on_pod(self, key: str, pod: Pod | None) -> None:
-        before, was_nominated = self.cluster.footprint(key), key in self.cluster.nominated
+        before, was_nominated = self.cluster.placement(key), key in self.cluster.nominated
         self.reservations.release_if_replaced(key, pod.uid if pod else None)
         entry = self.queue.entries.get(key)
         if entry and isinstance(pod, PendingPod) and pod.uid == entry.pod.uid:
@@ -50,16 +50,12 @@ class Engine:
         if entry:
             self.queue.remove(key)
             self._reporter.forget(entry.pod)
-        reservation = self.reservations.by_key.get(key)
-        went_elsewhere = (
-            reservation is not None and pod is not None and pod.node != reservation.node
-        )
         self.reservations.confirm(key)
         self.cluster.set_pod(key, pod)
         if isinstance(pod, PendingPod):
             self.queue.add(pod)
-        after = self.cluster.footprint(key)
-        if was_nominated or went_elsewhere or (before is not None and before != after):
+        after = self.cluster.placement(key)
+        if was_nominated or (before is not None and before != after):
             self.queue.wake(Wake.CLUSTER)
         elif before is None and after is not None:
             self.queue.wake(Wake.POD_PLACED)
@@ -83,22 +79,15 @@ class Engine:
             if failure:
                 self.on_failure(reservation, f"The pod is not bound: {failure}.")
             else:
-                # It keeps its room until its turn, and then faces the breaker like any other pod.
-                reservation.is_plan_written = False
+                self.reservations.keep_only_room(reservation.entry.pod.key)
                 self.queue.make_ready(reservation.entry)
 
-    def attempt(self, entry: Entry, board: Board | None) -> bool:
-        """Try one pod. Returns False if the board is out of date and must be fetched again."""
+    def attempt(self, entry: Entry, board: Board | None) -> None:
         pod = entry.pod
-        if pod.key in self.reservations.by_key:
-            self.reservations.release(pod.key)
-            self.queue.make_ready(entry)
-            self.queue.wake(Wake.CLUSTER)
-            return False
         if pod.needs.is_gated:
-            return True  # Removing a gate is an update, which makes the pod ready again.
+            return  # Removing a gate is an update, which makes the pod ready again.
         try:
-            outcome = choose(pod, self.cluster, board)
+            outcome = self._choose(pod, board)
             if board and outcome.ranking:
                 log_ranking(_log, pod.key, board, outcome.ranking)
             if isinstance(outcome, Wait):
@@ -109,13 +98,26 @@ class Engine:
             _log.exception("cannot schedule a pod", pod=pod.key)
             self.reservations.release(pod.key)
             self._fail(entry, f"Berth failed on this pod ({type(error).__name__}); see its log.")
-        return True
 
     def publish_gauges(self) -> None:
         entries = self.queue.entries.values()
         reasons = Counter(entry.condition.reason for entry in entries if entry.condition)
         for reason in (UNSCHEDULABLE, PAUSED, SCHEDULER_ERROR):
             metrics.PENDING.labels(reason).set(reasons[reason])
+
+    def _choose(self, pod: PendingPod, board: Board | None) -> Choice | Wait:
+        held = self.reservations.by_key.get(pod.key)
+        if held is None:
+            return choose(pod, self.cluster, board)
+        # Its new volume may tie it to this node, so while only metrics hold it, it keeps the room.
+        self.cluster.remove(pod.key)
+        outcome = choose(pod, self.cluster, board)
+        if isinstance(outcome, Wait) and outcome.wakes_on & (Wake.HOLD_LIFTED | Wake.METRICS):
+            self.cluster.place(pod.key, pod.footprint, held.node)
+        else:
+            self.reservations.release(pod.key)
+            self.queue.wake(Wake.CLUSTER)
+        return outcome
 
     def _update(self, entry: Entry, pod: PendingPod) -> None:
         has_changed = (pod.footprint, pod.needs) != (entry.pod.footprint, entry.pod.needs)

@@ -30,6 +30,8 @@ _BIND_CONNECTIONS = 8
 _MOST_WRITES_OPEN = 64
 _LONGEST_BATCH_SECONDS = 0.1
 _POLL_SECONDS = 0.5
+# As in kube-scheduler, no pod stays parked for longer, whatever has or has not changed.
+_SWEEP_SECONDS = 300.0
 
 
 class Loop:
@@ -54,6 +56,7 @@ class Loop:
         self._writers = ThreadPoolExecutor(_BIND_CONNECTIONS, "binder")
         self._writes_open = 0
         self._next_poll = 0.0
+        self._next_sweep = time.monotonic() + _SWEEP_SECONDS
         self._is_scorer_up = True
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self.last_turn = time.monotonic()
@@ -135,6 +138,9 @@ class Loop:
         self._next_poll = now + _POLL_SECONDS
         engine.finish_volume_waits(now)
         engine.publish_gauges()
+        if now >= self._next_sweep:
+            self._next_sweep = now + _SWEEP_SECONDS
+            engine.queue.wake(Wake.CLUSTER)
         is_awaited = any(map(engine.queue.is_awaited, (Wake.METRICS, Wake.HOLD_LIFTED)))
         has_news = engine.reservations.claims or engine.reservations.have_claims_changed
         if (is_awaited or has_news or not self._is_scorer_up) and (board := self._fetch_board()):
@@ -145,9 +151,9 @@ class Loop:
         board = self._fetch_board()
         deadline = time.monotonic() + _LONGEST_BATCH_SECONDS
         while self._writes_open < _MOST_WRITES_OPEN and time.monotonic() < deadline:
-            entry = self._engine.queue.pop()
-            if entry is None or not self._engine.attempt(entry, board):
+            if (entry := self._engine.queue.pop()) is None:
                 break
+            self._engine.attempt(entry, board)
         if board:
             self._poll_at_cooldown_end(board)
 

@@ -55,8 +55,15 @@ class Reservations:
         if self._claims.pop(key, None):
             self.have_claims_changed = True
 
+    def keep_only_room(self, key: str) -> None:
+        """For a pod whose volumes are bound, and which is to be judged like any other."""
+        self._cluster.storage.plans.pop(key, None)
+        if self._claims.pop(key, None):
+            self.have_claims_changed = True
+
     def release_if_replaced(self, key: str, uid: str | None) -> None:
-        if key in self._claims and self._claims[key][0] != uid:
+        held_for = self.by_key[key].entry.pod.uid if key in self.by_key else uid
+        if held_for != uid or (key in self._claims and self._claims[key][0] != uid):
             self.release(key)
 
     def settle(self, uids: Iterable[str]) -> None:

@@ -58,6 +58,12 @@ def _stages(config: Config) -> Iterator[Finding]:
             f"Pods' soft preferences are ignored for {', '.join(off)}. "
             "Take those off the list to honour them.",
         )
+    for name, source in dict(args.sources()).items():
+        if 0 < (window := args.window_of(source.impact)) < 2 * args.scrape_interval:
+            text = (
+                f"Pods fade from it before the next poll: {window:g}s is under 2 x scrapeInterval."
+            )
+            yield Finding("note", f"the window of {name}", f"{text} Lengthen it.")
     if not args.sources():
         yield Finding("note", "metrics", "There are none, so nodes are ranked by least allocated.")
 

@@ -68,9 +68,10 @@ class Wishes:
         self._own = own
         self._namespace = namespace
         self._verdict = verdict
+        self._keys = {*own, *namespace.annotations}
 
     def has(self, key: str) -> bool:
-        return key in self._own or key in self._namespace.annotations
+        return key in self._keys
 
     def has_own(self) -> bool:
         return any(map(is_berths, self._own))
@@ -78,6 +79,8 @@ class Wishes:
     def get(self, annotation: str) -> Wish | None:
         """The valid value in force for an annotation."""
         spellings = spellings_of(annotation)
+        if self._keys.isdisjoint(spellings):
+            return None
         found = [Wish(key, self._own[key]) for key in spellings if key in self._own]
         valid = [wish for wish in map(self._checked, found or self._defaults(spellings)) if wish]
         if len({wish.value for wish in valid}) > 1:

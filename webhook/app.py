@@ -60,13 +60,16 @@ def create_webhook_app(settings: Settings, namespaces: Namespaces, untrusted: Pr
 
 
 def _answer(reviewer: Reviewer, route: str) -> Answer:
-    if (flask.request.content_length or 0) > MAX_BODY_BYTES:
+    # Straight from the environment: Flask's request properties are a tenth of a review's cost.
+    environ = flask.request.environ
+    length, content_type = int(environ["CONTENT_LENGTH"]), environ.get("CONTENT_TYPE", "")
+    if length > MAX_BODY_BYTES:
         return unreadable(f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB.", code=413)
-    if flask.request.mimetype != "application/json":
-        found = quote(flask.request.content_type)
+    if content_type.partition(";")[0].strip().lower() != "application/json":
+        found = quote(content_type)
         return unreadable(f"Content-Type is {found}. Use application/json.", code=415)
     try:
-        request = read_request(flask.request.get_data())
+        request = read_request(environ["wsgi.input"].read(length))
     except InputError as error:
         return unreadable(str(error))
     return reviewer.review(request, mutating=route == "mutate")

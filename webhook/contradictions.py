@@ -28,6 +28,8 @@ def _clash(requirements: Requirements, also: Mapping[str, Requirement]) -> list[
     for requirement in requirements:
         by_key[requirement.key].append(requirement)
     for key, on_key in by_key.items():
+        if len(on_key) == 1 and on_key[0].operator in ("In", "NotIn") and key not in also:
+            continue
         together = list(dict.fromkeys([also[key], *on_key] if key in also else on_key))
         if not _can_hold(together):
             return together

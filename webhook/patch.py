@@ -34,9 +34,8 @@ class Patch:
         """Append to a list. Call it once for each list."""
         if items and self._existing_steps(path) < len(path):
             self.set(path, list(items))
-        else:
-            for item in items:
-                self._add((*path, "-"), item)
+        elif items:
+            self._add((*path, "-"), *items)
 
     def _existing_steps(self, path: Path) -> int:
         value: Any = self._document
@@ -46,6 +45,6 @@ class Patch:
                 return depth
         return len(path)
 
-    def _add(self, path: Path, value: Any) -> None:
+    def _add(self, path: Path, *values: Any) -> None:
         pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
-        self.operations.append({"op": "add", "path": pointer, "value": value})
+        self.operations += [{"op": "add", "path": pointer, "value": value} for value in values]

@@ -49,7 +49,7 @@ def run(rounds: int) -> None:
 
 
 def _pod() -> Json:
-    environment = [{"name": f"SETTING_{n}", "value": f"value-{n}" * 4} for n in range(18)]
+    environment = [{"name": f"SETTING_{n}", "value": f"value-{n}" * 4} for n in range(8)]
     containers = [
         objects.container(name, {"cpu": "100m"}, env=environment) for name in ("app", "proxy")
     ]
@@ -100,9 +100,8 @@ def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: i
         rows.append([str(connections), *map(median, rates), ratio(*rates), *p99s])
     columns = ["Connections", "Berth, /s", "OPA, /s", "Ratio", "Berth p99, ms", "OPA p99, ms"]
     print_table(f"A {len(body) / 1000:.1f} KB review over TLS", columns, rows)
-    print(
-        f"\nMemory: Berth with two workers {megabytes(berth.process):.0f} MB, OPA {megabytes(opa.process):.0f} MB."
-    )
+    ours, theirs = (megabytes(server.process) for server in (berth, opa))
+    print(f"\nMemory: Berth with two workers {ours:.0f} MB, OPA {theirs:.0f} MB.")
 
 
 def _register(plane: ControlPlane, berth: Server, opa: Server) -> None:

@@ -17,8 +17,7 @@ from scheduler.rules import taints
 def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -> Json:
     pending, table = parse_pending(pod), cluster.nodes
     # A bound pod is judged as if it were being placed now, and so must not be in its own way.
-    own = cluster.footprint(pending.key) if pod["spec"].get("nodeName") else None
-    if own:
+    if pod["spec"].get("nodeName"):
         cluster.remove(pending.key)
     feasible, causes = find_feasible(pending, cluster)
     ranking = ask({"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]})

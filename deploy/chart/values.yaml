@@ -8,7 +8,8 @@ image:
 prometheusURL: http://prometheus-operated.monitoring.svc:9090
 # Set for the webhook, the scorer and either engine.
 schedulerName: happy-edge-scheduler
-priorityClassName: system-cluster-critical
+# Worth setting, so that Berth is not evicted first. GKE needs a quota for the system classes.
+priorityClassName: ""
 verbose: false
 
 webhook:

@@ -38,8 +38,12 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
 
 def plan(pod: PendingPod, cluster: Cluster, slot: int) -> list[LateBinding]:
     node = cluster.nodes.names[slot]
+    # As the API server has it: another pod's promise of the same volume may never be written.
+    stored = cluster.storage.volumes
     return [
-        LateBinding(claim, node, None if choice[slot] == _NONE else volumes[choice[slot]])
+        LateBinding(
+            claim, node, None if choice[slot] == _NONE else stored[volumes[choice[slot]].name]
+        )
         for claim, volumes, choice, _ in _options(pod, cluster)
     ]
 

@@ -26,7 +26,7 @@ def test_one_run_tells_all_that_is_wrong(lab):
     args = lab.config(
         metrics={name: metric(query) for name, query in queries.items()},
         groups={"embedded": {"fan": metric("temp")}},
-        clusterMetrics={"power": {"query": "power", "tolerance": 5}},
+        clusterMetrics={"power": {"query": "power", "tolerance": 5, "impact": {"window": "150ms"}}},
         postBindDelay="1s",
     )
     plugins = {**enabling("preFilter", "filter"), "score": {"disabled": [{"name": "NodeAffinity"}]}}
@@ -47,6 +47,7 @@ def test_one_run_tells_all_that_is_wrong(lab):
         "problem node b It gets no pods: temp is 120, past its worst of 100",
         "soft preferences are ignored for NodeAffinity",
         "postBindDelay has no effect",
+        "note the window of power Pods fade from it before the next poll",
         "7 problems.",
     ]:
         assert words in output

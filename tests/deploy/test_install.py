@@ -17,7 +17,7 @@ from berth.sandbox.objects import namespace, pod
 from berth.sandbox.processes import wait_for
 from berth.sandbox.servers import REGISTRATIONS
 from berth.sandbox.tools import tool
-from certs.issuing import issue_serving
+from certs.issuing import issue_authority, issue_serving
 from certs.material import Material
 from kube.client import STRATEGIC_PATCH, ApiError
 from tests.support import volumes
@@ -337,3 +337,34 @@ def test_the_plain_manifest_applies(lab):
     )
 
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_replicas_that_see_different_cas_settle_on_trusting_both(lab, release):
+    secrets, terms = (
+        f"/api/v1/namespaces/{HOME}/secrets",
+        {"now": datetime.now(UTC), "lifetime": timedelta(days=1)},
+    )
+    lab.api.post(secrets, {"metadata": {"name": "swapped"}})
+    release.install(certificates={"source": "existingSecret", "secretName": "swapped"})
+    replicas = []
+    for day in (0, 1):
+        authority = issue_authority(
+            now=terms["now"] - timedelta(days=day), lifetime=timedelta(days=9)
+        )
+        pair = issue_serving(authority, [f"berth-webhook.{HOME}.svc"], **terms)
+        files = {
+            "tls.crt": pair.certificate_pem,
+            "tls.key": pair.key_pem,
+            "ca.crt": authority.certificate_pem,
+        }
+        lab.api.patch(
+            f"{secrets}/swapped", {"stringData": {k: pem.decode() for k, pem in files.items()}}
+        )
+        replicas.append(release.run_ready("webhook")["webhook"])
+
+    def trusts_both():
+        bundle = lab.api.get(MUTATING)["webhooks"][0]["clientConfig"]["caBundle"]
+        return base64.b64decode(bundle).count(b"BEGIN") == 2
+
+    wait_for(trusts_both, "both CAs")
+    assert lab.api.get(MUTATING)["metadata"]["generation"] < 10

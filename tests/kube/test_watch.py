@@ -51,7 +51,7 @@ def test_a_silent_connection_is_replaced(lab):
         assert sees("a")
 
 
-def test_after_a_410_in_the_stream_it_lists_again_and_infers_deletions(metrics, caplog):
+def test_after_a_410_in_the_stream_it_lists_again_and_infers_deletions(metrics, capsys):
     with Sandbox() as sandbox:
         lab = Lab(ControlPlane(sandbox, flags=["--watch-cache=false"]), metrics)
         lab.node("old")
@@ -67,11 +67,7 @@ def test_after_a_410_in_the_stream_it_lists_again_and_infers_deletions(metrics, 
             relay.is_down = False
 
             assert sees("new", "newer")
-    assert any(
-        "too old" in record.fields["error"]
-        for record in caplog.records
-        if hasattr(record, "fields")
-    )
+    assert "too old" in capsys.readouterr().err
 
 
 class Refusing:

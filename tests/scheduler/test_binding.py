@@ -15,7 +15,8 @@ from tests.support.lab import LEASES
 class Lossy:
     """Loses the first POST, or its reply."""
 
-    def __init__(self, client, *, arrives):
+    def __init__(self, client, error, *, arrives):
+        self._error = error
         self.get, self._client, self._arrives, self.posts = client.get, client, arrives, 0
 
     def post(self, *arguments):
@@ -23,12 +24,15 @@ class Lossy:
         if self.posts > 1 or self._arrives:
             self._client.post(*arguments)
         if self.posts == 1:
-            raise ApiError(0, "no reply")
+            raise self._error
 
 
 @pytest.mark.parametrize(("arrives", "posts"), [(True, 1), (False, 2)])
-def test_after_a_lost_reply_the_pod_is_read(lab, arrives, posts):
-    client = Lossy(lab.api, arrives=arrives)
+@pytest.mark.parametrize(
+    "error", [ApiError(0, "no reply"), ApiError(500, "etcdserver: request timed out")]
+)
+def test_after_a_lost_reply_the_pod_is_read(lab, error, arrives, posts):
+    client = Lossy(lab.api, error, arrives=arrives)
 
     assert bind(client, parse_pending(lab.pod("p")), "n", "{}", may_act=lambda: True)
     assert (lab.get("p")["spec"]["nodeName"], client.posts) == ("n", posts)

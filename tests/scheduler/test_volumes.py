@@ -107,3 +107,24 @@ def test_when_the_provisioner_gives_up_another_node_is_tried(lab):
     second = provision(lab, "data")
     assert {first, second} == {"b", "c"}
     assert lab.node_of("p") == second
+
+
+def test_a_pod_that_is_paused_once_its_volume_is_ready_still_keeps_its_room(lab):
+    lab.metrics.set(("power", {}, 0))
+    scorer, _ = lab.start_berth(clusterMetrics={"power": {"query": "power", "tolerance": 1}})
+    lab.pod("older", requests={"cpu": "8"}, schedulingGates=[{"name": "wait"}])
+    lab.api.post(lab.path(CLAIMS), volumes.claim("data", "dynamic"))
+    lab.pod("waits", requests={"cpu": "8"}, volumes=[volumes.mounting("data")])
+    node = selected_node(lab, "data")
+    lab.api.patch(
+        lab.path(name="older"), {"spec": {"schedulingGates": None, "nodeSelector": {HOST: node}}}
+    )
+    lab.metrics.set(("power", {}, 2))
+    lab.rank(scorer, lambda ranking: ranking["blocked"])
+
+    provision(lab, "data")
+    lab.waiting("waits", "above its tolerance")
+    lab.metrics.set(("power", {}, 0))
+
+    assert lab.node_of("waits") == node
+    lab.waiting("older", "Insufficient cpu")

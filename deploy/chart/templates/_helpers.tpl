@@ -41,7 +41,9 @@ subjects:
 {{- $root := first . }}
 {{- $values := get $root.Values (last .) -}}
 serviceAccountName: {{ include "berth.name" . }}
-priorityClassName: {{ $root.Values.priorityClassName | quote }}
+{{- with $root.Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
