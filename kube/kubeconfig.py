@@ -2,15 +2,16 @@
 
 import json
 import os
+import signal
 import sys
-
-from kubernetes import client, config
 
 from kube.objects import Json
 
 
 def read(paths: str, scratch: str) -> Json:
     """Certificates that the file holds inline are written into `scratch`."""
+    from kubernetes import client, config  # Slow, so only once signals are dealt with.
+
     settings = client.Configuration()
     settings.proxy = None  # Only a proxy that the kubeconfig names.
     config.load_kube_config(
@@ -30,6 +31,8 @@ def read(paths: str, scratch: str) -> Json:
 
 
 if __name__ == "__main__":
+    for number in (signal.SIGINT, signal.SIGPIPE):  # The parent reports, if it is still there.
+        signal.signal(number, signal.SIG_DFL)
     try:
         found = read(*sys.argv[1:])
     except Exception as error:  # The loader raises whatever a malformed file trips.

@@ -160,9 +160,8 @@ class Lab:
 
     def start_berth(self, **args):
         """A scorer with these config keys, and its scheduler."""
-        scorer = servers.start_scorer(self.plane, self.config(**args))
-        scheduler = servers.start_scheduler(self.plane, scorer.url)
-        return self.ready(scorer), self.ready(scheduler)
+        scorer = self.scorer(**args)
+        return scorer, self.scheduler(scorer)
 
     def ready(self, server):
         self.adopt(server.process).wait_ready()
