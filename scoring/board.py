@@ -137,11 +137,14 @@ class Board:
         layout, readings = self.layout, self.readings
         limit = layout.tolerances * (1 + _SLACK)
         projected = readings.budget_measured + readings.budget_in_flight
-        with_pod = projected if demand is None else projected + demand @ layout.budget_impact
+        # A pod gets one wording, so that its status does not flap with the projection.
+        when_projected = "cluster metric {} is above its tolerance of {:g} with the pods in flight"
+        if demand is not None:
+            projected = projected + demand @ layout.budget_impact
+            when_projected = "this pod would take cluster metric {} above its tolerance of {:g}"
         for values, wording in (
             (readings.budget_measured, "cluster metric {} is above its tolerance of {:g}"),
-            (projected, "cluster metric {} is above its tolerance of {:g} with the pods in flight"),
-            (with_pod, "this pod would take cluster metric {} above its tolerance of {:g}"),
+            (projected, when_projected),
         ):
             if (over := values > limit).any():
                 first = int(over.argmax())

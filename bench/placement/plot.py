@@ -10,14 +10,14 @@ from bench.placement.simulation import Simulation
 
 
 def draw(scenario: Scenario, seed: int, path: Path) -> None:
-    figure = Figure(figsize=(19, 4.8), layout="constrained")
+    figure = Figure(figsize=(16, 5), layout="constrained")
     figure.suptitle(
         f"SIMULATED: scenario “{scenario.name}”, seed {seed}. Dashed lines are the limits."
     )
     axes = figure.subplots(2, len(POLICIES), sharex=True, sharey="row")
     for (power, heat), policy in zip(axes.T, POLICIES, strict=True):
         _, trace = Simulation(scenario, policy, seed).run()
-        power.set_title(policy.name, fontsize=10)
+        power.set_title(policy.name.replace(", ", ",\n", 1), fontsize=10)
         heat.set_xlabel("minutes")
         for chart, values, limit, colour in (
             (power, trace.watts, scenario.budget_watts, "#2f7fd1"),

@@ -60,17 +60,17 @@ class Stage:
         raise SandboxError(f"Pod {pod['metadata']['name']} should have been denied.")
 
     def burst(self, pods: list[Json]) -> list[Json]:
-        """Create pods at once. Returns when each is running or held, and none is in flight."""
+        """Create pods at once. Returns them when the budget is spent, and none is in flight."""
         names = {self.plane.client.post(_PODS, pod)["metadata"]["name"] for pod in pods}
 
         def settled() -> list[Json] | None:
-            ranking = self.ranking()
+            url = f"{self.scorer.url}/v1/rank"
+            for_one_more = self._sandbox.http.request("POST", url, json={"pod": pods[0]}).json()
+            if not for_one_more["blocked"] or for_one_more["clusterMetrics"]["power"]["inFlight"]:
+                return None
             current = [p for p in self.plane.client.items(_PODS) if p["metadata"]["name"] in names]
-            is_calm = ranking["clusterMetrics"]["power"]["inFlight"] == 0
-            return current if is_calm and all(map(_is_running_or_held, current)) else None
+            return current if all(map(_is_running_or_held, current)) else None
 
-        # Twice, in case the last pod in flight faded just before another was let through.
-        wait_for(settled, "the burst to settle")
         return wait_for(settled, "the burst to settle")
 
     def _cores_in_use(self, node: str) -> float:
