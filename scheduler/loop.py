@@ -190,8 +190,10 @@ class Loop:
                 self._reporter.scheduled(pod, reservation.node)
         except NotBoundError as error:
             failure = str(error)
-        finally:
-            self._post(self._on_written, reservation, failure)
+        except Exception as error:
+            _log.exception("cannot bind a pod", pod=pod.key)
+            failure = f"Berth failed to bind this pod ({type(error).__name__}); see its log."
+        self._post(self._on_written, reservation, failure)
 
     def _on_written(self, reservation: Reservation, failure: str | None) -> None:
         self._writes_open -= 1

@@ -1,6 +1,10 @@
 import base64
 import json
+import select
+import socket
+import threading
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from kube import credentials
 from kube.client import Client
@@ -47,3 +51,30 @@ def test_a_pods_service_account(plane, tmp_path, monkeypatch):
         "mine",
         "Namespace",
     )
+
+
+def test_a_kubeconfigs_proxy_is_used(plane, tmp_path):
+    tunnels = []
+
+    def tunnel(listener):
+        client, _ = listener.accept()
+        tunnels.append(client.recv(4096).split()[1].decode())
+        server = socket.create_connection(("127.0.0.1", urlsplit(plane.url).port))
+        client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        other = {client: server, server: client}
+        with client, server:
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(2**16):
+                other[ready].sendall(data)
+
+    config = json.loads(plane.kubeconfig.read_text())
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=tunnel, args=(listener,), daemon=True).start()
+        config["clusters"][0]["cluster"]["proxy-url"] = (
+            f"http://127.0.0.1:{listener.getsockname()[1]}"
+        )
+        (tmp_path / "config").write_text(json.dumps(config))
+        client = Client(str(tmp_path / "config"))
+
+        assert client.get("/api/v1/namespaces/default")["kind"] == "Namespace"
+        client.close()
+    assert tunnels == [urlsplit(plane.url).netloc]
