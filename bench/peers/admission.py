@@ -49,7 +49,7 @@ def run(rounds: int) -> None:
 
 
 def _pod() -> Json:
-    environment = [{"name": f"SETTING_{n}", "value": f"value-{n}" * 4} for n in range(8)]
+    environment = [{"name": f"SETTING_{n}", "value": f"value-{n}" * 4} for n in range(9)]
     containers = [
         objects.container(name, {"cpu": "100m"}, env=environment) for name in ("app", "proxy")
     ]

@@ -110,10 +110,17 @@ class Arena:
 
     def _clear(self) -> None:
         # Straight from etcd, since deleting through the API takes longer than a turn.
-        etcdctl = [str(tool("etcd").with_name("etcdctl")), f"--endpoints={self.plane.etcd_url}"]
         for prefix in ("/registry/pods/default/", "/registry/events/default/"):
-            subprocess.run([*etcdctl, "del", "--prefix", prefix], check=True, capture_output=True)
+            self._etcdctl("del", "--prefix", prefix)
         wait_for(lambda: not self.plane.client.get(PODS, {"limit": 1})["items"], "the pods to go")
+        # Its history would double etcd's CPU in every later turn, and favour whoever went first.
+        revision = self.plane.client.get(PODS, {"limit": 1})["metadata"]["resourceVersion"]
+        self._etcdctl("compact", "--physical", revision)
+        self._etcdctl("defrag", "--command-timeout=2m")
+
+    def _etcdctl(self, *arguments: str) -> None:
+        command = [str(tool("etcd").with_name("etcdctl")), f"--endpoints={self.plane.etcd_url}"]
+        subprocess.run([*command, *arguments], check=True, capture_output=True)
 
 
 class _Progress:

@@ -42,9 +42,10 @@ def run_growth(rounds: int) -> None:
                     median((turn.start_up_seconds for turn in turns), ".1f"),
                     median(turn.megabytes for turn in turns),
                     median((turn.cpu_ms_per_pod for turn in turns), ".1f"),
+                    median(turn.rate for turn in turns),
                 ]
             )
-    columns = ["Pods already bound", "Start-up, s", "Memory, MB", "CPU, ms a placement"]
+    columns = ["Pods already bound", "Start-up, s", "Memory, MB", "CPU, ms a pod", "Binds/s"]
     print_table("Growth, on 1,000 nodes", columns, rows)
 
 

@@ -19,7 +19,7 @@ _PEER = "kube-scheduler"
 
 
 def run(workloads: list[Workload], rounds: int, *, all_nodes: bool = False) -> None:
-    """The workloads share one fleet. `all_nodes` adds two more contenders to the first."""
+    """The workloads share one fleet. `all_nodes` adds a contender to the first."""
     with Sandbox() as sandbox:
         arena = Arena(sandbox, workloads[0].nodes)
         for workload in workloads:
