@@ -1,6 +1,7 @@
 """Running one of Berth's servers under gunicorn."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import socket
@@ -20,6 +21,7 @@ from kube.errors import InputError
 # The API server keeps idle connections for 90 s, and does not retry a request on a closed one.
 KEEP_ALIVE_SECONDS = 120
 _FINISH_SECONDS = 3.0
+_M_ARENA_MAX = -8
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,14 @@ def serve(
         }
     # The collector writes to each object that it visits, which would unshare the workers' pages.
     gc.freeze()
+    _share_one_heap()
     _Application(start, options, shutdown_delay).run()
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, which stays as large as the largest reply that it read."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _listen(address: tuple[str, int]) -> socket.socket:

@@ -15,6 +15,8 @@ from kube.transport import FAULTS, Reply, Transport
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
+# A parsed page is many times the size of what is kept from it, and sets the peak memory.
+_PAGE_SIZE = 200
 
 Query = Mapping[str, str | int]
 
@@ -69,7 +71,7 @@ class Client:
 
     def pages(self, path: str, query: Query | None = None) -> Iterator[Json]:
         """A consistent list, a page at a time so that it is never all in memory."""
-        paging: dict[str, str | int] = {**(query or {}), "limit": 500}
+        paging: dict[str, str | int] = {**(query or {}), "limit": _PAGE_SIZE}
         while True:
             page = self.get(path, paging, timeout=60.0)
             yield page

@@ -1,10 +1,13 @@
 """How much of a node a pod takes, by kube-scheduler's arithmetic."""
 
+import functools
+from collections.abc import Mapping
+
 from kube.objects import Json, condition, dig
 from kube.quantity import nano_units, whole_units
 
 # Resource name to millicores (CPU) or whole units (the rest). Zero amounts are left out.
-Resources = dict[str, int]
+Resources = Mapping[str, int]
 
 
 def allocatable(node: Json) -> Resources:
@@ -68,7 +71,13 @@ def _parsed(quantities: Json | None) -> dict[str, int]:
 
 
 def _rounded(nanos: dict[str, int]) -> Resources:
-    return {name: whole_units(name, amount) for name, amount in nanos.items() if amount > 0}
+    return _shared(tuple(nanos.items()))
+
+
+@functools.lru_cache(maxsize=2048)
+def _shared(nanos: tuple[tuple[str, int], ...]) -> Resources:
+    """Pods and nodes of one size hold the same object."""
+    return {name: whole_units(name, amount) for name, amount in nanos if amount > 0}
 
 
 def _add(total: dict[str, int], more: dict[str, int]) -> None:

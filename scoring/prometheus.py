@@ -1,6 +1,7 @@
 """Instant queries against Prometheus. No error here holds a credential."""
 
 import base64
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -129,7 +130,12 @@ def _series_of(data: Json) -> list[Series]:
         raise QueryError(f"the result is of type {quote(kind)}; write a query that gives numbers")
     if any("histogram" in sample for sample in result):
         raise QueryError("the result holds histograms; reduce them with histogram_quantile()")
-    return [Series(dict(sample["metric"]), float(sample["value"][1])) for sample in result]
+    return [Series(_shared(sample["metric"]), float(sample["value"][1])) for sample in result]
+
+
+def _shared(labels: Mapping[str, str]) -> dict[str, str]:
+    """Every query repeats the same few values for each node."""
+    return {name: sys.intern(text) for name, text in dict(labels).items()}
 
 
 def _read_secret(path: str) -> str:
