@@ -2,12 +2,13 @@
 
 import csv
 import io
+import itertools
 import random
 from pathlib import Path
 from typing import NamedTuple
 
 from berth.sandbox import objects
-from kube.errors import InputError
+from kube.errors import InputError, quote
 from kube.files import read_text
 from kube.objects import HOSTNAME_LABEL, Json
 from kube.selectors import REQUIRED
@@ -67,38 +68,40 @@ def generated(nodes: int, pods: int, *, spread: bool = False) -> Workload:
 
 def from_trace(folder: Path, pods: int) -> Workload:
     """nodes.csv and pods.csv of Alibaba's cluster-trace-gpu-v2023. A shared GPU counts whole."""
-    tables = [
-        list(csv.DictReader(io.StringIO(read_text(folder / name))))
-        for name in ("nodes.csv", "pods.csv")
+    fleet = [
+        _node(name, "zone-0", f"{cpu}m", f"{memory}Mi", int(gpus), model)
+        for name, model, cpu, memory, gpus in _rows(
+            folder / "nodes.csv", ("sn", "model"), ("cpu_milli", "memory_mib", "gpu")
+        )
     ]
-    try:
-        fleet = [
-            _node(
-                r["sn"],
-                "zone-0",
-                f"{r['cpu_milli']}m",
-                f"{r['memory_mib']}Mi",
-                int(r["gpu"]),
-                r["model"],
-            )
-            for r in tables[0]
-        ]
-        batch = [
-            _pod(
-                r["name"],
-                r["name"],
-                f"{r['cpu_milli']}m",
-                f"{r['memory_mib']}Mi",
-                int(r["num_gpu"]),
-                [m for m in r["gpu_spec"].split("|") if m],
-            )
-            for r in tables[1][:pods]
-        ]
-    except (KeyError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(f"{folder}: a column is missing or unreadable ({error}).") from error
+    batch = [
+        _pod(name, name, f"{cpu}m", f"{memory}Mi", int(gpus), models.replace("|", " ").split())
+        for name, models, cpu, memory, gpus in _rows(
+            folder / "pods.csv", ("name", "gpu_spec"), ("cpu_milli", "memory_mib", "num_gpu")
+        )[:pods]
+    ]
     return Workload(
         f"The trace's first {len(batch):,} pods on its {len(fleet):,} nodes", fleet, batch
     )
+
+
+def _rows(path: Path, texts: tuple[str, ...], numbers: tuple[str, ...]) -> list[list[str]]:
+    """The named columns of each row."""
+    reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
+    filled = (row for row in ([cell.strip() for cell in each] for each in reader) if any(row))
+    header, columns = next(filled, []), (*texts, *numbers)
+    if missing := [name for name in columns if name not in header]:
+        raise InputError(f"{path}: no column {missing[0]}. Start with {','.join(columns)}.")
+    rows = []
+    for cells in filled:
+        row = dict(itertools.zip_longest(header, cells, fillvalue=""))
+        if wrong := [name for name in numbers if not row[name].isdecimal()]:
+            found = f"{wrong[0]} is {quote(row[wrong[0]])}"
+            raise InputError(f"{path}:{reader.line_num}: {found}. Write it in digits only.")
+        rows.append([row[name] for name in columns])
+    if not rows:
+        raise InputError(f"{path}: no rows. Add some under the header.")
+    return rows
 
 
 def _node(name: str, zone: str, cpu: str, memory: str, gpus: int, model: str) -> Json:
