@@ -1,5 +1,6 @@
 """`berth demo`."""
 
+import json
 import shlex
 import signal
 import sys
@@ -46,10 +47,14 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
 
 
 def _keep(stage: Stage, kubectl: str) -> None:
-    cluster = ["--kubeconfig", str(stage.plane.kubeconfig), "-n", "demo"]
-    explain = [sys.executable, "-m", "berth", "explain", "api", "--scorer-url", stage.scorer.url]
+    berth = [sys.executable, "-m", "berth"]
+    config = stage.plane.sandbox.write("scorer-config.json", json.dumps(stage.scorer_config))
     terminal.heading("Still running. Press Ctrl-C to stop. In another terminal, try:")
-    terminal.say(f"  {shlex.join([kubectl, *cluster, 'get', 'pods', '-o', 'wide'])}")
-    terminal.say(f"  {shlex.join([*explain, *cluster])}")
+    for words in (
+        [kubectl, "get", "pods", "-n", "demo", "-o", "wide"],
+        [*berth, "explain", "api", "-n", "demo", "--scorer-url", stage.scorer.url],
+        [*berth, "check", "--config", str(config)],
+    ):
+        terminal.say(f"  {shlex.join([*words, '--kubeconfig', str(stage.plane.kubeconfig)])}")
     terminal.say(f"The scorer's page is at {stage.scorer.url}/")
     signal.pause()

@@ -55,8 +55,9 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
         lines.append(demo.stdout.readline())
         assert lines[-1], "".join(lines)
     output = "".join(lines)
-    kubectl, explain = (
-        subprocess.check_output(shlex.split(line), text=True) for line in lines[-3:-1]
+    kubectl, explain, check = (
+        subprocess.run(shlex.split(line), text=True, capture_output=True, check=False)
+        for line in lines[-4:-1]
     )
 
     demo.send_signal(signal.SIGINT)
@@ -74,8 +75,10 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
     assert "require joulie.io/power-profile NotIn [eco]" in output
     assert 'Did you mean "performance"?' in output
     assert "13 are running, and the fleet draws 297 W" in output
-    assert "shop-build" in kubectl
-    assert "Bound to plain" in explain
+    assert [each.returncode for each in (kubectl, explain, check)] == [0, 0, 1]
+    assert "shop-build" in kubectl.stdout
+    assert "Bound to plain" in explain.stdout
+    assert "It gets no pods: temperature is 91" in check.stdout
     assert demo.wait() == 130
     wait_for(lambda: not processes_in(tmp_path), "the processes to end", timeout=10)
     assert list(tmp_path.iterdir()) == []
