@@ -61,7 +61,8 @@ scorer:
   port: 8080
   # The scorer's keys. Each replaces the chart's default for that key, `metrics` as a whole.
   config: {}
-  # Or a ConfigMap of your own, with the whole file under config.yaml.
+  # Or a ConfigMap of your own, with the whole file under config.yaml. It replaces `config`,
+  # `prometheusURL` and the chart's defaults.
   existingConfigMap: ""
   # A Secret to mount at /etc/berth/prometheus, for a CA, a token or a password.
   prometheusSecret: ""

@@ -15,7 +15,7 @@ import pytest
 from berth.sandbox.processes import wait_for
 from kube.objects import condition
 from scheduler.filtering import HARD_RULES, NOMINATED, find_feasible, rule_name
-from scheduler.placing import preferences
+from scheduler.placing import SOFT_RULES, preferences
 from scheduler.pods import parse_pending
 from scheduler.snapshot import read_cluster
 from scoring.profile import PREFERENCE_WEIGHTS
@@ -143,3 +143,7 @@ def test_kube_schedulers_choice_is_among_the_best_by_berths_preferences(lab):
 
         assert best[cluster.nodes.slots[lab.node_of(pending.name)]], pod
     assert decisive > 20
+
+
+def test_every_soft_rule_has_a_default_weight():
+    assert SOFT_RULES.keys() == PREFERENCE_WEIGHTS.keys()
