@@ -52,14 +52,12 @@ class Reservations:
         if key in self.by_key:
             self._cluster.remove(key)
         self.confirm(key)
-        if self._claims.pop(key, None):
-            self.have_claims_changed = True
+        self._withdraw_claim(key)
 
     def keep_only_room(self, key: str) -> None:
         """For a pod whose volumes are bound, and which is to be judged like any other."""
         self._cluster.storage.plans.pop(key, None)
-        if self._claims.pop(key, None):
-            self.have_claims_changed = True
+        self._withdraw_claim(key)
 
     def release_if_replaced(self, key: str, uid: str | None) -> None:
         held_for = self.by_key[key].entry.pod.uid if key in self.by_key else uid
@@ -90,6 +88,10 @@ class Reservations:
             elif any(map(self._has_fallen_through, reservation.plan)):
                 done.append((reservation, "the binding of its volumes was reset"))
         return done
+
+    def _withdraw_claim(self, key: str) -> None:
+        if self._claims.pop(key, None):
+            self.have_claims_changed = True
 
     def _has_fallen_through(self, binding: LateBinding) -> bool:
         storage, table = self._cluster.storage, self._cluster.nodes

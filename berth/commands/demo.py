@@ -1,6 +1,5 @@
 """`berth demo`."""
 
-import json
 import shlex
 import signal
 import sys
@@ -48,12 +47,11 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
 
 def _keep(stage: Stage, kubectl: str) -> None:
     berth = [sys.executable, "-m", "berth"]
-    config = stage.plane.sandbox.write("scorer-config.json", json.dumps(stage.scorer_config))
     terminal.heading("Still running. Press Ctrl-C to stop. In another terminal, try:")
     for words in (
         [kubectl, "get", "pods", "-n", "demo", "-o", "wide"],
         [*berth, "explain", "api", "-n", "demo", "--scorer-url", stage.scorer.url],
-        [*berth, "check", "--config", str(config)],
+        [*berth, "check", "--config", str(stage.scorer_config_file)],
     ):
         terminal.say(f"  {shlex.join([*words, '--kubeconfig', str(stage.plane.kubeconfig)])}")
     terminal.say(f"The scorer's page is at {stage.scorer.url}/")

@@ -1,5 +1,7 @@
 """The demo's running system, and the few things that the demo does to it."""
 
+import json
+
 from berth.demo import scenario
 from berth.sandbox import servers
 from berth.sandbox.control_plane import ControlPlane
@@ -29,9 +31,10 @@ class Stage:
             plane.client.post("/api/v1/nodes", machine.node)
         plane.client.post("/api/v1/namespaces", scenario.NAMESPACE)
         monitoring.process.wait_ready()
-        self.scorer_config = scenario.scorer_config(monitoring.url)
+        config = scenario.scorer_config(monitoring.url)
+        self.scorer_config_file = sandbox.write("scorer.json", json.dumps(config))
         webhook = servers.start_webhook(plane)
-        self.scorer = servers.start_scorer(plane, self.scorer_config)
+        self.scorer = servers.start_scorer(plane, self.scorer_config_file)
         scheduler = servers.start_scheduler(plane, self.scorer.url)
         for server in (webhook, self.scorer, scheduler):
             server.process.wait_ready()
