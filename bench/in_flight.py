@@ -8,12 +8,12 @@ import numpy as np
 from bench.placement.policies import Policy
 from bench.placement.scenarios import HARDWARE, SCENARIOS
 from berth.sandbox import objects
-from scoring.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
-from scoring.board import Board
-from scoring.fleet import Node, Series
-from scoring.residents import Resident
-from scoring.results import Result
-from scoring.state import State
+from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
+from scoring.metrics.results import Result
+from scoring.model.board import Board
+from scoring.model.fleet import Node, Series
+from scoring.model.residents import Resident
+from scoring.server.state import State
 
 _NODES = [f"n{index}" for index in range(1000)]
 _REQUESTS = {"cpu": 10, "memory": 2**20}

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from kube.errors import InputError
+from runtime.errors import InputError
 
 _COMMANDS = ("webhook", "scorer", "scheduler", "mutate", "explain", "check", "demo")
 

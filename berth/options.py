@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import click
 
-from kube.durations import parse_duration
-from kube.errors import quote
-from kube.files import read_text
-from kube.logs import configure_logs
+from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import is_subdomain
-from scoring.annotations import DEFAULT_SCHEDULER_NAME
-from webhook.model import Settings
+from runtime.durations import parse_duration
+from runtime.errors import quote
+from runtime.files import read_text
+from runtime.logs import configure_logs
+from webhook.rules.model import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 

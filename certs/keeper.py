@@ -10,8 +10,8 @@ from certs.registrations import COLLECTIONS, Registrations
 from certs.secret import ManagedSecret
 from certs.serving import CertificateFiles
 from kube.client import ApiError, Client
-from kube.logs import Log
 from kube.watch import Watch
+from runtime.logs import Log
 
 _log = Log("certs")
 

@@ -3,8 +3,8 @@
 import base64
 
 from kube.client import STRATEGIC_PATCH, ApiError, Client
-from kube.logs import Log
 from kube.objects import Json, dig
+from runtime.logs import Log
 
 _log = Log("certs")
 

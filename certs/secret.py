@@ -8,8 +8,8 @@ from pathlib import Path
 
 from certs.material import NEXT_CA_KEY, Material, Terms, renewed
 from kube.client import ApiError, Client
-from kube.logs import Log
 from kube.objects import Json
+from runtime.logs import Log
 
 _log = Log("certs")
 

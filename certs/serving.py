@@ -4,8 +4,8 @@ import contextlib
 import ssl
 from pathlib import Path
 
-from kube.errors import InputError
-from kube.logs import Log
+from runtime.errors import InputError
+from runtime.logs import Log
 
 _log = Log("certs")
 

@@ -1,1 +1,1 @@
-"""What Berth's parts share of Kubernetes: its API, its value types and its file formats."""
+"""Kubernetes: its API, its value types, and Berth's annotation keys."""

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 import orjson
 
 from kube.credentials import Credentials, load_credentials
-from kube.errors import InputError
 from kube.objects import Json
 from kube.transport import FAULTS, Reply, Transport
+from runtime.errors import InputError
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"

@@ -3,8 +3,8 @@
 import time
 
 from kube.client import ApiError, Client
-from kube.logs import Log
 from kube.objects import Json, format_micro_time
+from runtime.logs import Log
 
 _log = Log("lease")
 

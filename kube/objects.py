@@ -1,11 +1,8 @@
 """Reading Kubernetes objects as the plain JSON that they arrive in."""
 
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
-
-from kube.errors import quote
 
 Json = dict[str, Any]
 
@@ -15,7 +12,6 @@ _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
 _NAME_PATTERN = re.compile(_NAME)
 _SUBDOMAIN_PATTERN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
-_PLAIN_STEP = re.compile(r"[A-Za-z0-9_-]{1,63}")
 NAME_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
@@ -26,15 +22,6 @@ def dig(value: Any, *path: str) -> Any:
             return None
         value = value.get(key)
     return value
-
-
-def format_path(path: Iterable[str | int]) -> str:
-    """A field's path as users write it: `spec.tolerations[0].key`."""
-    steps = (
-        f".{step}" if isinstance(step, str) and _PLAIN_STEP.fullmatch(step) else f"[{quote(step)}]"
-        for step in path
-    )
-    return "".join(steps).removeprefix(".")
 
 
 def is_name(text: str) -> bool:

@@ -5,7 +5,7 @@ import math
 import re
 from fractions import Fraction
 
-from kube.errors import quote
+from runtime.errors import quote
 
 NANO = 10**9
 INT64_MAX = 2**63 - 1

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from kube.client import ApiError, Client, Query
-from kube.logs import Log
 from kube.objects import Json
+from runtime.logs import Log
 
 T = TypeVar("T")
 

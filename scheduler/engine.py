@@ -7,18 +7,18 @@ from collections.abc import Callable
 import numpy as np
 import orjson
 
-from kube.logs import Log
+from runtime.logs import Log
 from scheduler import metrics
-from scheduler.cluster import Cluster
+from scheduler.assumed import Reservation, Reservations
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import Condition, PendingPod, Pod
+from scheduler.cache.sources import Source
 from scheduler.placing import PAUSED, UNSCHEDULABLE, Choice, Wait, Wake, choose
-from scheduler.pods import Condition, PendingPod, Pod
 from scheduler.queue import Entry, Queue
-from scheduler.reporting import Reporter
-from scheduler.reservations import Reservation, Reservations
 from scheduler.rules import late_binding
-from scheduler.sources import Source
-from scoring.board import Board
-from scoring.tracing import log_hold, log_ranking
+from scheduler.writes.reporting import Reporter
+from scoring.model.board import Board
+from scoring.model.tracing import log_hold, log_ranking
 
 _log = Log("scheduler")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
 from scheduler.rules import (
     attach_limits,
     bound_volumes,
@@ -25,7 +25,7 @@ from scheduler.rules import (
     unsupported,
 )
 from scheduler.rules.interface import HardRule
-from scoring.arrays import Mask
+from scoring.model.arrays import Mask
 
 HARD_RULES: tuple[HardRule, ...] = (
     gates,

@@ -10,18 +10,18 @@ from functools import partial
 from typing import Any
 
 from kube.client import Client
-from kube.logs import Log
 from kube.watch import NOT_ENDED, Watch
+from runtime.logs import Log
 from scheduler import metrics
-from scheduler.binding import NotBoundError, bind, bind_volumes
+from scheduler.assumed import Reservation
+from scheduler.cache.pods import PendingPod, parse_pod
+from scheduler.cache.sources import PODS, SOURCES
 from scheduler.engine import Engine
 from scheduler.placing import Wake
-from scheduler.pods import PendingPod, parse_pod
-from scheduler.reporting import Reporter
-from scheduler.reservations import Reservation
-from scheduler.sources import PODS, SOURCES
-from scoring.board import Board
-from scoring.client import ScorerClient, ScorerUnavailableError
+from scheduler.scorer_client import ScorerClient, ScorerUnavailableError
+from scheduler.writes.binding import NotBoundError, bind, bind_volumes
+from scheduler.writes.reporting import Reporter
+from scoring.model.board import Board
 
 _log = Log("scheduler")
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cluster import Cluster
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import Condition, PendingPod
 from scheduler.filtering import Cause, find_feasible
-from scheduler.pods import Condition, PendingPod
 from scheduler.rules import node_affinity, pod_affinity, spread, taints
 from scheduler.rules.interface import OTHER_ENGINE, SoftRule
-from scoring.arrays import Floats, Ints, Mask
-from scoring.board import Board, Ranking
-from scoring.report import UNKNOWN_NODE
+from scoring.model.arrays import Floats, Ints, Mask
+from scoring.model.board import Board, Ranking
+from scoring.model.report import UNKNOWN_NODE
 
 UNSCHEDULABLE = "Unschedulable"
 PAUSED = "SchedulingPaused"

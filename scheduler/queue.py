@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from scheduler.cache.pods import Condition, PendingPod
 from scheduler.placing import Wake
-from scheduler.pods import Condition, PendingPod
 
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 5.0

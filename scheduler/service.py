@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from kube.lease import Lease
-from kube.logs import Log
+from runtime.logs import Log
 from scheduler import metrics
 from scheduler.loop import Loop
 

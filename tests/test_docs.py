@@ -5,10 +5,10 @@ import re
 import pytest
 
 from berth.sandbox.objects import pod
-from kube.yaml_reader import parse_yaml
-from scoring.config import parse_config
+from runtime.yaml_reader import parse_yaml
+from scoring.config.schema import parse_config
 from tests.support.paths import ROOT
-from webhook.summary import additions
+from webhook.rules.summary import additions
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [

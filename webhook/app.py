@@ -6,12 +6,12 @@ import flask
 import orjson
 from prometheus_client import Counter, Histogram
 
-from kube.errors import InputError, quote
-from kube.logs import Log
-from kube.web import Probe, WouldBlockError, create_app, json_response, may_block
-from webhook.model import Namespace, Settings
+from runtime.errors import InputError, quote
+from runtime.logs import Log
+from runtime.web import Probe, WouldBlockError, create_app, json_response, may_block
 from webhook.namespaces import Namespaces, NamespaceUnavailableError
 from webhook.review import MAX_BODY_BYTES, Answer, Reviewer, read_request, unreadable
+from webhook.rules.model import Namespace, Settings
 
 _log = Log("webhook")
 

@@ -9,13 +9,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from kube.configfile import ConfigFile, Section
-from kube.errors import quote
+from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import NAME_RULE, Json, dig, is_label_key, is_name, is_subdomain
 from kube.selectors import PREFERRED, REQUIRED, as_int64
-from scoring.annotations import DEFAULT_SCHEDULER_NAME
-from webhook.merge import MAX_TERMS, spread_identity
-from webhook.model import Placement, Settings
+from runtime.configfile import ConfigFile, Section
+from runtime.errors import quote
+from webhook.rules.merge import MAX_TERMS, spread_identity
+from webhook.rules.model import Placement, Settings
 
 
 def _must(test: Callable[[str], bool], otherwise: str) -> AfterValidator:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from kube.client import ApiError, Client
-from kube.errors import InputError, quote
 from kube.objects import Json, is_subdomain
 from kube.watch import Watch
-from webhook.model import ENABLED, INJECTION_LABEL, Namespace
+from runtime.errors import InputError, quote
+from webhook.rules.model import ENABLED, INJECTION_LABEL, Namespace
 
 _PATH = "/api/v1/namespaces"
 # Well inside the API server's wait for a webhook.

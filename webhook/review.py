@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from kube.errors import InputError, quote
 from kube.objects import Json, dig
-from kube.shape import check_shape
-from webhook.admission import Context
-from webhook.model import AUDIT, Namespace, Settings, Verdict
-from webhook.summary import would_add
-from webhook.workloads import Workload, pod_path
+from runtime.errors import InputError, quote
+from runtime.shape import check_shape
+from webhook.rules.admission import Context
+from webhook.rules.model import AUDIT, Namespace, Settings, Verdict
+from webhook.rules.summary import would_add
+from webhook.rules.workloads import Workload, pod_path
 
 # An UPDATE carries two objects of up to 3 MiB, in an envelope.
 MAX_BODY_BYTES = 7 * 2**20

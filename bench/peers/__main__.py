@@ -9,7 +9,7 @@ from bench.peers import admission, footprint, scheduling
 from bench.peers.measuring import WrongResultError
 from bench.peers.workload import from_trace, generated
 from berth.sandbox.tools import SandboxError
-from kube.errors import InputError
+from runtime.errors import InputError
 
 _NAMES = ("admission", "1000", "5000", "ceiling", "growth", "idle", "churn")
 _PODS = 3000

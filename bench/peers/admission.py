@@ -15,11 +15,11 @@ from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import HOST, free_port, wait_for
 from berth.sandbox.servers import REGISTRATIONS, Server
 from berth.sandbox.tools import tool
+from kube.annotations import PROJECT, SCHEDULE, STAGE_TYPE, WORKLOAD_CLASS
 from kube.objects import Json
 from kube.selectors import REQUIRED
-from kube.yaml_reader import parse_yaml
-from webhook.annotations import PROJECT, SCHEDULE, STAGE_TYPE, WORKLOAD_CLASS
-from webhook.summary import patched
+from runtime.yaml_reader import parse_yaml
+from webhook.rules.summary import patched
 
 _HERE = Path(__file__).parent
 _BETA = "admissionregistration.k8s.io/v1beta1"

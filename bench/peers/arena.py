@@ -16,9 +16,9 @@ from berth.sandbox.core import Sandbox
 from berth.sandbox.monitoring import Monitoring
 from berth.sandbox.processes import Process, wait_for
 from berth.sandbox.tools import tool
+from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import Json, condition
 from kube.watch import Watch
-from scoring.annotations import DEFAULT_SCHEDULER_NAME
 
 PODS = "/api/v1/namespaces/default/pods"
 _METRICS = {

@@ -10,7 +10,7 @@ from berth.sandbox import objects, servers
 from berth.sandbox.core import Sandbox
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.processes import Process
-from webhook.annotations import SCHEDULE
+from kube.annotations import SCHEDULE
 
 _IDLE_SECONDS = 30
 _CHURN_PODS_PER_SECOND = 20

@@ -10,9 +10,9 @@ from bench.peers.measuring import median, print_table, ratio
 from bench.peers.workload import Workload
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process
-from scheduler.binding import bind
-from scheduler.pods import parse_pending
-from scheduler.reporting import Reporter
+from scheduler.cache.pods import parse_pending
+from scheduler.writes.binding import bind
+from scheduler.writes.reporting import Reporter
 
 _BERTH = "Berth"
 _PEER = "kube-scheduler"

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from berth.sandbox import objects
-from kube.errors import InputError, quote
-from kube.files import read_text
+from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import HOSTNAME_LABEL, Json
 from kube.selectors import REQUIRED
-from scoring.annotations import DEFAULT_SCHEDULER_NAME
+from runtime.errors import InputError, quote
+from runtime.files import read_text
 
 ZONE = "topology.kubernetes.io/zone"
 GPU = "nvidia.com/gpu"

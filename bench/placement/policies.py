@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bench.placement.scenarios import HARDWARE, WORST_CPU, WORST_TEMPERATURE, Hardware, Scenario
 from kube.objects import Json
-from scoring.config import Config, parse_config
+from scoring.config.schema import Config, parse_config
 
 _IDEAL_TEMPERATURE = 30
 _MEAN_WATTS_PER_CORE = sum(each.cores * each.watts_per_core for each in HARDWARE) / sum(

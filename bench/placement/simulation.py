@@ -12,18 +12,18 @@ from bench.placement.policies import Policy
 from bench.placement.scenarios import FIRST_ARRIVAL, Job, Scenario
 from bench.placement.world import SCRAPE_SECONDS, STEP, World
 from berth.sandbox import objects
-from scheduler import nodes
-from scheduler.cluster import Cluster
+from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
+from scheduler.cache import nodes
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod, parse_pending
 from scheduler.filtering import find_feasible
 from scheduler.placing import Choice, choose
-from scheduler.pods import PendingPod, parse_pending
-from scoring import fleet
-from scoring.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
-from scoring.arrays import Floats
-from scoring.board import Board
-from scoring.residents import Resident
-from scoring.results import Result
-from scoring.state import State
+from scoring.metrics.results import Result
+from scoring.model import fleet
+from scoring.model.arrays import Floats
+from scoring.model.board import Board
+from scoring.model.residents import Resident
+from scoring.server.state import State
 
 # The scorer polls just before the next scrape, so its values are 6 to 14 s old.
 _POLL_OFFSET = SCRAPE_SECONDS - STEP

@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from bench.placement.scenarios import HARDWARE, WORST_CPU, WORST_TEMPERATURE
-from scoring.arrays import Floats
+from scoring.model.arrays import Floats
 
 STEP = 2.0
 SCRAPE_SECONDS = 8.0

@@ -9,13 +9,13 @@ from pathlib import Path
 import click
 
 from berth import options, terminal
+from berth.check import Finding, diagnose
 from kube.client import ApiError, Client
-from kube.errors import InputError
-from kube.files import read_text
-from scoring.config import Config, parse_config
-from scoring.diagnosis import Finding, diagnose
-from scoring.fleet import Node
-from scoring.prometheus import Prometheus, QueryError
+from runtime.errors import InputError
+from runtime.files import read_text
+from scoring.config.schema import Config, parse_config
+from scoring.metrics.prometheus import Prometheus, QueryError
+from scoring.model.fleet import Node
 
 _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 

@@ -13,12 +13,12 @@ from berth.explain import admission, scorer_access
 from berth.explain.manifest import only_workload, pod_of
 from berth.explain.placement import explain_placement
 from berth.explain.table import print_explanation
+from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
-from kube.errors import InputError, quote
 from kube.objects import Json, condition, dig, is_subdomain
-from scheduler.snapshot import read_cluster
-from scoring.annotations import DECISION, DEFAULT_SCHEDULER_NAME
-from webhook.model import Namespace, Settings, annotations_of
+from runtime.errors import InputError, quote
+from scheduler.cache.snapshot import read_cluster
+from webhook.rules.model import Namespace, Settings, annotations_of
 
 
 @click.command("explain")

@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from berth import options
-from berth.manifests import (
+from berth.manifests.editor import edited_text, to_yaml
+from berth.manifests.objects import (
     Manifest,
     describe,
     mutate_in_place,
@@ -16,10 +17,9 @@ from berth.manifests import (
     read_manifests,
     workload_of,
 )
-from kube.errors import InputError, quote
 from kube.objects import NAME_RULE, is_label_key
-from kube.yaml_writer import edited_text, to_yaml
-from webhook.model import Namespace, Settings
+from runtime.errors import InputError, quote
+from webhook.rules.model import Namespace, Settings
 
 _EXIT_CODES = {"warning": 0, "denied": 1, "error": 2}
 

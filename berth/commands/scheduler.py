@@ -10,7 +10,7 @@ import click
 from berth import options
 from kube.client import Client
 from kube.lease import Lease
-from scoring.client import ScorerClient
+from scheduler.scorer_client import ScorerClient
 
 
 @click.command("scheduler")
@@ -49,8 +49,8 @@ def command(
     kubeconfig: str | None,
 ) -> None:
     """Bind pods to the best node that Kubernetes' rules allow."""
-    from berth.serving import Service, serve
-    from kube.web import create_app
+    from runtime.serving import Service, serve
+    from runtime.web import create_app
     from scheduler.loop import Loop
     from scheduler.service import Scheduler
 

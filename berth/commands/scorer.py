@@ -8,10 +8,10 @@ import prometheus_client
 
 from berth import options
 from kube.client import Client
-from kube.files import read_text
-from kube.logs import Log
-from scoring.config import Args, parse_config
-from scoring.prometheus import Prometheus, QueryError
+from runtime.files import read_text
+from runtime.logs import Log
+from scoring.config.schema import Args, parse_config
+from scoring.metrics.prometheus import Prometheus, QueryError
 
 _log = Log("scorer")
 
@@ -26,10 +26,10 @@ def command(
     listen: tuple[str, int], config: Path, scheduler_name: str, kubeconfig: str | None
 ) -> None:
     """Rank nodes by Prometheus metrics."""
-    from berth.serving import Service, serve
-    from scoring.app import create_scorer_app
-    from scoring.gauges import ScorerGauges
-    from scoring.service import Scorer
+    from runtime.serving import Service, serve
+    from scoring.server.app import create_scorer_app
+    from scoring.server.gauges import ScorerGauges
+    from scoring.server.service import Scorer
 
     text = read_text(config)
     args = parse_config(text, str(config)).args

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from berth import options
-from berth.webhook_tls import TlsFlags, prepare_tls
+from certs.startup import TlsFlags, prepare_tls
 from kube.client import Client
 
 _NAME: dict[str, Any] = {"type": options.resource_name, "metavar": "NAME", "show_default": True}
@@ -49,7 +49,7 @@ def command(
     # Workers add up their counters through files. The library reads this when it is imported.
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
     try:
-        from berth.serving import Service, serve
+        from runtime.serving import Service, serve
         from webhook.app import create_webhook_app
         from webhook.namespaces import Namespaces
 

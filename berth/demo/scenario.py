@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from berth.sandbox import objects
 from berth.sandbox.monitoring import Sample
+from kube.annotations import BUILD, POWER_PROFILE, PROJECT, SCHEDULE, STAGE_TYPE, WORKLOAD_CLASS
 from kube.objects import Json
-from webhook.annotations import BUILD, POWER_PROFILE, PROJECT, SCHEDULE, STAGE_TYPE, WORKLOAD_CLASS
-from webhook.joulie import DRAINING
+from webhook.rules.joulie import DRAINING
 
 NAMESPACE = objects.namespace("demo", {SCHEDULE: "true"})
 POWER_BUDGET = 300

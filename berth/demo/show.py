@@ -5,11 +5,11 @@ import json
 from berth import terminal
 from berth.demo import scenario
 from berth.demo.stage import Stage
+from kube.annotations import DECISION
 from kube.objects import Json, condition, dig
-from scoring.annotations import DECISION
-from webhook.annotations import is_berths
-from webhook.model import annotations_of
-from webhook.summary import additions
+from webhook.rules.model import annotations_of
+from webhook.rules.summary import additions
+from webhook.rules.wishes import is_berths
 
 
 def show_fleet(stage: Stage) -> None:

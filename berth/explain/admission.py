@@ -4,11 +4,19 @@ from dataclasses import replace
 
 from kube.client import ApiError, Client
 from kube.objects import Json
-from webhook.admission import Context, admit
-from webhook.annotations import Wishes
-from webhook.model import AUDIT, ENABLED, Namespace, Placement, Settings, Verdict, annotations_of
-from webhook.summary import additions, patched, would_add
-from webhook.workloads import Workload
+from webhook.rules.admission import Context, admit
+from webhook.rules.model import (
+    AUDIT,
+    ENABLED,
+    Namespace,
+    Placement,
+    Settings,
+    Verdict,
+    annotations_of,
+)
+from webhook.rules.summary import additions, patched, would_add
+from webhook.rules.wishes import Wishes
+from webhook.rules.workloads import Workload
 
 
 def of_existing(pod: Json, namespace: Namespace, settings: Settings) -> Json:

@@ -1,11 +1,11 @@
 """The pod that a manifest would make."""
 
-from berth.manifests import describe, read_manifests, workload_of
-from kube.errors import InputError
+from berth.manifests.objects import describe, read_manifests, workload_of
 from kube.objects import Json, dig
-from kube.shape import check_shape
-from webhook.model import annotations_of
-from webhook.workloads import Workload
+from runtime.errors import InputError
+from runtime.shape import check_shape
+from webhook.rules.model import annotations_of
+from webhook.rules.workloads import Workload
 
 
 def only_workload(source: str) -> Workload:

@@ -5,12 +5,12 @@ from collections import defaultdict
 import numpy as np
 
 from berth.explain.scorer_access import Ask
-from kube.errors import quote
 from kube.objects import Json
-from scheduler.cluster import Cluster
+from runtime.errors import quote
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import parse_pending
 from scheduler.filtering import find_feasible
 from scheduler.placing import preferences
-from scheduler.pods import parse_pending
 from scheduler.rules import taints
 
 

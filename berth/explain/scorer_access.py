@@ -5,8 +5,8 @@ from collections.abc import Callable
 import requests
 
 from kube.client import ApiError, Client
-from kube.errors import InputError
 from kube.objects import Json
+from runtime.errors import InputError
 
 SERVICE_LABELS = {"app.kubernetes.io/name": "berth", "app.kubernetes.io/component": "scorer"}
 

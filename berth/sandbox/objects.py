@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kube.objects import HOSTNAME_LABEL, Json
-from webhook.model import ENABLED, INJECTION_LABEL
+from webhook.rules.model import ENABLED, INJECTION_LABEL
 
 Strings = Mapping[str, str]
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from berth.sandbox import objects
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.processes import HOST, Process, free_port, wait_for
+from kube.annotations import WORKLOAD_CLASS
 from kube.client import ApiError
 from kube.objects import Json
-from webhook.annotations import WORKLOAD_CLASS
-from webhook.model import AUDIT, ENABLED, INJECTION_LABEL
+from webhook.rules.model import AUDIT, ENABLED, INJECTION_LABEL
 
 REGISTRATIONS = "/apis/admissionregistration.k8s.io/v1"
 _PROBE_NAMESPACE = "berth-probe"

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from scheduler.cluster import Cluster
-from scheduler.pod_volumes import DRIVER_OF_PLUGIN, Attachable, PodVolume
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pod_volumes import DRIVER_OF_PLUGIN, Attachable, PodVolume
+from scheduler.cache.pods import PendingPod
+from scheduler.cache.storage import Storage
 from scheduler.rules.interface import Refusals
-from scheduler.storage import Storage
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:

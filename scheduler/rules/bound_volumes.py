@@ -1,13 +1,13 @@
 """A bound volume's node affinity must match the node, and so must its zone labels."""
 
 from kube.selectors import NodeTerm, Requirement
-from scheduler.cluster import Cluster
-from scheduler.nodes import NodeTable
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.nodes import NodeTable
+from scheduler.cache.pods import PendingPod
+from scheduler.cache.storage import Volume
 from scheduler.rules.claims import claims_of
 from scheduler.rules.interface import Refusals
-from scheduler.storage import Volume
-from scoring.arrays import Mask
+from scoring.model.arrays import Mask
 
 # Each topology label, and the one that stands in for it on a node that lacks it.
 _ZONE_LABELS = {

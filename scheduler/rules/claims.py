@@ -1,9 +1,9 @@
 """A pod's claims must exist, and be bound or be waiting for their first consumer."""
 
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
+from scheduler.cache.storage import Claim, Storage
 from scheduler.rules.interface import Refusals
-from scheduler.storage import Claim, Storage
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:

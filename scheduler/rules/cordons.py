@@ -1,8 +1,8 @@
 """A cordoned node takes only pods that tolerate the cordon."""
 
 from kube.taints import Taint
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
 from scheduler.rules.interface import Refusals
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")

@@ -1,7 +1,7 @@
 """A ReadWriteOncePod claim serves one pod, and an inline disk one writer on each node."""
 
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
 from scheduler.rules.claims import claims_of
 from scheduler.rules.interface import Refusals
 

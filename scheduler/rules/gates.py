@@ -1,7 +1,7 @@
 """A pod with scheduling gates goes nowhere until they are removed."""
 
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
 from scheduler.rules.interface import Refusals
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
-from scoring.arrays import Floats, Mask
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
+from scoring.model.arrays import Floats, Mask
 
 Refusals = Iterator[tuple[str, Mask]]
 """Reasons, in kube-scheduler's words, each with the slots that it rules out.

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kube.selectors import selects
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
+from scheduler.cache.storage import Claim, LateBinding, Volume
 from scheduler.rules.bound_volumes import reach
 from scheduler.rules.claims import claims_of
 from scheduler.rules.interface import Refusals
-from scheduler.storage import Claim, LateBinding, Volume
-from scoring.arrays import Ints, Mask
+from scoring.model.arrays import Ints, Mask
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _NONE = -1

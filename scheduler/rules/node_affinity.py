@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
 from scheduler.rules.interface import Refusals
-from scoring.arrays import Floats, Mask
+from scoring.model.arrays import Floats, Mask
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from kube.selectors import selects
-from scheduler.cluster import Cluster
-from scheduler.occupants import terms_selecting
-from scheduler.pods import PendingPod, PodTerm
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.occupants import terms_selecting
+from scheduler.cache.pods import PendingPod, PodTerm
 from scheduler.rules.interface import Refusals
-from scoring.arrays import Floats, Ints, Mask
+from scoring.model.arrays import Floats, Ints, Mask
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:

@@ -1,7 +1,7 @@
 """Two pods on a node cannot share a host port, unless on different addresses."""
 
-from scheduler.cluster import Cluster
-from scheduler.pods import ANY_ADDRESS, PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import ANY_ADDRESS, PendingPod
 from scheduler.rules.interface import Refusals
 
 

@@ -1,7 +1,7 @@
 """A pod's requests must fit in what is left of a node."""
 
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
 from scheduler.rules.interface import Refusals
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from kube.objects import HOSTNAME_LABEL
 from kube.selectors import selects
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod, Spread
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod, Spread
 from scheduler.rules import node_affinity, taints
 from scheduler.rules.interface import Refusals
-from scoring.arrays import Floats, Ints, Mask
+from scoring.model.arrays import Floats, Ints, Mask
 
 _REASON = "node(s) didn't match pod topology spread constraints"
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from kube.taints import Taint, Toleration
-from scheduler.cluster import Cluster
-from scheduler.nodes import NodeTable
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.nodes import NodeTable
+from scheduler.cache.pods import PendingPod
 from scheduler.rules.interface import Refusals
-from scoring.arrays import Floats, Ints, Mask
+from scoring.model.arrays import Floats, Ints, Mask
 
 # It names no taint, since one tenant must not learn from its pods' status what others' are.
 REASON = "node(s) had untolerated taint(s)"

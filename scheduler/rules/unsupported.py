@@ -1,7 +1,7 @@
 """What this scheduler does not implement keeps a pod pending, and is never ignored."""
 
-from scheduler.cluster import Cluster
-from scheduler.pods import PendingPod
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
 from scheduler.rules.interface import OTHER_ENGINE, Refusals
 
 

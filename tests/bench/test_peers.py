@@ -3,7 +3,7 @@ import pytest
 from bench.peers.checking import check_placement
 from bench.peers.measuring import WrongResultError
 from bench.peers.workload import from_trace, generated
-from kube.errors import InputError
+from runtime.errors import InputError
 
 NODES = "\ufeffsn,cpu_milli,memory_mib,gpu,model\r\na,4000,1024,1,T4\r\nb,4000,1024,1,V100\r\n"
 PODS = "name,cpu_milli,memory_mib,num_gpu,gpu_spec\np,3000,1,1,T4|P100\nq,3000,1,0,\n"

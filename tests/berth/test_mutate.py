@@ -3,14 +3,14 @@ import json
 
 import pytest
 
+from berth.manifests.editor import to_yaml
 from berth.sandbox.objects import namespace, pod
-from kube.files import MAX_FILE_BYTES
+from kube.annotations import PROJECT, STAGE, WORKLOAD_CLASS
 from kube.objects import dig
-from kube.yaml_writer import to_yaml
+from runtime.files import MAX_FILE_BYTES
 from tests.support.cli import berth
 from tests.support.paths import EXAMPLES
 from tests.support.specs import terms_of
-from webhook.annotations import PROJECT, STAGE, WORKLOAD_CLASS
 
 BEFORE = """\
 # The shop's front end.

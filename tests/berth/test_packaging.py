@@ -5,7 +5,7 @@ from shutil import copy, copytree, ignore_patterns
 
 from tests.support.paths import ROOT
 
-PACKAGES = ["berth", "certs", "kube", "scheduler", "scoring", "webhook"]
+PACKAGES = ["berth", "certs", "kube", "runtime", "scheduler", "scoring", "webhook"]
 
 
 def test_the_wheel_holds_every_file_of_every_package(tmp_path):

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from scoring.config import parse_config
+from scoring.config.schema import parse_config
 from tests.support.chart import CHART, documents, helm, render
 from tests.support.paths import ROOT
 from webhook.config import parse_settings

@@ -1,9 +1,9 @@
 import pytest
 
 from berth.sandbox.objects import container, pod
-from kube.durations import parse_duration
 from kube.quantity import INT64_MAX, nano_units, whole_units
 from kube.resources import pod_requests
+from runtime.durations import parse_duration
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 from kube.client import ApiError
 from kube.lease import Lease
 from scheduler import service
-from scheduler.binding import bind
-from scheduler.pods import parse_pending
+from scheduler.cache.pods import parse_pending
+from scheduler.writes.binding import bind
 from tests.support.lab import LEASES
 
 

@@ -14,11 +14,11 @@ import pytest
 
 from berth.sandbox.processes import wait_for
 from kube.objects import condition
+from scheduler.cache.pods import parse_pending
+from scheduler.cache.snapshot import read_cluster
 from scheduler.filtering import HARD_RULES, NOMINATED, find_feasible, rule_name
 from scheduler.placing import SOFT_RULES, preferences
-from scheduler.pods import parse_pending
-from scheduler.snapshot import read_cluster
-from scoring.profile import PREFERENCE_WEIGHTS
+from scoring.config.profile import PREFERENCE_WEIGHTS
 from tests.support.lab import Lab
 from tests.support.random_cluster import RandomCluster, create_classes
 

@@ -4,11 +4,11 @@ import math
 from unittest.mock import Mock
 
 from berth.sandbox import objects
+from scheduler.cache.nodes import Node
+from scheduler.cache.pods import parse_pod
+from scheduler.cache.sources import NODES
+from scheduler.cache.storage import Claim, StorageClass, Volume
 from scheduler.engine import Engine
-from scheduler.nodes import Node
-from scheduler.pods import parse_pod
-from scheduler.sources import NODES
-from scheduler.storage import Claim, StorageClass, Volume
 from tests.support import volumes
 from tests.support.boards import board_of, config_of, state_of
 

@@ -3,7 +3,7 @@
 import pytest
 
 from berth.sandbox.processes import wait_for
-from scheduler.storage import SELECTED_NODE
+from scheduler.cache.storage import SELECTED_NODE
 from tests.support import volumes
 from tests.support.lab import STORAGE
 from tests.support.specs import expression, term

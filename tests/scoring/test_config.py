@@ -1,8 +1,8 @@
 import pytest
 
-from kube.errors import InputError
-from scoring.config import parse_config
-from scoring.profile import Stages
+from runtime.errors import InputError
+from scoring.config.profile import Stages
+from scoring.config.schema import parse_config
 from tests.support.boards import config_of, enabling
 from tests.support.specs import metric
 

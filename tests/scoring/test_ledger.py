@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from berth.sandbox.objects import pod
 from kube.objects import format_time
-from scoring.residents import Resident, parse_resident
-from scoring.state import Claim
+from scoring.model.residents import Resident, parse_resident
+from scoring.server.state import Claim
 from tests.support.boards import board_of, config_of, report_of, result_of, scores_of, state_of
 from tests.support.specs import metric
 

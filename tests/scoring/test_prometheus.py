@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from berth.sandbox.processes import wait_for
-from scoring.prometheus import Prometheus, QueryError
+from scoring.metrics.prometheus import Prometheus, QueryError
 from tests.support.boards import config_of
 from tests.support.cli import berth
 from tests.support.lab import Metrics, log_lines, names

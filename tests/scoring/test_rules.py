@@ -5,9 +5,9 @@ import math
 import pytest
 
 from berth.sandbox.objects import node
-from scoring.fleet import Series
-from scoring.residents import Resident
-from scoring.results import Result
+from scoring.metrics.results import Result
+from scoring.model.fleet import Series
+from scoring.model.residents import Resident
 from tests.support.boards import config_of, enabling, report_of, result_of, scores_of, state_of
 from tests.support.lab import names
 from tests.support.specs import metric

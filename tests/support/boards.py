@@ -3,12 +3,12 @@
 import json
 
 from berth.sandbox import objects
-from scoring.board import Board
-from scoring.config import parse_config
-from scoring.fleet import Node, Series
-from scoring.report import rank_report
-from scoring.results import Result
-from scoring.state import State
+from scoring.config.schema import parse_config
+from scoring.metrics.results import Result
+from scoring.model.board import Board
+from scoring.model.fleet import Node, Series
+from scoring.model.report import rank_report
+from scoring.server.state import State
 
 URL = "http://127.0.0.1:1"
 

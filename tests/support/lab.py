@@ -12,10 +12,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from berth.sandbox import objects, servers
 from berth.sandbox.monitoring import Monitoring
 from berth.sandbox.processes import wait_for
+from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError
 from kube.objects import condition
 from kube.resources import allocatable, pod_requests
-from scoring.annotations import DEFAULT_SCHEDULER_NAME
 
 STORAGE = "/apis/storage.k8s.io/v1"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"

@@ -1,6 +1,6 @@
 """The storage of a random cluster."""
 
-from scheduler.storage import SELECTED_NODE
+from scheduler.cache.storage import SELECTED_NODE
 from tests.support import volumes
 from tests.support.lab import STORAGE
 from tests.support.specs import expression, term

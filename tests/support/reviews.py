@@ -1,10 +1,10 @@
 """Admission without a server."""
 
 from tests.support.paths import EXAMPLES
-from webhook.admission import Context, admit
 from webhook.config import parse_settings
-from webhook.model import Namespace
-from webhook.summary import patched
+from webhook.rules.admission import Context, admit
+from webhook.rules.model import Namespace
+from webhook.rules.summary import patched
 
 SETTINGS = parse_settings((EXAMPLES / "webhook-config.yaml").read_text(), "example")
 

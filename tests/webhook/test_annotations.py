@@ -3,9 +3,7 @@ from dataclasses import replace
 import pytest
 
 from berth.sandbox.objects import pod
-from tests.support.reviews import SETTINGS, judge
-from tests.support.specs import expression, requiring, spreading, term, terms_of
-from webhook.annotations import (
+from kube.annotations import (
     BUILD,
     INJECT,
     POWER_PROFILE,
@@ -16,10 +14,12 @@ from webhook.annotations import (
     STAGE_TYPE,
     WORKLOAD_CLASS,
 )
-from webhook.joulie import DRAINING
-from webhook.merge import MAX_TERMS
-from webhook.model import Placement
-from webhook.summary import additions
+from tests.support.reviews import SETTINGS, judge
+from tests.support.specs import expression, requiring, spreading, term, terms_of
+from webhook.rules.joulie import DRAINING
+from webhook.rules.merge import MAX_TERMS
+from webhook.rules.model import Placement
+from webhook.rules.summary import additions
 
 WEIGHT = "happyedge.io/weight-cpu"
 NOT_ECO = f"require {POWER_PROFILE} NotIn [eco]"

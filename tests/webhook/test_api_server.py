@@ -8,6 +8,7 @@ import pytest
 from berth.sandbox.objects import container, pod
 from berth.sandbox.processes import wait_for
 from berth.sandbox.servers import REGISTRATIONS
+from kube.annotations import POWER_PROFILE, PROFILE, PROJECT, STAGE_TYPE, WORKLOAD_CLASS
 from kube.client import STRATEGIC_PATCH, ApiError
 from kube.selectors import REQUIRED
 from tests.support.lab import log_lines
@@ -20,8 +21,7 @@ from tests.support.specs import (
     term,
     terms_of,
 )
-from webhook.annotations import POWER_PROFILE, PROFILE, PROJECT, STAGE_TYPE, WORKLOAD_CLASS
-from webhook.model import INJECTION_LABEL
+from webhook.rules.model import INJECTION_LABEL
 
 APPS, BATCH = "/apis/apps/v1", "/apis/batch/v1"
 NOT_ECO = expression(POWER_PROFILE, "NotIn", "eco")

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from kube.errors import InputError
+from runtime.errors import InputError
 from tests.support.specs import expression, requiring, spreading, term
 from webhook.config import parse_settings
-from webhook.model import Settings
+from webhook.rules.model import Settings
 
 
 @pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "profiles:\n"])

@@ -8,12 +8,12 @@ import jsonpatch
 import pytest
 
 from berth.sandbox.objects import pod
-from kube.errors import InputError
+from kube.annotations import PROFILE, PROJECT, WORKLOAD_CLASS
+from runtime.errors import InputError
 from tests.support.reviews import SETTINGS, review
 from tests.support.specs import deployment, expression, preferring, requiring, spreading, term
-from webhook.annotations import PROFILE, PROJECT, WORKLOAD_CLASS
-from webhook.model import Namespace
 from webhook.review import Reviewer, read_request
+from webhook.rules.model import Namespace
 
 POD = pod(
     "p",

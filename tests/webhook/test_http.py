@@ -12,10 +12,10 @@ import pytest
 from berth.sandbox import servers
 from berth.sandbox.objects import pod
 from berth.sandbox.processes import wait_for
+from kube.annotations import WORKLOAD_CLASS
 from tests.support.lab import log_lines
 from tests.support.relay import Relay
 from tests.support.reviews import review
-from webhook.annotations import WORKLOAD_CLASS
 from webhook.review import MAX_BODY_BYTES
 
 ECO_POD = pod("p", {WORKLOAD_CLASS: "eco"})

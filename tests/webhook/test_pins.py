@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from berth.sandbox.objects import pod
+from kube.annotations import BUILD, INJECT, PROFILE, PROJECT, STAGE, STAGE_TYPE
 from tests.support.reviews import SETTINGS, judge
-from webhook.annotations import BUILD, INJECT, PROFILE, PROJECT, STAGE, STAGE_TYPE
-from webhook.model import Placement
+from webhook.rules.model import Placement
 
 PINNED = {PROJECT: "shop", STAGE_TYPE: "Dev"}
 GRANTS = replace(SETTINGS, require_grant=True)

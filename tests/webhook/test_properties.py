@@ -6,14 +6,14 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kube.annotations import POWER_PROFILE, PROFILE, PROJECT, STAGE_TYPE, WORKLOAD_CLASS
 from kube.objects import dig
 from kube.selectors import PREFERRED, REQUIRED, NodeTerm
 from tests.support.reviews import judge
 from tests.support.specs import expression, term
-from webhook.annotations import POWER_PROFILE, PROFILE, PROJECT, STAGE_TYPE, WORKLOAD_CLASS
-from webhook.contradictions import contradiction
-from webhook.joulie import DRAINING
-from webhook.model import Placement, Settings
+from webhook.rules.contradictions import contradiction
+from webhook.rules.joulie import DRAINING
+from webhook.rules.model import Placement, Settings
 
 VALUES = {POWER_PROFILE: ["eco", "performance"], DRAINING: ["true", "false"], "size": ["1", "3"]}
 # Each label also takes values that no requirement lists, and may be absent.

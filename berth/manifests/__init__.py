@@ -1,0 +1,1 @@
+"""Manifest files: the objects in them, and editing their YAML in place."""

@@ -1,0 +1,135 @@
+"""Writing YAML, and changing a document by editing its text so that the rest stays as it was."""
+
+import re
+import sys
+import textwrap
+from typing import Any
+
+import yaml
+
+from runtime.errors import InputError
+from runtime.yaml_reader import Document, Node, key_text, parse_yaml
+from runtime.yaml_scalars import resolve_plain
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        is_ambiguous = resolve_plain(data) != data or not data.isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", data, '"' if is_ambiguous else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def to_yaml(value: Any, *, flow: bool = False) -> str:
+    return yaml.dump(
+        value,
+        Dumper=_Dumper,
+        default_flow_style=flow,
+        sort_keys=False,
+        allow_unicode=True,
+        width=sys.maxsize,
+    )
+
+
+def edited_text(document: Document, value: Any) -> str | None:
+    """The document's text, changed to read as `value`, which removes nothing from it.
+
+    None where the text cannot be edited in place.
+    """
+    if document.root is None:
+        return None
+    if value == document.value:
+        return document.text
+    editor = _Editor(document.text)
+    editor.update(document.root, value, in_flow=False)
+    text = editor.result()
+    try:
+        return text if parse_yaml(text, "").value == value else None
+    except InputError:
+        return None
+
+
+def _inline(value: Any) -> str:
+    return to_yaml([value], flow=True).strip()[1:-1]
+
+
+class _Editor:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._edits: list[tuple[int, int, str]] = []
+        self._changed: set[Node] = set()
+
+    def result(self) -> str:
+        parts, position = [], 0
+        # The sort is stable: of two insertions at one place, the more deeply nested goes first.
+        for start, end, replacement in sorted(self._edits, key=lambda edit: edit[0]):
+            parts += [self._text[position:start], replacement]
+            position = end
+        return "".join(parts) + self._text[position:]
+
+    def update(self, node: Node, value: Any, *, in_flow: bool) -> None:
+        edits_before = len(self._edits)
+        if node.entries:
+            self._update_mapping(node, value, in_flow=in_flow or node.is_flow)
+        elif node.items:
+            self._update_sequence(node, value, in_flow=in_flow or node.is_flow)
+        elif self._needs_replacing(node, value):
+            space = "" if self._text[node.start - 1].isspace() else " "
+            self._edits.append((node.start, node.end, space + _inline(value)))
+        if len(self._edits) > edits_before:
+            self._changed.add(node)
+
+    def _needs_replacing(self, leaf: Node, value: Any) -> bool:
+        # An alias of something that was edited must be spelled out, or the edit would spread.
+        return leaf.value != value or leaf.alias_of in self._changed
+
+    def _update_mapping(self, node: Node, value: dict[str, Any], *, in_flow: bool) -> None:
+        column = node.entries[0][0].column
+        effective = {key_text(key): child for key, child in node.entries}
+        for key, child in node.entries:
+            name = key_text(key)
+            is_own = not key.is_merge_key and effective[name] is child
+            wanted = value[name] if is_own else child.value
+            is_leaf = not (child.entries or child.items)
+            fills_block = is_leaf and not in_flow and wanted and isinstance(wanted, dict | list)
+            if fills_block and self._needs_replacing(child, wanted):
+                self._changed.add(child)
+                start = len(self._text[: child.start].rstrip(" "))
+                self._edits.append((start, child.end, ""))
+                self._insert_lines(child.end, wanted, column + 2)
+            else:
+                self.update(child, wanted, in_flow=in_flow)
+        # A key that came from a merge is overridden by spelling it out.
+        added = {
+            name: wanted
+            for name, wanted in value.items()
+            if name not in effective and (name not in node.value or node.value[name] != wanted)
+        }
+        self._extend(node, node.entries[-1][1], added, column)
+
+    def _update_sequence(self, node: Node, value: list[Any], *, in_flow: bool) -> None:
+        for child, wanted in zip(node.items, value, strict=False):
+            self.update(child, wanted, in_flow=in_flow)
+        # The node starts at its anchor, if it has one, and not at its first dash.
+        dash = re.compile(r"(?m)^ *(?=-\s)").search(self._text, node.start)
+        starts_at_dash = self._text[node.start] == "-"
+        column = node.column if starts_at_dash or not dash else len(dash.group())
+        self._extend(node, node.items[-1], value[len(node.items) :], column)
+
+    def _extend(self, node: Node, last: Node, added: Any, column: int) -> None:
+        if added and node.is_flow:
+            self._edits.append((last.end, last.end, f", {_inline(added)[1:-1]}"))
+        elif added:
+            self._insert_lines(last.end, added, column)
+
+    def _insert_lines(self, after: int, value: Any, column: int) -> None:
+        """Add block YAML below the line in which a value ends, and so below its comment."""
+        lines = textwrap.indent(to_yaml(value), " " * column)
+        at = self._text.find("\n", after - 1) + 1
+        if at == 0:
+            at, lines = len(self._text), "\n" + lines.rstrip("\n")
+        self._edits.append((at, at, lines))

@@ -1,0 +1,145 @@
+"""Finding the objects in manifest files, and applying admission to them with no cluster."""
+
+import json
+import sys
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kube.objects import Json, dig
+from runtime.errors import InputError, format_path, nearest, quote
+from runtime.files import read_stream, read_text
+from runtime.shape import MapOf, check_shape
+from runtime.yaml_reader import Document, parse_documents
+from webhook.rules.admission import Context
+from webhook.rules.model import AUDIT, Namespace, Settings, Verdict, annotations_of
+from webhook.rules.patch import Patch
+from webhook.rules.shape import METADATA
+from webhook.rules.summary import patched
+from webhook.rules.wishes import spellings_of
+from webhook.rules.workloads import Workload, kinds_in, pod_path
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass
+class Manifest:
+    file: str
+    document: Document
+    value: Any
+    """A copy of the document's value to change. No part of it is shared, as aliases are."""
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.document.line}"
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{format_path(path)} is given twice, and only the last counts. Keep one."
+            for path in self.document.duplicate_keys
+        ]
+
+    def objects(self) -> Iterator[Json]:
+        """Those in Lists too."""
+        return iter(()) if self.value is None else _objects_in(self.value, self.where)
+
+
+def read_manifests(sources: Sequence[str]) -> list[Manifest]:
+    return [
+        Manifest(name, document, _unshared(document, name))
+        for source in sources
+        for name, text in _texts(source)
+        for document in parse_documents(text, name)
+    ]
+
+
+def describe(obj: Json) -> str:
+    name = dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")
+    return f"{quote(obj['kind'])[1:-1]} {quote(name)}"
+
+
+def workload_of(obj: Json) -> Workload | None:
+    """Raises InputError where a field that admission reads is mistyped."""
+    group, kind = obj["apiVersion"].rpartition("/")[0], obj["kind"]
+    if (path := pod_path(group, kind)) is not None:
+        return Workload(kind, obj, path)
+    # Passed through, a misspelt workload would silently go without its constraints.
+    if near := nearest(unicodedata.normalize("NFKC", kind.strip()), kinds_in(group), cutoff=0.85):
+        raise InputError(f"kind {quote(kind)} is unknown. Did you mean {near}?")
+    return None
+
+
+def namespace_of(obj: Json) -> Namespace | None:
+    if (obj["apiVersion"], obj["kind"]) != ("v1", "Namespace"):
+        return None
+    check_shape(obj, {"metadata": {**METADATA, "labels": MapOf(str)}})
+    return Namespace.parse(obj)
+
+
+def mutate_in_place(
+    workload: Workload,
+    settings: Settings,
+    namespaces: Mapping[str, Namespace],
+    annotations: Mapping[str, str],
+) -> Verdict:
+    """`annotations` are set first, where the pod lacks them."""
+    if (pod := workload.pod) is None:
+        return Verdict()
+    defaults = Patch(pod)
+    for key in annotations:
+        if annotations_of(pod).keys().isdisjoint(spellings_of(key)):
+            defaults.set(("metadata", "annotations", key), annotations[key])
+    pod.update(patched(pod, defaults.operations))
+    name = dig(workload.obj, "metadata", "namespace") or ""
+    context = Context(namespaces.get(name) or Namespace(name), settings)
+    verdict = workload.admit(context, into_template=True)
+    pod.update(patched(pod, verdict.patch))
+    return verdict.audited() if context.namespace.mode == AUDIT else verdict
+
+
+def _texts(source: str) -> Iterator[tuple[str, str]]:
+    if source == "-":
+        yield "stdin", read_stream(sys.stdin.buffer, "stdin")
+        return
+    root = Path(source)
+    paths = [root]
+    if root.is_dir():
+        paths = sorted(
+            path
+            for path in root.iterdir()
+            if path.suffix.lower() in _SUFFIXES and path.is_file() and path.name[0] != "."
+        )
+        if not paths:
+            raise InputError(f"{source}: no {', '.join(_SUFFIXES)} file here. Name one that has.")
+    for path in paths:
+        yield str(path), read_text(path)
+
+
+def _unshared(document: Document, name: str) -> Any:
+    where = f"{name}:{document.line}"
+    try:
+        return json.loads(json.dumps(document.value, allow_nan=False))
+    except ValueError as error:
+        raise InputError(
+            f"{where}: .inf and .nan are not Kubernetes values. Quote them."
+        ) from error
+
+
+def _objects_in(value: Any, where: str, implied: Json | None = None) -> Iterator[Json]:
+    if not isinstance(value, dict):
+        raise InputError(f"{where}: found {quote(value)}. Write a Kubernetes object there.")
+    for key in ("apiVersion", "kind"):
+        if key not in value and implied:
+            value[key] = implied[key]
+        if not value.get(key) or not isinstance(value[key], str):
+            raise InputError(f"{where}: {key} is {quote(value.get(key))}. Every object needs one.")
+    # The items of a typed list, such as a PodList, leave out their type.
+    kind, group = value["kind"].removesuffix("List"), value["apiVersion"].rpartition("/")[0]
+    is_list = kind != value["kind"] and (not kind or kind in kinds_in(group))
+    if is_list and isinstance(value.get("items", 0), list | None):
+        for item in value["items"] or ():
+            yield from _objects_in(item, where, {**value, "kind": kind} if kind else None)
+    else:
+        yield value

@@ -1,0 +1,85 @@
+"""Where the webhook's certificate comes from: its own Secret, or files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from certs.serving import CertificateFiles
+from kube.client import ApiError, Client
+from runtime.errors import InputError
+
+_DEFAULT_REGISTRATION = "berth"
+_SHORTEST_LIFETIME = 5.0
+_LONGEST_LIFETIME = 100 * 365 * 86400.0
+
+Probe = Callable[[], str | None]
+
+
+@dataclass(frozen=True)
+class TlsFlags:
+    tls_cert_file: Path | None
+    tls_key_file: Path | None
+    tls_ca_file: Path | None
+    tls_secret: str
+    service: str
+    registration: str | None
+    certificate_lifetime: float
+    ca_lifetime: float
+
+    def __post_init__(self) -> None:
+        if (self.tls_cert_file is None) != (self.tls_key_file is None):
+            raise InputError("Give both --tls-cert-file and --tls-key-file, or neither.")
+        if self.tls_ca_file and not (self.tls_cert_file and self.registration):
+            raise InputError("--tls-ca-file needs --tls-cert-file and --registration. Add them.")
+        if (
+            not _SHORTEST_LIFETIME
+            <= self.certificate_lifetime
+            <= self.ca_lifetime
+            <= _LONGEST_LIFETIME
+        ):
+            raise InputError(
+                f"--certificate-lifetime is {self.certificate_lifetime:g}s and --ca-lifetime is "
+                f"{self.ca_lifetime:g}s. Use 5s to 100 years, with the CA's no shorter."
+            )
+
+
+def prepare_tls(
+    flags: TlsFlags, kubeconfig: str | None, scratch: Path
+) -> tuple[CertificateFiles, Callable[[], Probe]]:
+    """The files to serve, and what each worker calls to start keeping them."""
+    files = None
+    if flags.tls_cert_file and flags.tls_key_file:
+        files = CertificateFiles(flags.tls_cert_file, flags.tls_key_file)
+        if flags.registration is None:
+            return files, lambda: lambda: None
+    from certs.keeper import Keeper
+    from certs.material import Terms
+    from certs.secret import ManagedSecret
+
+    client = Client(kubeconfig)
+    host = f"{flags.service}.{client.namespace}.svc"
+    authority: ManagedSecret | Path | None = flags.tls_ca_file
+    if files is None:
+        lifetimes = (
+            timedelta(seconds=each) for each in (flags.certificate_lifetime, flags.ca_lifetime)
+        )
+        pem_file = scratch / "serving.pem"
+        authority = ManagedSecret(client, flags.tls_secret, Terms(host, *lifetimes), pem_file)
+        try:
+            authority.sync([])
+        except ApiError as error:
+            raise InputError(
+                f"Cannot keep certificates in Secret {client.namespace}/{flags.tls_secret}: "
+                f"{error}. Create it and grant access, or pass --tls-cert-file and --tls-key-file."
+            ) from error
+        client.close()  # Workers must not share a connection.
+        files = CertificateFiles(pem_file, pem_file)
+
+    def start_keeping() -> Probe:
+        registration = flags.registration or _DEFAULT_REGISTRATION
+        keeper = Keeper(client, files, registration=registration, host=host, authority=authority)
+        keeper.start()
+        return keeper.not_ready
+
+    return files, start_keeping

@@ -1,0 +1,38 @@
+"""The annotations and labels that Berth reads and writes."""
+
+import math
+import re
+from collections.abc import Mapping
+
+DEFAULT_SCHEDULER_NAME = "happy-edge-scheduler"
+GROUP_LABEL = "happyedge.io/group"
+WEIGHT_PREFIX = "happyedge.io/weight-"
+WORKLOAD_CLASS = "joulie.io/workload-class"
+POWER_PROFILE = "joulie.io/power-profile"
+PROJECT = "pergola.cloud/project"
+STAGE = "pergola.cloud/stage"
+STAGE_TYPE = "pergola.cloud/stage-type"
+BUILD = "pergola.cloud/build"
+SCHEDULE = "happyedge.io/schedule"
+PROFILE = "berth.dev/profile"
+INJECT = "berth.dev/inject"
+DECISION = "berth.dev/decision"
+
+_DECIMAL = re.compile(r"\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def parse_weight(text: str | None) -> float | None:
+    """A finite decimal of 0 or more; None for anything else."""
+    if text is None or not _DECIMAL.fullmatch(text.strip()):
+        return None
+    weight = float(text)
+    return weight if math.isfinite(weight) else None
+
+
+def weights_of(annotations: Mapping[str, str] | None) -> dict[str, float]:
+    """A pod's valid weights, by metric. For an invalid one the configured weight applies."""
+    return {
+        key.removeprefix(WEIGHT_PREFIX): weight
+        for key, text in (annotations or {}).items()
+        if key.startswith(WEIGHT_PREFIX) and (weight := parse_weight(text)) is not None
+    }

@@ -1,0 +1,1 @@
+"""What any of Berth's servers needs: logs, errors, loading a config, probes and gunicorn."""

@@ -1,0 +1,39 @@
+"""Errors that are the user's to fix, and the wording that they share."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 120
+_PLAIN_STEP = re.compile(r"[A-Za-z0-9_-]{1,63}")
+
+
+class InputError(Exception):
+    """Unusable input. The message is complete, and is shown without a traceback."""
+
+
+def quote(value: object) -> str:
+    """Render a user's value on one short line, with control characters escaped."""
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list):
+        return "a list"
+    text = json.dumps(value[:_LONGEST_QUOTE] if isinstance(value, str) else value, default=str)
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+
+
+def nearest(word: str, choices: Iterable[str], *, cutoff: float = 0.7) -> str | None:
+    """The choice that `word` is probably a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    found = difflib.get_close_matches(word[:256].lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[found[0]] if found else None
+
+
+def format_path(path: Iterable[str | int]) -> str:
+    """A field's path as users write it: `spec.tolerations[0].key`."""
+    steps = (
+        f".{step}" if isinstance(step, str) and _PLAIN_STEP.fullmatch(step) else f"[{quote(step)}]"
+        for step in path
+    )
+    return "".join(steps).removeprefix(".")

@@ -1,0 +1,136 @@
+"""Running one of Berth's servers under gunicorn."""
+
+import asyncio
+import ctypes
+import gc
+import logging
+import socket
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import flask
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+from gunicorn.workers.gasgi import ASGIWorker
+
+from runtime.bridge import Bridge
+from runtime.errors import InputError
+
+# The API server keeps idle connections for 90 s, and does not retry a request on a closed one.
+KEEP_ALIVE_SECONDS = 120
+_FINISH_SECONDS = 3.0
+_M_ARENA_MAX = -8
+
+
+class Tls(Protocol):
+    cert_file: Path
+    key_file: Path
+
+    def listening_context(self) -> ssl.SSLContext: ...
+
+
+@dataclass(frozen=True)
+class Service:
+    app: flask.Flask
+    stop: Callable[[], None]
+    inline: bool = False
+
+
+def serve(
+    start: Callable[[], Service],
+    address: tuple[str, int],
+    *,
+    workers: int = 1,
+    tls: Tls | None = None,
+    shutdown_delay: float = 0.0,
+) -> None:
+    """`start` is called in each worker, because threads do not survive a fork."""
+    options: dict[str, Any] = {
+        "bind": f"fd://{_listen(address).detach()}",
+        "workers": workers,
+        "worker_class": _Worker,
+        "logger_class": _Logger,
+        "asgi_lifespan": "off",
+        "keepalive": KEEP_ALIVE_SECONDS,
+        "graceful_timeout": int(shutdown_delay) + 20,
+        "forwarded_allow_ips": "",
+        "control_socket_disable": True,
+    }
+    if tls:
+        options |= {
+            "certfile": str(tls.cert_file),
+            "keyfile": str(tls.key_file),
+            "ssl_context": lambda _config, _default: tls.listening_context(),
+        }
+    # The collector writes to each object that it visits, which would unshare the workers' pages.
+    gc.freeze()
+    _share_one_heap()
+    _Application(start, options, shutdown_delay).run()
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, which stays as large as the largest reply that it read."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def _listen(address: tuple[str, int]) -> socket.socket:
+    host, port = address
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server(address, family=family, dualstack_ipv6=host == "::")
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --listen."
+        ) from error
+
+
+class _Application(BaseApplication):  # type: ignore[misc]
+    def __init__(
+        self, start: Callable[[], Service], options: dict[str, Any], shutdown_delay: float
+    ) -> None:
+        self._start = start
+        self._options = options
+        self.shutdown_delay = shutdown_delay
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Bridge:
+        self.service = self._start()
+        return Bridge(self.service.app, inline=self.service.inline)
+
+
+class _Worker(ASGIWorker):  # type: ignore[misc]
+    """On SIGTERM the stock worker stops accepting at once, then waits out idle connections."""
+
+    _draining: asyncio.Task[None] | None = None
+
+    def handle_exit_signal(self) -> None:
+        self._draining = self._draining or self.loop.create_task(self._drain())
+
+    async def _drain(self) -> None:
+        # Clients go on arriving until the pod leaves its Service, and each is asked to reconnect.
+        self.asgi.is_draining = True
+        await asyncio.sleep(self.app.shutdown_delay)
+        await asyncio.to_thread(self.app.service.stop)
+        for server in self.servers:
+            server.close()
+        deadline = self.loop.time() + _FINISH_SECONDS
+        while self.asgi.requests_open and self.loop.time() < deadline:
+            await asyncio.sleep(0.02)
+        self.handle_quit_signal()
+
+
+class _Logger(Logger):  # type: ignore[misc]
+    """Sends gunicorn's own lines through Berth's handler."""
+
+    def setup(self, cfg: Any) -> None:
+        self.loglevel = logging.INFO
+        self.error_log.setLevel(logging.INFO)
+        self.error_log.propagate = True

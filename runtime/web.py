@@ -1,0 +1,66 @@
+"""The routes and conventions that Berth's three servers share."""
+
+import os
+from collections.abc import Callable
+
+import flask
+import orjson
+import prometheus_client
+from prometheus_client.multiprocess import MultiProcessCollector
+from werkzeug.exceptions import HTTPException
+
+from runtime.errors import InputError
+
+Probe = Callable[[], str | None]
+"""Gives the reason that a probe should fail, or None."""
+
+ON_EVENT_LOOP = "berth.on_event_loop"
+"""A key of the WSGI environment. While it is true, the handler holds up every connection."""
+
+
+class WouldBlockError(BaseException):
+    """Raised by a handler on the event loop, to be called again on a thread.
+
+    It is no Exception, so that it passes through Flask's error handling.
+    """
+
+
+def may_block() -> bool:
+    return not flask.request.environ.get(ON_EVENT_LOOP)
+
+
+def json_response(body: object, status: int = 200) -> flask.Response:
+    data = body if isinstance(body, bytes) else orjson.dumps(body)
+    return flask.Response(data, status, content_type="application/json")
+
+
+def create_app(
+    name: str, *, not_ready: Probe, unhealthy: Probe = lambda: None, max_body_bytes: int = 0
+) -> flask.Flask:
+    """An app with /healthz, /readyz and /metrics."""
+    app = flask.Flask(name, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = max_body_bytes
+
+    @app.get("/<any(healthz, readyz):probe>")
+    def probe(probe: str) -> flask.Response:
+        reason = unhealthy() if probe == "healthz" else not_ready()
+        return flask.Response(f"{reason or 'ok'}\n", 503 if reason else 200, mimetype="text/plain")
+
+    @app.get("/metrics")
+    def metrics() -> flask.Response:
+        registry = prometheus_client.REGISTRY
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            registry = prometheus_client.CollectorRegistry()
+            MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        body = prometheus_client.generate_latest(registry)
+        return flask.Response(body, content_type="text/plain; version=0.0.4; charset=utf-8")
+
+    @app.errorhandler(HTTPException)
+    def http_error(error: HTTPException) -> flask.Response:
+        return json_response({"error": error.description}, error.code or 500)
+
+    @app.errorhandler(InputError)
+    def input_error(error: InputError) -> flask.Response:
+        return json_response({"error": str(error)}, 400)
+
+    return app

@@ -1,0 +1,189 @@
+"""Storage objects, trimmed to what the volume rules read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kube.objects import Json, dig
+from kube.quantity import nano_units
+from kube.selectors import NodeTerm, Requirement, Requirements, label_selector, node_terms
+from scheduler.cache.pod_volumes import Attachable, attachable_of
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+
+
+class Traits(NamedTuple):
+    """What a claim and its volume must have in common."""
+
+    storage_class: str
+    volume_mode: str
+    attributes_class: str
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Traits":
+        spec, annotations = obj["spec"], obj["metadata"].get("annotations") or {}
+        return cls(
+            annotations.get(_BETA_CLASS, spec.get("storageClassName") or ""),
+            spec.get("volumeMode") or "Filesystem",
+            spec.get("volumeAttributesClassName") or "",
+        )
+
+
+class Claim(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    version: str
+    traits: Traits
+    access_modes: frozenset[str]
+    size: int
+    selector: Requirements
+    volume: str | None
+    is_bound: bool
+    is_lost: bool
+    is_deleting: bool
+    selected_node: str | None
+    controller_uid: str | None
+
+    @classmethod
+    def parse(cls, claim: Json) -> "Claim":
+        metadata, spec = claim["metadata"], claim["spec"]
+        annotations = metadata.get("annotations") or {}
+        owners = metadata.get("ownerReferences") or ()
+        return cls(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            uid=metadata["uid"],
+            version=metadata["resourceVersion"],
+            traits=Traits.parse(claim),
+            access_modes=frozenset(spec.get("accessModes") or ()),
+            size=nano_units(dig(spec, "resources", "requests", "storage") or 0),
+            selector=label_selector(spec.get("selector")) or (),
+            volume=spec.get("volumeName") or None,
+            is_bound=bool(spec.get("volumeName")) and _BIND_COMPLETED in annotations,
+            is_lost=dig(claim, "status", "phase") == "Lost",
+            is_deleting="deletionTimestamp" in metadata,
+            selected_node=annotations.get(SELECTED_NODE),
+            controller_uid=next((each["uid"] for each in owners if each.get("controller")), None),
+        )
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Volume(NamedTuple):
+    name: str
+    version: str
+    labels: Mapping[str, str]
+    traits: Traits
+    access_modes: frozenset[str]
+    size: int
+    node_terms: tuple[NodeTerm, ...] | None
+    claimed_by: tuple[str, str] | None
+    """A claim's key, and its UID or nothing."""
+    is_available: bool
+    is_deleting: bool
+    attachable: Attachable | None
+
+    @classmethod
+    def parse(cls, volume: Json) -> "Volume":
+        metadata, spec = volume["metadata"], volume["spec"]
+        claimed_by = None
+        if (ref := spec.get("claimRef")) is not None:
+            claimed_by = (f"{ref.get('namespace')}/{ref.get('name')}", ref.get("uid", ""))
+        return cls(
+            name=metadata["name"],
+            version=metadata["resourceVersion"],
+            labels=metadata.get("labels") or {},
+            traits=Traits.parse(volume),
+            access_modes=frozenset(spec.get("accessModes") or ()),
+            size=nano_units(dig(spec, "capacity", "storage") or 0),
+            node_terms=node_terms(dig(spec, "nodeAffinity", "required")),
+            claimed_by=claimed_by,
+            is_available=dig(volume, "status", "phase") == "Available",
+            is_deleting="deletionTimestamp" in metadata,
+            attachable=attachable_of(spec),
+        )
+
+    def is_claimed_by(self, claim: Claim) -> bool:
+        return self.claimed_by in ((claim.key, ""), (claim.key, claim.uid))
+
+
+class StorageClass(NamedTuple):
+    provisioner: str
+    waits_for_consumer: bool
+    allowed_topologies: tuple[NodeTerm, ...] | None
+
+    @classmethod
+    def parse(cls, obj: Json) -> "StorageClass":
+        topologies = tuple(
+            NodeTerm(
+                tuple(
+                    Requirement(each["key"], "In", frozenset(each["values"]))
+                    for each in term.get("matchLabelExpressions") or ()
+                ),
+                (),
+            )
+            for term in obj.get("allowedTopologies") or ()
+        )
+        waits = obj.get("volumeBindingMode") == "WaitForFirstConsumer"
+        return cls(obj["provisioner"], waits, topologies or None)
+
+
+class Capacity(NamedTuple):
+    storage_class: str
+    topology: Requirements
+    largest_volume: int
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Capacity | None":
+        topology = label_selector(obj.get("nodeTopology"))
+        largest = obj.get("maximumVolumeSize", obj.get("capacity"))
+        if topology is None or largest is None:
+            return None
+        return cls(obj["storageClassName"], topology, nano_units(largest))
+
+
+class Attachment(NamedTuple):
+    node: str
+    volume: str
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Attachment | None":
+        volume = dig(obj, "spec", "source", "persistentVolumeName")
+        return cls(obj["spec"]["nodeName"], volume) if volume else None
+
+
+def parse_attach_limits(csi_node: Json) -> dict[str, int] | None:
+    drivers = dig(csi_node, "spec", "drivers") or ()
+    limits = {driver["name"]: dig(driver, "allocatable", "count") for driver in drivers}
+    return {name: count for name, count in limits.items() if count is not None} or None
+
+
+def parse_tracks_capacity(csi_driver: Json) -> bool | None:
+    return dig(csi_driver, "spec", "storageCapacity") or None
+
+
+class LateBinding(NamedTuple):
+    """The plan for one unbound claim: a static volume, or else provisioning on the node."""
+
+    claim: Claim
+    node: str
+    volume: Volume | None
+
+
+@dataclass
+class Storage:
+    claims: dict[str, Claim] = field(default_factory=dict)
+    volumes: dict[str, Volume] = field(default_factory=dict)
+    classes: dict[str, StorageClass] = field(default_factory=dict)
+    capacities: dict[str, Capacity] = field(default_factory=dict)
+    attachments: dict[str, Attachment] = field(default_factory=dict)
+    attach_limits: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By node, then by driver."""
+    tracks_capacity: dict[str, bool] = field(default_factory=dict)
+    plans: dict[str, list[LateBinding]] = field(default_factory=dict)
+    """By pod: what this scheduler has chosen, which the watches may not show yet."""

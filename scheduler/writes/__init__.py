@@ -1,0 +1,1 @@
+"""All that the scheduler writes to the API server."""

@@ -1,0 +1,82 @@
+"""The writes that carry out a decision: a pod's late-binding volumes, and its Binding."""
+
+import time
+from collections.abc import Callable
+
+from kube.annotations import DECISION
+from kube.client import ApiError, Client
+from kube.objects import Json, dig
+from scheduler.cache.pods import PendingPod
+from scheduler.cache.storage import SELECTED_NODE, LateBinding
+
+_RETRY_SECONDS = 0.5
+_SERVER_TIMEOUT_SECONDS = 60.0
+# After these the request may yet take effect, or was never looked at.
+_UNSETTLED = (0, 429, 502, 503, 504)
+
+
+class NotBoundError(Exception):
+    """The pod is certainly not bound, and its room can be released."""
+
+
+def bind(
+    client: Client, pod: PendingPod, node: str, decision: str, *, may_act: Callable[[], bool]
+) -> bool:
+    """Whether the pod is now on `node`. On False, the watch will tell what became of it."""
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod.name, "uid": pod.uid, "annotations": {DECISION: decision}},
+        "target": {"kind": "Node", "name": node},
+    }
+    may_land_until = 0.0
+    while may_act():
+        try:
+            client.post(f"{pod.path}/binding", binding)
+            return True
+        except ApiError as error:
+            failure = error
+        if failure.status in _UNSETTLED or "etcdserver" in str(failure):
+            may_land_until = time.monotonic() + _SERVER_TIMEOUT_SECONDS
+        time.sleep(failure.retry_after)
+        try:
+            current = client.get(pod.path)
+        except ApiError as error:
+            if error.status == 404:
+                return False
+        else:
+            if current["metadata"]["uid"] != pod.uid or "deletionTimestamp" in current["metadata"]:
+                return False
+            if bound_to := dig(current, "spec", "nodeName"):
+                return bool(bound_to == node)
+            # A request whose reply was lost can still land, so its room stays held and it repeats.
+            if time.monotonic() > may_land_until:
+                raise NotBoundError(f"Binding rejected: {failure}")
+        time.sleep(_RETRY_SECONDS)
+    return False
+
+
+def bind_volumes(client: Client, plan: list[LateBinding]) -> None:
+    """Each write names the version that the choice was based on, so a stale choice fails."""
+    try:
+        for claim, node, volume in plan:
+            if volume is not None and volume.claimed_by is None:
+                reference = {
+                    "apiVersion": "v1",
+                    "kind": "PersistentVolumeClaim",
+                    "namespace": claim.namespace,
+                    "name": claim.name,
+                    "uid": claim.uid,
+                }
+                patch = _annotating(volume.version, "pv.kubernetes.io/bound-by-controller", "yes")
+                patch["spec"] = {"claimRef": reference}
+                client.patch(f"/api/v1/persistentvolumes/{volume.name}", patch)
+            elif volume is None and claim.selected_node != node:
+                path = f"/api/v1/namespaces/{claim.namespace}/persistentvolumeclaims/{claim.name}"
+                client.patch(path, _annotating(claim.version, SELECTED_NODE, node))
+    except ApiError as error:
+        raise NotBoundError(f"Binding volumes failed: {error}") from error
+
+
+def _annotating(version: str, key: str, value: str) -> Json:
+    return {"metadata": {"resourceVersion": version, "annotations": {key: value}}}

@@ -1,0 +1,118 @@
+"""Conditions and events, written in the background so that they never hold up a bind."""
+
+import threading
+import time
+import uuid
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+
+from kube.client import STRATEGIC_PATCH, ApiError, Client
+from kube.objects import format_micro_time, format_time
+from runtime.logs import Log
+from scheduler.cache.pods import Condition, PendingPod
+
+_log = Log("scheduler")
+
+_MOST_EVENTS_WAITING = 10_000
+_LONGEST_NOTE = 1024
+_RETRY_SECONDS = 1.0
+
+Write = Callable[[], object]
+
+
+class _Outbox:
+    """Writes in order of arrival. A newer write under the same key replaces one still waiting."""
+
+    def __init__(self, threads: int, may_act: Callable[[], bool]) -> None:
+        self.writes: OrderedDict[str, Write] = OrderedDict()
+        self._changed = threading.Condition()
+        self._may_act = may_act
+        self._is_open = True
+        for _ in range(threads):
+            threading.Thread(target=self._send_forever, name="reporter", daemon=True).start()
+
+    def put(self, key: str, write: Write) -> None:
+        with self._changed:
+            self.writes[key] = write
+            self._changed.notify()
+
+    def withdraw(self, key: str) -> None:
+        with self._changed:
+            self.writes.pop(key, None)
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_open = False
+            self._changed.notify_all()
+
+    def _send_forever(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self.writes or not self._is_open)
+                if not (self._is_open and self._may_act()):
+                    return
+                key, write = self.writes.popitem(last=False)
+            try:
+                write()
+            except ApiError as error:
+                if error.status in (0, 429) or error.status >= 500:
+                    with self._changed:
+                        self.writes.setdefault(key, write)
+                    time.sleep(max(error.retry_after, _RETRY_SECONDS))
+                elif error.status not in (404, 409):
+                    _log.warning("cannot report on a pod", error=str(error))
+
+
+class Reporter:
+    def __init__(
+        self, client: Client, *, scheduler_name: str, identity: str, may_act: Callable[[], bool]
+    ) -> None:
+        self._client = client
+        self._source = {"reportingController": scheduler_name, "reportingInstance": identity[:128]}
+        self._conditions = _Outbox(1, may_act)
+        self._events = _Outbox(2, may_act)
+
+    def close(self) -> None:
+        self._conditions.close()
+        self._events.close()
+
+    def set_condition(self, pod: PendingPod, condition: Condition) -> None:
+        """Applies to this version of the pod only, so it cannot land on top of a bind."""
+        if pod.condition == condition:
+            self.forget(pod)
+            return
+        entry = {"type": "PodScheduled", "status": "False", **condition._asdict()}
+        if pod.condition is None:
+            entry["lastTransitionTime"] = format_time(time.time())
+        patch = {"metadata": {"resourceVersion": pod.version}, "status": {"conditions": [entry]}}
+        write = partial(self._client.patch, f"{pod.path}/status", patch, STRATEGIC_PATCH)
+        self._conditions.put(pod.uid, write)
+
+    def forget(self, pod: PendingPod) -> None:
+        self._conditions.withdraw(pod.uid)
+
+    def failed_scheduling(self, pod: PendingPod, message: str) -> None:
+        self._event(pod, "Warning", "FailedScheduling", "Scheduling", message)
+
+    def scheduled(self, pod: PendingPod, node: str) -> None:
+        note = f"Successfully assigned {pod.key} to {node}"
+        self._event(pod, "Normal", "Scheduled", "Binding", note)
+
+    def _event(self, pod: PendingPod, kind: str, reason: str, action: str, note: str) -> None:
+        if len(self._events.writes) >= _MOST_EVENTS_WAITING:
+            return
+        namespace = pod.footprint.namespace
+        regarding = {"namespace": namespace, "name": pod.name, "uid": pod.uid}
+        event = {
+            "metadata": {"name": f"{pod.name[:230].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
+            "eventTime": format_micro_time(time.time()),
+            "type": kind,
+            "reason": reason,
+            "action": action,
+            "note": note.encode()[:_LONGEST_NOTE].decode(errors="ignore"),
+            "regarding": {"apiVersion": "v1", "kind": "Pod", **regarding},
+            **self._source,
+        }
+        path = f"/apis/events.k8s.io/v1/namespaces/{namespace}/events"
+        self._events.put(f"{pod.uid} {reason}", partial(self._client.post, path, event))

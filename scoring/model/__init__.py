@@ -1,0 +1,1 @@
+"""Criteria, impact, the ledger and TOPSIS. Pure, and run by the scorer and the scheduler alike."""

@@ -1,0 +1,80 @@
+"""The nodes as the scorer knows them, and how Prometheus' series name them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kube.annotations import GROUP_LABEL
+from kube.objects import HOSTNAME_LABEL, Json, dig
+from kube.resources import Resources, allocatable
+from scoring.model.arrays import Floats
+
+_DEFAULT_NODE_LABELS = ("node", "instance")
+_HOST_AND_PORT = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
+_AMBIGUOUS = -1
+
+
+class Series(NamedTuple):
+    labels: Mapping[str, str]
+    value: float
+
+
+class Node(NamedTuple):
+    name: str
+    group: str | None
+    aliases: tuple[str, ...]
+    allocatable: Resources
+
+    @classmethod
+    def parse(cls, node: Json) -> "Node":
+        labels = node["metadata"].get("labels") or {}
+        addresses = [entry.get("address") for entry in dig(node, "status", "addresses") or ()]
+        aliases = {alias.lower() for alias in (labels.get(HOSTNAME_LABEL), *addresses) if alias}
+        name = node["metadata"]["name"]
+        return cls(name, labels.get(GROUP_LABEL), tuple(sorted(aliases)), allocatable(node))
+
+
+class Samples(NamedTuple):
+    """One query's values by node. NaN where a node has no series, or one that is not finite."""
+
+    lowest: Floats
+    highest: Floats
+    strays: list[Series]
+    """The series that name no node."""
+
+
+class Fleet:
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.index = {node.name: index for index, node in enumerate(self.nodes)}
+        self._by_alias: dict[str, int] = {}
+        for index, node in enumerate(self.nodes):
+            for alias in node.aliases:
+                # Edge nodes behind one NAT share an address, which then names none of them.
+                self._by_alias[alias] = _AMBIGUOUS if alias in self._by_alias else index
+        self._by_alias.update(self.index)
+
+    def match(self, result: Sequence[Series], node_label: str | None) -> Samples:
+        labels = (node_label,) if node_label else _DEFAULT_NODE_LABELS
+        found = np.array([self._node_of(each, labels) for each in result], dtype=np.int64)
+        values = np.array([each.value for each in result], dtype=np.float64)
+        values[~np.isfinite(values)] = np.nan
+        nodes, values = found[found >= 0], values[found >= 0]
+        lowest = np.full(len(self.nodes), np.nan)
+        lowest[nodes] = values
+        highest = lowest.copy()
+        with np.errstate(invalid="ignore"):
+            np.minimum.at(lowest, nodes, values)
+            np.maximum.at(highest, nodes, values)
+        return Samples(lowest, highest, [result[at] for at in np.flatnonzero(found < 0).tolist()])
+
+    def _node_of(self, series: Series, labels: Sequence[str]) -> int:
+        # Only the first label present counts: a gone node's address may now be another's.
+        for label in labels:
+            if name := series.labels.get(label, "").lower():
+                if name not in self._by_alias and (parts := _HOST_AND_PORT.fullmatch(name)):
+                    name = parts[1] or parts[2]
+                return self._by_alias.get(name, _AMBIGUOUS)
+        return _AMBIGUOUS

@@ -1,0 +1,41 @@
+"""TOPSIS against fixed targets. Arrays are metrics by nodes.
+
+A metric's position is `x = (value - ideal) / (worst - ideal)`: 0 at ideal, 1 at worst.
+"""
+
+import numpy as np
+
+from scoring.model.arrays import Floats, ratio
+
+# Rounding must not be stretched into a difference between 0 and 100.
+_TIE = 1e-12
+_NEUTRAL = 0.5
+
+
+def normalised(weights: Floats) -> Floats:
+    """Scale each node's largest weight to 1. Closeness is the same, and squares cannot overflow."""
+    largest = weights.max(axis=0, initial=0.0)
+    return ratio(weights, largest)
+
+
+def closeness(positions: Floats, weights: Floats) -> Floats:
+    """`d- / (d+ + d-)` for each node, given normalised weights. With no weight at all, 0.5."""
+    offsets = weights * positions
+    from_ideal = np.sqrt(np.einsum("mn,mn->n", offsets, offsets))
+    np.subtract(weights, offsets, out=offsets)
+    from_worst = np.sqrt(np.einsum("mn,mn->n", offsets, offsets))
+    return ratio(from_worst, from_ideal + from_worst, otherwise=_NEUTRAL)
+
+
+def rescaled(values: Floats) -> Floats:
+    """Stretch to 0-100. On a tie, all get 100."""
+    if values.size == 0 or (spread := values.max() - (lowest := values.min())) <= _TIE:
+        return np.full_like(values, 100.0)
+    result: Floats = (values - lowest) / spread * 100.0
+    return result
+
+
+def shares_of_distance(positions: Floats, weights: Floats) -> Floats:
+    """Each metric's part of a node's squared distance from the ideal."""
+    squares = np.square(weights * positions)
+    return ratio(squares, squares.sum(axis=0))

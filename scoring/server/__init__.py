@@ -1,0 +1,1 @@
+"""The running scorer, and its routes."""

@@ -1,0 +1,58 @@
+"""kube-scheduler's extender protocol.
+
+A failure message goes into the pod's status, and a changed status makes kube-scheduler try the
+pod again at once. So the messages hold no live values.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kube.objects import Json
+from runtime.logs import Log
+from scoring.model.board import Board, Ranking
+from scoring.model.report import UNKNOWN_NODE, candidates_among
+from scoring.model.tracing import log_hold, log_ranking
+from scoring.server.questions import Question
+
+_log = Log("extender")
+
+
+def answer(verb: str, board: Board, question: Question) -> Json | list[Json]:
+    names = question.node_names or []
+    demand = board.layout.demand(question.requests)
+    if verb == "filter" and (reason := board.hold(demand)):
+        log_hold(_log, question.pod_name, board, reason)
+        return _filter_result(names, question.nodes, dict.fromkeys(names, reason))
+    candidates, unknown = candidates_among(board, names)
+    ranking = board.rank(demand, question.weights, candidates)
+    log_ranking(_log, question.pod_name, board, ranking)
+    if verb == "filter":
+        return _filter_result(names, question.nodes, _failures(board, ranking, unknown))
+    return _priorities(board, ranking, names)
+
+
+def _failures(board: Board, ranking: Ranking, unknown: Sequence[str]) -> dict[str, str]:
+    failed = dict.fromkeys(unknown, UNKNOWN_NODE)
+    for reason, nodes in board.refusals(ranking):
+        failed.update((board.layout.nodes[node], reason) for node in np.flatnonzero(nodes))
+    return failed
+
+
+def _filter_result(names: Sequence[str], nodes: list[Json] | None, failed: dict[str, str]) -> Json:
+    """Answer in the form that was asked in. Evicting pods would lift none of these failures."""
+    result: Json = {"FailedNodes": {}, "FailedAndUnresolvableNodes": failed, "Error": ""}
+    if nodes is None:
+        return {**result, "NodeNames": [name for name in names if name not in failed]}
+    items = [node for node, name in zip(nodes, names, strict=True) if name not in failed]
+    return {**result, "Nodes": {"items": items}}
+
+
+def _priorities(board: Board, ranking: Ranking, names: Sequence[str]) -> list[Json]:
+    scores = np.rint(ranking.scores).astype(np.int64)
+    # Rounding must not tie the best node with the next, nor a measured node with one ranked last.
+    scores[(scores == 100) & (ranking.scores < 100 - 1e-9)] = 99
+    if ranking.is_last.any():
+        scores[(scores == 0) & ranking.eligible & ~ranking.is_last] = 1
+    by_name = dict(zip(board.layout.nodes, scores.tolist(), strict=True))
+    return [{"Host": name, "Score": by_name.get(name, 0)} for name in names]

@@ -1,0 +1,88 @@
+"""Reading the bodies and query strings that the scorer is sent."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import orjson
+
+from kube.annotations import parse_weight, weights_of
+from kube.objects import Json, dig
+from kube.resources import Resources, pod_requests
+from runtime.errors import InputError, nearest, quote
+from runtime.shape import MapOf, check_shape
+from scoring.server.state import Claim
+
+_PARAMETER_PREFIX = "weight-"
+_METADATA = {"name": str, "namespace": str, "uid": str, "annotations": MapOf(str)}
+_QUESTION = {
+    "pod": {"metadata": _METADATA, "spec": {}},
+    "nodeNames": [str],
+    "nodes": {"items": [{"metadata": {"name": str}}]},
+}
+
+
+class Question(NamedTuple):
+    pod_name: str
+    uid: str | None
+    requests: Resources
+    weights: dict[str, float]
+    node_names: list[str] | None
+    nodes: list[Json] | None
+    """Whole nodes, where kube-scheduler sent those."""
+
+
+def read_question(body: bytes) -> Question:
+    """/v1/rank's body, or an extender call's, whose keys are capitalised."""
+    data = {key[:1].lower() + key[1:]: value for key, value in _json_object(body).items()}
+    check_shape(data, _QUESTION)
+    if (pod := data.get("pod")) is None:
+        raise InputError('pod is missing. Send {"pod": <Pod>, "nodeNames": [...]}.')
+    try:
+        requests = pod_requests(pod)
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
+        raise InputError(f"The pod's resource requests are unreadable: {error}.") from error
+    names, nodes = data.get("nodeNames"), None
+    if data.get("nodes") is not None:
+        nodes = data["nodes"].get("items") or []
+        names = [dig(node, "metadata", "name") or "" for node in nodes]
+    metadata = pod.get("metadata") or {}
+    pod_name = f"{metadata.get('namespace')}/{metadata.get('name')}"
+    weights = weights_of(metadata.get("annotations"))
+    return Question(pod_name, metadata.get("uid"), requests, weights, names, nodes)
+
+
+def read_weights(parameters: Mapping[str, str], metrics: list[str]) -> dict[str, float]:
+    weights = {}
+    for key, text in parameters.items():
+        metric = key.removeprefix(_PARAMETER_PREFIX)
+        if metric == key:
+            continue
+        if metric not in metrics:
+            remedy = nearest(metric, metrics) or f"one of {', '.join(metrics)}"
+            raise InputError(f"{quote(key)} names no metric. Use {remedy}.")
+        if (weight := parse_weight(text)) is None:
+            raise InputError(f"{key}={quote(text)} is not a weight. Use a decimal of 0 or more.")
+        weights[metric] = weight
+    return weights
+
+
+def read_claims(body: bytes) -> tuple[list[Claim], str | None]:
+    """The scheduler's claims, and the version of the layout that it has."""
+    data = _json_object(body)
+    try:
+        claims = [
+            Claim(str(uid), str(node), {key: int(n) for key, n in requests.items()}, bool(binding))
+            for uid, node, requests, binding in data["claims"]
+        ]
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
+        raise InputError("These claims are unreadable. Run one release of Berth.") from error
+    return claims, data.get("layout")
+
+
+def _json_object(body: bytes) -> dict[str, Any]:
+    try:
+        data: dict[str, Any] = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"The body is not JSON ({error}). Send a JSON object.") from error
+    check_shape(data, {})
+    return data

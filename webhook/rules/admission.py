@@ -1,0 +1,174 @@
+"""The admission rules for one pod: what to add, what to deny and what to warn of."""
+
+from dataclasses import dataclass, replace
+
+from kube.annotations import INJECT, SCHEDULE, parse_weight
+from kube.objects import Json, dig
+from kube.selectors import NodeTerm, required_node_terms
+from runtime.errors import quote
+from webhook.rules.contradictions import contradiction
+from webhook.rules.joulie import power_placement
+from webhook.rules.merge import Merged, TooManyTermsError, merge, spread_identity, write_merged
+from webhook.rules.misspellings import misspelt_keys
+from webhook.rules.model import Namespace, Placement, Settings, Verdict, annotations_of
+from webhook.rules.patch import Patch
+from webhook.rules.pergola import dedication_placement
+from webhook.rules.pins import Pins
+from webhook.rules.wishes import Wish, Wishes, choose_from
+
+_MIRROR = "kubernetes.io/config.mirror"
+# The API server fills this in before any webhook, so it cannot be told from no choice at all.
+_DEFAULT_SCHEDULER = "default-scheduler"
+
+
+@dataclass(frozen=True)
+class Context:
+    namespace: Namespace
+    settings: Settings
+    from_node: bool = False
+    """Whether a kubelet sent the request."""
+
+
+def admit(pod: Json, context: Context, *, for_daemon_set: bool = False) -> Verdict:
+    """Judge a pod or a pod template. A verdict with denials has no patch."""
+    return _Admission(pod, context, for_daemon_set=for_daemon_set).run()
+
+
+class _Admission:
+    def __init__(self, pod: Json, context: Context, *, for_daemon_set: bool) -> None:
+        self._spec: Json = pod.get("spec") or {}
+        self._annotations = annotations_of(pod)
+        self._context = context
+        self._verdict = Verdict()
+        self._wishes = Wishes(self._annotations, context.namespace, self._verdict)
+        self._patch = Patch(pod)
+        self._pins = Pins(context.namespace, require_grant=context.settings.require_grant)
+        self._node_is_chosen: str | None = None
+        if for_daemon_set or _is_daemon_set_pod(pod):
+            self._node_is_chosen = (
+                "a DaemonSet's pods already have their nodes. "
+                "Write it into the DaemonSet's template, as `berth mutate` does."
+            )
+        elif self._spec.get("nodeName"):
+            self._node_is_chosen = "spec.nodeName already chooses the node. Remove one of the two."
+
+    def run(self) -> Verdict:
+        verdict = self._verdict
+        is_mirror = _MIRROR in self._annotations
+        # Anyone can write the mirror annotation, so alone it is no way around a pin.
+        if not (is_mirror and self._context.from_node):
+            self._check_pins(self._spec, self._annotations)
+        if not is_mirror:
+            self._grant_wishes()
+        elif self._wishes.has_own():
+            verdict.warnings.append(
+                "Berth's annotations have no effect on a mirror pod. "
+                "Write the constraints into the static pod's manifest."
+            )
+        return Verdict(
+            patch=[] if verdict.denials else self._patch.operations,
+            denials=list(dict.fromkeys(verdict.denials)),
+            warnings=list(dict.fromkeys(verdict.warnings)),
+        )
+
+    def _check_pins(self, spec: Json, annotations: dict[str, str]) -> None:
+        from_node = self._context.from_node
+        self._verdict.denials += self._pins.broken_by(annotations, spec, from_node=from_node)
+
+    def _grant_wishes(self) -> None:
+        wishes, verdict = self._wishes, self._verdict
+        verdict.warnings += misspelt_keys(self._annotations)
+        verdict.warnings += [
+            f"namespace {quote(self._context.namespace.name)}'s {warning}"
+            for warning in misspelt_keys(self._context.namespace.annotations)
+        ]
+        built_in = [
+            power_placement(wishes, self._spec, verdict),
+            dedication_placement(wishes, verdict),
+        ]
+        profiles = self._profiles()
+        weights, schedule, inject = wishes.weights(), wishes.get(SCHEDULE), wishes.get(INJECT)
+        # Faults do not end the work: an UPDATE is judged by all of them, old and new.
+        if inject and inject.value == "false":
+            self._place([profile for profile in profiles if not profile.is_own])
+            return
+        self._place([*filter(None, built_in), *profiles])
+        for weight in weights:
+            if weight.key not in self._annotations and parse_weight(weight.value) is not None:
+                self._patch.set(("metadata", "annotations", weight.key), weight.value)
+        if schedule is None or schedule.value == "true":
+            self._name_scheduler([schedule, *weights] if schedule else weights)
+
+    def _profiles(self) -> list[Placement]:
+        known = self._context.settings.profiles
+        profiles = []
+        for wish in self._wishes.profiles():
+            if wish.value in known:
+                profiles.append(replace(known[wish.value], source=str(wish), is_own=wish.is_own))
+                continue
+            remedy = "Define it under `profiles` in Berth's config, or remove it."
+            if known:
+                remedy = choose_from(wish.value, sorted(known))
+            self._verdict.denials.append(f"{wish} is an unknown profile. {remedy}")
+        return profiles
+
+    def _place(self, placements: list[Placement]) -> None:
+        try:
+            if self._node_is_chosen:
+                self._verdict.warnings += [
+                    f"{placement.source} adds no affinity or spread: {self._node_is_chosen}"
+                    for placement in placements
+                    if placement.is_own and merge(self._spec, [placement]).steers
+                ]
+                placements = [Placement(p.source, tolerations=p.tolerations) for p in placements]
+            merged = merge(self._spec, placements)
+        except TooManyTermsError as error:
+            self._verdict.denials.append(str(error))
+            return
+        self._check_pins({"tolerations": merged.tolerations}, {})
+        self._check_possible(merged, placements)
+        self._warn_of_kept_spread(placements)
+        write_merged(self._patch, self._spec, merged)
+
+    def _check_possible(self, merged: Merged, placements: list[Placement]) -> None:
+        if merged.terms is None:
+            return
+        selector = self._spec.get("nodeSelector")
+        clash = contradiction(selector, [NodeTerm.parse(term) for term in merged.terms])
+        # A pod that was impossible already is not Berth's to deny.
+        if clash and contradiction(selector, required_node_terms(self._spec)) is None:
+            sources = " and ".join(each.source for each in placements if each.required)
+            needs = " and ".join(quote(str(requirement)) for requirement in clash[:4])
+            self._verdict.denials.append(
+                f"{sources} would leave no possible node: none can meet {needs}. "
+                "Change the annotation, or the pod's nodeSelector or node affinity."
+            )
+
+    def _warn_of_kept_spread(self, placements: list[Placement]) -> None:
+        own = self._spec.get("topologySpreadConstraints") or ()
+        skews = {spread_identity(each): each.get("maxSkew") for each in own}
+        self._verdict.warnings += [
+            f"{placement.source} adds no spread over {each['topologyKey']}, because the pod has "
+            "its own. Remove the pod's to use the profile's."
+            for placement in placements
+            for each in placement.spread
+            if skews.get(spread_identity(each), each["maxSkew"]) != each["maxSkew"]
+        ]
+
+    def _name_scheduler(self, askers: list[Wish]) -> None:
+        wanted = self._context.settings.scheduler_name
+        current = self._spec.get("schedulerName") or _DEFAULT_SCHEDULER
+        if not askers or current == wanted:
+            return
+        obstacle = self._node_is_chosen
+        if current != _DEFAULT_SCHEDULER:
+            obstacle = f"spec.schedulerName is {quote(current)}. Remove one of the two."
+        if obstacle is None:
+            self._patch.set(("spec", "schedulerName"), wanted)
+        elif asker := next((wish for wish in askers if wish.is_own), None):
+            self._verdict.warnings.append(f"{asker} does not select {wanted}: {obstacle}")
+
+
+def _is_daemon_set_pod(pod: Json) -> bool:
+    owners = dig(pod, "metadata", "ownerReferences") or ()
+    return any(owner.get("kind") == "DaemonSet" for owner in owners)
