@@ -1,15 +1,18 @@
-"""A thread-safe API client that speaks raw JSON over kept-alive connections."""
+"""A thread-safe API client that speaks raw JSON."""
 
 import contextlib
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import urlencode
 
 import orjson
+import pycurl
+from werkzeug.http import parse_date
 
-from kube.credentials import Credentials, load_credentials
+from kube.credentials import load_credentials
 from kube.objects import Json
-from kube.transport import FAULTS, Reply, Transport
+from kube.transport import Request, Transport
 from runtime.errors import InputError
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -33,24 +36,22 @@ class ApiError(Exception):
 class Client:
     def __init__(self, kubeconfig: str | None = None) -> None:
         self._kubeconfig = kubeconfig
-        self._credentials = load_credentials(kubeconfig)
+        self._transport = Transport(load_credentials(kubeconfig))
         self._loaded_at = time.monotonic()
-        self._transport = _transport_for(self._credentials)
-
-    @property
-    def namespace(self) -> str:
-        """The namespace of the current context or service account."""
-        return self._credentials.namespace
+        self._reloading = threading.Lock()
+        self.namespace = self._transport.credentials.namespace
+        self.clock_offset = time.time() - time.monotonic()
+        """The API server's time less `time.monotonic()`, as of the last read."""
 
     def close(self) -> None:
         """Drop idle connections. The client stays usable."""
-        self._transport.close()
+        self._transport.idle.clear()
 
     def get(self, path: str, query: Query | None = None, *, timeout: float = 30.0) -> Json:
         return self.request("GET", path, query=query, timeout=timeout)
 
-    def post(self, path: str, body: Json, query: Query | None = None) -> Json:
-        return self.request("POST", path, body, query=query)
+    def post(self, path: str, body: Json, query: Query | None = None, *, retries: int = 10) -> Json:
+        return self.request("POST", path, body, query=query, retries=retries)
 
     def patch(self, path: str, body: Json, content_type: str = MERGE_PATCH) -> Json:
         return self.request("PATCH", path, body, content_type=content_type)
@@ -64,10 +65,33 @@ class Client:
         query: Query | None = None,
         content_type: str = "application/json",
         timeout: float = 30.0,
+        retries: int = 10,
     ) -> Json:
-        with self._reply(method, path, body, query, content_type, timeout) as reply:
-            result: Json = orjson.loads(reply.read())
-            return result
+        """A 429 is tried again after its Retry-After, within `retries` and `timeout`."""
+        target = f"{path}?{urlencode(query)}" if query else path
+        payload = b"" if body is None else orjson.dumps(body)
+        deadline = time.monotonic() + timeout
+        while True:
+            chunks: list[bytes] = []
+            headers: list[bytes] = []
+            # Each header costs a callback, which a write can do without.
+            on_header = headers.append if method == "GET" else None
+            request = Request(
+                method, target, timeout, chunks.append, on_header, payload, content_type
+            )
+            try:
+                self._send(request, chunks)
+                for line in headers:
+                    self._read_clock(line)
+                result: Json = orjson.loads(b"".join(chunks))
+                return result
+            except orjson.JSONDecodeError as error:
+                raise ApiError(0, f"the API server's reply is not JSON: {error}") from error
+            except ApiError as error:
+                wait, retries = error.retry_after or 1.0, retries - 1
+                if error.status != 429 or retries < 0 or time.monotonic() + wait >= deadline:
+                    raise
+            time.sleep(wait)
 
     def pages(self, path: str, query: Query | None = None) -> Iterator[Json]:
         """A consistent list, a page at a time so that it is never all in memory."""
@@ -83,75 +107,75 @@ class Client:
         for page in self.pages(path, query):
             yield from page["items"] or ()
 
-    def stream(self, path: str, query: Query, *, silence: float) -> Iterator[list[Json]]:
-        """A watch's events, in the groups that they arrive in. The first group is empty."""
-        with self._reply("GET", path, None, query, "application/json", silence) as reply:
-            yield []
-            unfinished = b""
-            for chunk in reply.chunks():
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
-                yield [orjson.loads(line) for line in lines if line]
+    def stream(
+        self, path: str, query: Query, on_events: Callable[[list[Json]], None], *, silence: float
+    ) -> None:
+        """Pass on a watch's events in the groups that they arrive in. The first group is empty."""
+        status, unread, failures = b"", [b""], []
 
-    @contextlib.contextmanager
-    def _reply(
-        self,
-        method: str,
-        path: str,
-        body: Json | None,
-        query: Query | None,
-        content_type: str,
-        timeout: float,
-    ) -> Iterator[Reply]:
-        target = f"{path}?{urlencode(query)}" if query else path
-        payload = b"" if body is None else orjson.dumps(body)
-        if time.monotonic() - self._loaded_at > self._credentials.max_age:
-            self._reload_credentials()
+        def on_header(line: bytes) -> None:
+            nonlocal status
+            self._read_clock(line)
+            status = line.split()[1] if line.startswith(b"HTTP/") else status
+            # A proxy's own 200 comes first, and has no body.
+            if line.lower().startswith(b"content-type: application/json"):
+                on_body(b"")
+
+        def on_body(chunk: bytes) -> int | None:
+            unread.append(chunk)
+            if status == b"200":
+                *lines, rest = b"".join(unread).split(b"\n")
+                unread[:] = [rest]
+                try:
+                    on_events([orjson.loads(line) for line in lines if line])
+                except Exception as error:  # It cannot be raised through libcurl.
+                    failures.append(error)
+            return 0 if failures else None
+
+        target = f"{path}?{urlencode(query)}"
         try:
-            reply = self._transport.send(
-                method, target, self._headers(content_type), payload, timeout
-            )
-            if reply.status == 401:  # The token may have rotated.
-                reply.close()
-                self._reload_credentials()
-                self.close()
-                self._transport = _transport_for(self._credentials)
-                reply = self._transport.send(
-                    method, target, self._headers(content_type), payload, timeout
-                )
-            with contextlib.closing(reply):
-                if reply.status >= 300:
-                    raise _refusal(reply)
-                yield reply
-        except (*FAULTS, ValueError) as error:
-            server = self._credentials.server
-            raise ApiError(0, f"no reply from the API server at {server}: {error}") from error
+            self._send(Request("GET", target, silence, on_body, on_header, is_stream=True), unread)
+        finally:
+            if failures:
+                raise failures[0]
 
-    def _headers(self, content_type: str) -> dict[str, str]:
-        headers = {"Content-Type": content_type, "User-Agent": "berth"}
-        if self._credentials.authorization:
-            headers["Authorization"] = self._credentials.authorization
-        return headers
+    def _send(self, request: Request, body: list[bytes], *, may_reload: bool = True) -> None:
+        if time.monotonic() - self._loaded_at > self._transport.credentials.max_age:
+            self._reload_credentials(self._loaded_at)
+        loaded_at, transport = self._loaded_at, self._transport
+        try:
+            status, retry_after = transport.send(request)
+            if status < 300:
+                return
+            failure, is_outdated = _refusal(status, b"".join(body), retry_after), status == 401
+        except pycurl.error as error:
+            server = transport.credentials.server
+            failure = ApiError(0, f"no reply from the API server at {server}: {error.args[-1]}")
+            is_outdated = error.args[0] == pycurl.E_PEER_FAILED_VERIFICATION
+        if not (is_outdated and may_reload):
+            raise failure
+        self._reload_credentials(loaded_at)  # The token or the cluster's CA may have rotated.
+        body.clear()
+        self._send(request, body, may_reload=False)
 
-    def _reload_credentials(self) -> None:
-        self._loaded_at = time.monotonic()
-        # A file caught in mid-write leaves the last good credentials in use.
-        with contextlib.suppress(InputError):
-            self._credentials = load_credentials(self._kubeconfig)
+    def _reload_credentials(self, outdated_since: float) -> None:
+        """Of the threads that find the same credentials outdated, only the first reads them."""
+        with self._reloading:
+            if self._loaded_at == outdated_since:
+                # A file caught in mid-write leaves the last good credentials in use.
+                with contextlib.suppress(InputError):
+                    if (fresh := load_credentials(self._kubeconfig)) != self._transport.credentials:
+                        self._transport = Transport(fresh)
+                self._loaded_at = time.monotonic()
 
-
-def _transport_for(credentials: Credentials) -> Transport:
-    return Transport(
-        credentials.server,
-        credentials.tls,
-        server_name=credentials.tls_server_name,
-        proxy=credentials.proxy,
-    )
+    def _read_clock(self, header: bytes) -> None:
+        if header[:5].lower() == b"date:" and (date := parse_date(header[5:].decode("latin-1"))):
+            self.clock_offset = date.timestamp() - time.monotonic()
 
 
-def _refusal(reply: Reply) -> ApiError:
-    body = reply.read()
+def _refusal(status: int, body: bytes, retry_after: int) -> ApiError:
     try:
         message = str(orjson.loads(body)["message"])
     except (orjson.JSONDecodeError, KeyError, TypeError):
-        message = f"HTTP {reply.status}: {body[:200].decode(errors='replace')}"
-    return ApiError(reply.status, message, retry_after=reply.retry_after)
+        message = f"HTTP {status}: {body[:200].decode(errors='replace')}"
+    return ApiError(status, message, retry_after=retry_after)

@@ -1,30 +1,38 @@
 """Finding the API server, and the credentials for it."""
 
-import json
 import math
 import os
-import ssl
 import subprocess
-import sys
 import tempfile
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import quote
 
+from kubernetes.client import Configuration
+from kubernetes.config import exec_provider, kube_config
+
+from kube.objects import Json
 from runtime.errors import InputError
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Credentials:
     server: str
-    tls: ssl.SSLContext
-    authorization: str | None = field(repr=False)
-    namespace: str = "default"
+    headers: tuple[str, ...]
+    namespace: str
+    ca: bytes | None
+    certificate: bytes | None = None
+    key: bytes | None = None
+    verifies: bool = True
     tls_server_name: str | None = None
-    proxy: str | None = field(default=None, repr=False)
+    proxy: str | None = None
     max_age: float = math.inf
-    """After this many seconds they are read again. Otherwise only a 401 prompts that."""
+    """After this many seconds they are read again. Otherwise only a refusal prompts that."""
 
 
 def load_credentials(kubeconfig: str | None) -> Credentials:
@@ -35,7 +43,12 @@ def load_credentials(kubeconfig: str | None) -> Credentials:
     paths = paths or "~/.kube/config"
     if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
         raise InputError(f"There is no kubeconfig at {paths}. Pass --kubeconfig or set KUBECONFIG.")
-    return _from_kubeconfig(paths)
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            return _from_kubeconfig(paths, scratch)
+    except Exception as error:  # The loader raises whatever a malformed file trips.
+        problem = str(error).partition("\n")[0]  # Later lines can quote a token.
+        raise InputError(f"The kubeconfig {paths} is unusable: {problem}") from None
 
 
 def _from_service_account() -> Credentials:
@@ -44,9 +57,9 @@ def _from_service_account() -> Credentials:
     try:
         return Credentials(
             server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
-            tls=_trusting(str(_SERVICE_ACCOUNT / "ca.crt")),
-            authorization=f"Bearer {(_SERVICE_ACCOUNT / 'token').read_text().strip()}",
+            headers=(f"Authorization: Bearer {(_SERVICE_ACCOUNT / 'token').read_text().strip()}",),
             namespace=(_SERVICE_ACCOUNT / "namespace").read_text().strip(),
+            ca=(_SERVICE_ACCOUNT / "ca.crt").read_bytes(),
             max_age=60.0,
         )
     except OSError as error:
@@ -56,28 +69,49 @@ def _from_service_account() -> Credentials:
         ) from error
 
 
-def _from_kubeconfig(paths: str) -> Credentials:
-    """The official client reads it in a process of its own, since importing it costs 20 MB."""
-    with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-P", "-m", "kube.kubeconfig", paths, scratch]
-        output = subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
-        try:
-            found = json.loads(output)
-            if "error" in found:
-                raise ValueError(found["error"])
-            tls = _trusting(found.pop("ca_file"))
-            if (pair := found.pop("client_pair"))[0]:
-                tls.load_cert_chain(*pair)
-        except (OSError, ValueError) as error:
-            raise InputError(f"The kubeconfig {paths} is unusable: {error}") from error
-    if not found.pop("verifies"):
-        tls.check_hostname = False
-        tls.verify_mode = ssl.CERT_NONE
-    return Credentials(tls=tls, **found)
+def _from_kubeconfig(paths: str, scratch: str) -> Credentials:
+    """The loader writes inline certificates into `scratch`."""
+    merged, found = kube_config.KubeConfigMerger(paths).config, Configuration()
+    found.proxy = None
+    loader = kube_config.KubeConfigLoader(merged, config_base_path=None, temp_file_path=scratch)
+    loader.load_and_set(found)
+    context = loader.current_context["context"]
+    entry = merged["users"].get_with_name(context.get("user"), safe=True)
+    user = (entry and entry.safe_get("user")) or {}
+    headers = tuple(_headers(found.api_key.get("BearerToken", "").strip(), user))
+    if not all(map(str.isprintable, headers)):
+        raise ValueError("a token or a name holds a control character; remove it")
+    ca, certificate, key = (
+        path and Path(path).read_bytes()
+        for path in (found.ssl_ca_cert, found.cert_file, found.key_file)
+    )
+    namespace = context.get("namespace") or "default"
+    connection = (found.verify_ssl, found.tls_server_name, found.proxy)
+    return Credentials(found.host, headers, namespace, ca, certificate, key, *connection)
 
 
-def _trusting(ca_file: str | None) -> ssl.SSLContext:
-    tls = ssl.create_default_context(cafile=ca_file)
-    # Python 3.13 turns this on, and it rejects the CAs of many clusters that kubectl accepts.
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return tls
+def _headers(authorization: str, user: Json) -> Iterator[str]:
+    """The loader knows nothing of `as`."""
+    wanted = {
+        "Authorization": [authorization],
+        "Impersonate-User": [user.get("as")],
+        "Impersonate-Uid": [user.get("as-uid")],
+        "Impersonate-Group": user.get("as-groups") or (),
+    }
+    for name, values in (user.get("as-user-extra") or {}).items():
+        wanted[f"Impersonate-Extra-{quote(name, safe='')}"] = values
+    return (f"{name}: {value}" for name, values in wanted.items() for value in values if value)
+
+
+class _Plugin(subprocess.Popen[str]):
+    """The loader would hide an exec plugin's login prompt whenever stdout is not a terminal."""
+
+    def __init__(self, command: list[str], **options: Any) -> None:
+        del options["stderr"]
+        super().__init__(command, **options)
+
+    def communicate(self, *_: Any, **__: Any) -> tuple[str, str]:
+        return super().communicate()[0], ""
+
+
+exec_provider.subprocess = SimpleNamespace(Popen=_Plugin, PIPE=subprocess.PIPE)

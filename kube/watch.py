@@ -111,19 +111,21 @@ class Watch(Generic[T]):
             "resourceVersion": version,
             "timeoutSeconds": self._watch_seconds,
         }
-        for events in self._client.stream(self._path, query, silence=self._watch_seconds * 1.25):
-            if self._stopped.is_set():
-                return
-            for event in events:
-                obj = event["object"]
-                if event["type"] == "ERROR":
-                    raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
-                if event["type"] != "BOOKMARK":
-                    self._report(key_of(obj), None if event["type"] == "DELETED" else obj)
-                self._version = obj["metadata"]["resourceVersion"]
-                self._delay = _FIRST_DELAY
-            self.is_current = True
+        self._client.stream(self._path, query, self._on_events, silence=self._watch_seconds * 1.25)
         self._stopped.wait(0.01)  # A proxy that ends every watch at once must not make this spin.
+
+    def _on_events(self, events: list[Json]) -> None:
+        if self._stopped.is_set():
+            raise ApiError(0, "the watch was stopped")
+        for event in events:
+            obj = event["object"]
+            if event["type"] == "ERROR":
+                raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
+            if event["type"] != "BOOKMARK":
+                self._report(key_of(obj), None if event["type"] == "DELETED" else obj)
+            self._version = obj["metadata"]["resourceVersion"]
+            self._delay = _FIRST_DELAY
+        self.is_current = True
 
     def _report(self, key: str, obj: Json | None) -> None:
         try:

@@ -32,7 +32,7 @@ def bind(
     may_land_until = 0.0
     while may_act():
         try:
-            client.post(f"{pod.path}/binding", binding)
+            client.post(f"{pod.path}/binding", binding, retries=0)  # Only while it may act.
             return True
         except ApiError as error:
             failure = error

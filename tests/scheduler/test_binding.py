@@ -19,10 +19,10 @@ class Lossy:
         self._error = error
         self.get, self._client, self._arrives, self.posts = client.get, client, arrives, 0
 
-    def post(self, *arguments):
+    def post(self, *arguments, **options):
         self.posts += 1
         if self.posts > 1 or self._arrives:
-            self._client.post(*arguments)
+            self._client.post(*arguments, **options)
         if self.posts == 1:
             raise self._error
 
