@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench lint format browser manifests
+.PHONY: demo test quick bench lint format browser manifests
 
 demo: $(VENV)/.demo
 	@$(BIN)/berth demo $(ARGS)
 
 test: lint browser
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+quick: $(VENV)/.dev
+	$(BIN)/pytest -n 2 -m "not sandbox" $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench.peers $(ARGS)

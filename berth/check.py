@@ -44,7 +44,7 @@ def diagnose(
 def _stages(config: Config) -> Iterator[Finding]:
     args, stages = config.args, config.stages
     for point, is_on, is_configured, effect in (
-        ("preFilter", stages.breaker, args.cluster_metrics, "no tolerance is enforced"),
+        ("preFilter", stages.budgets, args.cluster_metrics, "no tolerance is enforced"),
         ("filter", stages.limits, args.node_metrics(), "no worst value is enforced"),
         ("score", stages.ranking, args.node_metrics(), "nodes are ranked by least allocated"),
         ("postBind", stages.cooldown, args.post_bind_delay, "postBindDelay has no effect"),
@@ -108,7 +108,7 @@ def _cluster_metrics(state: State) -> Iterator[Finding]:
             yield Finding("problem", subject, f"The query failed: {result.error}")
         elif math.isnan(result.highest):
             yield Finding("problem", subject, "The query has no finite value: check its names.")
-        elif result.highest > metric.tolerance and state.config.stages.breaker:
+        elif result.highest > metric.tolerance and state.config.stages.budgets:
             yield Finding("problem", subject, f"{standing} All pods wait.")
         else:
             yield Finding("ok", subject, standing)

@@ -7,6 +7,7 @@ import sys
 import click
 
 from runtime.errors import InputError
+from runtime.logs import configure_logs
 
 _COMMANDS = ("webhook", "scorer", "scheduler", "mutate", "explain", "check", "demo")
 
@@ -31,6 +32,7 @@ def berth() -> None:
 def main() -> None:
     # The matrices are small, and a pool of BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    configure_logs(verbose=False)
     try:
         berth(prog_name="berth")
     except InputError as error:

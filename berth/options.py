@@ -91,6 +91,6 @@ scorer_config = click.option(
 def read_settings(config: Path | None) -> Settings:
     if config is None:
         return Settings()
-    from webhook.config import parse_settings  # pydantic costs memory, so only when it is needed.
+    from webhook.config import parse_settings  # The other commands need none of it.
 
     return parse_settings(read_text(config), str(config))

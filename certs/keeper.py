@@ -11,9 +11,9 @@ from certs.secret import ManagedSecret
 from certs.serving import CertificateFiles
 from kube.client import ApiError, Client
 from kube.watch import Watch
-from runtime.logs import Log
+from runtime.logs import logger
 
-_log = Log("certs")
+_log = logger("certs")
 
 _EXPIRY = Gauge(
     "berth_webhook_certificate_expiry_timestamp_seconds",

@@ -4,9 +4,9 @@ import base64
 
 from kube.client import STRATEGIC_PATCH, ApiError, Client
 from kube.objects import Json, dig
-from runtime.logs import Log
+from runtime.logs import logger
 
-_log = Log("certs")
+_log = logger("certs")
 
 COLLECTIONS = tuple(
     f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"

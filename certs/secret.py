@@ -9,9 +9,9 @@ from pathlib import Path
 from certs.material import NEXT_CA_KEY, Material, Terms, renewed
 from kube.client import ApiError, Client
 from kube.objects import Json
-from runtime.logs import Log
+from runtime.logs import logger
 
-_log = Log("certs")
+_log = logger("certs")
 
 # How long a new CA stays published before it signs, so that every API server has loaded it.
 _LONGEST_SETTLING = 300.0

@@ -5,9 +5,9 @@ import ssl
 from pathlib import Path
 
 from runtime.errors import InputError
-from runtime.logs import Log
+from runtime.logs import logger
 
-_log = Log("certs")
+_log = logger("certs")
 
 _HANDSHAKE_ROUNDS = 3
 

@@ -4,9 +4,9 @@ import time
 
 from kube.client import ApiError, Client
 from kube.objects import Json, format_micro_time
-from runtime.logs import Log
+from runtime.logs import logger
 
-_log = Log("lease")
+_log = logger("lease")
 
 
 class Lease:

@@ -7,14 +7,14 @@ from typing import Generic, TypeVar
 
 from kube.client import ApiError, Client, Query
 from kube.objects import Json
-from runtime.logs import Log
+from runtime.logs import logger
 
 T = TypeVar("T")
 
 NOT_ENDED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 ON_A_NODE = {"fieldSelector": f"{NOT_ENDED['fieldSelector']},spec.nodeName!="}
 
-_log = Log("watch")
+_log = logger("watch")
 
 # The server ends each watch after this long, so a longer silence is a dead connection.
 _WATCH_SECONDS = 60

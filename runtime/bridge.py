@@ -13,20 +13,22 @@ from typing import Any
 
 import flask
 
-from runtime.web import ON_EVENT_LOOP, WouldBlockError
-
 Message = dict[str, Any]
 Reply = tuple[int, list[tuple[bytes, bytes]], bytes]
+IsQuick = Callable[[Message, bytes], bool]
+"""Given a WSGI environment and a body: whether the app can answer without waiting for anything.
+
+If so it runs on the event loop, and otherwise on a thread.
+"""
 
 _LARGEST_INLINE_BODY = 128 * 1024
 _THREADS = 32
 
 
 class Bridge:
-    def __init__(self, app: flask.Flask, *, inline: bool) -> None:
-        """With `inline`, handlers run on the event loop until they raise WouldBlockError."""
+    def __init__(self, app: flask.Flask, is_quick: IsQuick) -> None:
         self._app = app
-        self._inline = inline
+        self._is_quick = is_quick
         self._limit: int = app.config["MAX_CONTENT_LENGTH"]
         self._threads = ThreadPoolExecutor(_THREADS, "request")
         self.requests_open = 0
@@ -64,11 +66,8 @@ class Bridge:
             self.requests_open -= 1
 
     async def _respond(self, environ: Message, body: bytes) -> Reply:
-        if self._inline and len(body) <= _LARGEST_INLINE_BODY:
-            try:
-                return self._call_app({**environ, ON_EVENT_LOOP: True}, body)
-            except WouldBlockError:
-                pass
+        if len(body) <= _LARGEST_INLINE_BODY and self._is_quick(environ, body):
+            return self._call_app(environ, body)
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, self._call_app, environ, body)
 

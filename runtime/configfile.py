@@ -9,7 +9,7 @@ import pydantic
 from pydantic.alias_generators import to_camel
 
 from runtime.errors import InputError, format_path, nearest, quote
-from runtime.yaml_reader import parse_documents
+from runtime.yaml_config import Path, load_documents
 
 Location = Sequence[str | int]
 
@@ -52,32 +52,34 @@ class ConfigFile:
 
     @classmethod
     def parse(cls, text: str, name: str) -> "ConfigFile":
-        documents = [each for each in parse_documents(text, name) if each.value is not None]
-        if not documents:
-            return cls(name, {})
-        if len(documents) > 1:
-            raise InputError(f"{name}:{documents[1].line}: a second document. Keep only one.")
-        document = documents[0]
-        if not isinstance(document.value, dict):
-            raise InputError(f"{name}: found {quote(document.value)}. Write key: value lines.")
-        file = cls(name, document.value)
-        for path in document.duplicate_keys:
+        repeated: list[Path] = []
+        (_, data), *others = load_documents(text, name, repeated).items() or [(1, {})]
+        if others:
+            raise InputError(f"{name}:{others[0][0]}: a second document. Keep only one.")
+        if not isinstance(data, dict):
+            raise InputError(f"{name}: found {quote(data)}. Write key: value lines.")
+        file = cls(name, data)
+        for path in repeated:
             file.note(path, "this key is given twice; keep one")
         return file
 
     def note(self, path: Location, problem: str) -> None:
         self.mistakes.append(f"{format_path(path) or 'top level'}: {problem}")
 
-    def read(self, model: type[Model], data: Any, at: Location = ()) -> Model:
-        """Validate `data`, found at `at`; raise for its mistakes and those noted so far."""
+    def check(self, model: type[Model], data: Any, at: Location = ()) -> Model | None:
+        """Validate `data`, found at `at`, and note its mistakes."""
         try:
-            result = model.model_validate(data)
+            return model.model_validate(data)
         except pydantic.ValidationError as invalid:
             for error in invalid.errors():
                 path = [step for step in error["loc"] if step != "[key]"]
                 self.note([*at, *path], _explain(error, model))
-            raise self.failure() from None
-        if self.mistakes:
+            return None
+
+    def read(self, model: type[Model], data: Any, at: Location = ()) -> Model:
+        """The same, but raise for its mistakes and those noted so far."""
+        result = self.check(model, data, at)
+        if result is None or self.mistakes:
             raise self.failure()
         return result
 

@@ -1,6 +1,6 @@
 """Reading a text file however it was saved."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 from typing import BinaryIO
@@ -23,9 +23,8 @@ def read_stream(stream: BinaryIO, name: str) -> str:
     data = stream.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{name}: larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}:{line}: not UTF-8 text. Save the file as UTF-8.") from error

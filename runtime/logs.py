@@ -1,50 +1,47 @@
 """Logs as one JSON object a line, so that no user's text can forge or break a line."""
 
-import json
 import logging
 import sys
-import traceback
-from datetime import UTC, datetime
+from typing import Any
 
-_encode = json.JSONEncoder(default=str).encode
+import structlog
+from structlog.typing import EventDict, FilteringBoundLogger
 
-
-class Log:
-    """Takes a fixed message, and whatever varies as keyword fields.
-
-    It writes directly, since `logging` costs a tenth of a placement for each line.
-    """
-
-    is_verbose = False
-
-    def __init__(self, component: str) -> None:
-        self._name = f"berth.{component}"
-
-    def debug(self, message: str, /, **fields: object) -> None:
-        if self.is_verbose:
-            _write("debug", self._name, message, fields)
-
-    def info(self, message: str, /, **fields: object) -> None:
-        _write("info", self._name, message, fields)
-
-    def warning(self, message: str, /, **fields: object) -> None:
-        _write("warning", self._name, message, fields)
-
-    def exception(self, message: str, /, **fields: object) -> None:
-        _write("error", self._name, message, {**fields, "traceback": traceback.format_exc()})
+Log = FilteringBoundLogger
 
 
-class _LibraryHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _write(record.levelname.lower(), record.name, self.format(record), {})
+def logger(component: str) -> Log:
+    """It takes a fixed message, and whatever varies as keyword fields."""
+    log: Log = structlog.get_logger(_name=f"berth.{component}")
+    return log
+
+
+def is_verbose(log: Log) -> bool:
+    return log.is_enabled_for(logging.DEBUG)
 
 
 def configure_logs(*, verbose: bool) -> None:
-    Log.is_verbose = verbose
-    logging.basicConfig(format="%(message)s", handlers=[_LibraryHandler()], force=True)
+    steps: list[Any] = [
+        structlog.processors.TimeStamper("iso"),
+        structlog.processors.format_exc_info,
+    ]
+    steps += [_arranged, structlog.processors.JSONRenderer(default=str)]
+    structlog.configure(
+        steps,
+        structlog.make_filtering_bound_logger(logging.DEBUG if verbose else logging.INFO),
+        # Straight to the stream, since `logging` costs a tenth of a placement for each line.
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    libraries = logging.StreamHandler()
+    libraries.setFormatter(structlog.stdlib.ProcessorFormatter(processors=steps))
+    logging.basicConfig(handlers=[libraries], force=True)
 
 
-def _write(level: str, logger: str, message: str, fields: dict[str, object]) -> None:
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    line = {"time": now, "level": level, "logger": logger}
-    sys.stderr.write(_encode({**line, "message": message, **fields}) + "\n")
+def _arranged(_logger: object, level: str, event: EventDict) -> EventDict:
+    name = event.pop("_name", None) or event["_record"].name
+    line = {"time": event.pop("timestamp"), "level": level, "logger": name}
+    line["message"] = event.pop("event")
+    if "exception" in event:
+        event["traceback"] = event.pop("exception")
+    return line | {key: value for key, value in event.items() if key[0] != "_"}

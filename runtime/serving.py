@@ -16,7 +16,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 from gunicorn.workers.gasgi import ASGIWorker
 
-from runtime.bridge import Bridge
+from runtime.bridge import Bridge, IsQuick
 from runtime.errors import InputError
 
 # The API server keeps idle connections for 90 s, and does not retry a request on a closed one.
@@ -36,7 +36,7 @@ class Tls(Protocol):
 class Service:
     app: flask.Flask
     stop: Callable[[], None]
-    inline: bool = False
+    is_quick: IsQuick = lambda _environ, _body: False
 
 
 def serve(
@@ -103,7 +103,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Bridge:
         self.service = self._start()
-        return Bridge(self.service.app, inline=self.service.inline)
+        return Bridge(self.service.app, self.service.is_quick)
 
 
 class _Worker(ASGIWorker):  # type: ignore[misc]

@@ -1,36 +1,37 @@
-"""Checking the types of the few fields that a caller reads from untrusted JSON."""
+"""The types of the few fields that a caller reads from untrusted JSON, for pydantic to check."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from runtime.errors import InputError, format_path, quote
 
-
-@dataclass(frozen=True)
-class MapOf:
-    """A mapping with any keys. A shape is one of these, a type, {field: shape} or [shape]."""
-
-    values: type
+_WANTED = {"dict_type": "a mapping", "list_type": "a list", "int_type": "a whole number"}
 
 
-_NAMES = {dict: "a mapping", list: "a list", str: "text", int: "a whole number"}
+def fields(**types: Any) -> Any:
+    """A mapping in which each of these may be absent or null, and any other may be anything."""
+    nullable = {name: each | None for name, each in types.items()}
+    return TypedDict("Fields", nullable, total=False)  # type: ignore[operator]
 
 
-def check_shape(value: Any, shape: Any, path: tuple[str | int, ...] = ()) -> None:
-    """Raise for the first mistyped field. A field may be null, but an entry of a list may not."""
-    expected = dict if isinstance(shape, MapOf) else shape if type(shape) is type else type(shape)
-    actual: type = type(value)
-    if actual is not expected:
-        remedy = f"Write {_NAMES[expected]} there."
-        if expected is str and isinstance(value, bool | int | float):
+def list_of(entry: Any) -> Any:
+    return Annotated[list[entry], Field(fail_fast=True)]
+
+
+TEXTS: Any = Annotated[dict[str, str | None], Field(fail_fast=True)]
+
+
+def check_shape(value: Any, shape: TypeAdapter[Any], path: tuple[str, ...] = ()) -> None:
+    """Raise for the first mistyped field."""
+    try:
+        shape.validate_python(value, strict=True)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        found, wanted = error["input"], _WANTED.get(error["type"], "text")
+        remedy = f"Write {wanted} there."
+        if wanted == "text" and isinstance(found, bool | int | float):
             remedy = "Quote it, exactly as it is written."
-        where = format_path(path) or "the object"
-        raise InputError(f"{where}: {quote(value)} is not {_NAMES[expected]}. {remedy}")
-    if expected is list:
-        for index, entry in enumerate(value):
-            check_shape(entry, shape[0], (*path, index))
-    elif expected is dict:
-        fields = dict.fromkeys(value, shape.values) if isinstance(shape, MapOf) else shape
-        for key, inner in fields.items():
-            if (entry := value.get(key)) is not None and type(entry) is not inner:
-                check_shape(entry, inner, (*path, key))
+        where = format_path((*path, *error["loc"])) or "the object"
+        raise InputError(f"{where}: {quote(found)} is not {wanted}. {remedy}") from None

@@ -14,20 +14,6 @@ from runtime.errors import InputError
 Probe = Callable[[], str | None]
 """Gives the reason that a probe should fail, or None."""
 
-ON_EVENT_LOOP = "berth.on_event_loop"
-"""A key of the WSGI environment. While it is true, the handler holds up every connection."""
-
-
-class WouldBlockError(BaseException):
-    """Raised by a handler on the event loop, to be called again on a thread.
-
-    It is no Exception, so that it passes through Flask's error handling.
-    """
-
-
-def may_block() -> bool:
-    return not flask.request.environ.get(ON_EVENT_LOOP)
-
 
 def json_response(body: object, status: int = 200) -> flask.Response:
     data = body if isinstance(body, bytes) else orjson.dumps(body)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import orjson
 
-from runtime.logs import Log
+from runtime.logs import logger
 from scheduler import metrics
 from scheduler.assumed import Reservation, Reservations
 from scheduler.cache.cluster import Cluster
@@ -20,7 +20,7 @@ from scheduler.writes.reporting import Reporter
 from scoring.model.board import Board
 from scoring.model.tracing import log_hold, log_ranking
 
-_log = Log("scheduler")
+_log = logger("scheduler")
 
 SCHEDULER_ERROR = "SchedulerError"
 

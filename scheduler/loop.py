@@ -11,7 +11,7 @@ from typing import Any
 
 from kube.client import Client
 from kube.watch import NOT_ENDED, Watch
-from runtime.logs import Log
+from runtime.logs import logger
 from scheduler import metrics
 from scheduler.assumed import Reservation
 from scheduler.cache.pods import PendingPod, parse_pod
@@ -23,7 +23,7 @@ from scheduler.writes.binding import NotBoundError, bind, bind_volumes
 from scheduler.writes.reporting import Reporter
 from scoring.model.board import Board
 
-_log = Log("scheduler")
+_log = logger("scheduler")
 
 _BIND_CONNECTIONS = 8
 # Decisions made far ahead of their binds would be stale, and would bypass newer, urgent pods.

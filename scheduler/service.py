@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 
 from kube.lease import Lease
-from runtime.logs import Log
+from runtime.logs import logger
 from scheduler import metrics
 from scheduler.loop import Loop
 
-_log = Log("scheduler")
+_log = logger("scheduler")
 
 # Longer than any one turn of a healthy loop, which may wait seconds for the scorer.
 _STUCK_SECONDS = 20.0

@@ -46,3 +46,9 @@ def lab(plane, metrics):
     lab = Lab(plane, metrics)
     yield lab
     lab.clean_up()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"sandbox", "start_demo"} & set(item.fixturenames):
+            item.add_marker("sandbox")

@@ -6,15 +6,17 @@ import flask
 import orjson
 from prometheus_client import Counter, Histogram
 
+from kube.objects import Json
 from runtime.errors import InputError, quote
-from runtime.logs import Log
-from runtime.web import Probe, WouldBlockError, create_app, json_response, may_block
+from runtime.logs import is_verbose, logger
+from runtime.web import Probe, create_app, json_response
 from webhook.namespaces import Namespaces, NamespaceUnavailableError
 from webhook.review import MAX_BODY_BYTES, Answer, Reviewer, read_request, unreadable
 from webhook.rules.model import Namespace, Settings
 
-_log = Log("webhook")
+_log = logger("webhook")
 
+_REQUEST, _NAMESPACE = "berth.request", "berth.namespace"
 _REVIEWS = Counter("berth_webhook_reviews", "Reviews answered.", ["route", "outcome"])
 _SECONDS = Histogram(
     "berth_webhook_review_seconds",
@@ -24,16 +26,23 @@ _SECONDS = Histogram(
 )
 
 
+def is_quick(namespaces: Namespaces, environ: Json, body: bytes) -> bool:
+    """Only a live read of the namespace waits. What is found out here is kept for the handler."""
+    try:
+        request = environ[_REQUEST] = read_request(body)
+    except InputError:
+        return True
+    environ[_NAMESPACE] = namespaces.cached(str(request.get("namespace")))
+    return environ[_NAMESPACE] is not None
+
+
 def create_webhook_app(settings: Settings, namespaces: Namespaces, untrusted: Probe) -> flask.Flask:
     def not_ready() -> str | None:
         return untrusted() if namespaces.watch.synced.is_set() else "namespaces are not listed yet"
 
     def look_up(name: str) -> Namespace:
-        if namespace := namespaces.cached(name):
-            return namespace
-        if not may_block():
-            raise WouldBlockError
-        return namespaces.read_live(name)
+        known: Namespace | None = flask.request.environ.get(_NAMESPACE) or namespaces.cached(name)
+        return known or namespaces.read_live(name)
 
     app = create_app(__name__, not_ready=not_ready, max_body_bytes=MAX_BODY_BYTES)
     for route in ("mutate", "validate"):  # A rate needs the series to exist before it rises.
@@ -69,7 +78,7 @@ def _answer(reviewer: Reviewer, route: str) -> Answer:
         found = quote(content_type)
         return unreadable(f"Content-Type is {found}. Use application/json.", code=415)
     try:
-        request = read_request(environ["wsgi.input"].read(length))
+        request = environ.get(_REQUEST) or read_request(environ["wsgi.input"].read(length))
     except InputError as error:
         return unreadable(str(error))
     return reviewer.review(request, mutating=route == "mutate")
@@ -88,5 +97,5 @@ def _record(route: str, answer: Answer) -> None:
         _log.info(answer.outcome, route=route, **answer.subject, reason=answer.refusal)
     elif answer.outcome == "audited" and answer.warnings:
         _log.info("audited", route=route, **answer.subject, warnings=answer.warnings[:10])
-    elif answer.patch and _log.is_verbose:
+    elif answer.patch and is_verbose(_log):
         _log.debug("mutated", **answer.subject, patch=orjson.loads(answer.patch))

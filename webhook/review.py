@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import orjson
+from pydantic import TypeAdapter
 
 from kube.objects import Json, dig
 from runtime.errors import InputError, quote
-from runtime.shape import check_shape
+from runtime.shape import check_shape, fields, list_of
 from webhook.rules.admission import Context
 from webhook.rules.model import AUDIT, Namespace, Settings, Verdict
 from webhook.rules.summary import would_add
@@ -21,16 +22,16 @@ _API_VERSION = "admission.k8s.io/v1"
 # The API server cuts warnings short once they pass 4,096 characters in all.
 _MOST_MESSAGES = 10
 _LONGEST_WARNING = 400
-_REQUEST = {
-    "uid": str,
-    "kind": {"group": str, "kind": str},
-    "subResource": str,
-    "operation": str,
-    "namespace": str,
-    "userInfo": {"username": str, "groups": [str]},
-    "object": {},
-    "oldObject": {},
-}
+_REVIEW = TypeAdapter(fields(apiVersion=str, request=fields(uid=str)))
+_REQUEST = TypeAdapter(
+    fields(
+        **dict.fromkeys(("subResource", "operation", "namespace"), str),
+        kind=fields(group=str, kind=str),
+        userInfo=fields(username=str, groups=list_of(str)),
+        object=fields(kind=str),
+        oldObject=fields(),
+    )
+)
 
 NamespaceLookup = Callable[[str], Namespace]
 
@@ -68,7 +69,7 @@ def read_request(body: bytes) -> Json:
         review = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise InputError(f"the body is not JSON ({error}). Send an AdmissionReview.") from error
-    check_shape(review, {"apiVersion": str, "request": {"uid": str}})
+    check_shape(review, _REVIEW)
     if review.get("apiVersion") != _API_VERSION:
         raise InputError(f"apiVersion is {quote(review.get('apiVersion'))}. Use {_API_VERSION}.")
     if not dig(review, "request", "uid"):
@@ -94,7 +95,6 @@ class Reviewer:
     def _review(self, request: Json, *, mutating: bool) -> Answer:
         uid, operation = request["uid"], request.get("operation")
         kind = dig(request, "kind", "kind") or dig(request, "object", "kind") or ""
-        check_shape(kind, str, ("request", "object", "kind"))
         path = pod_path(dig(request, "kind", "group") or "", kind)
         in_scope = (
             (kind, operation) == ("Pod", "CREATE")

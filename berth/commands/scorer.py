@@ -9,11 +9,11 @@ import prometheus_client
 from berth import options
 from kube.client import Client
 from runtime.files import read_text
-from runtime.logs import Log
+from runtime.logs import logger
 from scoring.config.schema import Args, parse_config
 from scoring.metrics.prometheus import Prometheus, QueryError
 
-_log = Log("scorer")
+_log = logger("scorer")
 
 
 @click.command("scorer")

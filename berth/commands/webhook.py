@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def command(
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
     try:
         from runtime.serving import Service, serve
-        from webhook.app import create_webhook_app
+        from webhook.app import create_webhook_app, is_quick
         from webhook.namespaces import Namespaces
 
         tls, start_keeping = prepare_tls(TlsFlags(**tls_flags), kubeconfig, Path(scratch))
@@ -60,7 +61,7 @@ def command(
             namespaces = Namespaces(client)
             namespaces.watch.start()
             app = create_webhook_app(settings, namespaces, start_keeping())
-            return Service(app, namespaces.watch.stop, inline=True)
+            return Service(app, namespaces.watch.stop, partial(is_quick, namespaces))
 
         serve(start, listen, workers=workers, tls=tls, shutdown_delay=shutdown_delay)
     finally:

@@ -1,11 +1,16 @@
 """The pod that a manifest would make."""
 
+from pydantic import TypeAdapter
+
 from berth.manifests.objects import describe, read_manifests, workload_of
 from kube.objects import Json, dig
 from runtime.errors import InputError
-from runtime.shape import check_shape
+from runtime.shape import check_shape, fields, list_of
 from webhook.rules.model import annotations_of
 from webhook.rules.workloads import Workload
+
+_NAMED = list_of(fields(metadata=fields(name=str)))
+_SHAPE = TypeAdapter(fields(spec=fields(volumeClaimTemplates=_NAMED, volumes=_NAMED)))
 
 
 def only_workload(source: str) -> Workload:
@@ -37,8 +42,8 @@ def pod_of(workload: Workload) -> Json:
     if workload.kind == "DaemonSet":
         owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "uid": "none"}
         metadata["ownerReferences"] = [owner]
-    check_shape(obj, {"spec": {"volumeClaimTemplates": [{"metadata": {"name": str}}]}})
-    check_shape(spec, {"volumes": [{}]}, ("spec",))
+    check_shape(obj, _SHAPE)
+    check_shape({"spec": spec}, _SHAPE)
     # A StatefulSet's claims do not exist yet, so plain volumes stand in for them.
     claims = [
         dig(each, "metadata", "name") for each in dig(obj, "spec", "volumeClaimTemplates") or ()

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from berth.manifests.reader import Document, Node, parse_yaml
 from runtime.errors import InputError
-from runtime.yaml_reader import Document, Node, key_text, parse_yaml
-from runtime.yaml_scalars import resolve_plain
+from runtime.yaml_dialect import key_text, resolve_plain
 
 
 class _Dumper(yaml.SafeDumper):
@@ -89,9 +89,9 @@ class _Editor:
 
     def _update_mapping(self, node: Node, value: dict[str, Any], *, in_flow: bool) -> None:
         column = node.entries[0][0].column
-        effective = {key_text(key): child for key, child in node.entries}
+        effective = {key_text(key.value, key): child for key, child in node.entries}
         for key, child in node.entries:
-            name = key_text(key)
+            name = key_text(key.value, key)
             is_own = not key.is_merge_key and effective[name] is child
             wanted = value[name] if is_own else child.value
             is_leaf = not (child.entries or child.items)

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from berth.manifests.reader import Document, parse_documents
 from kube.objects import Json, dig
 from runtime.errors import InputError, format_path, nearest, quote
 from runtime.files import read_stream, read_text
-from runtime.shape import MapOf, check_shape
-from runtime.yaml_reader import Document, parse_documents
+from runtime.shape import check_shape
 from webhook.rules.admission import Context
 from webhook.rules.model import AUDIT, Namespace, Settings, Verdict, annotations_of
 from webhook.rules.patch import Patch
-from webhook.rules.shape import METADATA
+from webhook.rules.shape import NAMESPACE
 from webhook.rules.summary import patched
 from webhook.rules.wishes import spellings_of
 from webhook.rules.workloads import Workload, kinds_in, pod_path
@@ -74,7 +74,7 @@ def workload_of(obj: Json) -> Workload | None:
 def namespace_of(obj: Json) -> Namespace | None:
     if (obj["apiVersion"], obj["kind"]) != ("v1", "Namespace"):
         return None
-    check_shape(obj, {"metadata": {**METADATA, "labels": MapOf(str)}})
+    check_shape(obj, NAMESPACE)
     return Namespace.parse(obj)
 
 

@@ -9,10 +9,10 @@ from functools import partial
 
 from kube.client import STRATEGIC_PATCH, ApiError, Client
 from kube.objects import format_micro_time, format_time
-from runtime.logs import Log
+from runtime.logs import logger
 from scheduler.cache.pods import Condition, PendingPod
 
-_log = Log("scheduler")
+_log = logger("scheduler")
 
 _MOST_EVENTS_WAITING = 10_000
 _LONGEST_NOTE = 1024

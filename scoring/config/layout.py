@@ -35,7 +35,7 @@ def cells_of(args: Args, fleet: Fleet) -> list[Cell]:
 
 
 def budgets_of(config: Config) -> dict[str, ClusterMetric]:
-    return config.args.cluster_metrics if config.stages.breaker else {}
+    return config.args.cluster_metrics if config.stages.budgets else {}
 
 
 def resources_of(args: Args) -> list[str]:

@@ -1,10 +1,12 @@
 """Finding HappyEdge in a KubeSchedulerConfiguration: its `args`, and the stages switched on."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, field_validator
 
 from kube.objects import dig
-from runtime.configfile import ConfigFile, Location
+from runtime.configfile import ConfigFile, Location, Section
 from runtime.errors import nearest, quote
 
 _PLUGIN = "HappyEdge"
@@ -23,7 +25,7 @@ PREFERENCE_WEIGHTS = {
 
 @dataclass(frozen=True)
 class Stages:
-    breaker: bool = True
+    budgets: bool = True
     limits: bool = True
     ranking: bool = True
     cooldown: bool = True
@@ -48,65 +50,58 @@ def find_profile(file: ConfigFile) -> tuple[Stages, Any, Location]:
         )
         raise file.failure()
     profile, args, at, within = found[0]
-    plugins = _Plugins(file, profile.get("plugins"), (*at, "plugins"))
-    ranking_weight = plugins.weight("score", _PLUGIN, default=0)
+    plugins = file.check(_Profile, profile, at) or _Profile()
+    ranking_weight = plugins.weight("score")
     stages = Stages(
-        breaker=plugins.weight("preFilter", _PLUGIN, default=0) > 0,
-        limits=plugins.weight("filter", _PLUGIN, default=0) > 0,
+        budgets=plugins.weight("preFilter") > 0,
+        limits=plugins.weight("filter") > 0,
         ranking=ranking_weight > 0,
-        cooldown=plugins.weight("postBind", _PLUGIN, default=0) > 0,
+        cooldown=plugins.weight("postBind") > 0,
         preferences={
-            name: plugins.weight("score", name, default=weight) / (ranking_weight or 1)
+            name: plugins.weight("score", name, weight) / (ranking_weight or 1)
             for name, weight in PREFERENCE_WEIGHTS.items()
         },
     )
     return stages, {} if args is None else args, (*at, *within)
 
 
-class _Plugins:
-    def __init__(self, file: ConfigFile, plugins: Any, at: Location) -> None:
-        self._file = file
-        self._lists: dict[tuple[str, str], dict[str, int]] = {}
-        for point, lists in self._mapping(plugins, _EXTENSION_POINTS, at).items():
-            switches = self._mapping(lists, ("enabled", "disabled"), (*at, point))
-            for switch, entries in switches.items():
-                self._lists[point, switch] = self._weights(entries, (*at, point, switch))
+class _Plugin(Section, extra="ignore"):
+    name: str
+    weight: int = Field(default=0, ge=0, lt=2**31)
 
-    def weight(self, point: str, plugin: str, *, default: int) -> int:
+    @field_validator("name")
+    @classmethod
+    def _is_not_misspelt(cls, name: str) -> str:
+        if name != _PLUGIN and nearest(name, [_PLUGIN]):
+            raise ValueError(f"{quote(name)} is unknown; use {_PLUGIN}")
+        return name
+
+
+class _Lists(Section):
+    enabled: list[_Plugin] = Field(default_factory=list)
+    disabled: list[_Plugin] = Field(default_factory=list)
+
+
+def _point(name: str) -> str:
+    if name not in _EXTENSION_POINTS:
+        remedy = nearest(name, _EXTENSION_POINTS) or " or ".join(_EXTENSION_POINTS)
+        raise ValueError(f"unknown key; did you mean {remedy}?")
+    return name
+
+
+class _Profile(Section, extra="ignore"):
+    plugins: dict[Annotated[str, AfterValidator(_point)], _Lists | None] = Field(
+        default_factory=dict
+    )
+
+    def weight(self, point: str, plugin: str = _PLUGIN, default: int = 0) -> int:
         """0 for a plugin that is off. The point's own lists beat `multiPoint`."""
-        for source in (point, "multiPoint"):
-            if weight := self._lists.get((source, "enabled"), {}).get(plugin):
+        for lists in filter(None, map(self.plugins.get, (point, "multiPoint"))):
+            if weight := {each.name: each.weight or 1 for each in lists.enabled}.get(plugin):
                 return weight
-            if self._lists.get((source, "disabled"), {}).keys() & {plugin, "*"}:
+            if any(each.name in (plugin, "*") for each in lists.disabled):
                 return 0
         return default
-
-    def _mapping(self, value: Any, keys: tuple[str, ...], at: Location) -> dict[str, Any]:
-        if not isinstance(value, dict):
-            if value is not None:
-                self._file.note(at, f"{quote(value)} is not a mapping; use {' or '.join(keys)}")
-            return {}
-        for key in value:
-            if key not in keys:
-                remedy = nearest(key, keys) or " or ".join(keys)
-                self._file.note([*at, key], f"unknown key; did you mean {remedy}?")
-        return value
-
-    def _weights(self, entries: Any, at: Location) -> dict[str, int]:
-        if not isinstance(entries, list | None):
-            self._file.note(at, f"{quote(entries)} is not a list; write - name: {_PLUGIN}")
-        weights = {}
-        for index, entry in enumerate(_as_list(entries)):
-            name, weight = dig(entry, "name"), dig(entry, "weight") or 1
-            if not isinstance(name, str):
-                self._file.note([*at, index], f"no plugin is named; write - name: {_PLUGIN}")
-            elif name != _PLUGIN and nearest(name, [_PLUGIN]):
-                self._file.note([*at, index, "name"], f"{quote(name)} is unknown; use {_PLUGIN}")
-            elif type(weight) is not int or not 0 < weight < 2**31:
-                self._file.note([*at, index, "weight"], f"{quote(weight)} is invalid; use 1 to 100")
-            else:
-                weights[name] = weight
-        return weights
 
 
 def _as_list(value: Any) -> list[Any]:

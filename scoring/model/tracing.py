@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from runtime.logs import Log
+from runtime.logs import Log, is_verbose
 from scoring.model.board import Board, Ranking
 from scoring.model.report import refusal_reason
 
 
 def log_ranking(log: Log, pod: str, board: Board, ranking: Ranking) -> None:
-    if not log.is_verbose:
+    if not is_verbose(log):
         return
     names = board.layout.nodes
     for node in np.flatnonzero(ranking.refused).tolist():
@@ -19,6 +19,6 @@ def log_ranking(log: Log, pod: str, board: Board, ranking: Ranking) -> None:
 
 
 def log_hold(log: Log, pod: str, board: Board, reason: str) -> None:
-    if log.is_verbose:
+    if is_verbose(log):
         values = dict(zip(board.layout.budgets, board.readings.budget_measured, strict=True))
         log.debug("pod held", pod=pod, reason=reason, cluster_metrics=values)

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from kube.objects import Json
-from runtime.logs import Log
+from runtime.logs import logger
 from scoring.model.board import Board, Ranking
 from scoring.model.report import UNKNOWN_NODE, candidates_among
 from scoring.model.tracing import log_hold, log_ranking
 from scoring.server.questions import Question
 
-_log = Log("extender")
+_log = logger("extender")
 
 
 def answer(verb: str, board: Board, question: Question) -> Json | list[Json]:

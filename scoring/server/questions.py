@@ -4,21 +4,26 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import orjson
+from pydantic import TypeAdapter
 
 from kube.annotations import parse_weight, weights_of
 from kube.objects import Json, dig
 from kube.resources import Resources, pod_requests
 from runtime.errors import InputError, nearest, quote
-from runtime.shape import MapOf, check_shape
+from runtime.shape import TEXTS, check_shape, fields, list_of
 from scoring.server.state import Claim
 
 _PARAMETER_PREFIX = "weight-"
-_METADATA = {"name": str, "namespace": str, "uid": str, "annotations": MapOf(str)}
-_QUESTION = {
-    "pod": {"metadata": _METADATA, "spec": {}},
-    "nodeNames": [str],
-    "nodes": {"items": [{"metadata": {"name": str}}]},
-}
+_OBJECT = TypeAdapter(fields())
+_QUESTION = TypeAdapter(
+    fields(
+        pod=fields(
+            metadata=fields(name=str, namespace=str, uid=str, annotations=TEXTS), spec=fields()
+        ),
+        nodeNames=list_of(str),
+        nodes=fields(items=list_of(fields(metadata=fields(name=str)))),
+    )
+)
 
 
 class Question(NamedTuple):
@@ -84,5 +89,5 @@ def _json_object(body: bytes) -> dict[str, Any]:
         data: dict[str, Any] = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise InputError(f"The body is not JSON ({error}). Send a JSON object.") from error
-    check_shape(data, {})
+    check_shape(data, _OBJECT)
     return data

@@ -12,7 +12,7 @@ from kube.objects import Json
 from kube.watch import ON_A_NODE, Watch
 from runtime.errors import InputError
 from runtime.files import read_text
-from runtime.logs import Log
+from runtime.logs import is_verbose, logger
 from scoring.config.schema import Config, parse_config
 from scoring.metrics.prometheus import Prometheus
 from scoring.metrics.results import Result
@@ -21,7 +21,7 @@ from scoring.model.fleet import Node
 from scoring.model.residents import Resident, parse_resident
 from scoring.server.state import Claim, State
 
-_log = Log("scorer")
+_log = logger("scorer")
 
 _RELOADS = Counter("berth_scorer_config_reloads", "Edits of the config file.", ["outcome"])
 _QUERY_FAILURES = Counter("berth_scorer_query_failures", "Failed Prometheus queries.", ["metric"])
@@ -105,7 +105,7 @@ class Scorer:
         self._log_cooldown()
 
     def _log_cooldown(self) -> None:
-        if not _log.is_verbose or self.not_ready():
+        if not is_verbose(_log) or self.not_ready():
             return
         with self._lock:
             left = self._state.cooldown_left(time.time())

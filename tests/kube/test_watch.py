@@ -67,7 +67,7 @@ def test_after_a_410_in_the_stream_it_lists_again_and_infers_deletions(metrics, 
             relay.is_down = False
 
             assert sees("new", "newer")
-    assert "too old" in capsys.readouterr().err
+    assert "too old" in "".join(capsys.readouterr())
 
 
 class Refusing:

@@ -1,14 +1,13 @@
 """Admission for any built-in object that is a pod or holds a pod template."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from kube.objects import Json, dig
 from runtime.errors import quote
 from runtime.shape import check_shape
 from webhook.rules.admission import Context, admit
 from webhook.rules.model import Verdict, annotations_of
-from webhook.rules.shape import METADATA, POD
+from webhook.rules.shape import with_pod_at
 from webhook.rules.wishes import is_berths
 
 _TEMPLATE = ("spec", "template")
@@ -41,10 +40,7 @@ class Workload:
     path: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        shape: dict[str, Any] = POD
-        for step in reversed(self.path):
-            shape = {"metadata": METADATA, step: shape}
-        check_shape(self.obj, shape)
+        check_shape(self.obj, with_pod_at(self.path))
 
     @property
     def pod(self) -> Json | None:

@@ -1,6 +1,5 @@
 """YAML and JSON documents, read as kubectl reads them, with each value's place in the text."""
 
-import base64
 import json
 import re
 from collections.abc import Iterator
@@ -9,23 +8,11 @@ from typing import Any
 
 import yaml
 
-from runtime.errors import InputError
-from runtime.yaml_scalars import Scalar, resolve_plain
-
-MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 1_000_000
+from runtime import yaml_dialect as dialect
 
 # A document marker is one wherever it starts a line, even inside a block scalar.
 _MARKER = re.compile(r"(?m)^---(?=\s|$)[ \t]*\n?")
 _DIRECTIVE = re.compile(r"(?m)^%(?=(YAML|TAG) .*\n(?:[%#].*\n|\n)*---)")
-# Causes that are hard to see, or that the parser's own message does not name.
-_REMEDIES = (
-    ("\t", "Indent with spaces, not tabs"),
-    ("\u00a0", "Replace the no-break space with a plain one"),
-    ("```", "Remove the Markdown fence"),
-)
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TAG = "tag:yaml.org,2002:"
 
 
 @dataclass(eq=False)
@@ -74,15 +61,8 @@ def parse_yaml(text: str, name: str, line: int = 1) -> Document:
     document = Document(text, line)
     try:
         _Builder(document).build()
-    except yaml.MarkedYAMLError as error:
-        at = error.problem_mark.line if error.problem_mark else 0
-        problem = " ".join(filter(None, [error.problem, error.context]))
-        nearby = "\n".join(text.split("\n")[max(at - 1, 0) : at + 1])
-        remedy = next((fix for mark, fix in _REMEDIES if mark in nearby), "Correct the YAML there")
-        raise InputError(f"{name}:{line + at}: {problem}. {remedy}.") from error
     except yaml.YAMLError as error:
-        problem = str(error).partition("\n")[0]
-        raise InputError(f"{name}: {problem}. Remove it.") from error
+        raise dialect.explained(error, text, name, line) from error
     return document
 
 
@@ -93,7 +73,7 @@ def _json_documents(text: str) -> list[Document] | None:
     try:
         while start := re.compile(r"\S").search(text, position):
             value, end = _JSON.raw_decode(text, start.start())
-            if _height(value) > MAX_DEPTH:
+            if _height(value) > dialect.MAX_DEPTH:
                 return None
             line += text.count("\n", position, start.start())
             documents.append(Document(text[start.start() : end], line, value))
@@ -123,7 +103,7 @@ def _height(value: Any) -> int:
 class _Builder:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._events: Iterator[Any] = yaml.parse(document.text, _LOADER)
+        self._events: Iterator[Any] = yaml.parse(document.text, yaml.CSafeLoader)
         self._anchors: dict[str, Node] = {}
         self._aliased_values = 0
 
@@ -137,12 +117,12 @@ class _Builder:
         node = Node(None, event.start_mark.index, event.end_mark.index, event.start_mark.column)
         if isinstance(event, yaml.AliasEvent):
             self._follow_alias(node, event)
-        if len(path) + node.height > MAX_DEPTH:
-            raise _fault(event, f"nested more than {MAX_DEPTH} levels deep")
+        if len(path) + node.height > dialect.MAX_DEPTH:
+            raise dialect.fault(event, dialect.TOO_DEEP)
         if node.alias_of:
             return node
         if isinstance(event, yaml.ScalarEvent):
-            node.value = _scalar(event)
+            node.value = dialect.scalar(event)
             node.is_merge_key = event.value == "<<" and not event.style
         else:
             self._fill_collection(node, event, path)
@@ -153,10 +133,10 @@ class _Builder:
     def _follow_alias(self, node: Node, event: Any) -> None:
         target = self._anchors.get(event.anchor)
         if target is None:
-            raise _fault(event, f"*{event.anchor} has no complete &{event.anchor} before it")
+            raise dialect.fault(event, dialect.NO_ANCHOR.format(event.anchor))
         self._aliased_values += target.size
-        if self._aliased_values > MAX_ALIASED_VALUES:
-            raise _fault(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        if self._aliased_values > dialect.MAX_ALIASED_VALUES:
+            raise dialect.fault(event, dialect.TOO_MANY_ALIASES)
         node.value, node.alias_of = target.value, target
         node.size, node.height = target.size, target.height
 
@@ -184,9 +164,7 @@ class _Builder:
         self, mapping: Node, event: Any, path: tuple[str | int, ...], spelled: set[str]
     ) -> Node:
         key = self._node(event, path)
-        if isinstance(key.value, dict | list) or key.value is None:
-            raise _fault(event, "a key must be text (is this a template that was not rendered?)")
-        name = key_text(key)
+        name = dialect.key_text(key.value, event)
         child = self._node(next(self._events), (*path, name))
         mapping.entries.append((key, child))
         if not key.is_merge_key:
@@ -195,28 +173,5 @@ class _Builder:
             spelled.add(name)
             mapping.value[name] = child.value
             return child
-        # In kubectl a merge overrides the keys above it, and the first of several sources wins.
-        for source in reversed(child.value) if isinstance(child.value, list) else [child.value]:
-            if not isinstance(source, dict):
-                raise _fault(event, "<< takes a mapping or a list of mappings")
-            mapping.value.update(source)
+        dialect.merge_into(mapping.value, child.value, event)
         return child
-
-
-def key_text(key: Node) -> str:
-    return key.value if isinstance(key.value, str) else json.dumps(key.value)
-
-
-def _scalar(event: Any) -> Scalar:
-    text: str = event.value
-    if event.tag == f"{_TAG}binary":
-        try:
-            return base64.b64decode(text).decode(errors="replace")
-        except ValueError as error:
-            raise _fault(event, "!!binary needs base64") from error
-    is_typed = event.tag in (f"{_TAG}{kind}" for kind in ("int", "float", "bool", "null"))
-    return resolve_plain(text) if is_typed or not (event.style or event.tag) else text
-
-
-def _fault(event: Any, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
