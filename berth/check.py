@@ -7,12 +7,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
+from kube.annotations import GROUP_LABEL
 from runtime.errors import nearest, quote
+from scheduler.rules.registry import SOFT_RULES
 from scoring.config.schema import Config, Metric
 from scoring.metrics.results import Result
 from scoring.model.board import Board
 from scoring.model.fleet import Node
+from scoring.model.ledger import Ledger
 from scoring.model.report import refusal_reason
 from scoring.server.state import State
 
@@ -28,7 +30,7 @@ class Finding(NamedTuple):
 def diagnose(
     config: Config, results: Mapping[str, Result], nodes: Iterable[Node], now: float
 ) -> list[Finding]:
-    state = State(config, scheduler_name=DEFAULT_SCHEDULER_NAME)
+    state = State(config)
     for node in nodes:
         state.set_node(node.name, node)
     state.set_results(config, results)
@@ -51,7 +53,7 @@ def _stages(config: Config) -> Iterator[Finding]:
     ):
         if is_configured and not is_on:
             yield Finding("note", f"plugins.{point}", f"HappyEdge is not enabled, so {effect}.")
-    if off := [name for name, weight in stages.preferences.items() if not weight]:
+    if off := [rule.name for rule in SOFT_RULES if not rule.weight_under(stages.preferences)]:
         yield Finding(
             "note",
             "plugins.score.disabled",
@@ -70,7 +72,7 @@ def _stages(config: Config) -> Iterator[Finding]:
 
 def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding]:
     result = state.result(metric.query)
-    cells = [cell for cell in state.cells if cell.metric is metric]
+    cells = [cell for cell in state.view.cells if cell.metric is metric]
     if result.error:
         yield Finding("problem", subject, f"The query failed: {result.error}")
         return
@@ -80,7 +82,7 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
     samples = state.samples(cells[0])
     names: dict[bool, list[str]] = defaultdict(list)
     for node in np.sort(np.concatenate([cell.nodes for cell in cells])).tolist():
-        names[math.isfinite(samples.highest[node])].append(state.layout.nodes[node])
+        names[math.isfinite(samples.highest[node])].append(state.view.criteria.nodes[node])
     matched = f"Matched {_listed(names[True])}."
     if not names[False]:
         yield Finding("ok", subject, matched)
@@ -117,7 +119,7 @@ def _cluster_metrics(state: State) -> Iterator[Finding]:
 def _groups(state: State) -> Iterator[Finding]:
     groups = state.config.args.groups
     strangers = defaultdict(list)
-    for node in state.fleet.nodes:
+    for node in state.view.fleet.nodes:
         if node.group is not None and node.group not in groups:
             strangers[node.group].append(node.name)
     for group, names in strangers.items():
@@ -128,13 +130,13 @@ def _groups(state: State) -> Iterator[Finding]:
 
 
 def _limits(state: State, now: float) -> Iterator[Finding]:
-    board = Board(state.layout, state.readings(now))
-    ranking = board.rank(None, {}, np.ones(len(board.layout.nodes), dtype=bool))
+    board = Board(state.publication(now), Ledger(""), now)
+    ranking = board.rank(None, {}, np.ones(len(board.criteria.nodes), dtype=bool))
     past_worst = np.flatnonzero(ranking.past_worst.any(axis=0)).tolist()
     for node in past_worst[:_MOST_LISTED]:
         text = f"It gets no pods: {refusal_reason(board, ranking, node)}."
-        yield Finding("problem", f"node {board.layout.nodes[node]}", text)
-    if more := [board.layout.nodes[node] for node in past_worst[_MOST_LISTED:]]:
+        yield Finding("problem", f"node {board.criteria.nodes[node]}", text)
+    if more := [board.criteria.nodes[node] for node in past_worst[_MOST_LISTED:]]:
         yield Finding("problem", "more nodes", f"Also past a limit: {_listed(more)}.")
 
 

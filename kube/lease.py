@@ -15,12 +15,13 @@ class Lease:
     ) -> None:
         self._client = client
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-        self._name = name
+        self._name, self._path = name, f"{self._collection}/{name}"
         self._identity = identity
         self._duration = duration
         self.retry_period = duration * 2 / 15
         # The holder gives up a third of the duration before anyone may take over.
         self._renew_deadline = duration * 2 / 3
+        self._timeout = self._renew_deadline / 2
         self._held_until = 0.0
         self._seen_spec: Json | None = None
         self._seen_at = 0.0
@@ -83,11 +84,3 @@ class Lease:
             self._client.request("POST", self._collection, body, timeout=self._timeout)
         else:
             self._client.request("PUT", self._path, {**lease, "spec": spec}, timeout=self._timeout)
-
-    @property
-    def _path(self) -> str:
-        return f"{self._collection}/{self._name}"
-
-    @property
-    def _timeout(self) -> float:
-        return self._renew_deadline / 2

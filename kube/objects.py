@@ -38,6 +38,18 @@ def is_label_key(text: str) -> bool:
     return is_name(name) and (not slash or is_subdomain(prefix))
 
 
+def key_of(obj: Json) -> str:
+    """`namespace/name`, or the name alone for an object that has no namespace."""
+    name: str = obj["metadata"]["name"]
+    namespace = obj["metadata"].get("namespace")
+    return f"{namespace}/{name}" if namespace else name
+
+
+def controller_of(obj: Json) -> Json | None:
+    owners: list[Json] = obj["metadata"].get("ownerReferences") or []
+    return next((owner for owner in owners if owner.get("controller")), None)
+
+
 def condition(pod: Json, kind: str) -> Json | None:
     conditions: list[Json] = dig(pod, "status", "conditions") or []
     return next((entry for entry in conditions if entry.get("type") == kind), None)

@@ -18,6 +18,10 @@ def is_sidecar(init_container: Json) -> bool:
     return init_container.get("restartPolicy") == "Always"
 
 
+def container_requests(container: Json) -> Resources:
+    return _rounded(_parsed(dig(container, "resources", "requests")))
+
+
 def pod_requests(pod: Json) -> Resources:
     """The pod's effective requests, with init containers, sidecars, overhead and resizes."""
     spec = pod.get("spec") or {}

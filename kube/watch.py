@@ -2,11 +2,12 @@
 
 import random
 import threading
+import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from kube.client import ApiError, Client, Query
-from kube.objects import Json
+from kube.objects import Json, key_of
 from runtime.logs import logger
 
 T = TypeVar("T")
@@ -20,13 +21,6 @@ _log = logger("watch")
 _WATCH_SECONDS = 60
 _FIRST_DELAY = 0.2
 _LONGEST_DELAY = 5.0
-
-
-def key_of(obj: Json) -> str:
-    """`namespace/name`, or the name alone for an object that has no namespace."""
-    name: str = obj["metadata"]["name"]
-    namespace = obj["metadata"].get("namespace")
-    return f"{namespace}/{name}" if namespace else name
 
 
 class Watch(Generic[T]):
@@ -47,7 +41,7 @@ class Watch(Generic[T]):
         watch_seconds: int = _WATCH_SECONDS,
     ) -> None:
         self._client = client
-        self._path = path
+        self.path = path
         self._parse = parse
         self._on_change = on_change
         self._query = query or {}
@@ -60,9 +54,12 @@ class Watch(Generic[T]):
         """Set once the first list has been reported in full."""
         self.is_current = False
         """False from any fault until the watch is open again."""
+        self.failing_for = 0.0
+        """From the first to the latest of an unbroken run of faults, in seconds."""
+        self._failed_at = 0.0
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name=f"watch {self._path}", daemon=True).start()
+        threading.Thread(target=self._run, name=f"watch {self.path}", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -77,22 +74,24 @@ class Watch(Generic[T]):
                 # 504 is a version from the future, which a restored or lagging server reports.
                 if error.status in (410, 504):
                     self._version = None
-                _log.warning("watch interrupted", path=self._path, error=str(error))
+                _log.warning("watch interrupted", path=self.path, error=str(error))
                 self._back_off(error.retry_after)
             except Exception:
-                _log.exception("watch failed", path=self._path)
+                _log.exception("watch failed", path=self.path)
                 self._version = None
                 self._back_off(0.0)
 
     def _back_off(self, at_least: float) -> None:
-        self.is_current = False
+        now = time.monotonic()
+        self._failed_at = self._failed_at or now
+        self.is_current, self.failing_for = False, now - self._failed_at
         self._stopped.wait(max(at_least, self._delay * random.uniform(0.5, 1.0)))
         self._delay = min(self._delay * 2, _LONGEST_DELAY)
 
     def _list(self) -> str:
         listed: set[str] = set()
         version = ""
-        for page in self._client.pages(self._path, self._query):
+        for page in self._client.pages(self.path, self._query):
             version = page["metadata"]["resourceVersion"]
             for obj in page["items"] or ():
                 listed.add(key_of(obj))
@@ -111,7 +110,7 @@ class Watch(Generic[T]):
             "resourceVersion": version,
             "timeoutSeconds": self._watch_seconds,
         }
-        self._client.stream(self._path, query, self._on_events, silence=self._watch_seconds * 1.25)
+        self._client.stream(self.path, query, self._on_events, silence=self._watch_seconds * 1.25)
         self._stopped.wait(0.01)  # A proxy that ends every watch at once must not make this spin.
 
     def _on_events(self, events: list[Json]) -> None:
@@ -125,13 +124,13 @@ class Watch(Generic[T]):
                 self._report(key_of(obj), None if event["type"] == "DELETED" else obj)
             self._version = obj["metadata"]["resourceVersion"]
             self._delay = _FIRST_DELAY
-        self.is_current = True
+        self.is_current, self.failing_for, self._failed_at = True, 0.0, 0.0
 
     def _report(self, key: str, obj: Json | None) -> None:
         try:
             value = None if obj is None else self._parse(obj)
         except Exception:
-            _log.exception("skipped an unreadable object", path=self._path, object=key)
+            _log.exception("skipped an unreadable object", path=self.path, object=key)
             return
         if self._stopped.is_set():
             return

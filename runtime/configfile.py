@@ -9,7 +9,7 @@ import pydantic
 from pydantic.alias_generators import to_camel
 
 from runtime.errors import InputError, format_path, nearest, quote
-from runtime.yaml_config import Path, load_documents
+from runtime.yaml_reader import parse_documents
 
 Location = Sequence[str | int]
 
@@ -52,14 +52,16 @@ class ConfigFile:
 
     @classmethod
     def parse(cls, text: str, name: str) -> "ConfigFile":
-        repeated: list[Path] = []
-        (_, data), *others = load_documents(text, name, repeated).items() or [(1, {})]
-        if others:
-            raise InputError(f"{name}:{others[0][0]}: a second document. Keep only one.")
-        if not isinstance(data, dict):
-            raise InputError(f"{name}: found {quote(data)}. Write key: value lines.")
-        file = cls(name, data)
-        for path in repeated:
+        documents = [each for each in parse_documents(text, name) if each.value is not None]
+        if not documents:
+            return cls(name, {})
+        if len(documents) > 1:
+            raise InputError(f"{name}:{documents[1].line}: a second document. Keep only one.")
+        document = documents[0]
+        if not isinstance(document.value, dict):
+            raise InputError(f"{name}: found {quote(document.value)}. Write key: value lines.")
+        file = cls(name, document.value)
+        for path in document.duplicate_keys:
             file.note(path, "this key is given twice; keep one")
         return file
 

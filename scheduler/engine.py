@@ -1,137 +1,183 @@
-"""The scheduling loop's state and decisions. Only the loop's thread calls this."""
+"""The scheduler's decisions. One thread calls this, and gives it its clock and all of its I/O."""
 
-import time
-from collections import Counter
-from collections.abc import Callable
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import orjson
 
 from runtime.logs import logger
-from scheduler import metrics
-from scheduler.assumed import Reservation, Reservations
-from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import Condition, PendingPod, Pod
-from scheduler.cache.sources import Source
-from scheduler.placing import PAUSED, UNSCHEDULABLE, Choice, Wait, Wake, choose
-from scheduler.queue import Entry, Queue
+from scheduler import assumed, metrics, statuses
+from scheduler.budgets import Budgets
+from scheduler.cache.cluster import Change, Cluster
+from scheduler.cache.pods import PendingPod, Pod
+from scheduler.cache.storage import LateBinding
+from scheduler.entries import Entry, State
+from scheduler.placing import Choice, Draw, choose, still_stands
+from scheduler.queue import Cohort, Queue
 from scheduler.rules import late_binding
-from scheduler.writes.reporting import Reporter
+from scheduler.waits import Cause, Reason, Wait, condition_of
 from scoring.model.board import Board
-from scoring.model.tracing import log_hold, log_ranking
+from scoring.model.ledger import Ledger
+from scoring.model.publication import Publication
 
 _log = logger("scheduler")
 
-SCHEDULER_ERROR = "SchedulerError"
+TICK_SECONDS = 0.5
+# Decisions made far ahead of their binds would be stale, and would bypass newer, urgent pods.
+_MOST_WRITES_OPEN = 64
+_LONGEST_BACKOFF = 5.0
+_WRITING = (State.WRITING_VOLUMES, State.BINDING)
 
 
 class Engine:
     def __init__(
-        self, reporter: Reporter, *, carry_out: Callable[[Reservation, str], None]
+        self,
+        scheduler_name: str,
+        *,
+        clock: Callable[[], float],
+        fetch: Callable[[], Publication | None],
+        write: Callable[[Entry, str], object],
+        reports: statuses.Reports,
     ) -> None:
-        """`carry_out` starts a reservation's writes, given the text that records the decision."""
-        self.cluster = Cluster()
-        self.queue = Queue()
-        self.reservations = Reservations(self.cluster)
-        self._reporter = reporter
-        self._carry_out = carry_out
+        """`write` starts an entry's writes, given its decision; `on_written` is to follow."""
+        self.cluster, self.ledger, self.queue = Cluster(), Ledger(scheduler_name), Queue()
+        self.entries: dict[str, Entry] = {}
+        self._in_state: dict[State, set[Entry]] = {state: set() for state in State}
+        self._clock, self._fetch, self._write, self._reports = clock, fetch, write, reports
+        self._arrivals, self._is_scorer_up = itertools.count(), False
+        self._next_tick = self._next_review = self._next_pass = self._rests_until = -math.inf
 
-    def on_object(self, source: Source, key: str, value: object) -> None:
-        if source.store(self.cluster, key, value):
-            self.queue.wake(Wake.CLUSTER)
-
-    def on_pod(self, key: str, pod: Pod | None) -> None:
-        before, was_nominated = self.cluster.placement(key), key in self.cluster.nominated
-        self.reservations.release_if_replaced(key, pod.uid if pod else None)
-        entry = self.queue.entries.get(key)
+    def on_pod(self, key: str, pod: Pod | None, clock_offset: float = 0.0) -> None:
+        """`clock_offset` is how far the API server's clock is ahead of the engine's."""
+        now, entry = self._clock(), self.entries.get(key)
+        if pod:
+            self.queue.note_selectors(pod)
         if entry and isinstance(pod, PendingPod) and pod.uid == entry.pod.uid:
             self._update(entry, pod)
             return
         if entry:
-            self.queue.remove(key)
-            self._reporter.forget(entry.pod)
-        self.reservations.confirm(key)
+            self._enter(self.entries.pop(key), State.GONE)
+            self._reports.set_condition(entry.pod, None)
         self.cluster.set_pod(key, pod)
+        self.ledger.set(key, pod.resident if pod else None, now, clock_offset)
         if isinstance(pod, PendingPod):
-            self.queue.add(pod)
-        after = self.cluster.placement(key)
-        if was_nominated or (before is not None and before != after):
-            self.queue.wake(Wake.CLUSTER)
-        elif before is None and after is not None:
-            self.queue.wake(Wake.POD_PLACED)
+            order = (-pod.footprint.priority, pod.created, next(self._arrivals))
+            self.entries[key] = Entry(pod, order, min(pod.created - clock_offset, now))
+            self._enqueue(self.entries[key])
 
-    def on_failure(self, reservation: Reservation, message: str) -> None:
-        entry = reservation.entry
-        if self.reservations.by_key.get(entry.pod.key) is reservation:
-            self.reservations.release(entry.pod.key)
-            self.queue.wake(Wake.CLUSTER)
-            self._fail(entry, message)
+    def on_written(self, entry: Entry, failure: str | None) -> None:
+        if entry.state in _WRITING and failure:
+            self._fail(entry, failure)
+        elif entry.state in _WRITING:
+            after = State.AWAITING_VOLUMES if entry.plan else State.AWAITING_WATCH
+            self._enter(entry, after, entry.node, entry.plan)
 
-    def on_board(self, board: Board) -> None:
-        self.queue.wake(Wake.METRICS)
-        for entry in self.queue.parked_for(Wake.HOLD_LIFTED):
-            reason = board.hold(board.layout.demand(entry.pod.footprint.requests))
-            if reason is None or (entry.condition and reason not in entry.condition.message):
-                self.queue.make_ready(entry)
+    def run(self) -> float:
+        """Do all that is due. Returns how long to wait, if no news comes."""
+        if (now := self._clock()) >= self._next_tick:
+            self._next_tick = now + TICK_SECONDS
+            self._tick(now)
+        if self.cluster.changes and self.queue.wake(self.cluster.changes):
+            self._next_pass = min(self._next_pass, self._rests_until)
+        self.cluster.changes.clear()
+        if self._writes_open > _MOST_WRITES_OPEN // 2:
+            return self._next_tick - now
+        if now < self._next_pass:
+            return min(self._next_tick, self._next_pass) - now
+        self._pass()
+        # However busy the cluster, trying the same pods again takes a tenth of the time at most.
+        self._rests_until = now + min(10 * (self._clock() - now), TICK_SECONDS)
+        return 0.0
 
-    def finish_volume_waits(self, now: float) -> None:
-        for reservation, failure in self.reservations.done_waiting(now):
-            if failure:
-                self.on_failure(reservation, f"The pod is not bound: {failure}.")
-            else:
-                self.reservations.keep_only_room(reservation.entry.pod.key)
-                self.queue.make_ready(reservation.entry)
+    @property
+    def _writes_open(self) -> int:
+        return sum(len(self._in_state[state]) for state in _WRITING)
 
-    def attempt(self, entry: Entry, board: Board | None) -> None:
-        pod = entry.pod
-        if pod.needs.is_gated:
-            return  # Removing a gate is an update, which makes the pod ready again.
-        try:
-            outcome = self._choose(pod, board)
-            if board and outcome.ranking:
-                log_ranking(_log, pod.key, board, outcome.ranking)
-            if isinstance(outcome, Wait):
-                self._wait(entry, outcome, board)
-            elif board:
-                self._reserve(entry, outcome, board)
-        except Exception as error:
-            _log.exception("cannot schedule a pod", pod=pod.key)
-            self.reservations.release(pod.key)
-            self._fail(entry, f"Berth failed on this pod ({type(error).__name__}); see its log.")
+    def _tick(self, now: float) -> None:
+        for entry in list(self._in_state[State.BACKING_OFF]):
+            if now - entry.since >= min(2 ** min(entry.failures, 9) / 4, _LONGEST_BACKOFF):
+                self._enqueue(entry)
+        for entry in list(self._in_state[State.AWAITING_VOLUMES]):
+            if assumed.has_volumes(entry, self.cluster):
+                self._enter(entry, State.KEEPING_ROOM, entry.node)
+            elif failure := assumed.volume_failure(entry, self.cluster, now):
+                self._fail(entry, f"The pod is not bound: {failure}.")
+        if now >= self._next_review:
+            self._next_review = now + 1
+            statuses.review(self.entries.values(), self._reports, now)
 
-    def publish_gauges(self) -> None:
-        entries = self.queue.entries.values()
-        reasons = Counter(entry.condition.reason for entry in entries if entry.condition)
-        for reason in (UNSCHEDULABLE, PAUSED, SCHEDULER_ERROR):
-            metrics.PENDING.labels(reason).set(reasons[reason])
+    def _pass(self) -> None:
+        """Go through the queue in order, under one board. Room frees only between passes."""
+        now, draw, self._next_pass = self._clock(), functools.cache(self._draw), math.inf
+        if not self._is_scorer_up:
+            draw()
+        for cohort in self.queue:
+            first = cohort.entries[0]
+            try:
+                self._serve(cohort, draw, now)
+            except Exception as error:
+                _log.exception("cannot schedule a pod", pod=first.pod.key)
+                self._fail(
+                    first, f"Berth failed on this pod ({type(error).__name__}); see its log."
+                )
+            if self._writes_open >= _MOST_WRITES_OPEN or Change.POD_LEFT in self.cluster.changes:
+                self._next_pass = now
+                return
 
-    def _choose(self, pod: PendingPod, board: Board | None) -> Choice | Wait:
-        held = self.reservations.by_key.get(pod.key)
-        if held is None:
-            return choose(pod, self.cluster, board)
-        # Its new volume may tie it to this node, so while only metrics hold it, it keeps the room.
-        self.cluster.remove(pod.key)
-        outcome = choose(pod, self.cluster, board)
-        if isinstance(outcome, Wait) and outcome.wakes_on & (Wake.HOLD_LIFTED | Wake.METRICS):
-            self.cluster.place(pod.key, pod.footprint, held.node)
-        else:
-            self.reservations.release(pod.key)
-            self.queue.wake(Wake.CLUSTER)
-        return outcome
+    def _draw(self) -> Budgets | None:
+        publication, now = self._fetch(), self._clock()
+        self._is_scorer_up = publication is not None
+        if publication is None:
+            self._next_pass = min(self._next_pass, now + TICK_SECONDS)
+            return None
+        board = Board(publication, self.ledger, now)
+        if self._in_state[State.BINDING] or self._in_state[State.AWAITING_WATCH]:
+            board.cooldown_left = board.criteria.cooldown  # It runs from when a bind is seen.
+        return Budgets(board, self.ledger, now)
 
-    def _update(self, entry: Entry, pod: PendingPod) -> None:
-        has_changed = (pod.footprint, pod.needs) != (entry.pod.footprint, entry.pod.needs)
-        entry.pod = pod
-        if reservation := self.reservations.by_key.get(pod.key):
-            self.cluster.place(pod.key, pod.footprint, reservation.node)
-        elif has_changed:
-            self.queue.make_ready(entry)
-        if entry.condition:
-            self._reporter.set_condition(pod, entry.condition)
+    def _serve(self, cohort: Cohort, draw: Draw, now: float) -> None:
+        first, wait = cohort.entries[0], cohort.wait
+        if wait is None or now >= cohort.retry_at or not still_stands(wait, first.pod, draw):
+            outcome = self._choose(first, draw)
+            if isinstance(outcome, Choice):
+                self._assume(first, outcome)
+                return
+            if first.node and outcome.reason.cause is Cause.RULE:
+                self._enqueue(first)
+                return
+            wait = cohort.wait = outcome
+            # Readings can change these messages without changing the reason.
+            is_live = wait.reason.cause in (Cause.LIMIT, Cause.BUDGET, Cause.OUTAGE)
+            cohort.retry_at = now + statuses.REWORD_SECONDS if is_live else math.inf
+            cohort.has_newcomers = True
+        if cohort.has_newcomers:
+            self._share(cohort, wait, now)
+        if wait.candidates is not None and (budgets := draw()):
+            if wait.reason.cause is Cause.BUDGET:
+                budgets.keep_for(cohort, wait.candidates)
+            pause = min(budgets.board.cooldown_left or math.inf, TICK_SECONDS)
+            self._next_pass = min(self._next_pass, now + max(pause, 0.005))
 
-    def _reserve(self, entry: Entry, choice: Choice, board: Board) -> None:
-        pod, node = entry.pod, self.cluster.nodes.names[choice.slot]
-        plan = late_binding.plan(pod, self.cluster, choice.slot)
+    def _choose(self, entry: Entry, draw: Draw) -> Choice | Wait:
+        if entry.node is None:
+            return choose(entry.pod, self.cluster, draw)
+        with self.cluster.supposing(self.cluster.nodes.slots[entry.node], removed=[entry.pod]):
+            return choose(entry.pod, self.cluster, draw)
+
+    def _share(self, cohort: Cohort, wait: Wait, now: float) -> None:
+        untold = [entry for entry in cohort.entries if entry.wait is not wait]
+        for entry in untold:
+            statuses.tell(entry, wait, self._reports, now)
+        if wait.reason.cause is not Cause.COOLDOWN:  # Such a pod's turn has yet to come.
+            metrics.ATTEMPTS.labels(wait.condition.reason).inc(len(untold))
+        cohort.has_newcomers = False
+
+    def _assume(self, entry: Entry, choice: Choice) -> None:
+        pod, board, node = entry.pod, choice.board, self.cluster.nodes.names[choice.slot]
+        plan = tuple(late_binding.plan(pod, self.cluster, choice.slot))
         decision = {
             "node": node,
             "score": round(float(choice.ranking.scores[choice.column]), 2),
@@ -139,36 +185,51 @@ class Engine:
             "candidates": int(np.count_nonzero(choice.ranking.eligible)),
             "rankedBy": choice.ranking.basis,
         }
-        reservation = Reservation(entry, node, plan, time.monotonic())
-        self.reservations.hold(reservation)
-        board.assume(choice.demand, choice.column, is_binding=not plan)
-        self.queue.wake(Wake.POD_PLACED)
-        metrics.ATTEMPTS.labels("placed").inc()
+        self._enter(entry, State.WRITING_VOLUMES if plan else State.BINDING, node, plan)
+        board.assume(board.impact.demand(pod.footprint.requests), choice.column)
+        entry.wait = entry.told = None
         if plan:
-            message = f"Scheduling is paused: waiting for the pod's volumes on {node}."
-            entry.condition = Condition(PAUSED, message)
-            self._reporter.set_condition(pod, entry.condition)
+            entry.told = condition_of(Cause.VOLUMES, f"waiting for the pod's volumes on {node}")
+            entry.wait, entry.told_at = Wait(Reason(Cause.VOLUMES), entry.told), entry.since
         else:
-            entry.condition = None
-            self._reporter.forget(pod)
+            board.cooldown_left = board.criteria.cooldown
+        self._reports.set_condition(pod, entry.told)
+        metrics.ATTEMPTS.labels("placed").inc()
         _log.info("volumes requested" if plan else "placed", pod=pod.key, **decision)
-        self._carry_out(reservation, orjson.dumps(decision).decode())
+        self._write(entry, orjson.dumps(decision).decode())
 
-    def _wait(self, entry: Entry, wait: Wait, board: Board | None) -> None:
-        if board and wait.condition.reason == PAUSED:
-            log_hold(_log, entry.pod.key, board, wait.condition.message)
-        self.queue.park(entry, wait.wakes_on, time.monotonic())
-        self._report(entry, wait.condition)
+    def _update(self, entry: Entry, pod: PendingPod) -> None:
+        old, entry.pod = entry.pod, pod
+        if entry.node:
+            self._enter(entry, entry.state, entry.node, entry.plan)
+        elif (pod.footprint, pod.needs) != (old.footprint, old.needs):
+            self._enqueue(entry)
+        self._reports.set_condition(pod, entry.told)
 
     def _fail(self, entry: Entry, message: str) -> None:
-        self.queue.retry_later(entry, time.monotonic())
-        self._report(entry, Condition(SCHEDULER_ERROR, message))
+        entry.failures += 1
+        self._enter(entry, State.BACKING_OFF)
+        wait = Wait(Reason(Cause.ERROR), condition_of(Cause.ERROR, message))
+        statuses.tell(entry, wait, self._reports, entry.since)
+        metrics.ATTEMPTS.labels(wait.condition.reason).inc()
 
-    def _report(self, entry: Entry, condition: Condition) -> None:
-        pod = entry.pod
-        metrics.ATTEMPTS.labels(condition.reason).inc()
-        if condition != (entry.condition or pod.condition):
-            _log.info("waiting", pod=pod.key, reason=condition.reason, detail=condition.message)
-            self._reporter.set_condition(pod, condition)
-            self._reporter.failed_scheduling(pod, condition.message)
-        entry.condition = condition
+    def _enqueue(self, entry: Entry) -> None:
+        self._enter(entry, State.GATED if entry.pod.needs.is_gated else State.QUEUED)
+
+    def _enter(
+        self, entry: Entry, state: State, node: str | None = None, plan: Sequence[LateBinding] = ()
+    ) -> None:
+        """Every change of state is made here, and the queue, cache and ledger follow from it."""
+        now = self._clock()
+        self._in_state[entry.state].discard(entry)
+        self.queue.discard(entry)
+        entry.since = entry.since if state is entry.state else now
+        entry.state, entry.node, entry.plan = state, node, plan
+        if state is State.GONE:  # The pod as the watch now shows it takes over its room.
+            assumed.set_plan(entry, self.cluster)
+            return
+        self._in_state[state].add(entry)
+        assumed.hold(entry, self.cluster, self.ledger, now)
+        if state in (State.QUEUED, State.KEEPING_ROOM):
+            self.queue.add(entry)
+            self._next_pass = -math.inf

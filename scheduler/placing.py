@@ -1,88 +1,78 @@
-"""Choosing a pod's node: the hard rules, then the scorer's ranking plus soft preferences."""
+"""Choosing a pod's node: the rules, then the board's ranking plus soft preferences."""
 
-from collections.abc import Mapping
-from enum import Flag, auto
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import Condition, PendingPod
-from scheduler.filtering import Cause, find_feasible
-from scheduler.rules import node_affinity, pod_affinity, spread, taints
-from scheduler.rules.interface import OTHER_ENGINE, SoftRule
+from runtime.logs import logger
+from scheduler.budgets import Budgets
+from scheduler.cache.cluster import Change, Cluster
+from scheduler.cache.pods import PendingPod
+from scheduler.filtering import Fit, find_feasible
+from scheduler.rules.interface import OTHER_ENGINE
+from scheduler.rules.registry import SOFT_RULES
+from scheduler.waits import Cause, Reason, Wait, condition_of
 from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.board import Board, Ranking
 from scoring.model.report import UNKNOWN_NODE
+from scoring.model.tracing import log_hold, log_ranking
 
-UNSCHEDULABLE = "Unschedulable"
-PAUSED = "SchedulingPaused"
+_log = logger("scheduler")
 
-SOFT_RULES: dict[str, SoftRule] = {
-    "TaintToleration": taints,
-    "NodeAffinity": node_affinity,
-    "InterPodAffinity": pod_affinity,
-    "PodTopologySpread": spread,
-}
-_LIFTED_BY_EVICTION = (
-    "ports",
-    "resources",
-    "exclusive_volumes",
-    "attach_limits",
-    "pod_affinity",
-    "spread",
-)
-
-
-class Wake(Flag):
-    """The kinds of change after which a pod is worth another try."""
-
-    CLUSTER = auto()
-    """Anything but a pod's arrival: nodes, storage, namespaces, and pods that leave or change."""
-    POD_PLACED = auto()
-    METRICS = auto()
-    HOLD_LIFTED = auto()
+Draw = Callable[[], Budgets | None]
+"""Gives the board of this pass, with its budgets; None while the scorer is down."""
 
 
 class Choice(NamedTuple):
+    board: Board
     slot: int
     column: int
     """The node's place on the board."""
-    demand: Floats
     ranking: Ranking
     bonus: float
 
 
-class Wait(NamedTuple):
-    condition: Condition
-    wakes_on: Wake
-    ranking: Ranking | None = None
-
-
-def choose(pod: PendingPod, cluster: Cluster, board: Board | None) -> Choice | Wait:
-    """`board` is None while the scorer is down."""
-    feasible, causes = find_feasible(pod, cluster)
-    if not feasible.any():
-        return Wait(_unschedulable(pod, cluster, causes, []), _wakes_on(pod))
-    if board is None:
-        return _paused("Berth's scorer is not answering")
-    demand = board.layout.demand(pod.footprint.requests)
-    if reason := board.hold(demand):
-        return _paused(reason)
-    slots = _slots_of(board, cluster)
-    candidates = feasible[slots]
-    ranking = board.rank(demand, pod.needs.weights, candidates)
-    if not ranking.eligible.any():
-        counts = [(reason, int(nodes.sum())) for reason, nodes in board.refusals(ranking)]
-        counts.append((UNKNOWN_NODE, int(feasible.sum() - candidates.sum())))
-        condition = _unschedulable(pod, cluster, causes, counts)
-        return Wait(condition, _wakes_on(pod) | Wake.METRICS, ranking)
-    eligible = np.zeros_like(feasible)
+def choose(pod: PendingPod, cluster: Cluster, draw: Draw) -> Choice | Wait:
+    fit = find_feasible(pod, cluster)
+    if not fit.feasible.any():
+        reason = Reason(Cause.RULE, fit.refusals[-1].rule.name if fit.refusals else "")
+        return _wait(reason, _no_node_message(pod, cluster, fit, []), fit)
+    if (budgets := draw()) is None:
+        return _wait(Reason(Cause.SCORER_DOWN), "Berth's scorer is not answering", fit)
+    board, slots = budgets.board, _slots_of(budgets.board, cluster)
+    candidates, demand = fit.feasible[slots], board.impact.demand(pod.footprint.requests)
+    ranking = board.rank(demand, pod.weights, candidates)
+    log_ranking(_log, pod.key, board, ranking)
+    if obstacle := _obstacle(pod, demand, budgets, within_limits=ranking.eligible.any()):
+        reason, message = obstacle
+        if reason.cause is Cause.LIMIT:
+            counts = [(text, int(nodes.sum())) for text, nodes in board.refusals(ranking)]
+            counts.append((UNKNOWN_NODE, int(fit.feasible.sum() - candidates.sum())))
+            message = _no_node_message(pod, cluster, fit, counts)
+        else:
+            log_hold(_log, pod.key, board, message)
+        wait = _wait(reason, message, fit)
+        return wait._replace(candidates=candidates, criteria_version=board.criteria.version)
+    eligible = np.zeros_like(fit.feasible)
     eligible[slots] = ranking.eligible
-    bonus = preferences(pod, cluster, eligible, board.layout.preferences)
+    bonus = preferences(pod, cluster, eligible, board.criteria.preferences)
     column = board.best(ranking, None if bonus is None else bonus[slots])
     slot = int(slots[column])
-    return Choice(slot, column, demand, ranking, 0.0 if bonus is None else float(bonus[slot]))
+    return Choice(board, slot, column, ranking, 0.0 if bonus is None else float(bonus[slot]))
+
+
+def still_stands(wait: Wait, pod: PendingPod, draw: Draw) -> bool:
+    """Whether a new board leaves the reason as it is. This asks no rule, and ranks nothing."""
+    if wait.candidates is None:
+        return wait.reason.cause is not Cause.SCORER_DOWN or draw() is None
+    budgets = draw()
+    if budgets is None or (board := budgets.board).criteria.version != wait.criteria_version:
+        return False
+    demand = board.impact.demand(pod.footprint.requests)
+    within_limits = board.within_limits(demand, wait.candidates)
+    obstacle = _obstacle(pod, demand, budgets, within_limits=within_limits)
+    return obstacle is not None and obstacle[0] == wait.reason
 
 
 def preferences(
@@ -90,41 +80,56 @@ def preferences(
 ) -> Floats | None:
     """The weighted sum of the pod's soft preferences, by slot; None if none applies."""
     total = None
-    for name, rule in SOFT_RULES.items():
-        if weights[name] and (scores := rule.preference(pod, cluster, candidates)) is not None:
-            total = weights[name] * scores + (0.0 if total is None else total)
+    for rule in SOFT_RULES:
+        weight = rule.weight_under(weights)
+        if weight and (scores := rule.preference(pod, cluster, candidates)) is not None:
+            total = weight * scores + (0.0 if total is None else total)
     return total
+
+
+def _obstacle(
+    pod: PendingPod, demand: Floats, budgets: Budgets, *, within_limits: object
+) -> tuple[Reason, str] | None:
+    """The cooldown comes last, or each bind would change every waiting pod's reason."""
+    board = budgets.board
+    if outage := board.measured.outage:
+        return Reason(Cause.OUTAGE), outage
+    if spent := budgets.spent_for(pod, demand):
+        return spent
+    if not within_limits:
+        return Reason(Cause.LIMIT), ""
+    cooldown = board.cooldown_message()
+    return (Reason(Cause.COOLDOWN), cooldown) if cooldown else None
 
 
 def _slots_of(board: Board, cluster: Cluster) -> Ints:
     table = cluster.nodes
-    slots = (table.slots.get(name, 0) for name in board.layout.nodes)
-    return table.cached(("board", board.layout.version), lambda: np.fromiter(slots, np.int64))
+    slots = (table.slots.get(name, 0) for name in board.criteria.nodes)
+    return table.cached(("board", board.criteria.version), lambda: np.fromiter(slots, np.int64))
 
 
-def _paused(reason: str) -> Wait:
-    return Wait(Condition(PAUSED, f"Scheduling is paused: {reason}."), Wake.HOLD_LIFTED)
+def _wait(reason: Reason, message: str, fit: Fit) -> Wait:
+    wakes_on = {Change.NODE}.union(*(refusal.rule.wakes_on for refusal in fit.refusals))
+    if reason.cause not in (Cause.RULE, Cause.LIMIT, Cause.COOLDOWN):
+        # These could take its last node, and then it is not merely paused.
+        wakes_on |= {Change.STORAGE, Change.NAMESPACE, Change.POD_ADDED}
+    return Wait(reason, condition_of(reason.cause, message), frozenset(wakes_on))
 
 
-def _wakes_on(pod: PendingPod) -> Wake:
-    needs_company = pod.footprint.affinity or any(each.is_hard for each in pod.needs.spread)
-    return Wake.CLUSTER | Wake.POD_PLACED if needs_company else Wake.CLUSTER
-
-
-def _unschedulable(
-    pod: PendingPod, cluster: Cluster, causes: list[Cause], more: list[tuple[str, int]]
-) -> Condition:
+def _no_node_message(
+    pod: PendingPod, cluster: Cluster, fit: Fit, more: list[tuple[str, int]]
+) -> str:
     if not cluster.nodes.nodes:
-        return Condition(UNSCHEDULABLE, "no nodes available to schedule pods")
-    counts = [*((cause.reason, int(cause.nodes.sum())) for cause in causes), *more]
+        return "no nodes available to schedule pods"
+    counts = [*((refusal.reason, int(refusal.nodes.sum())) for refusal in fit.refusals), *more]
     summary = ", ".join(sorted(f"{count} {reason}" for reason, count in counts if count))
     message = f"0/{len(cluster.nodes.nodes)} nodes are available: {summary}."
-    if _might_preempt(pod, cluster, causes):
+    if _might_preempt(pod, cluster, fit):
         message += f" The lightweight engine does not preempt; for that, {OTHER_ENGINE}."
-    return Condition(UNSCHEDULABLE, message)
+    return message
 
 
-def _might_preempt(pod: PendingPod, cluster: Cluster, causes: list[Cause]) -> bool:
+def _might_preempt(pod: PendingPod, cluster: Cluster, fit: Fit) -> bool:
     lower = [
         by_slot
         for priority, by_slot in cluster.occupants.priorities.by_key.items()
@@ -133,4 +138,4 @@ def _might_preempt(pod: PendingPod, cluster: Cluster, causes: list[Cause]) -> bo
     if not (lower and pod.needs.may_preempt):
         return False
     victims = cluster.nodes.counts_of(lower)
-    return any(victims[cause.nodes].any() for cause in causes if cause.rule in _LIFTED_BY_EVICTION)
+    return any(victims[each.nodes].any() for each in fit.refusals if each.rule.eviction_helps)

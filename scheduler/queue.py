@@ -1,100 +1,85 @@
-"""The pods that wait: ready to be tried, backing off, or parked until something changes."""
+"""The queue: pods by priority, then age. Those with the same needs share a cohort's answer."""
 
-import heapq
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+import bisect
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
 
-from scheduler.cache.pods import Condition, PendingPod
-from scheduler.placing import Wake
+from scheduler.cache.cluster import Change
+from scheduler.cache.pods import PendingPod, Pod
+from scheduler.entries import Entry, State
+from scheduler.waits import Wait
 
-_FIRST_BACKOFF = 0.5
-_LONGEST_BACKOFF = 5.0
+_ORDER = attrgetter("order")
 
 
 @dataclass(eq=False)
-class Entry:
-    pod: PendingPod
-    arrival: int
-    condition: Condition | None = None
-    """What the pod's status should say."""
-    backoff: float = 0.0
-    not_before: float = 0.0
-    ticket: int = 0
-    """Heap items with another ticket are stale, and are skipped."""
+class Cohort:
+    key: Hashable
+    entries: list[Entry] = field(default_factory=list)
+    wait: Wait | None = None
+    retry_at: float = -math.inf
+    has_newcomers: bool = False
+    could_fit_until: float = -math.inf
 
 
 class Queue:
     def __init__(self) -> None:
-        self.entries: dict[str, Entry] = {}
-        """By key. An entry stays here while its pod is being bound."""
-        self._tickets = itertools.count(1)
-        self._ready: list[tuple[int, str, int, int, Entry]] = []
-        self._backing_off: list[tuple[float, int, Entry]] = []
-        self._parked: dict[Wake, dict[Entry, None]] = {kind: {} for kind in Wake}
+        self.cohorts: dict[Hashable, Cohort] = {}
+        self._cohort_of: dict[Entry, Cohort] = {}
+        self._firsts: list[Entry] = []
+        self._selected_keys: set[str] = set()
+        """The labels that can change an answer. Others, like a Job's index, part no cohort."""
 
-    @property
-    def has_ready(self) -> bool:
-        return bool(self._ready)
+    def __iter__(self) -> Iterator[Cohort]:
+        """In order. A cohort whose first pod is placed comes again in its next one's turn."""
+        at = 0
+        while at < len(self._firsts):
+            yield self._cohort_of[first := self._firsts[at]]
+            at = bisect.bisect_right(self._firsts, first.order, key=_ORDER)
 
-    @property
-    def next_due(self) -> float | None:
-        return self._backing_off[0][0] if self._backing_off else None
+    def add(self, entry: Entry) -> None:
+        key = entry if entry.state is State.KEEPING_ROOM else self._key_of(entry.pod)
+        cohort = self._cohort_of[entry] = self.cohorts.setdefault(key, Cohort(key))
+        self._unlist(cohort)
+        bisect.insort(cohort.entries, entry, key=_ORDER)
+        self._list(cohort)
+        cohort.has_newcomers = True
 
-    def add(self, pod: PendingPod) -> None:
-        entry = self.entries[pod.key] = Entry(pod, next(self._tickets))
-        self.make_ready(entry)
+    def discard(self, entry: Entry) -> None:
+        if cohort := self._cohort_of.pop(entry, None):
+            self._unlist(cohort)
+            del cohort.entries[bisect.bisect_left(cohort.entries, entry.order, key=_ORDER)]
+            self._list(cohort)
 
-    def remove(self, key: str) -> None:
-        self._detach(self.entries.pop(key))
+    def wake(self, changes: set[Change]) -> bool:
+        """Returns whether any cohort is now due another try."""
+        woken = [c for c in self.cohorts.values() if not c.wait or changes & c.wait.wakes_on]
+        for cohort in woken:
+            cohort.retry_at = -math.inf
+        return bool(woken)
 
-    def make_ready(self, entry: Entry) -> None:
-        self._detach(entry)
-        pod = entry.pod
-        item = (-pod.footprint.priority, pod.created, entry.arrival, entry.ticket, entry)
-        heapq.heappush(self._ready, item)
+    def note_selectors(self, pod: Pod) -> None:
+        if not (keys := pod.selected_keys()) <= self._selected_keys:
+            self._selected_keys |= keys
+            entries = list(self._cohort_of)
+            self.cohorts, self._cohort_of, self._firsts = {}, {}, []
+            for entry in entries:
+                self.add(entry)
 
-    def pop(self) -> Entry | None:
-        """The ready pod of the highest priority; of those, the oldest."""
-        while self._ready:
-            *_, ticket, entry = heapq.heappop(self._ready)
-            if ticket == entry.ticket:
-                return entry
-        return None
+    def _key_of(self, pod: PendingPod) -> Hashable:
+        own = pod.footprint
+        labels = frozenset(label for label in own.labels.items() if label[0] in self._selected_keys)
+        rest = (value for value in own if not isinstance(value, dict))
+        return labels, frozenset(own.requests.items()), *rest, pod.needs
 
-    def park(self, entry: Entry, wakes_on: Wake, now: float) -> None:
-        self._detach(entry)
-        if wakes_on != Wake.HOLD_LIFTED:
-            entry.backoff = min(max(entry.backoff * 2, _FIRST_BACKOFF), _LONGEST_BACKOFF)
-            entry.not_before = now + entry.backoff
-        for kind in wakes_on:
-            self._parked[kind][entry] = None
+    def _unlist(self, cohort: Cohort) -> None:
+        if cohort.entries:
+            del self._firsts[bisect.bisect_left(self._firsts, cohort.entries[0].order, key=_ORDER)]
 
-    def retry_later(self, entry: Entry, now: float) -> None:
-        self.park(entry, Wake(0), now)
-        self._back_off(entry)
-
-    def parked_for(self, kind: Wake) -> Iterator[Entry]:
-        return iter(list(self._parked[kind]))
-
-    def is_awaited(self, kind: Wake) -> bool:
-        return bool(self._parked[kind])
-
-    def wake(self, kind: Wake) -> None:
-        for entry in self.parked_for(kind):
-            self._back_off(entry)
-
-    def promote_due(self, now: float) -> None:
-        while self._backing_off and self._backing_off[0][0] <= now:
-            _, ticket, entry = heapq.heappop(self._backing_off)
-            if ticket == entry.ticket:
-                self.make_ready(entry)
-
-    def _back_off(self, entry: Entry) -> None:
-        self._detach(entry)
-        heapq.heappush(self._backing_off, (entry.not_before, entry.ticket, entry))
-
-    def _detach(self, entry: Entry) -> None:
-        entry.ticket = next(self._tickets)
-        for parked in self._parked.values():
-            parked.pop(entry, None)
+    def _list(self, cohort: Cohort) -> None:
+        if cohort.entries:
+            bisect.insort(self._firsts, cohort.entries[0], key=_ORDER)
+        else:
+            del self.cohorts[cohort.key]

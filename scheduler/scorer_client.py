@@ -1,52 +1,32 @@
-"""The scheduler's side of the scorer's bulk protocol."""
+"""Fetching what the scorer publishes."""
 
-from collections.abc import Iterable
-
-import orjson
 import urllib3
 
-from kube.resources import Resources
-from scoring.model import wire
-from scoring.model.board import Board, Layout, Readings
+from runtime.logs import logger
+from scheduler import metrics
+from scoring.model.publication import CONTENT_TYPE, Publication
 
-_TIMEOUT = urllib3.Timeout(connect=1.0, read=3.0)
-
-
-class ScorerUnavailableError(Exception):
-    pass
+_log = logger("scheduler")
 
 
 class ScorerClient:
     def __init__(self, url: str) -> None:
-        self.url = url.rstrip("/")
-        self._pool = urllib3.PoolManager(retries=False, timeout=_TIMEOUT)
-        self._layout: Layout | None = None
+        self._url = url
+        self._pool = urllib3.PoolManager(retries=False, timeout=urllib3.Timeout(connect=1, read=3))
+        self._last: Publication | None = None
+        self._is_up = True
 
-    def fetch_board(
-        self, claims: Iterable[tuple[str, str, Resources, bool]]
-    ) -> tuple[Board, list[str]]:
-        """Send every open claim; get a board that counts them, and the UIDs now settled.
-
-        Each call replaces the scorer's claims, so neither side has anything to recover after
-        a restart or a lost reply. The layout crosses only when it has changed.
-        """
-        request = {"claims": list(claims), "layout": self._layout and self._layout.version}
+    def fetch(self) -> Publication | None:
+        """None while the scorer is down. Criteria and impact cross only when they have changed."""
+        known = [("known", part.version) for part in self._last[:2]] if self._last else None
         try:
-            reply = self._pool.request(
-                "POST",
-                f"{self.url}/internal/board",
-                body=orjson.dumps(request),
-                headers={"Content-Type": "application/json"},
-            )
-            if reply.headers.get("Content-Type") != wire.CONTENT_TYPE:
-                detail = reply.data[:200].decode(errors="replace")
-                raise ScorerUnavailableError(f"HTTP {reply.status}: {detail}")
-            parts = wire.decode(reply.data)
-            layout = Layout(**parts["layout"]) if "layout" in parts else self._layout
-            if layout is None:
-                raise ScorerUnavailableError("the reply has no layout")
-            board = Board(layout, Readings(**parts["readings"]))
+            reply = self._pool.request("GET", f"{self._url}/internal/publication", fields=known)
+            if reply.headers.get("Content-Type") != CONTENT_TYPE:
+                raise ValueError(f"HTTP {reply.status}: {reply.data[:200]!r}")
+            self._last, self._is_up = Publication.decode(reply.data, self._last), True
         except (urllib3.exceptions.HTTPError, ValueError, TypeError, KeyError) as error:
-            raise ScorerUnavailableError(str(error)) from error
-        self._layout = layout
-        return board, parts["claims"]["settled"]
+            if self._is_up:
+                _log.warning("the scorer is not answering", url=self._url, error=str(error))
+            self._is_up = False
+        metrics.SCORER_UP.set(self._is_up)
+        return self._last if self._is_up else None

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from berth.manifests.reader import parse_yaml
 from berth.sandbox.objects import pod
+from runtime.yaml_reader import parse_yaml
 from scoring.config.schema import parse_config
 from tests.support.paths import ROOT
 from webhook.rules.summary import additions

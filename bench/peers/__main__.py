@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from bench.peers import admission, footprint, scheduling
+from bench.peers import admission, footprint, scheduling, unrest
 from bench.peers.measuring import WrongResultError
 from bench.peers.workload import from_trace, generated
 from berth.sandbox.tools import SandboxError
 from runtime.errors import InputError
 
-_NAMES = ("admission", "1000", "5000", "ceiling", "growth", "idle", "churn")
+_NAMES = ("admission", "1000", "5000", "ceiling", "growth", "idle", "churn", "backlog", "nodes")
 _PODS = 3000
 
 
@@ -34,6 +34,8 @@ def main(names: tuple[str, ...], rounds: int, trace: Path | None) -> None:
         "5000": lambda: on_fleet(5000),
         "ceiling": lambda: scheduling.run_ceiling(generated(1000, _PODS), rounds),
         "growth": lambda: footprint.run_growth(rounds),
+        "backlog": lambda: unrest.run_backlog(rounds),
+        "nodes": lambda: unrest.run_node_churn(rounds),
         "idle": footprint.run_idle,
         "churn": lambda: footprint.run_churn(minutes=10),
     }

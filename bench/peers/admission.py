@@ -9,7 +9,6 @@ import orjson
 
 from bench.peers.load import run_load
 from bench.peers.measuring import median, megabytes, print_table, ratio, require
-from berth.manifests.reader import parse_yaml
 from berth.sandbox import objects, servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox
@@ -19,6 +18,7 @@ from berth.sandbox.tools import tool
 from kube.annotations import PROJECT, SCHEDULE, STAGE_TYPE, WORKLOAD_CLASS
 from kube.objects import Json
 from kube.selectors import REQUIRED
+from runtime.yaml_reader import parse_yaml
 from webhook.rules.summary import patched
 
 _HERE = Path(__file__).parent

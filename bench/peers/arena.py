@@ -13,7 +13,7 @@ from bench.peers.workload import Workload
 from berth.sandbox import servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox
-from berth.sandbox.monitoring import Monitoring
+from berth.sandbox.monitoring import Monitoring, Sample
 from berth.sandbox.processes import Process, wait_for
 from berth.sandbox.tools import tool
 from kube.annotations import DEFAULT_SCHEDULER_NAME
@@ -44,14 +44,15 @@ class Turn(NamedTuple):
 
 
 class Arena:
-    def __init__(self, sandbox: Sandbox, nodes: list[Json]) -> None:
+    def __init__(self, sandbox: Sandbox, nodes: list[Json], scrape: str = "10s") -> None:
         rng = random.Random(0)
         samples = [
             (metric, {"node": node["metadata"]["name"]}, round(rng.uniform(5, 50), 2))
             for metric in _METRICS
             for node in nodes
         ]
-        self._monitoring = Monitoring(sandbox, lambda: samples, scrape_interval="10s")
+        self.samples: Sequence[Sample] = samples
+        self._monitoring = Monitoring(sandbox, lambda: self.samples, scrape_interval=scrape)
         self.plane = ControlPlane(sandbox)
         self.last_placement: dict[str, str] = {}
         self.create_all("/api/v1/nodes", nodes)
@@ -63,13 +64,13 @@ class Arena:
             for _ in pool.map(lambda item: bool(self.plane.client.post(path, item)), items):
                 pass
 
-    def start_berth(self) -> list[Process]:
+    def start_berth(self, **args: object) -> list[Process]:
         metrics = {
             name: {"query": name, "ideal": 0, "worst": 100, "weight": 1, "impact": impact}
             for name, impact in _METRICS.items()
         }
         scorer = servers.start_scorer(
-            self.plane, {"prometheusURL": self._monitoring.url, "metrics": metrics}
+            self.plane, {"prometheusURL": self._monitoring.url, "metrics": metrics, **args}
         )
         scorer.process.wait_ready()
         # The last turn's leader was killed, and its Lease would only make this one wait.

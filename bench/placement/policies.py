@@ -31,6 +31,9 @@ class Policy(NamedTuple):
             "postBindDelay": self.cooldown,
             "inFlight": {"window": self.window},
         }
+        if self.packs:  # Pods that never fade make this the share of a node that is requested.
+            share = {"perNodeShare": {"cpu": 1}, "window": "1000h"}
+            args |= {"inFlight": {}, "metrics": {"full": self._metric("zero", 1, 0, share)}}
         if self.uses_metrics:
             impact = self._impact("perNodeShare", 100, seconds=90)
             args["metrics"] = {"cpu": self._metric("cpu", 0, WORST_CPU, impact)}

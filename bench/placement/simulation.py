@@ -1,12 +1,14 @@
-"""One run: Berth's real filter, ledger and ranking, placing simulated pods on a simulated fleet."""
+"""One run: Berth's real engine and queue, placing simulated pods on a simulated fleet."""
 
 import heapq
-from collections import deque
+import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import structlog
 
 from bench.placement.policies import Policy
 from bench.placement.scenarios import FIRST_ARRIVAL, Job, Scenario
@@ -14,14 +16,12 @@ from bench.placement.world import SCRAPE_SECONDS, STEP, World
 from berth.sandbox import objects
 from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
 from scheduler.cache import nodes
-from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import PendingPod, parse_pending
-from scheduler.filtering import find_feasible
-from scheduler.placing import Choice, choose
+from scheduler.cache.pods import PendingPod, Pod, parse_pending
+from scheduler.engine import Engine
+from scheduler.entries import Entry
 from scoring.metrics.results import Result
 from scoring.model import fleet
 from scoring.model.arrays import Floats
-from scoring.model.board import Board
 from scoring.model.residents import Resident
 from scoring.server.state import State
 
@@ -46,22 +46,35 @@ class Trace(NamedTuple):
     hottest: Floats
 
 
+class _Unheard:
+    def set_condition(self, *_: object) -> None:
+        """No simulated pod has a status."""
+
+    failed_scheduling = set_condition
+
+
 class Simulation:
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         """A seed gives every policy the same fleet, hidden load and pods."""
-        self._scenario, self._policy = scenario, policy
+        self._scenario = scenario
+        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
         self._world = World(scenario.nodes, np.random.default_rng([seed, 0]))
         self._jobs = scenario.jobs(np.random.default_rng([seed, 1]))
-        self._cluster = Cluster()
-        self._scorer = State(policy.config(scenario), scheduler_name=DEFAULT_SCHEDULER_NAME)
+        self._scorer = State(policy.config(scenario))
+        self._chosen: list[Entry] = []
+        self._engine = Engine(
+            DEFAULT_SCHEDULER_NAME,
+            clock=lambda: self._now,
+            fetch=lambda: self._scorer.publication(self._now),
+            write=lambda entry, _decision: self._chosen.append(entry),
+            reports=_Unheard(),
+        )
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
         for name, hardware in zip(self._names, self._world.hardware, strict=True):
             room = {"cpu": str(hardware.cores), "memory": f"{2 * hardware.cores}Gi"}
             node = objects.node(name, {GROUP_LABEL: hardware.name}, allocatable=room)
-            self._cluster.set_node(name, nodes.Node.parse(node))
+            self._engine.cluster.set_node(name, nodes.Node.parse(node))
             self._scorer.set_node(name, fleet.Node.parse(node))
-        self._shapes = {request: _pod_requesting(request) for request in scenario.requests}
-        self._waiting: dict[float, deque[int]] = {request: deque() for request in self._shapes}
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._waits: dict[int, float] = {}
         self._finished = 0
@@ -70,7 +83,7 @@ class Simulation:
     def run(self) -> tuple[Outcome, Trace]:
         world, scenario = self._world, self._scenario
         for number, job in enumerate(self._jobs):
-            self._at(job.arrival, number, partial(self._waiting[job.request].append, number))
+            self._at(job.arrival, number, partial(self._arrive, number))
         rows = []
         scraped = world.scrape()
         while self._now < scenario.horizon and self._finished < scenario.pods:
@@ -79,7 +92,7 @@ class Simulation:
             world.advance()
             if self._now % SCRAPE_SECONDS == 0:
                 scraped = world.scrape()
-            elif self._now % SCRAPE_SECONDS == _POLL_OFFSET and self._policy.uses_metrics:
+            elif self._now % SCRAPE_SECONDS == _POLL_OFFSET:
                 self._poll(scraped)
             self._place_waiting()
             rows.append(
@@ -113,66 +126,46 @@ class Simulation:
             for query, values in scraped.items()
         }
         series["total_watts"] = [fleet.Series({}, float(scraped["watts"].sum()))]
+        series["zero"] = [fleet.Series({"node": name}, 0.0) for name in self._names]
         results = {query: Result(found, self._now, None) for query, found in series.items()}
         self._scorer.set_results(self._scorer.config, results)
 
+    def _arrive(self, number: int) -> None:
+        job = self._jobs[number]
+        pod = objects.pod(
+            str(number), requests={"cpu": str(job.request), "memory": f"{2 * job.request}Gi"}
+        )
+        pod["metadata"] |= {"namespace": "default", "uid": str(number)}
+        pending = replace(parse_pending(pod), created=job.arrival)
+        self._engine.on_pod(pending.key, pending)
+
     def _place_waiting(self) -> None:
-        """Oldest first. Once a pod fails, those of its size wait for the next step."""
-        queues = [queue for queue in self._waiting.values() if queue]
-        if not queues:
-            return
-        board = Board(self._scorer.layout, self._scorer.readings(self._now))
-        while queues:
-            queue = min(queues, key=lambda each: each[0])
-            pod = self._shapes[self._jobs[queue[0]].request]
-            node = self._pack(pod) if self._policy.packs else self._choose(pod, board)
-            if node is not None:
-                self._bind(queue.popleft(), pod, node)
-            queues = [each for each in queues if each and (node is not None or each is not queue)]
+        """Each bind is seen at once."""
+        while self._engine.run() <= 0 or self._chosen:
+            chosen, self._chosen = self._chosen, []
+            for entry in chosen:
+                self._bind(entry.pod, str(entry.node))
 
-    def _choose(self, pod: PendingPod, board: Board) -> int | None:
-        choice = choose(pod, self._cluster, board)
-        if not isinstance(choice, Choice):
-            return None
-        board.assume(choice.demand, choice.column)
-        return choice.column
-
-    def _pack(self, pod: PendingPod) -> int | None:
-        slots = slice(1, len(self._names) + 1)
-        feasible = find_feasible(pod, self._cluster).feasible[slots]
-        left = (
-            self._cluster.free("cpu")[slots] - pod.footprint.requests["cpu"]
-        ) / self._world.cores
-        return int(np.where(feasible, left, np.inf).argmin()) if feasible.any() else None
-
-    def _bind(self, number: int, pod: PendingPod, node: int) -> None:
-        job, key, name = self._jobs[number], str(number), self._names[node]
-        resident = Resident(key, name, pod.footprint.requests, DEFAULT_SCHEDULER_NAME, self._now)
+    def _bind(self, pod: PendingPod, node: str) -> None:
+        job = self._jobs[number := int(pod.uid)]
         # A pod placed at the first step after its arrival has not waited.
         self._waits[number] = (self._now - job.arrival) // STEP * STEP
-        self._cluster.place(key, pod.footprint, name)
-        self._scorer.set_resident(key, resident, self._now)
-        self._at(self._now + job.start_delay, number, partial(self._start, job, resident, node))
+        requests, scheduler = pod.footprint.requests, DEFAULT_SCHEDULER_NAME
+        resident = Resident(pod.uid, node, requests, scheduler, self._now, created=pod.created)
+        self._show(pod, resident)
+        self._at(self._now + job.start_delay, number, partial(self._start, job, pod, resident))
 
-    def _start(self, job: Job, resident: Resident, node: int) -> None:
-        self._world.pod_cores[node] += job.usage
-        self._scorer.set_resident(
-            resident.uid, resident._replace(running_since=self._now), self._now
-        )
-        self._at(
-            self._now + job.duration,
-            int(resident.uid),
-            partial(self._finish, job, resident.uid, node),
-        )
+    def _start(self, job: Job, pod: PendingPod, resident: Resident) -> None:
+        self._world.pod_cores[node := int(resident.node[1:])] += job.usage
+        self._show(pod, resident._replace(running_since=self._now))
+        self._at(self._now + job.duration, int(pod.uid), partial(self._finish, job, pod.key, node))
 
     def _finish(self, job: Job, key: str, node: int) -> None:
         self._world.pod_cores[node] -= job.usage
-        self._cluster.remove(key)
-        self._scorer.set_resident(key, None, self._now)
+        self._engine.on_pod(key, None)
         self._finished += 1
 
-
-def _pod_requesting(cores: float) -> PendingPod:
-    pod = objects.pod("job", requests={"cpu": str(cores), "memory": f"{2 * cores}Gi"})
-    pod["metadata"] |= {"namespace": "default", "uid": "job"}
-    return parse_pending(pod)
+    def _show(self, pod: PendingPod, resident: Resident) -> None:
+        self._engine.on_pod(
+            pod.key, Pod(pod.key, pod.uid, None, None, pod.footprint, resident, None)
+        )

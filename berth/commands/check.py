@@ -59,4 +59,4 @@ def _findings(config: Config, kubeconfig: str | None) -> Iterator[Finding]:
             yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
             return
         results = prometheus.refresh(config.args.queries(), {})
-    yield from diagnose(config, results, nodes, time.time())
+    yield from diagnose(config, results, nodes, time.monotonic())

@@ -17,7 +17,7 @@ from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
 from kube.objects import Json, condition, dig, is_subdomain
 from runtime.errors import InputError, quote
-from scheduler.cache.snapshot import read_cluster
+from scheduler.cache.sources import read_cluster
 from webhook.rules.model import Namespace, Settings, annotations_of
 
 

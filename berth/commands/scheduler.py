@@ -21,7 +21,7 @@ from scheduler.scorer_client import ScorerClient
     default="http://127.0.0.1:8080",
     show_default=True,
     metavar="URL",
-    help="The scorer beside this scheduler, on loopback.",
+    help="The scorer beside this scheduler.",
 )
 @options.scheduler_name
 @click.option(

@@ -12,7 +12,7 @@ from berth.sandbox.processes import wait_for
 from berth.sandbox.tools import SandboxError, tool
 from kube.client import ApiError
 from kube.objects import Json, condition, dig
-from scheduler.placing import PAUSED
+from scheduler.waits import PAUSED
 
 _PODS = f"/api/v1/namespaces/{scenario.NAMESPACE['metadata']['name']}/pods"
 

@@ -18,8 +18,8 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
     pending, table = parse_pending(pod), cluster.nodes
     # A bound pod is judged as if it were being placed now, and so must not be in its own way.
     if pod["spec"].get("nodeName"):
-        cluster.remove(pending.key)
-    feasible, causes = find_feasible(pending, cluster)
+        cluster.set_pod(pending.key, None)
+    feasible, refusals = find_feasible(pending, cluster)
     ranking = ask({"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]})
 
     metrics = {
@@ -30,7 +30,7 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
     notes += [
         f"Its weight for {quote(name)} has no effect: the metrics of its nodes are "
         f"{', '.join(sorted(metrics))}."
-        for name in pending.needs.weights
+        for name in pending.weights
         if metrics and name not in metrics
     ]
     scored = table.mask_of(table.slots[node["name"]] for node in ranking["nodes"])
@@ -40,10 +40,10 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
         node["preferences"] = 0.0 if bonus is None else float(bonus[table.slots[node["name"]]])
         node["total"] = node["score"] + node["preferences"]
     reasons = defaultdict(list)
-    for cause in causes:
-        for slot in np.flatnonzero(cause.nodes):
-            reason = cause.reason.removeprefix("node(s) ")
-            if cause.reason == taints.REASON:
+    for refusal in refusals:
+        for slot in np.flatnonzero(refusal.nodes):
+            reason = refusal.reason.removeprefix("node(s) ")
+            if refusal.rule is taints.RULE:
                 barring = taints.barring(table.nodes[int(slot)].taints, pending.needs.tolerations)
                 reason += f": {', '.join(f'{each.key}={each.value}' for each in barring)}"
             reasons[table.names[slot]].append(reason)

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from berth.manifests.reader import Document, Node, parse_yaml
 from runtime.errors import InputError
-from runtime.yaml_dialect import key_text, resolve_plain
+from runtime.yaml_reader import Document, Node, children_of, is_merge_key, key_text, parse_yaml
+from runtime.yaml_scalars import resolve_plain
 
 
 class _Dumper(yaml.SafeDumper):
@@ -57,6 +57,12 @@ def _inline(value: Any) -> str:
     return to_yaml([value], flow=True).strip()[1:-1]
 
 
+def _end(node: Node) -> int:
+    """A block's own end mark is at whatever follows it."""
+    is_block = children_of(node) and not node.flow_style
+    return _end(children_of(node)[-1]) if is_block else int(node.end_mark.index)
+
+
 class _Editor:
     def __init__(self, text: str) -> None:
         self._text = text
@@ -73,58 +79,59 @@ class _Editor:
 
     def update(self, node: Node, value: Any, *, in_flow: bool) -> None:
         edits_before = len(self._edits)
-        if node.entries:
-            self._update_mapping(node, value, in_flow=in_flow or node.is_flow)
-        elif node.items:
-            self._update_sequence(node, value, in_flow=in_flow or node.is_flow)
+        if node.id == "mapping" and node.value:
+            self._update_mapping(node, value, in_flow=in_flow or node.flow_style)
+        elif children_of(node):
+            self._update_sequence(node, value, in_flow=in_flow or node.flow_style)
         elif self._needs_replacing(node, value):
-            space = "" if self._text[node.start - 1].isspace() else " "
-            self._edits.append((node.start, node.end, space + _inline(value)))
+            space = "" if self._text[node.start_mark.index - 1].isspace() else " "
+            self._edits.append((node.start_mark.index, node.end_mark.index, space + _inline(value)))
         if len(self._edits) > edits_before:
             self._changed.add(node)
 
     def _needs_replacing(self, leaf: Node, value: Any) -> bool:
         # An alias of something that was edited must be spelled out, or the edit would spread.
-        return leaf.value != value or leaf.alias_of in self._changed
+        return leaf.data != value or getattr(leaf, "target", None) in self._changed
 
     def _update_mapping(self, node: Node, value: dict[str, Any], *, in_flow: bool) -> None:
-        column = node.entries[0][0].column
-        effective = {key_text(key.value, key): child for key, child in node.entries}
-        for key, child in node.entries:
-            name = key_text(key.value, key)
-            is_own = not key.is_merge_key and effective[name] is child
-            wanted = value[name] if is_own else child.value
-            is_leaf = not (child.entries or child.items)
+        column = node.value[0][0].start_mark.column
+        effective = {key_text(key): child for key, child in node.value}
+        for key, child in node.value:
+            name = key_text(key)
+            is_own = not is_merge_key(key) and effective[name] is child
+            wanted = value[name] if is_own else child.data
+            is_leaf = not children_of(child)
             fills_block = is_leaf and not in_flow and wanted and isinstance(wanted, dict | list)
             if fills_block and self._needs_replacing(child, wanted):
                 self._changed.add(child)
-                start = len(self._text[: child.start].rstrip(" "))
-                self._edits.append((start, child.end, ""))
-                self._insert_lines(child.end, wanted, column + 2)
+                start = len(self._text[: child.start_mark.index].rstrip(" "))
+                self._edits.append((start, child.end_mark.index, ""))
+                self._insert_lines(child.end_mark.index, wanted, column + 2)
             else:
                 self.update(child, wanted, in_flow=in_flow)
         # A key that came from a merge is overridden by spelling it out.
         added = {
             name: wanted
             for name, wanted in value.items()
-            if name not in effective and (name not in node.value or node.value[name] != wanted)
+            if name not in effective and (name not in node.data or node.data[name] != wanted)
         }
-        self._extend(node, node.entries[-1][1], added, column)
+        self._extend(node, added, column)
 
     def _update_sequence(self, node: Node, value: list[Any], *, in_flow: bool) -> None:
-        for child, wanted in zip(node.items, value, strict=False):
+        for child, wanted in zip(node.value, value, strict=False):
             self.update(child, wanted, in_flow=in_flow)
         # The node starts at its anchor, if it has one, and not at its first dash.
-        dash = re.compile(r"(?m)^ *(?=-\s)").search(self._text, node.start)
-        starts_at_dash = self._text[node.start] == "-"
-        column = node.column if starts_at_dash or not dash else len(dash.group())
-        self._extend(node, node.items[-1], value[len(node.items) :], column)
+        dash = re.compile(r"(?m)^ *(?=-\s)").search(self._text, node.start_mark.index)
+        starts_at_dash = self._text[node.start_mark.index] == "-"
+        column = node.start_mark.column if starts_at_dash or not dash else len(dash.group())
+        self._extend(node, value[len(node.value) :], column)
 
-    def _extend(self, node: Node, last: Node, added: Any, column: int) -> None:
-        if added and node.is_flow:
-            self._edits.append((last.end, last.end, f", {_inline(added)[1:-1]}"))
+    def _extend(self, node: Node, added: Any, column: int) -> None:
+        end = _end(children_of(node)[-1])
+        if added and node.flow_style:
+            self._edits.append((end, end, f", {_inline(added)[1:-1]}"))
         elif added:
-            self._insert_lines(last.end, added, column)
+            self._insert_lines(end, added, column)
 
     def _insert_lines(self, after: int, value: Any, column: int) -> None:
         """Add block YAML below the line in which a value ends, and so below its comment."""

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from berth.manifests.reader import Document, parse_documents
 from kube.objects import Json, dig
 from runtime.errors import InputError, format_path, nearest, quote
 from runtime.files import read_stream, read_text
 from runtime.shape import check_shape
+from runtime.yaml_reader import Document, parse_documents
 from webhook.rules.admission import Context
 from webhook.rules.model import AUDIT, Namespace, Settings, Verdict, annotations_of
 from webhook.rules.patch import Patch

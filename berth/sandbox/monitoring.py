@@ -1,10 +1,10 @@
 """A real Prometheus, scraping an exporter whose samples the caller provides."""
 
 import json
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.registry import Collector
 
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import HOST, free_port
@@ -48,29 +48,15 @@ class Monitoring:
 
 
 def _start_exporter(sandbox: Sandbox, samples: Callable[[], Iterable[Sample]]) -> str:
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            body = "".join(map(_exposition_line, samples())).encode()
-            self.send_response(200)
-            self.send_header("Content-Type", "text/plain; version=0.0.4")
-            self.end_headers()
-            self.wfile.write(body)
+    class Source(Collector):
+        def collect(self) -> list[Metric]:
+            family = Metric("sandbox", "", "unknown")
+            for name, labels, value in samples():
+                family.add_sample(name, dict(labels), value)
+            return [family]
 
-        def log_message(self, *_: Any) -> None:
-            """Scrapes are not worth a line each."""
-
-    class Server(ThreadingHTTPServer):
-        def handle_error(self, *_: Any) -> None:
-            """Prometheus hangs up on a slow scrape, and tries again."""
-
-    server = Server((HOST, 0), Handler)
-    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    (registry := CollectorRegistry()).register(Source())
+    server, _ = start_http_server(0, HOST, registry)
     sandbox.on_exit(server.server_close)
     sandbox.on_exit(server.shutdown)
     return f"{HOST}:{server.server_port}"
-
-
-def _exposition_line(sample: Sample) -> str:
-    name, labels, value = sample
-    pairs = (f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in labels.items())
-    return f"{name}{{{','.join(pairs)}}} {value}\n"

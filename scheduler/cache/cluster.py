@@ -1,81 +1,89 @@
 """The cluster as the rules see it. Plain state, changed from one thread."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum, auto
 
 import numpy as np
 
 from kube.selectors import selects
 from scheduler.cache.nodes import Node, NodeTable
 from scheduler.cache.occupants import Occupants
-from scheduler.cache.pods import Footprint, Pod, PodTerm
+from scheduler.cache.pods import Pod, PodTerm
 from scheduler.cache.storage import Storage
 from scoring.model.arrays import Ints
+
+
+class Change(Enum):
+    """A pod that changes on its node counts as one that left and one that was added."""
+
+    NODE = auto()
+    NAMESPACE = auto()
+    STORAGE = auto()
+    POD_LEFT = auto()
+    POD_ADDED = auto()
 
 
 class Cluster:
     def __init__(self) -> None:
         self.nodes = NodeTable()
+        self.pods_on: dict[int, dict[str, Pod]] = {}
+        """Bound and assumed pods, by slot and key."""
         self.occupants = Occupants()
         self.storage = Storage()
         self.namespace_labels: dict[str, Mapping[str, str]] = {}
         self.nominated: dict[str, Pod] = {}
-        """Other schedulers' pods that have had room made for them."""
-        self.supposed: list[tuple[Footprint, int]] = []
+        """Pending pods that have had room made for them."""
+        self.supposed: list[tuple[Pod, int]] = []
         """The nominated pods that are counted as occupants just now, each with its slot."""
-        self._placed: dict[str, tuple[Footprint, int]] = {}
+        self.changes: set[Change] = set()
+        """What has happened since whoever reads this last cleared it."""
+        self._slot_of: dict[str, int] = {}
         self._free: dict[str, Ints] = {}
 
-    def set_node(self, name: str, node: Node | None) -> bool:
-        """Returns whether anything that the rules read has changed."""
-        if self.nodes.nodes.get(self.nodes.slots.get(name, 0)) == node:
-            return False
-        slot = self._slot_for(name)
-        self.nodes.set(slot, node)
-        self._refresh(slot)
-        return True
+    def set_node(self, name: str, node: Node | None) -> None:
+        if self.nodes.nodes.get(self.nodes.slots.get(name, 0)) != node:
+            slot = self._slot_for(name)
+            self.nodes.set(slot, node)
+            self._update_free(slot)
+            self._release_if_unused(slot)
+            self.changes.add(Change.NODE)
 
-    def set_pod(self, key: str, pod: Pod | None) -> None:
-        """Record a pod as the API server has it."""
-        self.nominated.pop(key, None)
-        if pod and pod.node:
-            self.place(key, pod.footprint, pod.node)
-            return
-        self.remove(key)
-        if pod and pod.nominated_node:
+    def set_pod(self, key: str, pod: Pod | None, assumed_on: str | None = None) -> None:
+        """Record a pod as the API server has it, or as it will once it is bound."""
+        if self.nominated.pop(key, None):
+            self.changes.add(Change.POD_LEFT)
+        node = pod and (pod.node or assumed_on)
+        if slot := self._slot_of.get(key):
+            old = self.pods_on[slot][key]
+            if pod and (node, pod.footprint) == (self.nodes.names[slot], old.footprint):
+                self.pods_on[slot][key] = pod
+                return
+            self._count(old, slot, -1)
+            self._release_if_unused(slot)
+            self.changes.add(Change.POD_LEFT)
+        if pod and node:
+            self._count(pod, self._slot_for(node), 1)
+            self.changes.add(Change.POD_ADDED)
+        elif pod and pod.nominated_node:
             self.nominated[key] = pod
-
-    def place(self, key: str, pod: Footprint, node: str) -> None:
-        """Hold room for a pod, whether it is bound or only assumed."""
-        if self._placed.get(key) == (pod, self.nodes.slots.get(node)):
-            return
-        self.remove(key)
-        slot = self._slot_for(node)
-        self._placed[key] = (pod, slot)
-        self.occupants.count(pod, slot, 1)
-        self._refresh(slot)
-
-    def placement(self, key: str) -> tuple[Footprint, int] | None:
-        return self._placed.get(key)
-
-    def remove(self, key: str) -> None:
-        if key in self._placed:
-            pod, slot = self._placed.pop(key)
-            self.occupants.count(pod, slot, -1)
-            self._refresh(slot)
+            self.changes.add(Change.POD_ADDED)
 
     @contextlib.contextmanager
-    def supposing(self, pods: Iterable[Footprint], node: str) -> Iterator[None]:
-        keys = {f"supposed {number}": pod for number, pod in enumerate(pods)}
-        for key, pod in keys.items():
-            self.place(key, pod, node)
-        self.supposed = [self._placed[key] for key in keys]
+    def supposing(
+        self, slot: int, *, added: Sequence[Pod] = (), removed: Sequence[Pod] = ()
+    ) -> Iterator[None]:
+        """A node as it would be with other pods. This is no change."""
+        steps = [*((pod, -1) for pod in removed), *((pod, 1) for pod in added)]
+        for pod, change in steps:
+            self._count(pod, slot, change)
+        before, self.supposed = self.supposed, [(pod, slot) for pod in added]
         try:
             yield
         finally:
-            self.supposed = []
-            for key in keys:
-                self.remove(key)
+            self.supposed = before
+            for pod, change in reversed(steps):
+                self._count(pod, slot, -change)
 
     def free(self, resource: str) -> Ints:
         """Allocatable less occupied, by slot. A resource that a node does not offer is zero."""
@@ -94,12 +102,23 @@ class Cluster:
         slot = self.nodes.slot_for(name)
         if self.nodes.size != size:
             self._free.clear()
+        self.pods_on.setdefault(slot, {})
         return slot
 
-    def _refresh(self, slot: int) -> None:
+    def _count(self, pod: Pod, slot: int, change: int) -> None:
+        if change > 0:
+            self.pods_on[slot][pod.key], self._slot_of[pod.key] = pod, slot
+        else:
+            del self.pods_on[slot][pod.key], self._slot_of[pod.key]
+        self.occupants.count(pod.footprint, slot, change)
+        self._update_free(slot)
+
+    def _update_free(self, slot: int) -> None:
         for resource, column in self._free.items():
             column[slot] = self._free_at(slot, resource)
-        if slot not in self.nodes.nodes and slot not in self.occupants.used:
+
+    def _release_if_unused(self, slot: int) -> None:
+        if slot not in self.nodes.nodes and not self.pods_on[slot]:
             self.nodes.release(slot)
 
     def _free_at(self, slot: int, resource: str) -> int:

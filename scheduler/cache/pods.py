@@ -1,12 +1,12 @@
 """Pods, trimmed to what scheduling reads."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from kube.annotations import weights_of
-from kube.objects import Json, condition, dig, has_ended
+from kube.objects import Json, condition, controller_of, dig, has_ended, key_of, parse_time
 from kube.resources import Resources, is_sidecar, pod_requests
 from kube.selectors import (
     PREFERRED,
@@ -19,6 +19,7 @@ from kube.selectors import (
 )
 from kube.taints import Toleration, tolerations_of
 from scheduler.cache.pod_volumes import PodVolume, volumes_of
+from scoring.model.residents import Resident, parse_resident
 
 ANY_ADDRESS = "0.0.0.0"
 
@@ -51,8 +52,7 @@ class Condition(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Footprint:
+class Footprint(NamedTuple):
     """What a pod on a node means for other pods."""
 
     namespace: str
@@ -68,8 +68,7 @@ class Footprint:
     """Preferred pod affinity with its weight, and anti-affinity with the weight negated."""
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
+class Needs(NamedTuple):
     """What a pod asks of its node, beyond its footprint."""
 
     node_selector: Requirements
@@ -77,71 +76,106 @@ class Needs:
     preferred_nodes: tuple[tuple[NodeTerm, int], ...]
     tolerations: tuple[Toleration, ...]
     spread: tuple[Spread, ...]
-    weights: Mapping[str, float]
     is_gated: bool
     may_preempt: bool
     unsupported: tuple[str, ...]
 
 
+class Owner(NamedTuple):
+    kind: str
+    name: str
+    uid: str
+
+
 @dataclass(frozen=True, slots=True)
 class Pod:
+    key: str
+    """`namespace/name`."""
     uid: str
+    owner: Owner | None
+    started: float | None
     footprint: Footprint
-    node: str | None
+    resident: Resident | None
+    """None until it is bound."""
     nominated_node: str | None
+
+    @property
+    def node(self) -> str | None:
+        return self.resident and self.resident.node
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
+
+    @property
+    def path(self) -> str:
+        return f"/api/v1/namespaces/{self.footprint.namespace}/pods/{self.name}"
+
+    def selected_keys(self) -> set[str]:
+        """The labels by which this pod's hard rules tell pods apart."""
+        spread = self.needs.spread if isinstance(self, PendingPod) else ()
+        terms: Sequence[PodTerm | Spread] = (
+            *self.footprint.affinity,
+            *self.footprint.anti_affinity,
+            *spread,
+        )
+        return {requirement.key for term in terms for requirement in term.selector or ()}
 
 
 @dataclass(frozen=True, slots=True)
 class PendingPod(Pod):
     """An unbound pod that names this scheduler."""
 
-    name: str
     version: str
-    created: str
+    created: float
     needs: Needs
+    weights: Mapping[str, float]
     condition: Condition | None
     """Its PodScheduled condition, if that is False."""
-
-    @property
-    def key(self) -> str:
-        return f"{self.footprint.namespace}/{self.name}"
-
-    @property
-    def path(self) -> str:
-        return f"/api/v1/namespaces/{self.footprint.namespace}/pods/{self.name}"
 
 
 def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
     """None for a pod that neither holds room nor waits for this scheduler."""
-    metadata, spec = pod["metadata"], pod["spec"]
-    node, nominated = spec.get("nodeName"), dig(pod, "status", "nominatedNodeName")
-    if has_ended(pod) or (not node and "deletionTimestamp" in metadata):
+    spec, nominated = pod["spec"], dig(pod, "status", "nominatedNodeName")
+    if resident := parse_resident(pod):
+        return Pod(*_identity(pod), _footprint(pod, resident.requests), resident, None)
+    if has_ended(pod) or "deletionTimestamp" in pod["metadata"]:
         return None
-    if node:
-        return Pod(metadata["uid"], _footprint(pod), sys.intern(node), None)
     if spec.get("schedulerName") == scheduler_name:
         return parse_pending(pod)
-    return Pod(metadata["uid"], _footprint(pod), None, nominated) if nominated else None
+    return (
+        Pod(*_identity(pod), _footprint(pod, pod_requests(pod)), None, nominated)
+        if nominated
+        else None
+    )
 
 
 def parse_pending(pod: Json) -> PendingPod:
     metadata = pod["metadata"]
     scheduled = condition(pod, "PodScheduled") or {}
     reported = Condition(scheduled.get("reason", ""), scheduled.get("message", ""))
+    created = metadata.get("creationTimestamp")
     return PendingPod(
-        uid=metadata["uid"],
-        footprint=_footprint(pod),
-        node=None,
+        *_identity(pod),
+        footprint=_footprint(pod, pod_requests(pod)),
+        resident=None,
         nominated_node=None,
-        name=metadata["name"],
         version=metadata.get("resourceVersion", ""),
-        created=metadata.get("creationTimestamp", ""),
+        created=parse_time(created) if created else 0.0,
         needs=_needs(pod),
+        weights=weights_of(metadata.get("annotations")),
         condition=reported if scheduled.get("status") == "False" else None,
     )
 
 
-def _footprint(pod: Json) -> Footprint:
+def _identity(pod: Json) -> tuple[str, str, Owner | None, float | None]:
+    started, owner = dig(pod, "status", "startTime"), None
+    if controller := controller_of(pod):
+        owner = Owner(*(sys.intern(controller[field]) for field in Owner._fields))
+    return key_of(pod), pod["metadata"]["uid"], owner, parse_time(started) if started else None
+
+
+def _footprint(pod: Json, requests: Resources) -> Footprint:
     metadata, spec = pod["metadata"], pod["spec"]
     namespace = sys.intern(metadata["namespace"])
     affinity = spec.get("affinity") or {}
@@ -151,7 +185,7 @@ def _footprint(pod: Json) -> Footprint:
         labels={key: sys.intern(text) for key, text in (metadata.get("labels") or {}).items()},
         is_terminating="deletionTimestamp" in metadata,
         priority=spec.get("priority") or 0,
-        requests=pod_requests(pod),
+        requests=requests,
         ports=tuple(_host_ports(spec)),
         volumes=volumes_of(pod),
         affinity=tuple(_pod_term(term, namespace) for term in near.get(REQUIRED) or ()),
@@ -200,7 +234,6 @@ def _needs(pod: Json) -> Needs:
         ),
         tolerations=tolerations,
         spread=tuple(_spread(each, labels) for each in spec.get("topologySpreadConstraints") or ()),
-        weights=weights_of(pod["metadata"].get("annotations")),
         is_gated=bool(spec.get("schedulingGates")),
         may_preempt=spec.get("preemptionPolicy") != "Never",
         unsupported=tuple(unsupported),

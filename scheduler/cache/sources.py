@@ -1,31 +1,35 @@
-"""The collections that make up the cluster, other than pods: where each is, and where it goes."""
+"""The collections that make up the cluster: where each is, and where it goes."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from kube.objects import Json
+from kube.client import Client
+from kube.objects import Json, key_of
+from kube.watch import NOT_ENDED
 from scheduler.cache import storage
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.nodes import Node
-
-Store = Callable[[Cluster, str, Any], bool]
-"""Sets a key's value, or deletes it for None. Returns whether anything changed."""
+from scheduler.cache.pods import parse_pod
 
 
 class Source(NamedTuple):
     path: str
     parse: Callable[[Json], Any]
-    store: Store
+    store: Callable[[Cluster, str, Any], None]
+    """Sets a key's value, or deletes it for None."""
 
 
-def _into(table: Callable[[Cluster], dict[str, Any]]) -> Store:
-    def store(cluster: Cluster, key: str, value: Any) -> bool:
-        old = table(cluster).pop(key, None)
+def _source(
+    path: str, parse: Callable[[Json], Any], table: str, change: Change = Change.STORAGE
+) -> Source:
+    def store(cluster: Cluster, key: str, value: Any) -> None:
+        if attrgetter(table)(cluster).pop(key, None) != value:
+            cluster.changes.add(change)
         if value is not None:
-            table(cluster)[key] = value
-        return bool(old != value)
+            attrgetter(table)(cluster)[key] = value
 
-    return store
+    return Source(path, parse, store)
 
 
 def _labels(obj: Json) -> dict[str, str]:
@@ -35,35 +39,25 @@ def _labels(obj: Json) -> dict[str, str]:
 _CORE = "/api/v1"
 _STORAGE = "/apis/storage.k8s.io/v1"
 PODS = f"{_CORE}/pods"
-NODES = Source(f"{_CORE}/nodes", Node.parse, Cluster.set_node)
 SOURCES = (
-    NODES,
-    Source(f"{_CORE}/namespaces", _labels, _into(lambda c: c.namespace_labels)),
-    Source(
-        f"{_CORE}/persistentvolumeclaims", storage.Claim.parse, _into(lambda c: c.storage.claims)
-    ),
-    Source(f"{_CORE}/persistentvolumes", storage.Volume.parse, _into(lambda c: c.storage.volumes)),
-    Source(
-        f"{_STORAGE}/storageclasses", storage.StorageClass.parse, _into(lambda c: c.storage.classes)
-    ),
-    Source(
-        f"{_STORAGE}/csistoragecapacities",
-        storage.Capacity.parse,
-        _into(lambda c: c.storage.capacities),
-    ),
-    Source(
-        f"{_STORAGE}/volumeattachments",
-        storage.Attachment.parse,
-        _into(lambda c: c.storage.attachments),
-    ),
-    Source(
-        f"{_STORAGE}/csinodes",
-        storage.parse_attach_limits,
-        _into(lambda c: c.storage.attach_limits),
-    ),
-    Source(
-        f"{_STORAGE}/csidrivers",
-        storage.parse_tracks_capacity,
-        _into(lambda c: c.storage.tracks_capacity),
-    ),
+    Source(f"{_CORE}/nodes", Node.parse, Cluster.set_node),
+    _source(f"{_CORE}/namespaces", _labels, "namespace_labels", Change.NAMESPACE),
+    _source(f"{_CORE}/persistentvolumeclaims", storage.Claim.parse, "storage.claims"),
+    _source(f"{_CORE}/persistentvolumes", storage.Volume.parse, "storage.volumes"),
+    _source(f"{_STORAGE}/storageclasses", storage.StorageClass.parse, "storage.classes"),
+    _source(f"{_STORAGE}/csistoragecapacities", storage.Capacity.parse, "storage.capacities"),
+    _source(f"{_STORAGE}/volumeattachments", storage.Attachment.parse, "storage.attachments"),
+    _source(f"{_STORAGE}/csinodes", storage.parse_attach_limits, "storage.attach_limits"),
+    _source(f"{_STORAGE}/csidrivers", storage.parse_tracks_capacity, "storage.tracks_capacity"),
 )
+
+
+def read_cluster(client: Client, scheduler_name: str) -> Cluster:
+    """Read once, for asking the rules about a pod from outside the scheduler."""
+    cluster = Cluster()
+    for source in SOURCES:
+        for obj in client.items(source.path):
+            source.store(cluster, key_of(obj), source.parse(obj))
+    for obj in client.items(PODS, NOT_ENDED):
+        cluster.set_pod(key_of(obj), parse_pod(obj, scheduler_name))
+    return cluster

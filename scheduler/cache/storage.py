@@ -1,10 +1,10 @@
 """Storage objects, trimmed to what the volume rules read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kube.objects import Json, dig
+from kube.objects import Json, controller_of, dig
 from kube.quantity import nano_units
 from kube.selectors import NodeTerm, Requirement, Requirements, label_selector, node_terms
 from scheduler.cache.pod_volumes import Attachable, attachable_of
@@ -51,7 +51,6 @@ class Claim(NamedTuple):
     def parse(cls, claim: Json) -> "Claim":
         metadata, spec = claim["metadata"], claim["spec"]
         annotations = metadata.get("annotations") or {}
-        owners = metadata.get("ownerReferences") or ()
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
@@ -66,7 +65,7 @@ class Claim(NamedTuple):
             is_lost=dig(claim, "status", "phase") == "Lost",
             is_deleting="deletionTimestamp" in metadata,
             selected_node=annotations.get(SELECTED_NODE),
-            controller_uid=next((each["uid"] for each in owners if each.get("controller")), None),
+            controller_uid=dig(controller_of(claim), "uid"),
         )
 
     @property
@@ -185,5 +184,5 @@ class Storage:
     attach_limits: dict[str, dict[str, int]] = field(default_factory=dict)
     """By node, then by driver."""
     tracks_capacity: dict[str, bool] = field(default_factory=dict)
-    plans: dict[str, list[LateBinding]] = field(default_factory=dict)
+    plans: dict[str, Sequence[LateBinding]] = field(default_factory=dict)
     """By pod: what this scheduler has chosen, which the watches may not show yet."""

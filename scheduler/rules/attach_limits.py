@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pod_volumes import DRIVER_OF_PLUGIN, Attachable, PodVolume
 from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import Storage
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -48,3 +48,7 @@ def _attachable(volume: PodVolume, storage: Storage) -> Attachable | None:
         provisioner = storage_class.provisioner
         return Attachable(DRIVER_OF_PLUGIN.get(provisioner, provisioner), f"claim {claim.key}")
     return None
+
+
+_WAKES_ON = [Change.POD_LEFT, Change.POD_ADDED, Change.STORAGE]
+RULE = Rule("NodeVolumeLimits", refusals, wakes_on=_WAKES_ON, eviction_helps=True)

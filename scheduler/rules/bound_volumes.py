@@ -1,12 +1,12 @@
 """A bound volume's node affinity must match the node, and so must its zone labels."""
 
 from kube.selectors import NodeTerm, Requirement
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.nodes import NodeTable
 from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import Volume
 from scheduler.rules.claims import claims_of
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 from scoring.model.arrays import Mask
 
 # Each topology label, and the one that stands in for it on a node that lacks it.
@@ -52,3 +52,6 @@ def _in_zone(volume: Volume, table: NodeTable) -> Mask:
 
 def _absent(key: str) -> Requirement:
     return Requirement(key, "DoesNotExist", frozenset())
+
+
+RULE = Rule("BoundVolumes", refusals, wakes_on=[Change.STORAGE])

@@ -1,9 +1,9 @@
 """A pod's claims must exist, and be bound or be waiting for their first consumer."""
 
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import Claim, Storage
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -39,3 +39,6 @@ def claims_of(pod: PendingPod, cluster: Cluster, *, ephemeral: bool = True) -> l
 def _binds_late(claim: Claim, storage: Storage) -> bool:
     storage_class = storage.classes.get(claim.traits.storage_class)
     return storage_class is not None and storage_class.waits_for_consumer and not claim.volume
+
+
+RULE = Rule("VolumeClaims", refusals, wakes_on=[Change.STORAGE])

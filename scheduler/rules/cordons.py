@@ -3,7 +3,7 @@
 from kube.taints import Taint
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
@@ -16,3 +16,6 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
             "node(s) were unschedulable",
             table.cached("cordoned", lambda: table.mask_of(cordoned)),
         )
+
+
+RULE = Rule("NodeUnschedulable", refusals)

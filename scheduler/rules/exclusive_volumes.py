@@ -1,9 +1,9 @@
 """A ReadWriteOncePod claim serves one pod, and an inline disk one writer on each node."""
 
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
 from scheduler.rules.claims import claims_of
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -21,3 +21,7 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
                 "access mode already in-use by another pod"
             )
             yield reason, table.present
+
+
+_WAKES_ON = [Change.POD_LEFT, Change.STORAGE]
+RULE = Rule("VolumeRestrictions", refusals, wakes_on=_WAKES_ON, eviction_helps=True)

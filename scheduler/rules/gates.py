@@ -2,9 +2,12 @@
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     if pod.needs.is_gated:
         yield "waiting for scheduling gates", cluster.nodes.present
+
+
+RULE = Rule("SchedulingGates", refusals)

@@ -1,9 +1,9 @@
-"""What a rule provides. Rules read the cluster and never change it."""
+"""What a rule declares. Rules read the cluster and never change it."""
 
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
 from scoring.model.arrays import Floats, Mask
 
@@ -16,12 +16,19 @@ A rule that concerns the pod yields at least once, even if it rules out no slot.
 OTHER_ENGINE = "use the other engine, stock kube-scheduler with Berth's scorer as its extender"
 
 
-class HardRule(Protocol):
-    __name__: str
+@dataclass(frozen=True, eq=False)
+class Rule:
+    name: str
+    """That of kube-scheduler's plugin, where there is one."""
+    refusals: Callable[[PendingPod, Cluster], Refusals] = lambda _pod, _cluster: iter(())
+    wakes_on: Collection[Change] = ()
+    """What could lift a refusal, besides a change to a node or to the pod itself."""
+    eviction_helps: bool = False
+    """Whether taking pods off a refused node could lift its refusal."""
+    preference: Callable[[PendingPod, Cluster, Mask], Floats | None] = lambda *_: None
+    """0-100 for each candidate's slot; None if the pod has no such preference."""
+    weight: float = 0
+    """Of the preference, beside the ranking's 1."""
 
-    def refusals(self, pod: PendingPod, cluster: Cluster) -> Refusals: ...
-
-
-class SoftRule(Protocol):
-    def preference(self, pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
-        """0-100 for each candidate's slot; None if the pod has no such preference."""
+    def weight_under(self, configured: Mapping[str, float]) -> float:
+        return configured.get(self.name, configured["*"] * self.weight)

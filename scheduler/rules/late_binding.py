@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kube.selectors import selects
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import Claim, LateBinding, Volume
 from scheduler.rules.bound_volumes import reach
 from scheduler.rules.claims import claims_of
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 from scoring.model.arrays import Ints, Mask
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -108,3 +108,6 @@ def _has_capacity(claim: Claim, cluster: Cluster) -> Mask:
         if capacity.storage_class == class_name and capacity.largest_volume >= claim.size:
             has_capacity |= cluster.nodes.meeting(capacity.topology)
     return has_capacity
+
+
+RULE = Rule("VolumeBinding", refusals, wakes_on=[Change.STORAGE])

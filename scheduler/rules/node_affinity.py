@@ -4,7 +4,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 from scoring.model.arrays import Floats, Mask
 
 
@@ -27,3 +27,6 @@ def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | 
         sums += weight * table.matching_any([term])
     highest: float = sums[candidates].max()
     return 100 * sums // highest if highest else None
+
+
+RULE = Rule("NodeAffinity", refusals, preference=preference, weight=2)

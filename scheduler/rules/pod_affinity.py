@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from kube.selectors import selects
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.occupants import terms_selecting
 from scheduler.cache.pods import PendingPod, PodTerm
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
 
@@ -72,3 +72,9 @@ def _matching_all(terms: Sequence[PodTerm], cluster: Cluster) -> Ints:
         for pods, by_slot in cluster.occupants.selected_by(combined)
         if all(cluster.covers_namespace(term, pods.namespace) for term in terms)
     )
+
+
+_WAKES_ON = [Change.POD_LEFT, Change.POD_ADDED, Change.NAMESPACE]
+RULE = Rule(
+    "InterPodAffinity", refusals, _WAKES_ON, eviction_helps=True, preference=preference, weight=2
+)

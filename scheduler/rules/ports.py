@@ -1,8 +1,8 @@
 """Two pods on a node cannot share a host port, unless on different addresses."""
 
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import ANY_ADDRESS, PendingPod
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -17,3 +17,6 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     if pod.footprint.ports:
         reason = "node(s) didn't have free ports for the requested pod ports"
         yield reason, cluster.nodes.mask_of(taken)
+
+
+RULE = Rule("NodePorts", refusals, wakes_on=[Change.POD_LEFT], eviction_helps=True)

@@ -7,10 +7,10 @@ import numpy as np
 
 from kube.objects import HOSTNAME_LABEL
 from kube.selectors import selects
-from scheduler.cache.cluster import Cluster
+from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod, Spread
 from scheduler.rules import node_affinity, taints
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
 _REASON = "node(s) didn't match pod topology spread constraints"
@@ -75,10 +75,18 @@ def _matching_pods(constraint: Spread, pod: PendingPod, cluster: Cluster) -> Int
     namespace = pod.footprint.namespace
     if constraint.selector == ():
         # For kube-scheduler an empty selector counts no running pod here, but every nominated one.
-        supposed = ({slot: 1} for other, slot in cluster.supposed if other.namespace == namespace)
+        supposed = (
+            {slot: 1} for other, slot in cluster.supposed if other.footprint.namespace == namespace
+        )
         return cluster.nodes.counts_of(supposed)
     return cluster.nodes.counts_of(
         by_slot
         for pods, by_slot in cluster.occupants.selected_by(constraint.selector)
         if pods.namespace == namespace and not pods.is_terminating
     )
+
+
+_WAKES_ON = [Change.POD_LEFT, Change.POD_ADDED]
+RULE = Rule(
+    "PodTopologySpread", refusals, _WAKES_ON, eviction_helps=True, preference=preference, weight=2
+)

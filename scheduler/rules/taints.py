@@ -8,17 +8,17 @@ from kube.taints import Taint, Toleration
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.nodes import NodeTable
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals
+from scheduler.rules.interface import Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
 # It names no taint, since one tenant must not learn from its pods' status what others' are.
-REASON = "node(s) had untolerated taint(s)"
+_REASON = "node(s) had untolerated taint(s)"
 _SOFT = "PreferNoSchedule"
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     table, tolerations = cluster.nodes, pod.needs.tolerations
-    yield REASON, table.cached(("taints", tolerations), lambda: _barred(table, tolerations))
+    yield _REASON, table.cached(("taints", tolerations), lambda: _barred(table, tolerations))
 
 
 def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
@@ -61,3 +61,6 @@ def _slots_by_taints(table: NodeTable) -> dict[tuple[Taint, ...], list[int]]:
         return groups
 
     return table.cached("slots by taints", compute)
+
+
+RULE = Rule("TaintToleration", refusals, preference=preference, weight=3)

@@ -2,7 +2,7 @@
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import OTHER_ENGINE, Refusals
+from scheduler.rules.interface import OTHER_ENGINE, Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -10,3 +10,6 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         what = " and ".join(pod.needs.unsupported)
         reason = f"the lightweight engine does not implement {what}; {OTHER_ENGINE}"
         yield reason, cluster.nodes.present
+
+
+RULE = Rule("Unsupported", refusals)

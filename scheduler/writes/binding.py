@@ -1,7 +1,7 @@
 """The writes that carry out a decision: a pod's late-binding volumes, and its Binding."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kube.annotations import DECISION
 from kube.client import ApiError, Client
@@ -56,7 +56,7 @@ def bind(
     return False
 
 
-def bind_volumes(client: Client, plan: list[LateBinding]) -> None:
+def bind_volumes(client: Client, plan: Sequence[LateBinding]) -> None:
     """Each write names the version that the choice was based on, so a stale choice fails."""
     try:
         for claim, node, volume in plan:

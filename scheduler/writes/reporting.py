@@ -1,10 +1,9 @@
 """Conditions and events, written in the background so that they never hold up a bind."""
 
-import threading
 import time
 import uuid
-from collections import OrderedDict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from kube.client import STRATEGIC_PATCH, ApiError, Client
@@ -25,40 +24,21 @@ class _Outbox:
     """Writes in order of arrival. A newer write under the same key replaces one still waiting."""
 
     def __init__(self, threads: int, may_act: Callable[[], bool]) -> None:
-        self.writes: OrderedDict[str, Write] = OrderedDict()
-        self._changed = threading.Condition()
+        self.writes: dict[str, Write] = {}
+        self.senders = ThreadPoolExecutor(threads, "reporter")
         self._may_act = may_act
-        self._is_open = True
-        for _ in range(threads):
-            threading.Thread(target=self._send_forever, name="reporter", daemon=True).start()
 
     def put(self, key: str, write: Write) -> None:
-        with self._changed:
-            self.writes[key] = write
-            self._changed.notify()
+        self.writes[key] = write
+        self.senders.submit(self._send, key)
 
-    def withdraw(self, key: str) -> None:
-        with self._changed:
-            self.writes.pop(key, None)
-
-    def close(self) -> None:
-        with self._changed:
-            self._is_open = False
-            self._changed.notify_all()
-
-    def _send_forever(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self.writes or not self._is_open)
-                if not (self._is_open and self._may_act()):
-                    return
-                key, write = self.writes.popitem(last=False)
+    def _send(self, key: str) -> None:
+        while self._may_act() and (write := self.writes.pop(key, None)):
             try:
                 write()
             except ApiError as error:
                 if error.status in (0, 429) or error.status >= 500:
-                    with self._changed:
-                        self.writes.setdefault(key, write)
+                    self.writes.setdefault(key, write)
                     time.sleep(max(error.retry_after, _RETRY_SECONDS))
                 elif error.status not in (404, 409):
                     _log.warning("cannot report on a pod", error=str(error))
@@ -74,13 +54,13 @@ class Reporter:
         self._events = _Outbox(2, may_act)
 
     def close(self) -> None:
-        self._conditions.close()
-        self._events.close()
+        for outbox in (self._conditions, self._events):
+            outbox.senders.shutdown(wait=False, cancel_futures=True)
 
-    def set_condition(self, pod: PendingPod, condition: Condition) -> None:
+    def set_condition(self, pod: PendingPod, condition: Condition | None) -> None:
         """Applies to this version of the pod only, so it cannot land on top of a bind."""
-        if pod.condition == condition:
-            self.forget(pod)
+        if condition is None or pod.condition == condition:
+            self._conditions.writes.pop(pod.uid, None)
             return
         entry = {"type": "PodScheduled", "status": "False", **condition._asdict()}
         if pod.condition is None:
@@ -88,9 +68,6 @@ class Reporter:
         patch = {"metadata": {"resourceVersion": pod.version}, "status": {"conditions": [entry]}}
         write = partial(self._client.patch, f"{pod.path}/status", patch, STRATEGIC_PATCH)
         self._conditions.put(pod.uid, write)
-
-    def forget(self, pod: PendingPod) -> None:
-        self._conditions.withdraw(pod.uid)
 
     def failed_scheduling(self, pod: PendingPod, message: str) -> None:
         self._event(pod, "Warning", "FailedScheduling", "Scheduling", message)

@@ -15,12 +15,6 @@ _EXTENSION_POINTS = (
     *("preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "preScore", "score"),
     *("reserve", "permit", "preBind", "bind", "postBind", "multiPoint"),
 )
-PREFERENCE_WEIGHTS = {
-    "TaintToleration": 3,
-    "NodeAffinity": 2,
-    "InterPodAffinity": 2,
-    "PodTopologySpread": 2,
-}
 
 
 @dataclass(frozen=True)
@@ -29,8 +23,8 @@ class Stages:
     limits: bool = True
     ranking: bool = True
     cooldown: bool = True
-    preferences: dict[str, float] = field(default_factory=lambda: dict(PREFERENCE_WEIGHTS))
-    """The weight of each kind of soft preference, beside the ranking's 1. 0 turns it off."""
+    preferences: dict[str, float] = field(default_factory=lambda: {"*": 1})
+    """Weights of soft rules by name, beside the ranking's 1. `*` scales the others' own."""
 
 
 def find_profile(file: ConfigFile) -> tuple[Stages, Any, Location]:
@@ -58,8 +52,8 @@ def find_profile(file: ConfigFile) -> tuple[Stages, Any, Location]:
         ranking=ranking_weight > 0,
         cooldown=plugins.weight("postBind") > 0,
         preferences={
-            name: plugins.weight("score", name, weight) / (ranking_weight or 1)
-            for name, weight in PREFERENCE_WEIGHTS.items()
+            name: plugins.weight("score", name, default=1) / (ranking_weight or 1)
+            for name in plugins.named("score") - {_PLUGIN} | {"*"}
         },
     )
     return stages, {} if args is None else args, (*at, *within)
@@ -94,14 +88,21 @@ class _Profile(Section, extra="ignore"):
         default_factory=dict
     )
 
+    def named(self, point: str) -> set[str]:
+        return {p.name for each in self._lists(point) for p in (*each.enabled, *each.disabled)}
+
     def weight(self, point: str, plugin: str = _PLUGIN, default: int = 0) -> int:
-        """0 for a plugin that is off. The point's own lists beat `multiPoint`."""
-        for lists in filter(None, map(self.plugins.get, (point, "multiPoint"))):
+        """0 for a plugin that is off."""
+        for lists in self._lists(point):
             if weight := {each.name: each.weight or 1 for each in lists.enabled}.get(plugin):
                 return weight
             if any(each.name in (plugin, "*") for each in lists.disabled):
                 return 0
         return default
+
+    def _lists(self, point: str) -> list[_Lists]:
+        """The point's own lists beat `multiPoint`."""
+        return [lists for each in (point, "multiPoint") if (lists := self.plugins.get(each))]
 
 
 def _as_list(value: Any) -> list[Any]:

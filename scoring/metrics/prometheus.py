@@ -44,7 +44,7 @@ class Prometheus:
 
         def attempt(query: str) -> Result:
             try:
-                return Result(self.query(query), time.time(), None)
+                return Result(self.query(query), time.monotonic(), None)
             except QueryError as error:
                 return last.get(query, Result()).failing(str(error))
 

@@ -19,9 +19,8 @@ class Result:
     def is_out(self, now: float, max_age: float) -> bool:
         return self.error is not None and now - self.fetched_at > max_age
 
-    def as_of(self, now: float) -> float:
-        """Pods in flight do not fade while the values that should replace them stand still."""
-        return now if self.error is None else self.fetched_at
+    def frozen_for(self, now: float) -> float:
+        return 0.0 if self.error is None else now - self.fetched_at
 
     @property
     def highest(self) -> float:

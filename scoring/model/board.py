@@ -1,83 +1,25 @@
-"""The board: everything that ranking needs, at one moment, and the ranking rules over it.
+"""The board: a publication and the pods in flight at one moment, and the rules over them.
 
-The scorer draws a board for each request. The scheduler fetches one for each batch of pods and
+The scorer draws one for each request. The scheduler draws one for each pass over its queue and
 marks its own choices on it, so that every pod of a burst sees the ones before it.
 """
 
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from kube.resources import Resources
 from scoring.model import topsis
 from scoring.model.arrays import Floats, Mask, ratio
+from scoring.model.ledger import Ledger
+from scoring.model.publication import Publication
 
 # "Equal passes" must survive the rounding in a sum of many pods' impacts.
 _SLACK = 1e-11
 # Keeps squares finite whatever Prometheus returns.
 _FARTHEST = 1e150
 _WEIGHTINGS_KEPT = 16
-_WITHOUT_REQUESTS = {"cpu": 100, "memory": 200 * 2**20}
-
-
-def counted_requests(requests: Mapping[str, int]) -> Resources:
-    """A pod that leaves out CPU or memory still uses some."""
-    return {**_WITHOUT_REQUESTS, **requests}
-
-
-@dataclass
-class Layout:
-    """What changes only with the config or the fleet. Matrices are metrics by nodes."""
-
-    version: str
-    nodes: list[str]
-    metrics: list[str]
-    resources: list[str]
-    """A pod's demand is a vector: 1, then its request for each of these (CPU and memory first)."""
-    applies: Mask
-    ideal: Floats
-    worst: Floats
-    weight: Floats
-    rejects_missing: Mask
-    is_projected: Mask
-    impact: Floats
-    """One matrix for each entry of a demand."""
-    capacity: Floats
-    """Allocatable CPU and memory."""
-    budgets: list[str]
-    tolerances: Floats
-    budget_impact: Floats
-    """Demand entries by budgets."""
-    counts_in_flight: bool
-    enforces_limits: bool
-    ranks_by_metrics: bool
-    cooldown: float
-    preferences: dict[str, float]
-
-    def demand(self, requests: Mapping[str, int]) -> Floats:
-        counted = counted_requests(requests)
-        return np.array([1.0, *(counted.get(name, 0) for name in self.resources)])
-
-
-@dataclass
-class Readings:
-    """What changes from moment to moment. A missing sample is NaN."""
-
-    measured: Floats
-    in_flight: Floats
-    is_out: Mask
-    """Where the metric's query has failed for longer than `maxAge`."""
-    arriving: Floats
-    """CPU and memory in flight to each node."""
-    requested: Floats
-    """CPU and memory of all of each node's pods."""
-    budget_measured: Floats
-    budget_in_flight: Floats
-    outage: str | None
-    """Why all pods must wait for Prometheus, if they must."""
-    cooldown_left: float
 
 
 class Ranking(NamedTuple):
@@ -108,65 +50,101 @@ class Weighting(NamedTuple):
 class Board:
     """Messages here hold no live values, so that a pod's status changes only with the cause."""
 
-    def __init__(self, layout: Layout, readings: Readings) -> None:
-        self.layout = layout
-        self.readings = readings
-        self._is_known = layout.applies & np.isfinite(readings.measured) & ~readings.is_out
-        self.missing: Mask = layout.applies & ~self._is_known & ~readings.is_out
-        self.lacks_required = self.missing & layout.rejects_missing & layout.enforces_limits
+    def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
+        criteria, impact, measured = self.criteria, self.impact, self.measured = publication
+        self._count_pods(ledger, now)
+        self.cooldown_left = ledger.cooldown_left(criteria.cooldown, now)
+        self._is_known = criteria.applies & np.isfinite(measured.values) & ~measured.is_out
+        self.missing: Mask = criteria.applies & ~self._is_known & ~measured.is_out
+        self.lacks_required = self.missing & criteria.rejects_missing & criteria.enforces_limits
         self._is_unmeasured = self.lacks_required.any(axis=0)
-        self._span = layout.worst - layout.ideal
-        self._positions = self._scaled(readings.measured + readings.in_flight - layout.ideal)
-        self._impact = self._scaled(layout.impact)
-        self._is_out = readings.is_out.any(axis=0)
-        self._per_capacity = 1.0 / np.maximum(layout.capacity, 1.0)
+        self._span = criteria.worst - criteria.ideal
+        self._limit = 1 + _SLACK if criteria.enforces_limits else np.inf
+        self._positions = self._scaled(measured.values + self.in_flight - criteria.ideal)
+        self._impact = self._scaled(impact.on_metrics)
+        self._is_out = measured.is_out.any(axis=0)
+        self._per_capacity = 1.0 / np.maximum(criteria.capacity, 1.0)
         self._weightings: dict[frozenset[tuple[str, float]], Weighting] = {}
+
+    def _count_pods(self, ledger: Ledger, now: float) -> None:
+        """Pods in flight do not fade while the values that should replace them stand still."""
+        impact, measured, resources = self.impact, self.measured, self.impact.resources
+        ledger.set_nodes(self.criteria.nodes)
+        self.requested = ledger.requested(resources[1:3])
+        self.arriving = ledger.in_flight(resources[1:3], impact.default_window, now)
+        self.in_flight = np.zeros_like(measured.values)
+        for row in np.flatnonzero(impact.windows.any(axis=1)):
+            demand = ledger.in_flight(
+                resources, impact.windows[row], now - measured.frozen_for[row]
+            )
+            self.in_flight[row] = (demand * impact.on_metrics[:, row]).sum(axis=0)
+        self.budget_in_flight = np.zeros_like(measured.budget_values)
+        for at, window in enumerate(impact.budget_windows):
+            demand = ledger.in_flight(resources, window, now - measured.budget_frozen_for[at])
+            self.budget_in_flight[at] = demand.sum(axis=1) @ impact.on_budgets[:, at]
 
     def hold(self, demand: Floats | None) -> str | None:
         """Why a pod must wait whatever its node, or None."""
-        layout, readings = self.layout, self.readings
-        if readings.outage:
-            return readings.outage
-        if layout.budgets and (over_budget := self.over_budget(demand)):
-            return over_budget
-        if readings.cooldown_left > 0:
-            return f"cooling down for {layout.cooldown:g}s after each bind (postBindDelay)"
-        return None
+        over = np.flatnonzero(self.over_budget(demand))
+        spent = self.budget_message(over[0], demand) if len(over) else None
+        return self.measured.outage or spent or self.cooldown_message()
 
-    def over_budget(self, demand: Floats | None) -> str | None:
-        layout, readings = self.layout, self.readings
-        limit = layout.tolerances * (1 + _SLACK)
-        projected = readings.budget_measured + readings.budget_in_flight
-        # A pod gets one wording, so that its status does not flap with the projection.
-        when_projected = "cluster metric {} is above its tolerance of {:g} with the pods in flight"
-        if demand is not None:
-            projected = projected + demand @ layout.budget_impact
-            when_projected = "this pod would take cluster metric {} above its tolerance of {:g}"
-        for values, wording in (
-            (readings.budget_measured, "cluster metric {} is above its tolerance of {:g}"),
-            (projected, when_projected),
-        ):
-            if (over := values > limit).any():
-                first = int(over.argmax())
-                return wording.format(layout.budgets[first], layout.tolerances[first])
-        return None
+    def over_budget(self, demand: Floats | None, ended: Floats | None = None) -> Mask:
+        """The budgets with no room for this demand, even if `ended`, by node, were to end."""
+        values = self.measured.budget_values
+        incoming = 0.0 if demand is None else demand @ self.impact.on_budgets
+        if ended is None:
+            values = np.maximum(values, values + self.budget_in_flight + incoming)
+        else:
+            freed = ended.sum(axis=1) @ self.impact.on_budgets
+            values = np.maximum(values + self.budget_in_flight - freed, 0.0) + incoming
+        return values > self.criteria.tolerances * (1 + _SLACK)
+
+    def budget_message(self, at: int, demand: Floats | None) -> str:
+        name, tolerance = self.criteria.budgets[at], self.criteria.tolerances[at]
+        above = f"above its tolerance of {tolerance:g}"
+        if self.measured.budget_values[at] > tolerance * (1 + _SLACK):
+            return f"cluster metric {name} is {above}"
+        if demand is None:
+            return f"cluster metric {name} is {above} with the pods in flight"
+        return f"this pod would take cluster metric {name} {above}"
+
+    def cooldown_message(self) -> str | None:
+        message = f"cooling down for {self.criteria.cooldown:g}s after each bind (postBindDelay)"
+        return message if self.cooldown_left > 0 else None
+
+    def within_limits(self, demand: Floats, nodes: Mask, ended: Floats | None = None) -> bool:
+        """Whether any of these nodes could take the demand, if `ended` were to end."""
+        if not (
+            nodes := nodes & (self._might_take if ended is None else ~self._is_unmeasured)
+        ).any():
+            return False
+        positions = self._projected(demand)
+        if ended is not None:
+            positions = positions - np.einsum("dn,dmn->mn", ended, self._impact)
+        return bool((nodes & ~(positions > self._limit).any(axis=0)).any())
+
+    @functools.cached_property
+    def _might_take(self) -> Mask:
+        """Most pods that wait for a limit are answered by this alone."""
+        is_past = (self._positions > self._limit) & ~(self._impact < 0).any(axis=0)
+        return np.logical_not(is_past.any(axis=0) | self._is_unmeasured)
 
     def rank(
         self, demand: Floats | None, weights: Mapping[str, float], candidates: Mask
     ) -> Ranking:
         """Rank `candidates`. With no demand, no incoming pod is assumed."""
-        positions = self._positions
-        if demand is not None and self.layout.counts_in_flight:
-            positions = positions + np.tensordot(demand, self._impact, axes=1)
-            np.clip(positions, -_FARTHEST, _FARTHEST, out=positions)
-        past_worst = positions > (1 + _SLACK if self.layout.enforces_limits else np.inf)
+        positions = self._positions if demand is None else self._projected(demand)
+        past_worst = positions > self._limit
         refused = candidates & (past_worst.any(axis=0) | self._is_unmeasured)
         eligible = candidates & ~refused
         weighting = self.weighting(weights)
         is_last = eligible & weighting.lacks_sample
         compared = eligible & ~is_last
         by_metrics = bool(
-            self.layout.ranks_by_metrics and compared.any() and not (eligible & self._is_out).any()
+            self.criteria.ranks_by_metrics
+            and compared.any()
+            and not (eligible & self._is_out).any()
         )
         if by_metrics:
             closeness = topsis.closeness(positions, weighting.normalised)
@@ -195,16 +173,13 @@ class Board:
         nodes = np.lexsort((-self._share_free(None), ranking.is_last, -ranking.scores))
         return list(nodes[ranking.eligible[nodes]].tolist())
 
-    def assume(self, demand: Floats, node: int, *, is_binding: bool = True) -> None:
+    def assume(self, demand: Floats, node: int) -> None:
         """Count a pod on a node from the moment of choice."""
-        layout, readings = self.layout, self.readings
-        readings.requested[:, node] += demand[1:3]
-        if is_binding:
-            readings.cooldown_left = layout.cooldown
-        if layout.counts_in_flight:
-            readings.arriving[:, node] += demand[1:3]
-            readings.in_flight[:, node] += demand @ layout.impact[:, :, node]
-            readings.budget_in_flight += demand @ layout.budget_impact
+        self.requested[:, node] += demand[1:3]
+        if self.impact.default_window:
+            self.arriving[:, node] += demand[1:3]
+            self.in_flight[:, node] += demand @ self.impact.on_metrics[:, :, node]
+            self.budget_in_flight += demand @ self.impact.on_budgets
             self._positions[:, node] += demand @ self._impact[:, :, node]
 
     def refusals(self, ranking: Ranking) -> list[tuple[str, Mask]]:
@@ -215,14 +190,14 @@ class Board:
             ("node(s) are past the worst value of {}", ranking.past_worst),
             ("node(s) have no sample of {}", self.lacks_required),
         ):
-            for metric, row in zip(self.layout.metrics, matrix, strict=True):
+            for metric, row in zip(self.criteria.metrics, matrix, strict=True):
                 if (nodes := left & row).any():
                     causes.append((wording.format(metric), nodes))
                     left &= ~nodes
         return causes
 
     def share_in_flight(self) -> Floats:
-        result: Floats = (self.readings.arriving * self._per_capacity).max(axis=0)
+        result: Floats = (self.arriving * self._per_capacity).max(axis=0)
         return result
 
     def weighting(self, overrides: Mapping[str, float]) -> Weighting:
@@ -234,17 +209,21 @@ class Board:
         return self._weightings[key]
 
     def _weigh(self, overrides: Mapping[str, float]) -> Weighting:
-        layout = self.layout
-        weights = layout.weight.copy()
-        for row, metric in enumerate(layout.metrics):
+        criteria = self.criteria
+        weights = criteria.weight.copy()
+        for row, metric in enumerate(criteria.metrics):
             if metric in overrides:
-                weights[row] = np.where(layout.applies[row], overrides[metric], 0.0)
+                weights[row] = np.where(criteria.applies[row], overrides[metric], 0.0)
         normalised = topsis.normalised(weights)
-        unprojected = (normalised * ~layout.is_projected).sum(axis=0)
+        unprojected = (normalised * (self.impact.windows == 0)).sum(axis=0)
         lacks_sample = np.logical_or.reduce(self.missing & (weights > 0))
         return Weighting(
             weights, normalised, ratio(unprojected, normalised.sum(axis=0)), lacks_sample
         )
+
+    def _projected(self, demand: Floats) -> Floats:
+        positions = self._positions + np.tensordot(demand, self._impact, axes=1)
+        return np.clip(positions, -_FARTHEST, _FARTHEST, out=positions)
 
     def _scaled(self, values: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -252,7 +231,7 @@ class Board:
         return np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
 
     def _share_free(self, demand: Floats | None) -> Floats:
-        requested = self.readings.requested
+        requested = self.requested
         if demand is not None:
             requested = requested + demand[1:3, np.newaxis]
         result: Floats = 1.0 - (requested * self._per_capacity).mean(axis=0)

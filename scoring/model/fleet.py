@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -56,9 +57,12 @@ class Fleet:
                 self._by_alias[alias] = _AMBIGUOUS if alias in self._by_alias else index
         self._by_alias.update(self.index)
 
-    def match(self, result: Sequence[Series], node_label: str | None) -> Samples:
-        labels = (node_label,) if node_label else _DEFAULT_NODE_LABELS
-        found = np.array([self._node_of(each, labels) for each in result], dtype=np.int64)
+    def allocatable(self, resource: str) -> Floats:
+        return np.array([node.allocatable.get(resource, 0) for node in self.nodes], dtype=float)
+
+    def match(self, result: Sequence[Series], names: Sequence[str]) -> Samples:
+        """`names` are those that the series give their nodes."""
+        found = np.fromiter(map(self._by_alias.get, names, repeat(_AMBIGUOUS)), np.int64)
         values = np.array([each.value for each in result], dtype=np.float64)
         values[~np.isfinite(values)] = np.nan
         nodes, values = found[found >= 0], values[found >= 0]
@@ -70,11 +74,10 @@ class Fleet:
             np.maximum.at(highest, nodes, values)
         return Samples(lowest, highest, [result[at] for at in np.flatnonzero(found < 0).tolist()])
 
-    def _node_of(self, series: Series, labels: Sequence[str]) -> int:
-        # Only the first label present counts: a gone node's address may now be another's.
-        for label in labels:
-            if name := series.labels.get(label, "").lower():
-                if name not in self._by_alias and (parts := _HOST_AND_PORT.fullmatch(name)):
-                    name = parts[1] or parts[2]
-                return self._by_alias.get(name, _AMBIGUOUS)
-        return _AMBIGUOUS
+
+def node_named_by(series: Series, node_label: str | None) -> str:
+    # Only the first label present counts: a gone node's address may now be another's.
+    for label in (node_label,) if node_label else _DEFAULT_NODE_LABELS:
+        if name := series.labels.get(label, "").lower():
+            return (parts[1] or parts[2]) if (parts := _HOST_AND_PORT.fullmatch(name)) else name
+    return ""

@@ -1,11 +1,16 @@
-"""The ledger of pods in flight: those placed so recently that metrics do not show them yet."""
+"""The ledger of pods on nodes, which knows how far each is still in flight.
 
-from collections.abc import Iterable
+It holds requests and times only, so neither impact nor the set of nodes is built into it.
+"""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scoring.model.arrays import Floats
-from scoring.model.board import Layout
+from scoring.model.arrays import Floats, Ints, Mask, ratio
 from scoring.model.residents import Resident
 
 # How long a pod that has not started, as in a slow image pull, counts in full.
@@ -13,63 +18,129 @@ LONGEST_START = 600.0
 
 
 class Ledger:
-    """Pods' demands on one layout, in columns, so that summing thousands costs microseconds."""
+    """Each load is a row of numpy columns, so that summing thousands costs microseconds."""
 
-    def __init__(self, layout: Layout, residents: Iterable[Resident], *, horizon: float) -> None:
-        """A pod is forgotten `horizon` seconds after it starts."""
-        self._layout = layout
-        self._horizon = horizon
-        self._node_index = {name: index for index, name in enumerate(layout.nodes)}
-        self.requested: Floats = np.zeros((2, len(layout.nodes)))
-        self._uids: list[str] = []
-        self._rows: dict[str, int] = {}
-        # A column for each pod: its node, its start, whether it runs, then its demand.
-        self._table: Floats = np.zeros((4 + len(layout.resources), 64))
-        for resident in residents:
-            self.add(resident)
+    def __init__(self, scheduler_name: str) -> None:
+        self._scheduler_name = scheduler_name
+        self._last_bind = -math.inf
+        self._pods: dict[str, tuple[Resident, dict[int, float]]] = {}
+        """Each with its rows, and when each of those started."""
+        self._spare_rows: list[int] = []
+        self._nodes: Sequence[str] = ()
+        self._column_of: dict[str, int] = {}
+        self._node_names: list[str] = []
+        self._columns: Ints = np.zeros(0, dtype=np.int64)
+        """A row's node, counted from 1. 0 is for a spare row, or a node that is not known."""
+        self._facts: Floats = np.zeros((4, 0))
+        """When a row starts to fade, whether it runs, and its pod's priority and creation."""
+        self._amounts: dict[str, Floats] = {}
 
-    def __len__(self) -> int:
-        return len(self._uids)
-
-    def add(self, pod: Resident) -> None:
-        node = self._node_index.get(pod.node)
-        if node is None:
+    def set(self, key: str, pod: Resident | None, now: float, clock_offset: float = 0.0) -> None:
+        """`clock_offset` is how far the API server's clock is ahead of `now`."""
+        old, old_rows = self._pods.get(key, (None, {}))
+        if pod == old:
             return
-        demand = self._layout.demand(pod.requests)
-        self.requested[:, node] += demand[1:3]
-        if pod.is_stalled:
+        self._pods.pop(key, None)
+        for row in old_rows:
+            self._columns[row], self._node_names[row] = 0, ""
+            self._spare_rows.append(row)
+        if pod is None:
             return
-        if len(self) == self._table.shape[1]:
-            self._table = np.hstack([self._table, np.zeros_like(self._table)])
-        is_running = pod.running_since is not None
-        start = pod.bound_at + LONGEST_START if pod.running_since is None else pod.running_since
-        self._table[:, len(self)] = (node, start, is_running, *demand)
-        self._rows[pod.uid] = len(self)
-        self._uids.append(pod.uid)
+        old = old if old and old.uid == pod.uid else None
+        bound_at = min(pod.bound_at - clock_offset, now)
+        if pod.scheduler == self._scheduler_name and not (old and old.scheduler):
+            # Kubernetes cuts its timestamps down to the second.
+            self._last_bind = max(self._last_bind, min(bound_at + 1, now))
+        stamps = (load.running_since for load in old.loads()) if old else ()
+        starts, rows = dict(zip(stamps, old_rows.values(), strict=False)), {}
+        for load in pod.loads():
+            if (stamp := load.running_since) is None:
+                start = bound_at + LONGEST_START
+            else:
+                start = min(max(stamp - clock_offset, bound_at), now)
+                # A start that is seen to happen is now, though the node's clock be minutes behind.
+                start = now if old and now - start < LONGEST_START else start
+            rows[row := self._spare_row()] = start = starts.get(stamp, start)
+            fades_from = -math.inf if load.is_stalled or pod.is_terminating else start
+            # Ending a stalled load would free nothing, so it is below no pod.
+            priority = math.inf if load.is_stalled else pod.priority
+            self._facts[:, row] = (fades_from, stamp is not None, priority, pod.created)
+            self._columns[row], self._node_names[row] = self._column_of.get(pod.node, 0), pod.node
+            for name, amounts in self._amounts.items():
+                amounts[row] = load.requests.get(name, 0)
+        self._pods[key] = (pod, rows)
 
-    def remove(self, pod: Resident) -> None:
-        if (node := self._node_index.get(pod.node)) is not None:
-            self.requested[:, node] -= self._layout.demand(pod.requests)[1:3]
-            self._forget(pod.uid)
+    def set_nodes(self, nodes: Sequence[str]) -> None:
+        """Every result has a column for each of these."""
+        if nodes is not self._nodes:
+            self._nodes, self._column_of = nodes, {name: at for at, name in enumerate(nodes, 1)}
+            columns = map(self._column_of.get, self._node_names, itertools.repeat(0))
+            self._columns = np.fromiter(columns, np.int64)
 
-    def expire(self, now: float) -> None:
-        old = np.flatnonzero(self._table[1, : len(self)] < now - self._horizon)
-        for uid in [self._uids[row] for row in old]:
-            self._forget(uid)
+    @contextlib.contextmanager
+    def without(self, key: str, uid: str | None) -> Iterator[None]:
+        pod, own = self._pods.get(key, (None, {}))
+        rows = list(own) if pod and pod.uid == uid else []
+        columns, self._columns[rows] = self._columns[rows], 0
+        try:
+            yield
+        finally:
+            self._columns[rows] = columns
 
-    def in_flight(self, window: float, now: float) -> Floats:
-        """Demand by node. A pod counts in full for half the window, then fades by its end."""
-        nodes, starts, is_running, *demands = self._table[:, : len(self)]
-        half = window / 2
-        shares = np.clip(1 - (now - starts - half * is_running) / half, 0.0, 1.0)
-        columns, count = nodes.astype(np.int64), len(self._layout.nodes)
-        return np.array([np.bincount(columns, shares * row, count) for row in demands], dtype=float)
+    def cooldown_left(self, cooldown: float, now: float) -> float:
+        """It runs from when a pod of this ledger's scheduler was last seen bound."""
+        return max(cooldown - (now - self._last_bind), 0.0)
 
-    def _forget(self, uid: str) -> None:
-        if (row := self._rows.pop(uid, None)) is None:
-            return
-        last = self._uids.pop()
-        if last != uid:
-            self._table[:, row] = self._table[:, len(self)]
-            self._uids[row] = last
-            self._rows[last] = row
+    def requested(self, resources: Sequence[str]) -> Floats:
+        """The demand of all pods, by node."""
+        return self._by_node(resources, slice(None))
+
+    def below(self, resources: Sequence[str], priority: int, created: float) -> Floats:
+        """The demand of the pods that come after this one by priority, then age."""
+        _, _, priorities, births = self._facts
+        is_below = (priorities < priority) | ((priorities == priority) & (births >= created))
+        return self._by_node(resources, is_below)
+
+    def in_flight(
+        self, resources: Sequence[str], window: Floats | float, now: Floats | float
+    ) -> Floats:
+        """Demand by node. A load counts in full for half the window, then fades by its end.
+
+        The window and the time may differ from node to node.
+        """
+        windows, nows = (np.broadcast_to(each, len(self._nodes)) for each in (window, now))
+        is_recent = self._facts[0] > (nows - windows).min(initial=math.inf)
+        rows = np.flatnonzero(is_recent & (self._columns > 0))
+        (starts, is_running), nodes = self._facts[:2, rows], self._columns[rows] - 1
+        half = windows[nodes] / 2
+        faded = ratio(nows[nodes] - starts - half * is_running, half, otherwise=1.0)
+        return self._by_node(resources, rows, np.clip(1 - faded, 0.0, 1.0))
+
+    def _by_node(
+        self, resources: Sequence[str], rows: Ints | Mask | slice, shares: Floats | float = 1.0
+    ) -> Floats:
+        columns, size = self._columns[rows], len(self._nodes) + 1
+        sums = [np.bincount(columns, self._of(name)[rows] * shares, size) for name in resources]
+        return np.array(sums, dtype=float)[:, 1:]
+
+    def _of(self, resource: str) -> Floats:
+        """A resource gets its column when it is first asked for."""
+        if resource not in self._amounts:
+            amounts = self._amounts[resource] = np.zeros(len(self._columns))
+            for pod, rows in self._pods.values():
+                for row, load in zip(rows, pod.loads(), strict=True):
+                    amounts[row] = load.requests.get(resource, 0)
+        return self._amounts[resource]
+
+    def _spare_row(self) -> int:
+        if not self._spare_rows:
+            size = len(self._columns)
+            more = (0, size // 2 + 64)
+            self._spare_rows = list(reversed(range(size, size + more[1])))
+            self._columns, self._facts = (
+                np.pad(self._columns, more),
+                np.pad(self._facts, ((0, 0), more)),
+            )
+            self._node_names += [""] * more[1]
+            self._amounts = {name: np.pad(each, more) for name, each in self._amounts.items()}
+        return self._spare_rows.pop()

@@ -16,7 +16,7 @@ _ROWS_ON_PAGE = 100
 
 def candidates_among(board: Board, names: Sequence[str] | None) -> tuple[Mask, list[str]]:
     """A mask of the named nodes (all, for None), and the names that the board lacks."""
-    nodes = board.layout.nodes
+    nodes = board.criteria.nodes
     wanted = set(nodes if names is None else names)
     mask = np.fromiter((name in wanted for name in nodes), dtype=bool, count=len(nodes))
     return mask, sorted(wanted.difference(nodes))
@@ -34,10 +34,10 @@ def rank_report(
 
 def page_view(board: Board, weights: Mapping[str, float], search: str) -> Json:
     """The top of the ranking, so that a page left open costs little on a large fleet."""
-    layout = board.layout
+    criteria = board.criteria
     report = _Report(board, None, weights, candidates_among(board, None)[0])
     ranked, refused = (
-        [node for node in nodes if search in layout.nodes[node]][:_ROWS_ON_PAGE]
+        [node for node in nodes if search in criteria.nodes[node]][:_ROWS_ON_PAGE]
         for nodes in (report.ranked, report.refused)
     )
     return {
@@ -47,7 +47,7 @@ def page_view(board: Board, weights: Mapping[str, float], search: str) -> Json:
         "weights": {
             metric: statistics.mode(row[applies].tolist())
             for metric, row, applies in zip(
-                layout.metrics, layout.weight, layout.applies, strict=True
+                criteria.metrics, criteria.weight, criteria.applies, strict=True
             )
             if applies.any()
         },
@@ -56,11 +56,11 @@ def page_view(board: Board, weights: Mapping[str, float], search: str) -> Json:
 
 def refusal_reason(board: Board, ranking: Ranking, node: int) -> str:
     """All of a refused node's causes, with live values."""
-    layout, causes = board.layout, []
-    for row, metric in enumerate(layout.metrics):
+    criteria, causes = board.criteria, []
+    for row, metric in enumerate(criteria.metrics):
         if ranking.past_worst[row, node]:
-            ideal, worst = layout.ideal[row, node], layout.worst[row, node]
-            measured = board.readings.measured[row, node]
+            ideal, worst = criteria.ideal[row, node], criteria.worst[row, node]
+            measured = board.measured.values[row, node]
             value = f"is {measured:g}"
             if (measured - ideal) / (worst - ideal) <= 1:
                 projected = ideal + ranking.positions[row, node] * (worst - ideal)
@@ -77,14 +77,14 @@ class _Report:
     ) -> None:
         self._board = board
         self._demand = demand
-        self._incoming = np.zeros(len(board.layout.impact)) if demand is None else demand
+        self._incoming = np.zeros(len(board.impact.resources)) if demand is None else demand
         self._weighting = board.weighting(weights)
         self._ranking = board.rank(demand, weights, candidates)
         self.ranked = board.order(self._ranking)
         self.refused: list[int] = np.flatnonzero(self._ranking.refused).tolist()
 
     def of(self, ranked: list[int], refused: list[int]) -> Json:
-        board, layout, ranking = self._board, self._board.layout, self._ranking
+        board, criteria, ranking = self._board, self._board.criteria, self._ranking
         in_flight = board.share_in_flight()
         details = self._metric_details(ranked + refused)
         return {
@@ -92,7 +92,7 @@ class _Report:
             "rankedBy": ranking.basis,
             "nodes": [
                 {
-                    "name": layout.nodes[node],
+                    "name": criteria.nodes[node],
                     "score": float(ranking.scores[node]),
                     "closeness": 0.0 if ranking.is_last[node] else float(ranking.closeness[node]),
                     "rankedLast": bool(ranking.is_last[node]),
@@ -103,7 +103,7 @@ class _Report:
             ],
             "rejected": [
                 {
-                    "name": layout.nodes[node],
+                    "name": criteria.nodes[node],
                     "reason": refusal_reason(board, ranking, node),
                     "metrics": details[node],
                 }
@@ -111,35 +111,35 @@ class _Report:
             ],
             "clusterMetrics": {
                 name: {
-                    "measured": float(board.readings.budget_measured[column]),
-                    "inFlight": float(board.readings.budget_in_flight[column]),
-                    "incoming": float(self._incoming @ layout.budget_impact[:, column]),
-                    "tolerance": float(layout.tolerances[column]),
+                    "measured": float(board.measured.budget_values[column]),
+                    "inFlight": float(board.budget_in_flight[column]),
+                    "incoming": float(self._incoming @ board.impact.on_budgets[:, column]),
+                    "tolerance": float(criteria.tolerances[column]),
                 }
-                for column, name in enumerate(layout.budgets)
+                for column, name in enumerate(criteria.budgets)
             },
-            "preferenceWeights": layout.preferences,
+            "preferenceWeights": criteria.preferences,
         }
 
     def _metric_details(self, nodes: list[int]) -> dict[int, Json]:
-        layout, readings = self._board.layout, self._board.readings
-        incoming = np.tensordot(self._incoming, layout.impact, axes=1)
+        board, criteria = self._board, self._board.criteria
+        incoming = np.tensordot(self._incoming, board.impact.on_metrics, axes=1)
         columns = {
-            "value": readings.measured + readings.in_flight + incoming,
-            "measured": readings.measured,
-            "inFlight": readings.in_flight,
+            "value": board.measured.values + board.in_flight + incoming,
+            "measured": board.measured.values,
+            "inFlight": board.in_flight,
             "incoming": incoming,
-            "ideal": layout.ideal,
-            "worst": layout.worst,
+            "ideal": criteria.ideal,
+            "worst": criteria.worst,
             "weight": self._weighting.configured,
             "share": topsis.shares_of_distance(self._ranking.positions, self._weighting.normalised),
         }
         by_node = np.stack(list(columns.values())).transpose(2, 1, 0)[nodes].tolist()
-        applying = layout.applies.T[nodes].tolist()
+        applying = criteria.applies.T[nodes].tolist()
         return {
             node: {
                 metric: dict(zip(columns, values, strict=True))
-                for metric, values, applies in zip(layout.metrics, rows, flags, strict=True)
+                for metric, values, applies in zip(criteria.metrics, rows, flags, strict=True)
                 if applies
             }
             for node, rows, flags in zip(nodes, by_node, applying, strict=True)

@@ -1,13 +1,15 @@
-"""What the scorer needs to know of a bound pod."""
+"""What the ledger needs to know of a pod on a node. Times are the API server's."""
 
 import sys
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kube.objects import Json, condition, dig, has_ended, parse_time
-from kube.resources import Resources, pod_requests
+from kube.resources import Resources, container_requests, is_sidecar, pod_requests
 
 _BACK_OFFS = frozenset(
     {
+        "CrashLoopBackOff",
         "CreateContainerConfigError",
         "CreateContainerError",
         "ErrImageNeverPull",
@@ -16,6 +18,21 @@ _BACK_OFFS = frozenset(
         "InvalidImageName",
     }
 )
+_WITHOUT_REQUESTS = {"cpu": 100, "memory": 200 * 2**20, "pods": 1}
+
+
+def counted_requests(requests: Mapping[str, int]) -> dict[str, int]:
+    """A pod that leaves out CPU or memory still uses some."""
+    return {**_WITHOUT_REQUESTS, **requests}
+
+
+class Load(NamedTuple):
+    """A part of a pod that starts at one time."""
+
+    requests: Resources
+    running_since: float | None = None
+    is_stalled: bool = False
+    """Not running, and not about to."""
 
 
 class Resident(NamedTuple):
@@ -26,33 +43,64 @@ class Resident(NamedTuple):
     bound_at: float
     running_since: float | None = None
     is_stalled: bool = False
-    """Being deleted, or in a back-off: it holds its room, but no load is on its way."""
+    """These two are of its largest container, which carries all that is not in `others`."""
+    others: tuple[Load, ...] = ()
+    is_terminating: bool = False
+    priority: int = 0
+    created: float = 0.0
+
+    def loads(self) -> Iterator[Load]:
+        rest = counted_requests(self.requests)
+        for load in self.others:
+            for name, amount in load.requests.items():
+                rest[name] = max(rest.get(name, 0) - amount, 0)
+        yield Load(rest, self.running_since, self.is_stalled)
+        yield from self.others
 
 
 def parse_resident(pod: Json) -> Resident | None:
     """None for a pod that is not on a node."""
-    metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
+    metadata, spec = pod["metadata"], pod["spec"]
     if not spec.get("nodeName") or has_ended(pod):
         return None
     scheduled = dig(condition(pod, "PodScheduled"), "lastTransitionTime")
-    bound_at = parse_time(scheduled or metadata["creationTimestamp"])
-    containers = status.get("containerStatuses") or ()
-    running_since = None
-    if status.get("phase") == "Running":
-        starts = [dig(each, "state", "running", "startedAt") for each in containers]
-        started = max(filter(None, starts), default=status.get("startTime"))
-        # A node whose clock is behind must not make its pods look old.
-        running_since = max(parse_time(started), bound_at) if started else bound_at
-    is_backing_off = any(
-        dig(each, "state", "waiting", "reason") in _BACK_OFFS
-        for each in (*containers, *(status.get("initContainerStatuses") or ()))
+    created = parse_time(metadata["creationTimestamp"])
+    loads = list(_container_loads(pod))
+    main = max(
+        loads, key=lambda load: (load.requests.get("cpu", 0), load.requests.get("memory", 0))
     )
     return Resident(
         uid=metadata["uid"],
         node=sys.intern(spec["nodeName"]),
         requests=pod_requests(pod),
         scheduler=sys.intern(spec.get("schedulerName") or ""),
-        bound_at=bound_at,
-        running_since=running_since,
-        is_stalled=is_backing_off or "deletionTimestamp" in metadata,
+        bound_at=parse_time(scheduled) if scheduled else created,
+        running_since=main.running_since,
+        is_stalled=main.is_stalled,
+        others=tuple(load for load in loads if load[1:] != main[1:]),
+        is_terminating="deletionTimestamp" in metadata,
+        priority=spec.get("priority") or 0,
+        created=created,
     )
+
+
+def _container_loads(pod: Json) -> Iterator[Load]:
+    spec, status = pod["spec"], pod.get("status") or {}
+    inits = status.get("initContainerStatuses") or ()
+    statuses = {each["name"]: each for each in (*inits, *(status.get("containerStatuses") or ()))}
+    has_run = status.get("phase") == "Running"
+    is_held_up = any(map(_is_backing_off, inits))
+    for container in (*spec["containers"], *filter(is_sidecar, spec.get("initContainers") or ())):
+        own = statuses.get(container["name"])
+        started = dig(own, "state", "running", "startedAt")
+        if has_run and not dig(own, "state"):
+            started = status.get("startTime") or pod["metadata"]["creationTimestamp"]
+        if started:
+            yield Load(container_requests(container), parse_time(started))
+        else:
+            is_stalled = has_run or is_held_up or _is_backing_off(own)
+            yield Load(container_requests(container), None, is_stalled)
+
+
+def _is_backing_off(status: Json | None) -> bool:
+    return dig(status, "state", "waiting", "reason") in _BACK_OFFS

@@ -10,7 +10,7 @@ from scoring.model.report import refusal_reason
 def log_ranking(log: Log, pod: str, board: Board, ranking: Ranking) -> None:
     if not is_verbose(log):
         return
-    names = board.layout.nodes
+    names = board.criteria.nodes
     for node in np.flatnonzero(ranking.refused).tolist():
         reason = refusal_reason(board, ranking, node)
         log.debug("node refused", pod=pod, node=names[node], reason=reason)
@@ -20,5 +20,5 @@ def log_ranking(log: Log, pod: str, board: Board, ranking: Ranking) -> None:
 
 def log_hold(log: Log, pod: str, board: Board, reason: str) -> None:
     if is_verbose(log):
-        values = dict(zip(board.layout.budgets, board.readings.budget_measured, strict=True))
+        values = dict(zip(board.criteria.budgets, board.measured.budget_values, strict=True))
         log.debug("pod held", pod=pod, reason=reason, cluster_metrics=values)

@@ -20,7 +20,7 @@ _log = logger("extender")
 
 def answer(verb: str, board: Board, question: Question) -> Json | list[Json]:
     names = question.node_names or []
-    demand = board.layout.demand(question.requests)
+    demand = board.impact.demand(question.requests)
     if verb == "filter" and (reason := board.hold(demand)):
         log_hold(_log, question.pod_name, board, reason)
         return _filter_result(names, question.nodes, dict.fromkeys(names, reason))
@@ -35,7 +35,7 @@ def answer(verb: str, board: Board, question: Question) -> Json | list[Json]:
 def _failures(board: Board, ranking: Ranking, unknown: Sequence[str]) -> dict[str, str]:
     failed = dict.fromkeys(unknown, UNKNOWN_NODE)
     for reason, nodes in board.refusals(ranking):
-        failed.update((board.layout.nodes[node], reason) for node in np.flatnonzero(nodes))
+        failed.update((board.criteria.nodes[node], reason) for node in np.flatnonzero(nodes))
     return failed
 
 
@@ -54,5 +54,5 @@ def _priorities(board: Board, ranking: Ranking, names: Sequence[str]) -> list[Js
     scores[(scores == 100) & (ranking.scores < 100 - 1e-9)] = 99
     if ranking.is_last.any():
         scores[(scores == 0) & ranking.eligible & ~ranking.is_last] = 1
-    by_name = dict(zip(board.layout.nodes, scores.tolist(), strict=True))
+    by_name = dict(zip(board.criteria.nodes, scores.tolist(), strict=True))
     return [{"Host": name, "Score": by_name.get(name, 0)} for name in names]

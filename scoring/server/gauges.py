@@ -15,14 +15,14 @@ class ScorerGauges(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         scorer = self._scorer
-        if scorer.not_ready():
+        if scorer.starting():
             return
         board = scorer.board()
-        ranking = board.rank(None, {}, np.ones(len(board.layout.nodes), dtype=bool))
+        ranking = board.rank(None, {}, np.ones(len(board.criteria.nodes), dtype=bool))
         for name, text, value in (
             ("config_current", "0 while the config file has mistakes.", scorer.config_is_current),
-            ("breaker_open", "1 while a cluster metric holds pods.", bool(board.over_budget(None))),
-            ("outage", "1 while missing data holds pods.", bool(board.readings.outage)),
+            ("breaker_open", "1 while a budget holds pods.", board.over_budget(None).any()),
+            ("outage", "1 while missing data holds pods.", bool(board.measured.outage)),
             ("eligible_nodes", "Nodes within their limits.", ranking.eligible.sum()),
             ("refused_nodes", "Nodes past a limit or without a sample.", ranking.refused.sum()),
         ):

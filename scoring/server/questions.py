@@ -11,7 +11,6 @@ from kube.objects import Json, dig
 from kube.resources import Resources, pod_requests
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of
-from scoring.server.state import Claim
 
 _PARAMETER_PREFIX = "weight-"
 _OBJECT = TypeAdapter(fields())
@@ -69,19 +68,6 @@ def read_weights(parameters: Mapping[str, str], metrics: list[str]) -> dict[str,
             raise InputError(f"{key}={quote(text)} is not a weight. Use a decimal of 0 or more.")
         weights[metric] = weight
     return weights
-
-
-def read_claims(body: bytes) -> tuple[list[Claim], str | None]:
-    """The scheduler's claims, and the version of the layout that it has."""
-    data = _json_object(body)
-    try:
-        claims = [
-            Claim(str(uid), str(node), {key: int(n) for key, n in requests.items()}, bool(binding))
-            for uid, node, requests, binding in data["claims"]
-        ]
-    except (ValueError, TypeError, AttributeError, KeyError) as error:
-        raise InputError("These claims are unreadable. Run one release of Berth.") from error
-    return claims, data.get("layout")
 
 
 def _json_object(body: bytes) -> dict[str, Any]:

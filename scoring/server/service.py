@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from prometheus_client import Counter
@@ -16,10 +15,12 @@ from runtime.logs import is_verbose, logger
 from scoring.config.schema import Config, parse_config
 from scoring.metrics.prometheus import Prometheus
 from scoring.metrics.results import Result
-from scoring.model.board import Board, Layout, Readings
+from scoring.model.board import Board
 from scoring.model.fleet import Node
+from scoring.model.ledger import Ledger
+from scoring.model.publication import Publication
 from scoring.model.residents import Resident, parse_resident
-from scoring.server.state import Claim, State
+from scoring.server.state import State
 
 _log = logger("scorer")
 
@@ -37,7 +38,9 @@ class Scorer:
         self._config_path = config_path
         self._config_text: str | None = config_text
         config = parse_config(config_text, str(config_path))
-        self._state = State(config, scheduler_name=scheduler_name)
+        self._state = State(config)
+        self._ledger = Ledger(scheduler_name)
+        self._client = client
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._has_polled = False
@@ -66,23 +69,29 @@ class Scorer:
         for watch in self._watches:
             watch.stop()
 
-    def not_ready(self) -> str | None:
+    def starting(self) -> str | None:
         if not all(watch.synced.is_set() for watch in self._watches):
             return "nodes and pods are not listed yet"
         return None if self._has_polled else "Prometheus is not queried yet"
 
-    def board(self, *, without_uid: str | None = None) -> Board:
-        with self._lock:
-            layout = self._state.layout
-            readings = self._state.readings(time.time(), without_uid=without_uid)
-        return Board(layout, readings)
+    def not_ready(self) -> str | None:
+        is_current = all(watch.is_current for watch in self._watches)
+        return self.starting() or (None if is_current else "the scorer has lost the API server")
 
-    def exchange(self, claims: Sequence[Claim]) -> tuple[Layout, Readings, list[str]]:
+    def publication(self) -> Publication:
         with self._lock:
-            now = time.time()
-            settled = self._state.set_claims(claims, now)
-            layout, readings = self._state.layout, self._state.readings(now)
-        return layout, readings, settled
+            return self._state.publication(time.monotonic())
+
+    def board(self, key: str = "", uid: str | None = None) -> Board:
+        """A pod that is named is being asked about, and so must not be in its own way."""
+        with self._lock:
+            publication = self._state.publication(now := time.monotonic())
+            self._ledger.set_nodes(publication.criteria.nodes)
+            with self._ledger.without(key, uid):
+                board = Board(publication, self._ledger, now)
+        # Binds that the ledger has missed must not open a budget.
+        board.measured.outage = board.measured.outage or self.not_ready()
+        return board
 
     def freshness(self) -> list[Json]:
         """For each metric, the age of its values and its query's error. The worst group counts."""
@@ -91,7 +100,11 @@ class Scorer:
             results = [(name, self._state.result(source.query)) for name, source in sources]
         results.sort(key=lambda entry: (entry[1].error is not None, -entry[1].fetched_at))
         return [
-            {"metric": name, "ageSeconds": time.time() - result.fetched_at, "error": result.error}
+            {
+                "metric": name,
+                "ageSeconds": time.monotonic() - result.fetched_at,
+                "error": result.error,
+            }
             for name, result in sorted(dict(results).items())
         ]
 
@@ -101,14 +114,14 @@ class Scorer:
 
     def _on_pod(self, key: str, pod: Resident | None) -> None:
         with self._lock:
-            self._state.set_resident(key, pod, time.time())
+            self._ledger.set(key, pod, time.monotonic(), self._client.clock_offset)
         self._log_cooldown()
 
     def _log_cooldown(self) -> None:
-        if not is_verbose(_log) or self.not_ready():
+        if not is_verbose(_log) or self.starting():
             return
         with self._lock:
-            left = self._state.cooldown_left(time.time())
+            left = self._ledger.cooldown_left(self._state.view.criteria.cooldown, time.monotonic())
             if self._is_cooling_down != (left > 0):
                 self._is_cooling_down = left > 0
                 _log.debug(f"cooldown {'started' if left else 'ended'}", seconds_left=left)

@@ -7,6 +7,7 @@ from berth.sandbox.objects import pod
 from berth.sandbox.processes import wait_for
 from kube.client import STRATEGIC_PATCH
 from tests.support.lab import berth_pod
+from tests.support.relay import Relay
 from tests.support.specs import metric
 
 ONE_CORE = {"cpu": "1"}
@@ -117,3 +118,63 @@ def test_a_finished_job_a_failed_pull_and_a_deleted_pod_give_their_shares_back(l
     lab.pod("last", requests=ONE_CORE)
     lab.waiting("last", "above its tolerance")
     assert len(bound(lab)) == 6
+
+
+def test_the_budget_holds_while_the_scorer_has_lost_the_api_server(lab):
+    with_budget(lab)
+    with Relay(lab.plane.url) as relay:
+        kubeconfig = lab.plane.write_kubeconfig(lab.user, url=relay.url)
+        scorer = lab.scorer(flags=[f"--kubeconfig={kubeconfig}"], clusterMetrics=BUDGET)
+        lab.scheduler(scorer)
+        relay.cut()
+        lab.rank(scorer, lambda ranking: "lost the API server" in str(ranking["blocked"]))
+
+        lab.submit(pod("theirs", requests={"cpu": "2"}, nodeName="n"))
+        burst(lab, 10)
+
+        assert lab.settled() == {"n": 5, None: 6}
+        assert lab.http.request("GET", f"{scorer.url}/readyz").status == 503
+        question = {"Pod": pod("p"), "NodeNames": ["n"]}
+        assert (
+            lab.http.request("POST", f"{scorer.url}/extender/filter", json=question).status == 503
+        )
+        relay.is_down = False
+        scorer.process.wait_ready()
+        assert lab.rank(scorer)["clusterMetrics"]["power"]["inFlight"] == 60
+
+
+def test_with_berths_clock_ahead_new_pods_count_in_full(lab, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import time\ntime.time = lambda true=time.time: true() + 90\n"
+    )
+    monkeypatch.setitem(lab.plane.sandbox.env, "PYTHONPATH", str(tmp_path))
+    with_budget(lab)
+    earlier = lab.submit(pod("earlier", requests={"cpu": "2"}, nodeName="n"))
+    set_status(lab, earlier, running_status(earlier))
+    scorer, _ = lab.start_berth(clusterMetrics=BUDGET)
+
+    burst(lab, 4)
+    lab.wait_bound(5)
+    for each in bound(lab):
+        set_status(lab, each, running_status(each))
+    lab.pod("one-more", requests=ONE_CORE)
+
+    lab.waiting("one-more", "above its tolerance")
+    assert lab.rank(scorer)["clusterMetrics"]["power"]["inFlight"] == 60
+
+
+def test_freed_watts_are_kept_for_an_urgent_pod(lab):
+    with_budget(lab, measured=70)
+    lab.start_berth(clusterMetrics=BUDGET)
+    burst(lab, 10)
+    assert lab.settled()["n"] == 3
+    first, second, _ = (each["metadata"]["name"] for each in bound(lab))
+    lab.pod("urgent", requests={"cpu": "2"}, priorityClassName="system-cluster-critical")
+    lab.waiting("urgent", "above its tolerance")
+
+    lab.delete(first)
+    lab.pod("small", requests={"cpu": "100m"})
+    lab.waiting("small", "counting a pod that goes first")
+    lab.delete(second)
+
+    assert (lab.node_of("urgent"), len(bound(lab))) == ("n", 2)

@@ -51,14 +51,14 @@ def test_the_lease_is_not_renewed_while_the_loop_is_stuck(lab):
     stopped = threading.Event()
 
     class StuckLoop:
-        last_turn = -float("inf")
+        last_turn, watches = -float("inf"), ()
 
         def __init__(self, is_leader):
             self._is_leader = is_leader
 
         has_ended = property(lambda self: not self._is_leader())
         start = staticmethod(lambda: None)
-        stop = staticmethod(stopped.set)
+        stop = staticmethod(lambda _spared: stopped.set())
 
     lease = Lease(lab.api, namespace="default", name="stuck", identity="me", duration=1)
     scheduler = service.Scheduler(StuckLoop, lease)

@@ -15,15 +15,21 @@ import pytest
 from berth.sandbox.processes import wait_for
 from kube.objects import condition
 from scheduler.cache.pods import parse_pending
-from scheduler.cache.snapshot import read_cluster
-from scheduler.filtering import HARD_RULES, NOMINATED, find_feasible, rule_name
-from scheduler.placing import SOFT_RULES, preferences
-from scoring.config.profile import PREFERENCE_WEIGHTS
+from scheduler.cache.sources import read_cluster
+from scheduler.filtering import NOMINATED, find_feasible
+from scheduler.placing import preferences
+from scheduler.rules.registry import RULES, SOFT_RULES
 from tests.support.lab import Lab
 from tests.support.random_cluster import RandomCluster, create_classes
 
 CLUSTERS = int(os.environ.get("BERTH_DIFFERENTIAL_CLUSTERS", "4"))
 PEER = "peer"
+PREFERENCE_WEIGHTS = {
+    "TaintToleration": 3,
+    "NodeAffinity": 2,
+    "InterPodAffinity": 2,
+    "PodTopologySpread": 2,
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -95,7 +101,7 @@ def test_both_find_the_same_feasible_nodes(plane, metrics, recorder):
                 theirs = candidates.pop(pod["metadata"]["uid"], set())
                 sizes[len(theirs)] += 1
                 for rule in {cause.rule for cause in causes}:
-                    refusals[rule] += int(
+                    refusals[rule.name] += int(
                         np.any([c.nodes for c in causes if c.rule == rule], axis=0).sum()
                     )
                 if ours != theirs:
@@ -112,7 +118,7 @@ def test_both_find_the_same_feasible_nodes(plane, metrics, recorder):
     print(f"\n{sizes.total()} pods; by number of feasible nodes: {sorted(sizes.items())}")
     print(f"Nodes refused, by the first rule to refuse: {refusals.most_common()}")
     assert not disagreements, "\n".join(map(str, disagreements[:5]))
-    assert set(refusals) == {*map(rule_name, HARD_RULES), NOMINATED} - {"unsupported"}
+    assert set(refusals) == {rule.name for rule in (*RULES, NOMINATED)} - {"Unsupported"}
     assert sizes[0] < sizes.total() * 0.6
 
 
@@ -133,7 +139,7 @@ def test_kube_schedulers_choice_is_among_the_best_by_berths_preferences(lab):
         feasible, _ = find_feasible(pending, cluster)
         if (
             feasible.sum() < 2
-            or (totals := preferences(pending, cluster, feasible, PREFERENCE_WEIGHTS)) is None
+            or (totals := preferences(pending, cluster, feasible, {"*": 1})) is None
         ):
             continue
         best = feasible & (totals == totals[feasible].max())
@@ -146,4 +152,4 @@ def test_kube_schedulers_choice_is_among_the_best_by_berths_preferences(lab):
 
 
 def test_every_soft_rule_has_a_default_weight():
-    assert SOFT_RULES.keys() == PREFERENCE_WEIGHTS.keys()
+    assert {rule.name: rule.weight for rule in SOFT_RULES} == PREFERENCE_WEIGHTS

@@ -277,3 +277,22 @@ def test_a_deployment_and_a_job_go_through_the_webhook_and_are_placed(lab, webho
     lab.wait_bound(5)
     placed = sorted((each["metadata"]["name"][:3], each["spec"]["nodeName"]) for each in lab.pods())
     assert placed == [("job", "eco")] * 2 + [("web", "fast")] * 3
+
+
+def test_each_freed_slot_goes_to_the_pod_of_higher_priority_while_others_come_and_go(lab):
+    lab.node("n", allocatable={"cpu": "1"})
+    lab.start_berth()
+    urgent = {"requests": {"cpu": "1"}, "priorityClassName": "urgent"}
+    lab.pod("p0", **urgent)
+    for turn in range(1, 9):
+        lab.node_of(f"p{turn - 1}")
+        lab.pod(f"p{turn}", **urgent)
+        lab.pod(f"rival-{turn}", requests={"cpu": "1"})
+        lab.waiting(f"rival-{turn}")
+        for _ in range(turn):
+            lab.submit(pod("unrelated", nodeName="n"))
+            lab.delete("unrelated")
+
+        lab.delete(f"p{turn - 1}")
+
+        assert lab.node_of(f"p{turn}") == "n"

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from runtime.errors import InputError
+from scheduler.rules.registry import SOFT_RULES
 from scoring.config.profile import Stages
 from scoring.config.schema import parse_config
 from tests.support.boards import config_of, enabling
@@ -32,7 +35,10 @@ def test_plugin_lists():
         "PodTopologySpread": 1,
     }
 
-    assert config_of(plugins).stages == Stages(True, True, True, False, weights)
+    stages = config_of(plugins).stages
+    in_force = {rule.name: rule.weight_under(stages.preferences) for rule in SOFT_RULES}
+
+    assert replace(stages, preferences=in_force) == Stages(True, True, True, False, weights)
 
 
 MISTAKEN = """\

@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.manifests.reader import parse_yaml
+from runtime.yaml_reader import parse_yaml
 from tests.support.chart import render
 from tests.support.lab import log_lines
 from tests.support.specs import expression, metric, preferring, term

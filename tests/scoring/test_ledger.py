@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from berth.sandbox.objects import pod
+from berth.sandbox.objects import container, pod
 from kube.objects import format_time
 from scoring.model.residents import Resident, parse_resident
-from scoring.server.state import Claim
 from tests.support.boards import board_of, config_of, report_of, result_of, scores_of, state_of
 from tests.support.specs import metric
 
@@ -95,18 +94,6 @@ def test_a_nodes_wrong_clock_does_not_change_how_long_a_pod_counts(node_clock):
     assert in_flight(state, 10_045) == 0.5
 
 
-def test_a_claim_counts_once_until_it_is_seen_bound_dropped_or_abandoned():
-    state, claim = counting({"perPod": 1}), Claim("p", "a", {}, True)
-
-    assert (state.set_claims([claim], 0), in_flight(state, 0)) == ([], 1)
-    assert (state.set_claims([], 0), in_flight(state, 0)) == ([], 0)
-    assert (state.set_claims([claim], 0), in_flight(state, 31)) == ([], 0)
-    state.set_claims([claim], 40)
-    state.set_resident("p", resident(), 40)
-    assert in_flight(state, 40) == 1
-    assert (state.set_claims([claim], 40), in_flight(state, 40)) == (["p"], 1)
-
-
 def test_without_impact_closeness_drops_by_the_share_in_flight_times_those_metrics_weight():
     metrics = {"m": metric("m", weight=3), "n": metric("m", impact={"perPod": 0})}
     state = state_of(config_of(metrics=metrics), "ab", m={"a": 20, "b": 30})
@@ -144,7 +131,7 @@ def test_the_schedulers_marks_on_a_board_equal_the_scorers_next_board(choices):
     for number, (node, cpu, stays) in enumerate(choices):
         state.set_resident(str(number), resident(str(number), "abc"[node], {"cpu": cpu}), 0)
         if stays:
-            marked.assume(state.layout.demand({"cpu": cpu}), node)
+            marked.assume(state.view.impact.demand({"cpu": cpu}), node)
     for number, (*_, stays) in enumerate(choices):
         if not stays:
             state.set_resident(str(number), None, 0)
@@ -153,5 +140,78 @@ def test_the_schedulers_marks_on_a_board_equal_the_scorers_next_board(choices):
     assert marked.rank(None, {}, everywhere).closeness == pytest.approx(
         drawn.rank(None, {}, everywhere).closeness
     )
-    assert marked.readings.budget_in_flight == pytest.approx(drawn.readings.budget_in_flight)
-    assert marked.readings.requested == pytest.approx(drawn.readings.requested)
+    assert marked.budget_in_flight == pytest.approx(drawn.budget_in_flight)
+    assert marked.requested == pytest.approx(drawn.requested)
+
+
+DAY = 86_400
+
+
+def observed(status, *, bound_at=0, **spec):
+    each = pod("p", requests={"cpu": "16"}, nodeName="a", **spec)
+    each["metadata"] |= {"uid": "p", "creationTimestamp": format_time(bound_at)}
+    return parse_resident({**each, "status": status})
+
+
+def running(name, since):
+    return {"name": name, "state": {"running": {"startedAt": format_time(since)}}}
+
+
+def waiting(name, reason):
+    return {"name": name, "state": {"waiting": {"reason": reason}}}
+
+
+@pytest.mark.parametrize("is_seen_before", [True, False])
+@pytest.mark.parametrize("is_native", [True, False])
+@pytest.mark.parametrize(("restarted", "added"), [("tiny", 0.1), ("app", 16 + 1000), (None, 0)])
+def test_only_the_container_that_restarts_is_in_flight(restarted, added, is_native, is_seen_before):
+    def at(restarted):
+        app, tiny = (running(name, DAY * (name == restarted)) for name in ("app", "tiny"))
+        sidecar = container("tiny", {"cpu": "100m"}, restartPolicy="Always")
+        if is_native:
+            statuses = {"containerStatuses": [app], "initContainerStatuses": [tiny]}
+            return observed({"phase": "Running", **statuses}, initContainers=[sidecar])
+        both = [sidecar, container("app", {"cpu": "16"})]
+        return observed({"phase": "Running", "containerStatuses": [tiny, app]}, containers=both)
+
+    budget = {"query": "w", "tolerance": 1, "impact": {"perPod": 1000, "perRequest": {"cpu": 1}}}
+    state = state_of(config_of(clusterMetrics={"w": budget}), "a", w=0)
+    if is_seen_before:
+        state.set_resident("p", at(None), DAY - 5)
+    state.set_resident("p", at(restarted), DAY)
+
+    assert report_of(state, DAY)["clusterMetrics"]["w"]["inFlight"] == pytest.approx(added)
+
+
+@pytest.mark.parametrize(("reason", "share"), [("CrashLoopBackOff", 0), ("PodInitializing", 1)])
+def test_a_pod_whose_init_container_crash_loops_is_not_in_flight(reason, share):
+    statuses = {
+        "initContainerStatuses": [waiting("init", reason)],
+        "containerStatuses": [waiting("app", "PodInitializing")],
+    }
+    state = counting({"perPod": 1})
+    state.set_resident("p", observed(statuses, initContainers=[container("init")]), 0)
+
+    assert in_flight(state, 1) == share
+
+
+@pytest.mark.parametrize("ahead", [90, -90, DAY])
+def test_berths_own_clock_does_not_change_how_long_a_pod_counts(ahead):
+    state = counting({"perPod": 1})
+    started = observed({"phase": "Running", "containerStatuses": [running("app", 0)]})
+
+    state.set_resident("p", started, 10 + ahead, clock_offset=-ahead)
+
+    assert [in_flight(state, now + ahead) for now in (10, 45, 60)] == [1, 0.5, 0]
+
+
+def test_one_ledger_serves_any_impact_and_any_set_of_nodes():
+    state = counting({"perPod": 1})
+    state.set_resident("p", resident(node="b", requests={"a.io/gpu": 2}, running_since=0), 0)
+    assert in_flight(state, 100) == 0
+
+    impact = {"perRequest": {"a.io/gpu": 7}, "window": "10m"}
+    other = state_of(config_of(metrics={"m": metric("m", impact=impact)}), "b", m={"b": 0})
+    other.ledger = state.ledger
+
+    assert in_flight(other, 100) == 14

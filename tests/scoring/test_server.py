@@ -49,7 +49,7 @@ def test_bad_requests_get_a_reason(lab):
         ("POST", "/v1/rank", bad_cpu, 400, '"lots" is not a quantity'),
         ("POST", "/v1/rank", '{"pod": {"spec": {"containers": 5}}}', 400, "unreadable"),
         ("POST", "/extender/filter", '{"Pod": {}, "NodeNames": "a"}', 400, "is not a list"),
-        ("POST", "/internal/board", '{"claims": []}', 403, "Only the scheduler"),
+        ("POST", "/internal/board", '{"claims": []}', 404, "not found"),
         ("GET", "/nothing", None, 404, "not found"),
     ]:
         reply = lab.http.request(method, scorer.url + path, body=body)
@@ -123,4 +123,5 @@ def test_the_cooldown_spaces_out_binds(lab):
     placed = log_lines(scheduler, "placed")
     times = [datetime.fromisoformat(line["time"]).timestamp() for line in placed]
     assert [line["pod"][-2:] for line in placed] == ["p0", "p1", "p2", "p3"]
+    assert lab.exported(scheduler, "berth_scheduler_attempts_total") == 4
     assert min(later - earlier for earlier, later in itertools.pairwise(times)) >= 0.7

@@ -7,6 +7,7 @@ from scoring.config.schema import parse_config
 from scoring.metrics.results import Result
 from scoring.model.board import Board
 from scoring.model.fleet import Node, Series
+from scoring.model.ledger import Ledger
 from scoring.model.report import rank_report
 from scoring.server.state import State
 
@@ -27,9 +28,16 @@ def config_of(plugins=None, **args):
     return parse_config(json.dumps(args if plugins is None else happyedge(args, plugins)), "c")
 
 
+class Scorer(State):
+    def __init__(self, config):
+        super().__init__(config)
+        self.ledger = Ledger("berth")
+        self.set_resident = self.ledger.set
+
+
 def state_of(config, nodes, **values):
     """`nodes` are names or Node objects. Each query maps to values by node, or to one value."""
-    state = State(config, scheduler_name="berth")
+    state = Scorer(config)
     for node in nodes:
         parsed = Node.parse(objects.node(node) if isinstance(node, str) else node)
         state.set_node(parsed.name, parsed)
@@ -46,11 +54,11 @@ def result_of(value):
 
 
 def board_of(state, now=0.0):
-    return Board(state.layout, state.readings(now))
+    return Board(state.publication(now), state.ledger, now)
 
 
 def report_of(state, now=0.0, requests=None, **weights):
-    demand = None if requests is None else state.layout.demand(requests)
+    demand = None if requests is None else state.view.impact.demand(requests)
     return rank_report(board_of(state, now), demand, weights, None)
 
 

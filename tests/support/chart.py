@@ -8,12 +8,12 @@ import subprocess
 import sys
 import threading
 
-from berth.manifests.reader import parse_documents, parse_yaml
 from berth.sandbox import objects
 from berth.sandbox.processes import free_port, wait_for
 from berth.sandbox.servers import Server
 from berth.sandbox.tools import tool
 from kube.client import ApiError
+from runtime.yaml_reader import parse_documents, parse_yaml
 from tests.support.paths import ROOT
 from tests.support.relay import Relay
 

@@ -70,6 +70,7 @@ class Lab:
     def __init__(self, plane, metrics):
         self.plane, self.api, self.metrics = plane, plane.client, metrics
         self.http = plane.sandbox.http
+        self.user = json.loads(plane.kubeconfig.read_text())["users"][0]["user"]
         self._processes, self._namespaces = [], []
         self.namespace = self.new_namespace(mode=None)
 

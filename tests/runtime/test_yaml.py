@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from berth.manifests.editor import edited_text, to_yaml
-from berth.manifests.reader import parse_documents
 from berth.sandbox.tools import tool
 from runtime.configfile import ConfigFile
 from runtime.errors import InputError
+from runtime.yaml_reader import parse_documents
 
 SCALAR_LINES = """
     0644 0o644 0x1F 0b11 089 -010 1_000 +5 1e3 1.0 .5 1. 1:30 2024-01-02 2024-01-02T03:04:05Z
@@ -133,15 +133,5 @@ def test_any_addition_can_be_made_in_place(value, flow, data):
     assert read(text).value == wanted
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        TRICKY.replace("\nfolded", "\nagain: &base [1]\nlatest: *base\nfolded"),
-        "%YAML 1.2\n---\n# nothing\n---\na: {'<<': 1}\n...\n---\n",
-        json.dumps({"a": ["😀", 1e20, "/"]}, indent="\t"),
-    ],
-)
-def test_a_config_reads_as_a_manifest_does(text):
-    [expected] = [each.value for each in parse_documents(text, "f.yaml") if each.value]
-
-    assert ConfigFile.parse(text, "f.yaml").data == expected
+def test_an_anchor_may_be_defined_again_and_a_quoted_merge_key_is_text():
+    assert read("a: &x 1\nb: &x 2\nc: {'<<': *x}\n").value == {"a": 1, "b": 2, "c": {"<<": 2}}

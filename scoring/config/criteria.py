@@ -1,6 +1,5 @@
-"""Laying a config out over a fleet, as the arrays that ranking works on."""
+"""The criteria and the impact that a config gives a fleet."""
 
-import uuid
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from scoring.config.schema import Args, ClusterImpact, ClusterMetric, Config, Metric
 from scoring.model.arrays import Floats, Ints, ratio
-from scoring.model.board import Layout
 from scoring.model.fleet import Fleet
+from scoring.model.publication import Criteria, Impact
 
 
 class Cell(NamedTuple):
@@ -38,61 +37,64 @@ def budgets_of(config: Config) -> dict[str, ClusterMetric]:
     return config.args.cluster_metrics if config.stages.budgets else {}
 
 
-def resources_of(args: Args) -> list[str]:
-    named = [
-        name
-        for _, source in args.sources()
-        if source.impact
-        for name in (*source.impact.per_request, *getattr(source.impact, "per_node_share", ()))
-    ]
-    return list(dict.fromkeys(["cpu", "memory", *named]))
-
-
-def lay_out(config: Config, fleet: Fleet, cells: list[Cell]) -> Layout:
+def criteria_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Criteria:
     args, stages = config.args, config.stages
-    metrics, resources, budgets = _metric_names(args), resources_of(args), budgets_of(config)
+    metrics, budgets = _metric_names(args), budgets_of(config)
     shape = (len(metrics), len(fleet.nodes))
-    allocatable = np.array(
-        [[node.allocatable.get(name, 0) for node in fleet.nodes] for name in resources], dtype=float
-    )
-    layout = Layout(
-        version=uuid.uuid4().hex,
+    criteria = Criteria(
         nodes=list(fleet.index),
         metrics=metrics,
-        resources=resources,
         applies=np.zeros(shape, dtype=bool),
         ideal=np.zeros(shape),
         worst=np.ones(shape),
         weight=np.zeros(shape),
         rejects_missing=np.zeros(shape, dtype=bool),
-        is_projected=np.zeros(shape, dtype=bool),
-        impact=np.zeros((1 + len(resources), *shape)),
-        capacity=allocatable[:2],
+        capacity=np.array([fleet.allocatable("cpu"), fleet.allocatable("memory")]),
         budgets=list(budgets),
         tolerances=np.array([budget.tolerance for budget in budgets.values()]),
-        budget_impact=np.zeros((1 + len(resources), len(budgets))),
-        counts_in_flight=args.in_flight.window > 0,
         enforces_limits=stages.limits,
         ranks_by_metrics=stages.ranking and bool(cells),
         cooldown=args.post_bind_delay if stages.cooldown else 0.0,
         preferences=stages.preferences,
     )
     for _, metric, row, nodes in cells:
-        layout.applies[row, nodes] = True
-        layout.ideal[row, nodes] = metric.ideal
-        layout.worst[row, nodes] = metric.worst
-        layout.weight[row, nodes] = metric.weight
-        layout.rejects_missing[row, nodes] = (metric.on_missing or args.on_missing) == "reject"
-        if metric.impact and args.window_of(metric.impact):
-            layout.is_projected[row, nodes] = True
-            layout.impact[:, row, nodes] = _per_demand(metric.impact, resources)[:, np.newaxis]
+        criteria.applies[row, nodes] = True
+        criteria.ideal[row, nodes] = metric.ideal
+        criteria.worst[row, nodes] = metric.worst
+        criteria.weight[row, nodes] = metric.weight
+        criteria.rejects_missing[row, nodes] = (metric.on_missing or args.on_missing) == "reject"
+    return criteria
+
+
+def impact_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Impact:
+    args, budgets = config.args, budgets_of(config).values()
+    named = [
+        name
+        for _, source in args.sources()
+        if source.impact
+        for name in (*source.impact.per_request, *getattr(source.impact, "per_node_share", ()))
+    ]
+    resources = list(dict.fromkeys(["pods", "cpu", "memory", *named]))
+    shape = (len(_metric_names(args)), len(fleet.nodes))
+    impact = Impact(
+        resources=resources,
+        on_metrics=np.zeros((len(resources), *shape)),
+        windows=np.zeros(shape),
+        on_budgets=np.zeros((len(resources), len(budgets))),
+        budget_windows=np.array([args.window_of(budget.impact) for budget in budgets]),
+        default_window=args.in_flight.window,
+    )
+    for _, metric, row, nodes in cells:
+        if metric.impact and (window := args.window_of(metric.impact)):
+            impact.windows[row, nodes] = window
+            impact.on_metrics[:, row, nodes] = _per_demand(metric.impact, resources)[:, np.newaxis]
             for name, amount in metric.impact.per_node_share.items():
-                whole = allocatable[resources.index(name), nodes]
-                layout.impact[1 + resources.index(name), row, nodes] += ratio(amount, whole)
-    for column, budget in enumerate(budgets.values()):
-        if budget.impact and args.window_of(budget.impact):
-            layout.budget_impact[:, column] = _per_demand(budget.impact, resources)
-    return layout
+                whole = fleet.allocatable(name)[nodes]
+                impact.on_metrics[resources.index(name), row, nodes] += ratio(amount, whole)
+    for column, budget in enumerate(budgets):
+        if budget.impact and impact.budget_windows[column]:
+            impact.on_budgets[:, column] = _per_demand(budget.impact, resources)
+    return impact
 
 
 def _metric_names(args: Args) -> list[str]:
@@ -100,7 +102,7 @@ def _metric_names(args: Args) -> list[str]:
 
 
 def _per_demand(impact: ClusterImpact, resources: list[str]) -> Floats:
-    per_unit = (impact.per_request.get(name, 0.0) / _unit(name) for name in resources)
+    per_unit = (impact.per_request.get(name, 0.0) / _unit(name) for name in resources[1:])
     return np.array([impact.per_pod, *per_unit])
 
 

@@ -1,0 +1,24 @@
+"""Every rule, in kube-scheduler's order. A node is reported under the first that refuses it."""
+
+from importlib import import_module
+
+from scheduler.rules.interface import Rule
+
+_MODULES = (
+    "gates",
+    "unsupported",
+    "claims",
+    "cordons",
+    "taints",
+    "node_affinity",
+    "ports",
+    "resources",
+    "exclusive_volumes",
+    "attach_limits",
+    "bound_volumes",
+    "late_binding",
+    "spread",
+    "pod_affinity",
+)
+RULES: list[Rule] = [import_module(f"scheduler.rules.{name}").RULE for name in _MODULES]
+SOFT_RULES = [rule for rule in RULES if rule.weight]

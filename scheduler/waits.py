@@ -1,0 +1,47 @@
+"""Why a pod waits."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from scheduler.cache.cluster import Change
+from scheduler.cache.pods import Condition
+from scoring.model.arrays import Mask
+
+UNSCHEDULABLE = "Unschedulable"
+PAUSED = "SchedulingPaused"
+SCHEDULER_ERROR = "SchedulerError"
+
+
+class Cause(Enum):
+    RULE = auto()
+    LIMIT = auto()
+    BUDGET = auto()
+    OUTAGE = auto()
+    COOLDOWN = auto()
+    SCORER_DOWN = auto()
+    VOLUMES = auto()
+    ERROR = auto()
+
+
+_CONDITIONS = {Cause.RULE: UNSCHEDULABLE, Cause.LIMIT: UNSCHEDULABLE, Cause.ERROR: SCHEDULER_ERROR}
+
+
+class Reason(NamedTuple):
+    cause: Cause
+    subject: str = ""
+    """The budget, or the rule that refused the nodes that came closest."""
+
+
+class Wait(NamedTuple):
+    reason: Reason
+    condition: Condition
+    wakes_on: frozenset[Change] = frozenset()
+    candidates: Mask | None = None
+    """Where only the board is in the way: its nodes that the rules allow."""
+    criteria_version: str = ""
+    """Which says what those nodes are."""
+
+
+def condition_of(cause: Cause, message: str) -> Condition:
+    reason = _CONDITIONS.get(cause, PAUSED)
+    return Condition(reason, f"Scheduling is paused: {message}." if reason == PAUSED else message)

@@ -1,0 +1,255 @@
+"""The engine under any sequence of events, checked against a model that keeps nothing."""
+
+import random
+
+import numpy as np
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from kube.selectors import REQUIRED
+from scheduler.budgets import Budgets
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import parse_pending, parse_pod
+from scheduler.entries import State
+from scheduler.placing import Choice, choose
+from scheduler.waits import Cause
+from scoring.model.board import Board
+from scoring.model.ledger import Ledger
+from tests.support.boards import config_of
+from tests.support.rig import Rig
+from tests.support.specs import metric, pod_term, spreading
+
+NODES = ["a", "b", "c"]
+RESOURCES = ["pods", "cpu", "memory"]
+TOLERANCE, WATTS_PER_CORE = 100, 10
+CONFIG = config_of(
+    metrics={"heat": metric("heat", impact={"perRequest": {"cpu": 10}})},
+    clusterMetrics={
+        "power": {
+            "query": "power",
+            "tolerance": TOLERANCE,
+            "impact": {"perRequest": {"cpu": WATTS_PER_CORE}},
+        }
+    },
+    inFlight={"window": "10s"},
+)
+WEB = {"app": "web"}
+EXTRAS = [
+    *[{}] * 6,
+    {"nodeSelector": {"disk": "ssd"}},
+    {"schedulingGates": [{"name": "wait"}]},
+    {"affinity": {"podAffinity": {REQUIRED: [pod_term(WEB)]}}},
+    {"affinity": {"podAntiAffinity": {REQUIRED: [pod_term(WEB)]}}},
+    {"topologySpreadConstraints": [spreading(WEB, "kubernetes.io/hostname")]},
+]
+
+
+class Scheduling(RuleBasedStateMachine):
+    @initialize(seed=st.integers())
+    def start_with_a_backlog(self, seed):
+        # Hypothesis orders the steps. Its own values repeat so much that pods seldom compete.
+        self.dice = random.Random(seed)
+        self.rig = Rig(
+            config=CONFIG, heat=dict.fromkeys(NODES, 0), power=self.dice.choice([0, 40, 60])
+        )
+        self.rig.lands, self.engine, self.uids = False, self.rig.engine, iter(range(10**6))
+        self.rig.before_write = self.nobody_ahead_is_passed_over
+        self.extras, self.arrivals = self.dice.sample(EXTRAS, 4), {}
+        for name in NODES[:2]:
+            self.rig.node(name, allocatable={"cpu": self.dice.choice(["4", "16"])})
+        for _ in range(12):
+            self.create_or_replace_a_pod()
+
+    @rule()
+    def create_or_replace_a_pod(self):
+        name, priority = f"p{self.dice.randrange(24)}", self.dice.choice([0, 0, 0, 1])
+        self.arrivals[name] = next(self.uids)
+        self.rig.add(
+            name,
+            f"uid-{self.arrivals[name]}",
+            labels={"app": self.dice.choice(["web", "db"])},
+            requests={"cpu": self.dice.choice("133" if priority else "1112")},
+            priority=priority,
+            **self.dice.choice(self.extras),
+            **({"nodeName": self.dice.choice(NODES)} if self.dice.random() < 0.15 else {}),
+        )
+        self.maybe_run()
+
+    @precondition(lambda self: self.rig.pods)
+    @rule()
+    def end_a_pod(self):
+        self.rig.end(self.dice.choice([*self.rig.pods, *list(self.places()) * 5]))
+        self.maybe_run()
+
+    @precondition(lambda self: self.rig.pods)
+    @rule()
+    def change_a_pod(self):
+        pod = self.rig.pods[name := self.dice.choice(list(self.rig.pods))]
+        pod["metadata"]["labels"] = {"app": self.dice.choice(["web", "db"])}
+        pod["spec"].pop("schedulingGates", None)
+        self.rig.show(name)
+        if "status" in pod:
+            self.rig.start(name)
+        self.maybe_run()
+
+    @rule()
+    def change_a_node(self):
+        name, cpu = self.dice.choice(NODES), self.dice.choice("0248")
+        self.rig.node(name, {"disk": self.dice.choice(["ssd", "hdd"])}, allocatable={"cpu": cpu})
+        if cpu == "0":
+            self.rig.delete_node(name)
+        self.maybe_run()
+
+    @rule()
+    def measure(self):
+        heat = {name: self.dice.choice([0, 0, 0, 70, 110]) for name in NODES}
+        self.rig.measure(heat=heat, power=self.dice.choice([0, 20, 30, 40, 50, 60, 110]))
+        self.rig.is_scorer_up = self.dice.random() < 0.9
+        self.maybe_run()
+
+    @precondition(lambda self: self.rig.unlanded)
+    @rule()
+    def finish_binds(self):
+        for entry in list(self.rig.unlanded):
+            if self.dice.random() < 0.7:
+                self.rig.land(entry)
+            elif self.dice.random() < 0.5:
+                self.rig.unlanded.remove(entry)
+                self.engine.on_written(entry, "refused")
+        self.maybe_run()
+
+    def maybe_run(self):
+        if (seconds := self.dice.choice([None, 0, 1, 1, 12])) is not None:
+            self.rig.run(seconds)
+        if seconds and not self.is_fading():
+            self.nobody_waits_in_vain()
+
+    def order(self, entry):
+        return -entry.pod.footprint.priority, self.arrivals[entry.pod.name]
+
+    def nobody_waits_in_vain(self):
+        for entry in self.queued():
+            assert entry.told is not None
+            if isinstance(self.answer_afresh(entry), Choice):
+                # Only a budget that is kept for a pod ahead may hold one that would fit.
+                ahead = (each for each in self.queued() if self.order(each) < self.order(entry))
+                assert entry.wait.reason.cause is Cause.BUDGET
+                assert any(each.wait.reason.cause is Cause.BUDGET for each in ahead)
+
+    def nobody_ahead_is_passed_over(self, chosen):
+        """Called as a pod is assumed. Those ahead of it are judged as if it had not been."""
+        for entry in self.queued():
+            if self.order(entry) < self.order(chosen) and not self.needs_company(entry):
+                answer = self.answer_afresh(entry, without=chosen)
+                assert not isinstance(answer, Choice)
+                if (
+                    answer.reason.cause is Cause.BUDGET
+                    and self.order(entry)[0] < self.order(chosen)[0]
+                ):
+                    assert not self.fits_if_pods_below_end(entry, answer, chosen)
+
+    @invariant()
+    def no_pod_is_lost(self):
+        unbound = {f"ns/{name}" for name in self.rig.pods.keys() - self.rig.bound().keys()}
+        assert self.engine.entries.keys() == unbound
+        in_order = [cohort.entries[0] for cohort in self.engine.queue]
+        members = [entry for cohort in self.engine.queue for entry in cohort.entries]
+        assert in_order == sorted(in_order, key=self.order)
+        assert (set(members), len(members)) == (set(self.queued()), len(self.queued()))
+        for entry in self.engine.entries.values():
+            assert (entry.state is State.BINDING) == (entry in self.rig.unlanded)
+            assert (entry.state is State.GATED) == entry.pod.needs.is_gated
+
+    @invariant()
+    def no_room_is_leaked_and_the_cache_equals_one_rebuilt(self):
+        assert contents(self.engine.cluster) == contents(self.rebuilt())
+        self.engine.ledger.set_nodes(NODES)
+        cores = dict.fromkeys(NODES, 0)
+        for name, node in self.places().items():
+            cores[node] += cores_of(self.rig.pods[name])
+        assert list(self.engine.ledger.requested(["cpu"])[0] / 1000) == list(cores.values())
+
+    def queued(self):
+        return [entry for entry in self.engine.entries.values() if entry.state is State.QUEUED]
+
+    def needs_company(self, entry):
+        """Another pod's arrival is no freed room, and such a pod hears of it in the next pass."""
+        return entry.pod.footprint.affinity or entry.pod.needs.spread
+
+    def is_fading(self):
+        """The last pass may be half a second old."""
+        ledger, now = self.engine.ledger, self.rig.now
+        return (
+            ledger.in_flight(RESOURCES, 10, now) != ledger.in_flight(RESOURCES, 10, now - 1)
+        ).any()
+
+    def places(self, without=None):
+        assumed = {e.pod.name: e.node for e in self.rig.unlanded if e.node and e is not without}
+        return self.rig.bound() | assumed
+
+    def rebuilt(self, without=None):
+        cluster, table = Cluster(), self.engine.cluster.nodes
+        for slot, node in table.nodes.items():
+            cluster.set_node(table.names[slot], node)
+        for name, node in self.places(without).items():
+            cluster.set_pod(f"ns/{name}", parse_pod(self.rig.pods[name], "berth"), node)
+        return cluster
+
+    def board(self, without):
+        publication, ledger = self.rig.scorer.publication(self.rig.now), self.engine.ledger
+        ledger.set_nodes(publication.criteria.nodes)
+        with ledger.without(*((without.pod.key, without.pod.uid) if without else ("", None))):
+            return Board(publication, ledger, self.rig.now)
+
+    def answer_afresh(self, entry, without=None):
+        budgets = Budgets(self.board(without), Ledger(""), self.rig.now)
+        pod = parse_pending(self.rig.pods[entry.pod.name])
+        return choose(
+            pod, self.rebuilt(without), lambda: budgets if self.rig.is_scorer_up else None
+        )
+
+    def fits_if_pods_below_end(self, entry, answer, chosen):
+        board, pods = self.board(chosen), self.rig.pods
+        below = sum(
+            cores_of(pods[name])
+            for name, node in self.places(chosen).items()
+            if pods[name]["spec"]["priority"] < entry.pod.footprint.priority
+            and node in board.criteria.nodes
+        )
+        rest = board.measured.budget_values[0] + board.budget_in_flight[0] - WATTS_PER_CORE * below
+        demand = board.impact.demand(entry.pod.footprint.requests)
+        has_watts = max(rest, 0) + WATTS_PER_CORE * cores_of(pods[entry.pod.name]) <= TOLERANCE
+        return has_watts and board.rank(demand, {}, answer.candidates).eligible.any()
+
+
+def cores_of(pod):
+    return int(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+
+
+def contents(cluster):
+    """All that the rules can read, by node name and not by slot."""
+    table = cluster.nodes
+
+    def named(by_slot):
+        return {table.names[slot]: value for slot, value in by_slot.items() if value}
+
+    tallies = {
+        name: {key: named(by_slot) for key, by_slot in tally.by_key.items()}
+        for name, tally in vars(cluster.occupants).items()
+        if hasattr(tally, "by_key")
+    }
+    free = named(dict(enumerate(cluster.free("cpu").tolist())))
+    present = {table.names[slot] for slot in np.flatnonzero(table.present)}
+    return (
+        named(cluster.pods_on),
+        named(cluster.occupants.used),
+        tallies,
+        free,
+        present,
+        set(table.slots),
+    )
+
+
+TestScheduling = Scheduling.TestCase
+TestScheduling.settings = settings(max_examples=100, stateful_step_count=40)
