@@ -54,12 +54,8 @@ def _stages(config: Config) -> Iterator[Finding]:
         if is_configured and not is_on:
             yield Finding("note", f"plugins.{point}", f"HappyEdge is not enabled, so {effect}.")
     if off := [rule.name for rule in SOFT_RULES if not rule.weight_under(stages.preferences)]:
-        yield Finding(
-            "note",
-            "plugins.score.disabled",
-            f"Pods' soft preferences are ignored for {', '.join(off)}. "
-            "Take those off the list to honour them.",
-        )
+        text = f"Pods' soft preferences are ignored for {', '.join(off)}. Take those off the list"
+        yield Finding("note", "plugins.score.disabled", f"{text} to honour them.")
     for name, source in dict(args.sources()).items():
         if 0 < (window := args.window_of(source.impact)) < 2 * args.scrape_interval:
             text = (
@@ -131,7 +127,7 @@ def _groups(state: State) -> Iterator[Finding]:
 
 def _limits(state: State, now: float) -> Iterator[Finding]:
     board = Board(state.publication(now), Ledger(""), now)
-    ranking = board.rank(None, {}, np.ones(len(board.criteria.nodes), dtype=bool))
+    ranking = board.rank(None, {})
     past_worst = np.flatnonzero(ranking.past_worst.any(axis=0)).tolist()
     for node in past_worst[:_MOST_LISTED]:
         text = f"It gets no pods: {refusal_reason(board, ranking, node)}."

@@ -1,7 +1,7 @@
 """Keeps a replica's certificate renewed and its CA published, and says whether it is trusted."""
 
 import threading
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from prometheus_client import Gauge
@@ -24,45 +24,27 @@ _FILE_CHECK_SECONDS = 10.0
 _RETRY_SECONDS = 1.0
 
 
+@dataclass
 class Keeper:
-    def __init__(
-        self,
-        client: Client,
-        files: CertificateFiles,
-        *,
-        registration: str,
-        host: str,
-        authority: ManagedSecret | Path | None,
-    ) -> None:
-        """`authority` gives the bundle to publish. With None, something else publishes it."""
-        self._client = client
-        self._files = files
-        self._registration = registration
-        self._host = host
-        self._authority = authority
-        self._distrust: str | None = "the published CA bundle is not checked yet"
-        self._last_file: bytes | None = None
-        self._changed = threading.Event()
-        self._interval = _FILE_CHECK_SECONDS
-        watched = [(collection, registration) for collection in COLLECTIONS]
-        if isinstance(authority, ManagedSecret):
-            self._interval = authority.check_every
-            watched.append((authority.collection, authority.name))
-        wake: Callable[..., None] = lambda *_: self._changed.set()  # noqa: E731
-        self._watches = [
-            Watch(
-                client,
-                path,
-                parse=bool,
-                on_change=wake,
-                query={"fieldSelector": f"metadata.name={name}"},
-            )
-            for path, name in watched
-        ]
+    client: Client
+    files: CertificateFiles
+    registration: str
+    host: str
+    authority: ManagedSecret | Path | None
+    """Gives the bundle to publish. With None, something else publishes it."""
+    _distrust: str | None = "the published CA bundle is not checked yet"
+    _last_file: bytes | None = None
+    _interval: float = _FILE_CHECK_SECONDS
+    _changed: threading.Event = field(default_factory=threading.Event)
 
     def start(self) -> None:
-        for watch in self._watches:
-            watch.start()
+        watched = [(collection, self.registration) for collection in COLLECTIONS]
+        if isinstance(self.authority, ManagedSecret):
+            self._interval = self.authority.check_every
+            watched.append((self.authority.collection, self.authority.name))
+        for path, name in watched:
+            query = {"fieldSelector": f"metadata.name={name}"}
+            Watch(self.client, path, bool, lambda *_: self._changed.set(), query).start()
         threading.Thread(target=self._run, name="certificates", daemon=True).start()
 
     def not_ready(self) -> str | None:
@@ -85,12 +67,12 @@ class Keeper:
 
     def _reconcile(self) -> None:
         # Read before the Secret, so that what is published is never older than what it replaces.
-        registrations = Registrations(self._client, self._registration)
+        registrations = Registrations(self.client, self.registration)
         try:
-            if isinstance(self._authority, ManagedSecret):
-                registrations.publish(self._authority.sync(registrations.bundles))
-            elif self._authority:
-                self._publish_file(self._authority.read_bytes(), registrations)
+            if isinstance(self.authority, ManagedSecret):
+                registrations.publish(self.authority.sync(registrations.bundles))
+            elif self.authority:
+                self._publish_file(self.authority.read_bytes(), registrations)
         finally:
             self._check(registrations.bundles)
 
@@ -112,10 +94,10 @@ class Keeper:
         self._distrust = distrust
 
     def _reason_to_distrust(self, bundles: list[bytes]) -> str | None:
-        distrust = None if bundles else f"no webhook configuration is named {self._registration}"
+        distrust = None if bundles else f"no webhook configuration is named {self.registration}"
         for bundle in set(bundles):
             try:
-                _EXPIRY.set(self._files.verified_until(bundle, self._host))
+                _EXPIRY.set(self.files.verified_until(bundle, self.host))
             except (OSError, ValueError) as error:
-                distrust = f"the published caBundle does not verify {self._host}: {error}"
+                distrust = f"the published caBundle does not verify {self.host}: {error}"
         return distrust

@@ -58,7 +58,7 @@ def renewed(
     material: Material | None, terms: Terms, now: datetime, *, successor_is_known: bool
 ) -> Material:
     """Whatever has less than a third of its lifetime left is replaced."""
-    if material is None or _left(material.authority.certificate, now) <= timedelta(0):
+    if material is None or not _is_valid(material.authority.certificate, now):
         material = _starting_over(material, terms, now)
     if material.successor and successor_is_known:
         material = replace(material, authority=material.successor, successor=None)
@@ -73,18 +73,12 @@ def renewed(
             material.authority, [terms.host], now=now, lifetime=terms.serving_lifetime
         )
         material = replace(material, serving=serving)
-    return replace(
-        material, trusted=tuple(ca for ca in material.trusted if _left(ca, now) > timedelta(0))
-    )
+    return replace(material, trusted=tuple(ca for ca in material.trusted if _is_valid(ca, now)))
 
 
 def _starting_over(material: Material | None, terms: Terms, now: datetime) -> Material:
     """With no working CA there is no traffic to protect, so the switch is made at once."""
-    if (
-        material
-        and material.successor
-        and _left(material.successor.certificate, now) > timedelta(0)
-    ):
+    if material and material.successor and _is_valid(material.successor.certificate, now):
         return Material(material.trusted, material.successor, None, None)
     authority = issue_authority(now=now, lifetime=terms.authority_lifetime)
     return Material((authority.certificate,), authority, None, None)
@@ -101,6 +95,10 @@ def _can_go_on_serving(material: Material, terms: Terms, now: datetime) -> bool:
         return False
     is_named = terms.host in names.get_values_for_type(x509.DNSName)
     return is_named and _left(certificate, now) >= terms.serving_lifetime / 3
+
+
+def _is_valid(certificate: x509.Certificate, now: datetime) -> bool:
+    return certificate.not_valid_after_utc > now
 
 
 def _left(certificate: x509.Certificate, now: datetime) -> timedelta:

@@ -27,6 +27,10 @@ class CertificateFiles:
                 "Give a matching pair in PEM format, with no passphrase."
             ) from error
 
+    def gunicorn_settings(self) -> dict[str, object]:
+        files = {"certfile": str(self.cert_file), "keyfile": str(self.key_file)}
+        return {**files, "ssl_context": lambda _config, _default: self.listening_context()}
+
     def listening_context(self) -> ssl.SSLContext:
         context = self._current
         context.sni_callback = self._choose_context

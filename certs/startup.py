@@ -10,8 +10,7 @@ from kube.client import ApiError, Client
 from runtime.errors import InputError
 
 _DEFAULT_REGISTRATION = "berth"
-_SHORTEST_LIFETIME = 5.0
-_LONGEST_LIFETIME = 100 * 365 * 86400.0
+_SHORTEST, _LONGEST = 5.0, 100 * 365 * 86400.0
 
 Probe = Callable[[], str | None]
 
@@ -32,12 +31,7 @@ class TlsFlags:
             raise InputError("Give both --tls-cert-file and --tls-key-file, or neither.")
         if self.tls_ca_file and not (self.tls_cert_file and self.registration):
             raise InputError("--tls-ca-file needs --tls-cert-file and --registration. Add them.")
-        if (
-            not _SHORTEST_LIFETIME
-            <= self.certificate_lifetime
-            <= self.ca_lifetime
-            <= _LONGEST_LIFETIME
-        ):
+        if not _SHORTEST <= self.certificate_lifetime <= self.ca_lifetime <= _LONGEST:
             raise InputError(
                 f"--certificate-lifetime is {self.certificate_lifetime:g}s and --ca-lifetime is "
                 f"{self.ca_lifetime:g}s. Use 5s to 100 years, with the CA's no shorter."
@@ -62,7 +56,8 @@ def prepare_tls(
     authority: ManagedSecret | Path | None = flags.tls_ca_file
     if files is None:
         lifetimes = (
-            timedelta(seconds=each) for each in (flags.certificate_lifetime, flags.ca_lifetime)
+            timedelta(seconds=flags.certificate_lifetime),
+            timedelta(seconds=flags.ca_lifetime),
         )
         pem_file = scratch / "serving.pem"
         authority = ManagedSecret(client, flags.tls_secret, Terms(host, *lifetimes), pem_file)

@@ -18,6 +18,18 @@ PROFILE = "berth.dev/profile"
 INJECT = "berth.dev/inject"
 DECISION = "berth.dev/decision"
 
+_CLASSES = ("performance", "eco", "standard", "best-effort")
+_CLASS_SPELLINGS = (WORKLOAD_CLASS, POWER_PROFILE)
+_SWITCH = ("true", "false")
+FIXED_VALUES = {
+    WORKLOAD_CLASS: _CLASSES,
+    POWER_PROFILE: _CLASSES,
+    STAGE_TYPE: ("dev", "qa", "prod"),
+    BUILD: _SWITCH,
+    SCHEDULE: _SWITCH,
+    INJECT: _SWITCH,
+}
+KEYS = frozenset([*FIXED_VALUES, PROJECT, STAGE, PROFILE])
 _DECIMAL = re.compile(r"\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -36,3 +48,15 @@ def weights_of(annotations: Mapping[str, str] | None) -> dict[str, float]:
         for key, text in (annotations or {}).items()
         if key.startswith(WEIGHT_PREFIX) and (weight := parse_weight(text)) is not None
     }
+
+
+def is_berths(key: str) -> bool:
+    return key in KEYS or key.startswith(WEIGHT_PREFIX)
+
+
+def spellings_of(key: str) -> tuple[str, ...]:
+    return _CLASS_SPELLINGS if key in _CLASS_SPELLINGS else (key,)
+
+
+def normalised(key: str, text: str) -> str:
+    return text.strip().lower() if key in FIXED_VALUES else text.strip()

@@ -70,3 +70,7 @@ def format_time(seconds: float) -> str:
 def format_micro_time(seconds: float) -> str:
     """Kubernetes' MicroTime, which needs exactly six fractional digits."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def annotations_of(obj: Json) -> dict[str, str]:
+    return {key: text or "" for key, text in (dig(obj, "metadata", "annotations") or {}).items()}

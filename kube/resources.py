@@ -1,6 +1,7 @@
 """How much of a node a pod takes, by kube-scheduler's arithmetic."""
 
 import functools
+from collections import Counter
 from collections.abc import Mapping
 
 from kube.objects import Json, condition, dig
@@ -25,27 +26,20 @@ def container_requests(container: Json) -> Resources:
 def pod_requests(pod: Json) -> Resources:
     """The pod's effective requests, with init containers, sidecars, overhead and resizes."""
     spec = pod.get("spec") or {}
-    running: dict[str, int] = {}
-    sidecars: dict[str, int] = {}
-    starting: dict[str, int] = {}
+    running, sidecars, starting = Counter[str](), Counter[str](), Counter[str]()
     statuses = _statuses_with_resources(pod)
     for container in spec.get("containers") or ():
-        _add(running, _long_running_requests(pod, container, statuses))
+        running += _long_running_requests(pod, container, statuses)
     for container in spec.get("initContainers") or ():
         if is_sidecar(container):
-            requests = _long_running_requests(pod, container, statuses)
-            _add(running, requests)
-            _add(sidecars, requests)
+            sidecars += _long_running_requests(pod, container, statuses)
         else:
-            requests = _parsed(dig(container, "resources", "requests"))
-            _add(requests, sidecars)
-            _raise_to(starting, requests)
-    _raise_to(running, starting)
+            starting |= _parsed(dig(container, "resources", "requests")) + sidecars
+    running = (running + sidecars) | starting
     for name, amount in _parsed(dig(spec, "resources", "requests")).items():
         if name in ("cpu", "memory") or name.startswith("hugepages-"):
             running[name] = amount
-    _add(running, _parsed(spec.get("overhead")))
-    return _rounded(running)
+    return _rounded(running + _parsed(spec.get("overhead")))
 
 
 def _statuses_with_resources(pod: Json) -> dict[str, Json]:
@@ -57,21 +51,23 @@ def _statuses_with_resources(pod: Json) -> dict[str, Json]:
     }
 
 
-def _long_running_requests(pod: Json, container: Json, statuses: dict[str, Json]) -> dict[str, int]:
+def _long_running_requests(pod: Json, container: Json, statuses: dict[str, Json]) -> Counter[str]:
     """In the middle of a resize a container holds the larger of its old and new sizes."""
     requests = _parsed(dig(container, "resources", "requests"))
     status = statuses.get(container.get("name", ""))
     if status is None:
         return requests
     if dig(condition(pod, "PodResizePending"), "reason") == "Infeasible":
-        requests = {}
-    _raise_to(requests, _parsed(status["resources"].get("requests")))
-    _raise_to(requests, _parsed(status.get("allocatedResources")))
-    return requests
+        requests.clear()
+    return (
+        requests
+        | _parsed(status["resources"].get("requests"))
+        | _parsed(status.get("allocatedResources"))
+    )
 
 
-def _parsed(quantities: Json | None) -> dict[str, int]:
-    return {name: nano_units(text) for name, text in (quantities or {}).items()}
+def _parsed(quantities: Json | None) -> Counter[str]:
+    return Counter({name: nano_units(text) for name, text in (quantities or {}).items()})
 
 
 def _rounded(nanos: dict[str, int]) -> Resources:
@@ -82,13 +78,3 @@ def _rounded(nanos: dict[str, int]) -> Resources:
 def _shared(nanos: tuple[tuple[str, int], ...]) -> Resources:
     """Pods and nodes of one size hold the same object."""
     return {name: whole_units(name, amount) for name, amount in nanos if amount > 0}
-
-
-def _add(total: dict[str, int], more: dict[str, int]) -> None:
-    for name, amount in more.items():
-        total[name] = total.get(name, 0) + amount
-
-
-def _raise_to(total: dict[str, int], floor: dict[str, int]) -> None:
-    for name, amount in floor.items():
-        total[name] = max(total.get(name, 0), amount)

@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from kube.client import ApiError, Client, Query
@@ -17,12 +18,11 @@ ON_A_NODE = {"fieldSelector": f"{NOT_ENDED['fieldSelector']},spec.nodeName!="}
 
 _log = logger("watch")
 
-# The server ends each watch after this long, so a longer silence is a dead connection.
-_WATCH_SECONDS = 60
 _FIRST_DELAY = 0.2
 _LONGEST_DELAY = 5.0
 
 
+@dataclass(eq=False)
 class Watch(Generic[T]):
     """Calls `on_change(key, value)` from its own thread; a value of None is a deletion.
 
@@ -30,22 +30,15 @@ class Watch(Generic[T]):
     After a new list, unchanged objects are reported again.
     """
 
-    def __init__(
-        self,
-        client: Client,
-        path: str,
-        *,
-        parse: Callable[[Json], T | None],
-        on_change: Callable[[str, T | None], None],
-        query: Query | None = None,
-        watch_seconds: int = _WATCH_SECONDS,
-    ) -> None:
-        self._client = client
-        self.path = path
-        self._parse = parse
-        self._on_change = on_change
-        self._query = query or {}
-        self._watch_seconds = watch_seconds
+    client: Client
+    path: str
+    parse: Callable[[Json], T | None]
+    on_change: Callable[[str, T | None], None]
+    query: Query | None = None
+    watch_seconds: int = 60
+    """The server ends each watch after this long, so a longer silence is a dead connection."""
+
+    def __post_init__(self) -> None:
         self._keys: set[str] = set()
         self._version: str | None = None
         self._stopped = threading.Event()
@@ -91,7 +84,7 @@ class Watch(Generic[T]):
     def _list(self) -> str:
         listed: set[str] = set()
         version = ""
-        for page in self._client.pages(self.path, self._query):
+        for page in self.client.pages(self.path, self.query):
             version = page["metadata"]["resourceVersion"]
             for obj in page["items"] or ():
                 listed.add(key_of(obj))
@@ -104,13 +97,13 @@ class Watch(Generic[T]):
 
     def _follow(self, version: str) -> None:
         query = {
-            **self._query,
+            **(self.query or {}),
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": version,
-            "timeoutSeconds": self._watch_seconds,
+            "timeoutSeconds": self.watch_seconds,
         }
-        self._client.stream(self.path, query, self._on_events, silence=self._watch_seconds * 1.25)
+        self.client.stream(self.path, query, self._on_events, silence=self.watch_seconds * 1.25)
         self._stopped.wait(0.01)  # A proxy that ends every watch at once must not make this spin.
 
     def _on_events(self, events: list[Json]) -> None:
@@ -128,7 +121,7 @@ class Watch(Generic[T]):
 
     def _report(self, key: str, obj: Json | None) -> None:
         try:
-            value = None if obj is None else self._parse(obj)
+            value = None if obj is None else self.parse(obj)
         except Exception:
             _log.exception("skipped an unreadable object", path=self.path, object=key)
             return
@@ -136,7 +129,7 @@ class Watch(Generic[T]):
             return
         if value is not None:
             self._keys.add(key)
-            self._on_change(key, value)
+            self.on_change(key, value)
         elif key in self._keys:
             self._keys.remove(key)
-            self._on_change(key, None)
+            self.on_change(key, None)

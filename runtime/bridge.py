@@ -5,6 +5,7 @@ silent client holds no thread. gunicorn's threaded worker lets one stall the res
 """
 
 import asyncio
+import contextlib
 import io
 import sys
 from collections.abc import Awaitable, Callable
@@ -75,7 +76,9 @@ class Bridge:
         started: list[Any] = []
         environ["wsgi.input"] = io.BytesIO(body)
         start_response: Any = lambda *arguments: started.extend(arguments)  # noqa: E731
-        reply = b"".join(self._app(environ, start_response))
+        chunks: Any = self._app(environ, start_response)
+        with contextlib.closing(chunks):
+            reply = b"".join(chunks)
         headers = [(name.encode("latin-1"), text.encode("latin-1")) for name, text in started[1]]
         return int(started[0][:3]), headers, reply
 

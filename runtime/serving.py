@@ -5,11 +5,9 @@ import ctypes
 import gc
 import logging
 import socket
-import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import flask
 from gunicorn.app.base import BaseApplication
@@ -25,13 +23,6 @@ _FINISH_SECONDS = 3.0
 _M_ARENA_MAX = -8
 
 
-class Tls(Protocol):
-    cert_file: Path
-    key_file: Path
-
-    def listening_context(self) -> ssl.SSLContext: ...
-
-
 @dataclass(frozen=True)
 class Service:
     app: flask.Flask
@@ -44,7 +35,7 @@ def serve(
     address: tuple[str, int],
     *,
     workers: int = 1,
-    tls: Tls | None = None,
+    tls: dict[str, Any] | None = None,
     shutdown_delay: float = 0.0,
 ) -> None:
     """`start` is called in each worker, because threads do not survive a fork."""
@@ -58,13 +49,8 @@ def serve(
         "graceful_timeout": int(shutdown_delay) + 20,
         "forwarded_allow_ips": "",
         "control_socket_disable": True,
+        **(tls or {}),
     }
-    if tls:
-        options |= {
-            "certfile": str(tls.cert_file),
-            "keyfile": str(tls.key_file),
-            "ssl_context": lambda _config, _default: tls.listening_context(),
-        }
     # The collector writes to each object that it visits, which would unshare the workers' pages.
     gc.freeze()
     _share_one_heap()
@@ -88,13 +74,13 @@ def _listen(address: tuple[str, int]) -> socket.socket:
         ) from error
 
 
+@dataclass
 class _Application(BaseApplication):  # type: ignore[misc]
-    def __init__(
-        self, start: Callable[[], Service], options: dict[str, Any], shutdown_delay: float
-    ) -> None:
-        self._start = start
-        self._options = options
-        self.shutdown_delay = shutdown_delay
+    _start: Callable[[], Service]
+    _options: dict[str, Any]
+    shutdown_delay: float
+
+    def __post_init__(self) -> None:
         super().__init__()
 
     def load_config(self) -> None:

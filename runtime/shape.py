@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import orjson
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
@@ -35,3 +36,11 @@ def check_shape(value: Any, shape: TypeAdapter[Any], path: tuple[str, ...] = ())
             remedy = "Quote it, exactly as it is written."
         where = format_path((*path, *error["loc"])) or "the object"
         raise InputError(f"{where}: {quote(found)} is not {wanted}. {remedy}") from None
+
+
+def read_json(body: bytes, shape: TypeAdapter[Any], wanted: str) -> dict[str, Any]:
+    try:
+        check_shape(value := orjson.loads(body), shape)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"the body is not JSON ({error}). Send {wanted}.") from error
+    return dict(value)

@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import orjson
 
 from runtime.logs import logger
@@ -115,14 +114,12 @@ class Engine:
         if not self._is_scorer_up:
             draw()
         for cohort in self.queue:
-            first = cohort.entries[0]
+            head = cohort.entries[0]
             try:
                 self._serve(cohort, draw, now)
             except Exception as error:
-                _log.exception("cannot schedule a pod", pod=first.pod.key)
-                self._fail(
-                    first, f"Berth failed on this pod ({type(error).__name__}); see its log."
-                )
+                _log.exception("cannot schedule a pod", pod=head.pod.key)
+                self._fail(head, f"Berth failed on this pod ({type(error).__name__}); see its log.")
             if self._writes_open >= _MOST_WRITES_OPEN or Change.POD_LEFT in self.cluster.changes:
                 self._next_pass = now
                 return
@@ -176,15 +173,8 @@ class Engine:
         cohort.has_newcomers = False
 
     def _assume(self, entry: Entry, choice: Choice) -> None:
-        pod, board, node = entry.pod, choice.board, self.cluster.nodes.names[choice.slot]
-        plan = tuple(late_binding.plan(pod, self.cluster, choice.slot))
-        decision = {
-            "node": node,
-            "score": round(float(choice.ranking.scores[choice.column]), 2),
-            "preferences": round(choice.bonus, 2),
-            "candidates": int(np.count_nonzero(choice.ranking.eligible)),
-            "rankedBy": choice.ranking.basis,
-        }
+        pod, board, node = entry.pod, choice.board, choice.decision["node"]
+        plan = tuple(late_binding.plan(pod, self.cluster, node))
         self._enter(entry, State.WRITING_VOLUMES if plan else State.BINDING, node, plan)
         board.assume(board.impact.demand(pod.footprint.requests), choice.column)
         entry.wait = entry.told = None
@@ -195,8 +185,8 @@ class Engine:
             board.cooldown_left = board.criteria.cooldown
         self._reports.set_condition(pod, entry.told)
         metrics.ATTEMPTS.labels("placed").inc()
-        _log.info("volumes requested" if plan else "placed", pod=pod.key, **decision)
-        self._write(entry, orjson.dumps(decision).decode())
+        _log.info("volumes requested" if plan else "placed", pod=pod.key, **choice.decision)
+        self._write(entry, orjson.dumps(choice.decision).decode())
 
     def _update(self, entry: Entry, pod: PendingPod) -> None:
         old, entry.pod = entry.pod, pod

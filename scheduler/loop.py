@@ -54,9 +54,7 @@ class Loop:
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self.last_turn = time.monotonic()
         parse = partial(parse_pod, scheduler_name=scheduler_name)
-        self.watches: list[Watch[Any]] = [
-            Watch(client, PODS, parse=parse, on_change=self._on_pod, query=NOT_ENDED)
-        ]
+        self.watches: list[Watch[Any]] = [Watch(client, PODS, parse, self._on_pod, NOT_ENDED)]
         for source in SOURCES:
             on_change = partial(self._post, source.store, self._engine.cluster)
             self.watches.append(Watch(client, source.path, parse=source.parse, on_change=on_change))
@@ -80,13 +78,13 @@ class Loop:
 
     @property
     def has_ended(self) -> bool:
-        """Final. After any lapse of the Lease another leader may have acted."""
-        if not self._is_leader():
-            self._is_stopping = True
-        return self._is_stopping
+        return not self._may_act()
 
     def _may_act(self) -> bool:
-        return not self.has_ended
+        """No is final. After any lapse of the Lease another leader may have acted."""
+        if not self._is_leader():
+            self._is_stopping = True
+        return not self._is_stopping
 
     def _on_pod(self, key: str, pod: Pod | None) -> None:
         self._post(self._engine.on_pod, key, pod, self._client.clock_offset)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kube.objects import Json
 from runtime.logs import logger
 from scheduler.budgets import Budgets
 from scheduler.cache.cluster import Change, Cluster
@@ -14,9 +15,8 @@ from scheduler.rules.interface import OTHER_ENGINE
 from scheduler.rules.registry import SOFT_RULES
 from scheduler.waits import Cause, Reason, Wait, condition_of
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.board import Board, Ranking
-from scoring.model.report import UNKNOWN_NODE
-from scoring.model.tracing import log_hold, log_ranking
+from scoring.model.board import Board
+from scoring.model.report import UNKNOWN_NODE, log_hold, log_ranking
 
 _log = logger("scheduler")
 
@@ -26,11 +26,9 @@ Draw = Callable[[], Budgets | None]
 
 class Choice(NamedTuple):
     board: Board
-    slot: int
     column: int
     """The node's place on the board."""
-    ranking: Ranking
-    bonus: float
+    decision: Json
 
 
 def choose(pod: PendingPod, cluster: Cluster, draw: Draw) -> Choice | Wait:
@@ -58,8 +56,14 @@ def choose(pod: PendingPod, cluster: Cluster, draw: Draw) -> Choice | Wait:
     eligible[slots] = ranking.eligible
     bonus = preferences(pod, cluster, eligible, board.criteria.preferences)
     column = board.best(ranking, None if bonus is None else bonus[slots])
-    slot = int(slots[column])
-    return Choice(board, slot, column, ranking, 0.0 if bonus is None else float(bonus[slot]))
+    decision = {
+        "node": board.criteria.nodes[column],
+        "score": round(float(ranking.scores[column]), 2),
+        "preferences": 0.0 if bonus is None else round(float(bonus[slots[column]]), 2),
+        "candidates": int(np.count_nonzero(ranking.eligible)),
+        "rankedBy": ranking.basis,
+    }
+    return Choice(board, column, decision)
 
 
 def still_stands(wait: Wait, pod: PendingPod, draw: Draw) -> bool:

@@ -21,13 +21,8 @@ class Namespaces:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._enabled: dict[str, Namespace] = {}
-        self.watch = Watch(
-            client,
-            _PATH,
-            parse=_trimmed,
-            on_change=self._store,
-            query={"labelSelector": f"{INJECTION_LABEL}={ENABLED}"},
-        )
+        query = {"labelSelector": f"{INJECTION_LABEL}={ENABLED}"}
+        self.watch = Watch(client, _PATH, _trimmed, self._store, query)
 
     def cached(self, name: str) -> Namespace | None:
         """Only `enabled` is believed: any other label may have become that a moment ago."""

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from kube.objects import Json, dig
 from runtime.errors import InputError, quote
-from runtime.shape import check_shape, fields, list_of
+from runtime.shape import check_shape, fields, list_of, read_json
 from webhook.rules.admission import Context
 from webhook.rules.model import AUDIT, Namespace, Settings, Verdict
 from webhook.rules.summary import would_add
@@ -65,11 +65,7 @@ def unreadable(problem: str, *, uid: str = "", code: int = 400) -> Answer:
 
 
 def read_request(body: bytes) -> Json:
-    try:
-        review = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"the body is not JSON ({error}). Send an AdmissionReview.") from error
-    check_shape(review, _REVIEW)
+    review = read_json(body, _REVIEW, "an AdmissionReview")
     if review.get("apiVersion") != _API_VERSION:
         raise InputError(f"apiVersion is {quote(review.get('apiVersion'))}. Use {_API_VERSION}.")
     if not dig(review, "request", "uid"):

@@ -15,10 +15,10 @@ from berth.explain.placement import explain_placement
 from berth.explain.table import print_explanation
 from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
-from kube.objects import Json, condition, dig, is_subdomain
+from kube.objects import Json, annotations_of, condition, dig, is_subdomain
 from runtime.errors import InputError, quote
 from scheduler.cache.sources import read_cluster
-from webhook.rules.model import Namespace, Settings, annotations_of
+from webhook.rules.model import Namespace, Settings
 
 
 @click.command("explain")

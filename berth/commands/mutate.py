@@ -8,15 +8,9 @@ from pathlib import Path
 import click
 
 from berth import options
+from berth.manifests import objects
 from berth.manifests.editor import edited_text, to_yaml
-from berth.manifests.objects import (
-    Manifest,
-    describe,
-    mutate_in_place,
-    namespace_of,
-    read_manifests,
-    workload_of,
-)
+from berth.manifests.objects import Manifest
 from kube.objects import NAME_RULE, is_label_key
 from runtime.errors import InputError, quote
 from webhook.rules.model import Namespace, Settings
@@ -64,7 +58,7 @@ def command(
     If any object is denied (exit code 1) or unreadable (2), nothing is printed to stdout.
     """
     settings = options.read_settings(config)
-    manifests = read_manifests(sources)
+    manifests = objects.read_manifests(sources)
     exit_code = 0
     for where, severity, message in _mutate_all(manifests, settings, dict(annotations)):
         click.echo(f"{where}: {severity}: {message}", err=True)
@@ -80,18 +74,18 @@ def _mutate_all(
 ) -> Iterator[tuple[str, str, str]]:
     for manifest in manifests:
         yield from ((manifest.where, "warning", warning) for warning in manifest.warnings())
-    objects = [(manifest, obj) for manifest in manifests for obj in manifest.objects()]
-    if not objects:
+    found = [(manifest, obj) for manifest in manifests for obj in manifest.objects()]
+    if not found:
         yield "berth", "warning", "the input holds no objects"
     namespaces: dict[str, Namespace] = {}
     # Namespaces go first, since their defaults and pins apply wherever they stand in the input.
-    for manifest, obj in sorted(objects, key=lambda found: found[1]["kind"] != "Namespace"):
-        where = f"{manifest.where}: {describe(obj)}"
+    for manifest, obj in sorted(found, key=lambda each: each[1]["kind"] != "Namespace"):
+        where = f"{manifest.where}: {objects.describe(obj)}"
         try:
-            if (namespace := namespace_of(obj)) and namespace.mode:
+            if (namespace := objects.namespace_of(obj)) and namespace.mode:
                 namespaces[namespace.name] = namespace
-            elif workload := workload_of(obj):
-                verdict = mutate_in_place(workload, settings, namespaces, annotations)
+            elif workload := objects.workload_of(obj):
+                verdict = objects.mutate_in_place(workload, settings, namespaces, annotations)
                 yield from ((where, "denied", denial) for denial in verdict.denials)
                 yield from ((where, "warning", warning) for warning in verdict.warnings)
         except InputError as error:

@@ -63,7 +63,13 @@ def command(
             app = create_webhook_app(settings, namespaces, start_keeping())
             return Service(app, namespaces.watch.stop, partial(is_quick, namespaces))
 
-        serve(start, listen, workers=workers, tls=tls, shutdown_delay=shutdown_delay)
+        serve(
+            start,
+            listen,
+            workers=workers,
+            tls=tls.gunicorn_settings(),
+            shutdown_delay=shutdown_delay,
+        )
     finally:
         if os.getpid() == master:  # Forked workers leave through here too.
             shutil.rmtree(scratch, ignore_errors=True)

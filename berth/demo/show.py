@@ -5,11 +5,9 @@ import json
 from berth import terminal
 from berth.demo import scenario
 from berth.demo.stage import Stage
-from kube.annotations import DECISION
-from kube.objects import Json, condition, dig
-from webhook.rules.model import annotations_of
+from kube.annotations import DECISION, is_berths
+from kube.objects import Json, annotations_of, condition, dig
 from webhook.rules.summary import additions
-from webhook.rules.wishes import is_berths
 
 
 def show_fleet(stage: Stage) -> None:

@@ -3,17 +3,9 @@
 from dataclasses import replace
 
 from kube.client import ApiError, Client
-from kube.objects import Json
+from kube.objects import Json, annotations_of
 from webhook.rules.admission import Context, admit
-from webhook.rules.model import (
-    AUDIT,
-    ENABLED,
-    Namespace,
-    Placement,
-    Settings,
-    Verdict,
-    annotations_of,
-)
+from webhook.rules.model import AUDIT, ENABLED, Namespace, Placement, Settings, Verdict
 from webhook.rules.summary import additions, patched, would_add
 from webhook.rules.wishes import Wishes
 from webhook.rules.workloads import Workload

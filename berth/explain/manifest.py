@@ -3,10 +3,9 @@
 from pydantic import TypeAdapter
 
 from berth.manifests.objects import describe, read_manifests, workload_of
-from kube.objects import Json, dig
+from kube.objects import Json, annotations_of, dig
 from runtime.errors import InputError
 from runtime.shape import check_shape, fields, list_of
-from webhook.rules.model import annotations_of
 from webhook.rules.workloads import Workload
 
 _NAMED = list_of(fields(metadata=fields(name=str)))

@@ -22,11 +22,8 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
     feasible, refusals = find_feasible(pending, cluster)
     ranking = ask({"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]})
 
-    metrics = {
-        name
-        for node in (*ranking["nodes"], *ranking["rejected"])
-        for name in node.get("metrics", ())
-    }
+    listed = (*ranking["nodes"], *ranking["rejected"])
+    metrics = {name for node in listed for name in node.get("metrics", ())}
     notes += [
         f"Its weight for {quote(name)} has no effect: the metrics of its nodes are "
         f"{', '.join(sorted(metrics))}."

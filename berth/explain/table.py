@@ -13,12 +13,8 @@ def print_explanation(report: Json) -> None:
     terminal.say(_standing(report))
     admission = report["admission"]
     terminal.heading("Admission")
-    for label, key in (
-        ("denied", "denials"),
-        ("adds", "added"),
-        ("warning", "warnings"),
-        ("note", "notes"),
-    ):
+    labels = {"denials": "denied", "added": "adds", "warnings": "warning", "notes": "note"}
+    for key, label in labels.items():
         for text in admission[key]:
             terminal.say(f"  {label}: {text}")
     if not any(admission.values()):
@@ -65,14 +61,8 @@ def _print_ranking(report: Json) -> None:
         ]
         for node in shown
     ]
-    columns = [
-        "Node",
-        "Total",
-        "Score",
-        "Preferences",
-        "Metrics, and their part of the distance from ideal",
-    ]
-    terminal.table(columns, rows, lines=True)
+    metrics = "Metrics, and their part of the distance from ideal"
+    terminal.table(["Node", "Total", "Score", "Preferences", metrics], rows, lines=True)
     if len(shown) < len(nodes):
         terminal.say(f"And {len(nodes) - len(shown)} more; -o json lists them all.")
 

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kube.objects import Json, dig
+from kube.annotations import spellings_of
+from kube.objects import Json, annotations_of, dig
 from runtime.errors import InputError, format_path, nearest, quote
 from runtime.files import read_stream, read_text
 from runtime.shape import check_shape
 from runtime.yaml_reader import Document, parse_documents
 from webhook.rules.admission import Context
-from webhook.rules.model import AUDIT, Namespace, Settings, Verdict, annotations_of
+from webhook.rules.model import AUDIT, Namespace, Settings, Verdict
 from webhook.rules.patch import Patch
 from webhook.rules.shape import NAMESPACE
 from webhook.rules.summary import patched
-from webhook.rules.wishes import spellings_of
 from webhook.rules.workloads import Workload, kinds_in, pod_path
 
 _SUFFIXES = (".yaml", ".yml", ".json")

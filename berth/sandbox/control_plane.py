@@ -71,17 +71,13 @@ class ControlPlane:
         self, user: Json, *, url: str | None = None, namespace: str = "default"
     ) -> Path:
         cluster = {"server": url or self.url, "certificate-authority": str(self.sandbox.ca_file)}
+        context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "sandbox", "cluster": cluster}],
             "users": [{"name": "sandbox", "user": user}],
-            "contexts": [
-                {
-                    "name": "sandbox",
-                    "context": {"cluster": "sandbox", "user": "sandbox", "namespace": namespace},
-                }
-            ],
+            "contexts": [{"name": "sandbox", "context": context}],
             "current-context": "sandbox",
         }
         return self.sandbox.write("kubeconfig", json.dumps(config))

@@ -70,13 +70,8 @@ class Sandbox:
         ready_url: str,
         env: Mapping[str, str] | None = None,
     ) -> Process:
-        process = Process(
-            name,
-            command,
-            log=self.path(f"{name}.log"),
-            env={**self.env, **(env or {})},
-            is_ready=lambda: self._answers(ready_url),
-        )
+        log, env = self.path(f"{name}.log"), {**self.env, **(env or {})}
+        process = Process(name, command, log, env, lambda: self._answers(ready_url))
         self.on_exit(process.kill)
         process.start()
         return process

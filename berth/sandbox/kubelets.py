@@ -14,9 +14,7 @@ class Kubelets:
     def __init__(self, plane: ControlPlane) -> None:
         self._client = plane.client
         self._running: dict[str, tuple[str, float]] = {}
-        self.watch = Watch(
-            plane.client, "/api/v1/pods", parse=dict, on_change=self._on_pod, query=ON_A_NODE
-        )
+        self.watch = Watch(plane.client, "/api/v1/pods", dict, self._on_pod, ON_A_NODE)
         plane.sandbox.on_exit(self.watch.stop)
         self.watch.start()
 

@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,22 +46,14 @@ def free_port() -> int:
                 return port
 
 
+@dataclass
 class Process:
-    def __init__(
-        self,
-        name: str,
-        command: Sequence[object],
-        *,
-        log: Path,
-        env: Mapping[str, str],
-        is_ready: Callable[[], bool],
-    ) -> None:
-        self.name = name
-        self.log = log
-        self._command = [str(part) for part in command]
-        self._env = env
-        self._is_ready = is_ready
-        self._child: subprocess.Popen[bytes] | None = None
+    name: str
+    command: Sequence[object]
+    log: Path
+    env: Mapping[str, str]
+    is_ready: Callable[[], bool]
+    _child: subprocess.Popen[bytes] | None = None
 
     @property
     def pid(self) -> int:
@@ -79,7 +72,7 @@ class Process:
             if self.exit_code is not None:
                 tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-15:])
                 raise SandboxError(f"{self.name} exited with code {self.exit_code}:\n{tail}")
-            return self._is_ready()
+            return self.is_ready()
 
         wait_for(check, f"{self.name} to be ready")
 
@@ -108,8 +101,8 @@ class Process:
         prctl = ctypes.CDLL(None).prctl
         with self.log.open("ab") as log:
             self._child = subprocess.Popen(
-                self._command,
-                env=self._env,
+                list(map(str, self.command)),
+                env=self.env,
                 cwd=self.log.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

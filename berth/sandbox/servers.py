@@ -83,12 +83,8 @@ def _start(plane: ControlPlane, command: str, flags: Sequence[object], scheme: s
 
 
 def _rule(group: str, resources: list[str], operations: list[str]) -> Json:
-    return {
-        "apiGroups": [group],
-        "apiVersions": ["v1"],
-        "resources": resources,
-        "operations": operations,
-    }
+    kinds = {"apiGroups": [group], "apiVersions": ["v1"], "resources": resources}
+    return {**kinds, "operations": operations}
 
 
 def _namespaces_in(mode: str) -> Json:

@@ -124,12 +124,10 @@ def _anchors(selector: Requirements | None) -> tuple[Label | None, ...]:
     return (None,)
 
 
-def _adjust(
-    totals: dict[int, Counter[K]], slot: int, amounts: Mapping[K, int], change: int
-) -> None:
+def _adjust(totals: dict[int, Counter[K]], slot: int, amounts: Mapping[K, int], sign: int) -> None:
     total = totals.setdefault(slot, Counter())
     for key, amount in amounts.items():
-        total[key] += change * amount
+        total[key] += sign * amount
         if not total[key]:
             del total[key]
     if not total:

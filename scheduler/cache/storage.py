@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kube.objects import Json, controller_of, dig
+from kube.objects import Json, controller_of, dig, key_of
 from kube.quantity import nano_units
 from kube.selectors import NodeTerm, Requirement, Requirements, label_selector, node_terms
 from scheduler.cache.pod_volumes import Attachable, attachable_of
@@ -32,8 +32,7 @@ class Traits(NamedTuple):
 
 
 class Claim(NamedTuple):
-    namespace: str
-    name: str
+    key: str
     uid: str
     version: str
     traits: Traits
@@ -52,8 +51,7 @@ class Claim(NamedTuple):
         metadata, spec = claim["metadata"], claim["spec"]
         annotations = metadata.get("annotations") or {}
         return cls(
-            namespace=metadata["namespace"],
-            name=metadata["name"],
+            key=key_of(claim),
             uid=metadata["uid"],
             version=metadata["resourceVersion"],
             traits=Traits.parse(claim),
@@ -67,10 +65,6 @@ class Claim(NamedTuple):
             selected_node=annotations.get(SELECTED_NODE),
             controller_uid=dig(controller_of(claim), "uid"),
         )
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
 
 class Volume(NamedTuple):
@@ -118,15 +112,12 @@ class StorageClass(NamedTuple):
 
     @classmethod
     def parse(cls, obj: Json) -> "StorageClass":
+        terms = (
+            each.get("matchLabelExpressions") or () for each in obj.get("allowedTopologies") or ()
+        )
         topologies = tuple(
-            NodeTerm(
-                tuple(
-                    Requirement(each["key"], "In", frozenset(each["values"]))
-                    for each in term.get("matchLabelExpressions") or ()
-                ),
-                (),
-            )
-            for term in obj.get("allowedTopologies") or ()
+            NodeTerm(tuple(Requirement.parse({**each, "operator": "In"}) for each in term), ())
+            for term in terms
         )
         waits = obj.get("volumeBindingMode") == "WaitForFirstConsumer"
         return cls(obj["provisioner"], waits, topologies or None)

@@ -12,10 +12,8 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     if not any(toleration.tolerates(_CORDON) for toleration in pod.needs.tolerations):
         table = cluster.nodes
         cordoned = (slot for slot, node in table.nodes.items() if node.is_cordoned)
-        yield (
-            "node(s) were unschedulable",
-            table.cached("cordoned", lambda: table.mask_of(cordoned)),
-        )
+        nodes = table.cached("cordoned", lambda: table.mask_of(cordoned))
+        yield "node(s) were unschedulable", nodes
 
 
 RULE = Rule("NodeUnschedulable", refusals)

@@ -36,16 +36,12 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         yield "node(s) did not have enough free storage", no_room
 
 
-def plan(pod: PendingPod, cluster: Cluster, slot: int) -> list[LateBinding]:
-    node = cluster.nodes.names[slot]
-    # As the API server has it: another pod's promise of the same volume may never be written.
-    stored = cluster.storage.volumes
-    return [
-        LateBinding(
-            claim, node, None if choice[slot] == _NONE else stored[volumes[choice[slot]].name]
-        )
-        for claim, volumes, choice, _ in _options(pod, cluster)
-    ]
+def plan(pod: PendingPod, cluster: Cluster, node: str) -> Iterator[LateBinding]:
+    for claim, volumes, choice, _ in _options(pod, cluster):
+        index = choice[cluster.nodes.slots[node]]
+        # As the API server has it: another pod's promise of the same volume may never be written.
+        stored = None if index == _NONE else cluster.storage.volumes[volumes[index].name]
+        yield LateBinding(claim, node, stored)
 
 
 def _options(pod: PendingPod, cluster: Cluster) -> Iterator[_Options]:

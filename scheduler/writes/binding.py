@@ -60,19 +60,16 @@ def bind_volumes(client: Client, plan: Sequence[LateBinding]) -> None:
     """Each write names the version that the choice was based on, so a stale choice fails."""
     try:
         for claim, node, volume in plan:
+            namespace, _, name = claim.key.partition("/")
             if volume is not None and volume.claimed_by is None:
-                reference = {
-                    "apiVersion": "v1",
-                    "kind": "PersistentVolumeClaim",
-                    "namespace": claim.namespace,
-                    "name": claim.name,
-                    "uid": claim.uid,
-                }
+                reference = {"namespace": namespace, "name": name, "uid": claim.uid}
                 patch = _annotating(volume.version, "pv.kubernetes.io/bound-by-controller", "yes")
-                patch["spec"] = {"claimRef": reference}
+                patch["spec"] = {
+                    "claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **reference}
+                }
                 client.patch(f"/api/v1/persistentvolumes/{volume.name}", patch)
             elif volume is None and claim.selected_node != node:
-                path = f"/api/v1/namespaces/{claim.namespace}/persistentvolumeclaims/{claim.name}"
+                path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
                 client.patch(path, _annotating(claim.version, SELECTED_NODE, node))
     except ApiError as error:
         raise NotBoundError(f"Binding volumes failed: {error}") from error

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -22,20 +22,12 @@ from runtime.durations import parse_duration
 from runtime.errors import nearest, quote
 from scoring.config.profile import Stages, find_profile
 
-_LARGEST_NUMBER = 1e100
-
 
 def _positive_duration(value: object) -> float:
     seconds = parse_duration(value)
     if seconds < 0.01:
         raise ValueError(f"{quote(value)} is too short; use 10ms or more")
     return seconds
-
-
-def _moderate(number: float) -> float:
-    if abs(number) > _LARGEST_NUMBER:
-        raise ValueError(f"{number:g} is too large; stay within ±{_LARGEST_NUMBER:g}")
-    return number
 
 
 def _resource_name(name: str) -> str:
@@ -68,10 +60,11 @@ def _mapping_of_secrets(value: object) -> object:
 
 
 _HoldsSecrets = BeforeValidator(_mapping_of_secrets)
+_MayBeBlank = BeforeValidator(lambda value: {} if value is None else value)
 _HeaderName = Annotated[str, AfterValidator(_header_name)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 _Interval = Annotated[float, BeforeValidator(_positive_duration)]
-_Number = Annotated[float, AfterValidator(_moderate)]
+_Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Secret = Annotated[SecretStr, BeforeValidator(_secret)]
 _ByResource = dict[Annotated[str, AfterValidator(_resource_name)], _Number]
@@ -153,7 +146,7 @@ class Args(Section):
     post_bind_delay: Duration = 0.0
     metrics: dict[str, Metric] = Field(default_factory=dict)
     cluster_metrics: dict[str, ClusterMetric] = Field(default_factory=dict)
-    groups: dict[str, dict[str, Metric]] = Field(default_factory=dict)
+    groups: dict[str, Annotated[dict[str, Metric], _MayBeBlank]] = Field(default_factory=dict)
     in_flight: InFlight = InFlight()
     node_label: _Text | None = None
     on_missing: OnMissing = "reject"
@@ -178,13 +171,6 @@ class Args(Section):
         if not is_valid or re.search(r"\s", url):
             raise ValueError(f"{quote(shown)} is not a URL; write one like http://prometheus:9090")
         return url
-
-    @field_validator("groups", mode="before")
-    @classmethod
-    def _allow_empty_groups(cls, groups: Any) -> Any:
-        if not isinstance(groups, dict):
-            return groups
-        return {name: {} if metrics is None else metrics for name, metrics in groups.items()}
 
     def criteria(self, group: str | None) -> dict[str, Metric]:
         """The metrics that judge a node of this group."""

@@ -19,10 +19,17 @@ from scoring.model.publication import Publication
 _SLACK = 1e-11
 # Keeps squares finite whatever Prometheus returns.
 _FARTHEST = 1e150
-_WEIGHTINGS_KEPT = 16
+
+
+class Weighting(NamedTuple):
+    configured: Floats
+    normalised: Floats
+    unprojected_part: Floats
+    lacks_sample: Mask
 
 
 class Ranking(NamedTuple):
+    weighting: Weighting
     positions: Floats
     past_worst: Mask
     refused: Mask
@@ -38,13 +45,6 @@ class Ranking(NamedTuple):
     @property
     def basis(self) -> str:
         return "metrics" if self.by_metrics else "leastAllocated"
-
-
-class Weighting(NamedTuple):
-    configured: Floats
-    normalised: Floats
-    unprojected_part: Floats
-    lacks_sample: Mask
 
 
 class Board:
@@ -64,7 +64,7 @@ class Board:
         self._impact = self._scaled(impact.on_metrics)
         self._is_out = measured.is_out.any(axis=0)
         self._per_capacity = 1.0 / np.maximum(criteria.capacity, 1.0)
-        self._weightings: dict[frozenset[tuple[str, float]], Weighting] = {}
+        self._last_weighed: tuple[Mapping[str, float], Weighting] = ({}, self._weigh({}))
 
     def _count_pods(self, ledger: Ledger, now: float) -> None:
         """Pods in flight do not fade while the values that should replace them stand still."""
@@ -131,14 +131,16 @@ class Board:
         return np.logical_not(is_past.any(axis=0) | self._is_unmeasured)
 
     def rank(
-        self, demand: Floats | None, weights: Mapping[str, float], candidates: Mask
+        self, demand: Floats | None, weights: Mapping[str, float], candidates: Mask | bool = True
     ) -> Ranking:
         """Rank `candidates`. With no demand, no incoming pod is assumed."""
         positions = self._positions if demand is None else self._projected(demand)
         past_worst = positions > self._limit
-        refused = candidates & (past_worst.any(axis=0) | self._is_unmeasured)
+        refused = np.logical_and(candidates, past_worst.any(axis=0) | self._is_unmeasured)
         eligible = candidates & ~refused
-        weighting = self.weighting(weights)
+        if weights != self._last_weighed[0]:
+            self._last_weighed = weights, self._weigh(weights)
+        weighting = self._last_weighed[1]
         is_last = eligible & weighting.lacks_sample
         compared = eligible & ~is_last
         by_metrics = bool(
@@ -155,7 +157,15 @@ class Board:
         scores = np.zeros_like(closeness)
         scores[compared] = topsis.rescaled(closeness[compared])
         return Ranking(
-            positions, past_worst, refused, eligible, closeness, scores, is_last, by_metrics
+            weighting,
+            positions,
+            past_worst,
+            refused,
+            eligible,
+            closeness,
+            scores,
+            is_last,
+            by_metrics,
         )
 
     def best(self, ranking: Ranking, bonus: Floats | None = None) -> int:
@@ -199,14 +209,6 @@ class Board:
     def share_in_flight(self) -> Floats:
         result: Floats = (self.arriving * self._per_capacity).max(axis=0)
         return result
-
-    def weighting(self, overrides: Mapping[str, float]) -> Weighting:
-        key = frozenset(overrides.items())
-        if key not in self._weightings:
-            if len(self._weightings) >= _WEIGHTINGS_KEPT:
-                self._weightings.clear()
-            self._weightings[key] = self._weigh(overrides)
-        return self._weightings[key]
 
     def _weigh(self, overrides: Mapping[str, float]) -> Weighting:
         criteria = self.criteria

@@ -1,6 +1,6 @@
 """What the scorer publishes: criteria, impact and measurements. Matrices are metrics by nodes."""
 
-import math
+import io
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -80,31 +80,27 @@ class Publication(NamedTuple):
     impact: Impact
     measurements: Measurements
 
-    def encode(self, known_versions: list[str]) -> bytes:
+    def encode(self, known: list[str]) -> bytes:
         """A line of JSON, then the arrays' raw bytes. The parts that the reader has stay out."""
-        plain: dict[int, dict[str, Any]] = {}
-        arrays, blobs = [], []
-        for index, part in enumerate(self):
-            if getattr(part, "version", None) not in known_versions:
-                plain[index] = {}
-                for name, value in vars(part).items():
-                    if isinstance(value, np.ndarray):
-                        arrays.append((index, name, value.dtype.str, value.shape))
-                        blobs.append(value.tobytes())
-                    else:
-                        plain[index][name] = value
-        return b"".join([orjson.dumps([list(plain.items()), arrays]), b"\n", *blobs])
+        sent = {
+            at: vars(part) for at, part in enumerate(self) if vars(part).get("version") not in known
+        }
+        arrays: list[Any] = []
+
+        def describe(array: Any) -> dict[str, Any]:
+            arrays.append(array.tobytes())
+            return {"dtype": array.dtype.str, "shape": array.shape}
+
+        return b"".join([orjson.dumps(list(sent.items()), default=describe), b"\n", *arrays])
 
     @classmethod
     def decode(cls, data: bytes, known: "Publication | None") -> "Publication":
-        offset = data.index(b"\n") + 1
-        plain, arrays = orjson.loads(data[:offset])
-        sent = dict(plain)
-        for index, name, dtype, shape in arrays:
-            array = np.frombuffer(data, dtype, math.prod(shape), offset)
-            sent[index][name] = array.reshape(shape).copy()
-            offset += array.nbytes
+        stream = io.BytesIO(data)
         parts: list[Any] = list(known or [None] * 3)
-        for index, fields in sent.items():
-            parts[index] = (Criteria, Impact, Measurements)[index](**fields)
+        for at, fields in orjson.loads(stream.readline()):
+            for name, value in fields.items():
+                if isinstance(value, dict) and isinstance(value.get("shape"), list):
+                    fields[name] = np.empty(**value)
+                    stream.readinto(fields[name])
+            parts[at] = (Criteria, Impact, Measurements)[at](**fields)
         return cls(*parts)

@@ -1,7 +1,5 @@
 """The scorer's Flask app."""
 
-from importlib import resources
-
 import flask
 
 from runtime.web import create_app, json_response
@@ -13,11 +11,6 @@ from scoring.server.service import Scorer
 
 # kube-scheduler may send thousands of whole Node objects.
 MAX_BODY_BYTES = 128 * 2**20
-_PAGE_FILES = {
-    "": ("index.html", "text/html"),
-    "page.css": ("page.css", "text/css"),
-    "page.js": ("page.js", "text/javascript"),
-}
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
 
 
@@ -27,11 +20,12 @@ def create_scorer_app(scorer: Scorer) -> flask.Flask:
 
     @app.get("/")
     @app.get("/<any('page.css', 'page.js'):path>")
-    def page(path: str = "") -> flask.Response:
-        name, mimetype = _PAGE_FILES[path]
-        body = (resources.files("scoring.server") / "page" / name).read_bytes()
-        headers = {"Content-Security-Policy": _PAGE_POLICY, "X-Content-Type-Options": "nosniff"}
-        return flask.Response(body, mimetype=mimetype, headers=headers)
+    def page(path: str = "index.html") -> flask.Response:
+        reply = flask.send_from_directory("page", path)
+        reply.headers.update(
+            {"Content-Security-Policy": _PAGE_POLICY, "X-Content-Type-Options": "nosniff"}
+        )
+        return reply
 
     return app
 

@@ -11,8 +11,7 @@ import numpy as np
 from kube.objects import Json
 from runtime.logs import logger
 from scoring.model.board import Board, Ranking
-from scoring.model.report import UNKNOWN_NODE, candidates_among
-from scoring.model.tracing import log_hold, log_ranking
+from scoring.model.report import UNKNOWN_NODE, candidates_among, log_hold, log_ranking
 from scoring.server.questions import Question
 
 _log = logger("extender")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -18,7 +17,7 @@ class ScorerGauges(Collector):
         if scorer.starting():
             return
         board = scorer.board()
-        ranking = board.rank(None, {}, np.ones(len(board.criteria.nodes), dtype=bool))
+        ranking = board.rank(None, {})
         for name, text, value in (
             ("config_current", "0 while the config file has mistakes.", scorer.config_is_current),
             ("breaker_open", "1 while a budget holds pods.", board.over_budget(None).any()),

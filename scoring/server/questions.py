@@ -1,28 +1,22 @@
 """Reading the bodies and query strings that the scorer is sent."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import orjson
 from pydantic import TypeAdapter
 
 from kube.annotations import parse_weight, weights_of
 from kube.objects import Json, dig
 from kube.resources import Resources, pod_requests
 from runtime.errors import InputError, nearest, quote
-from runtime.shape import TEXTS, check_shape, fields, list_of
+from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
 
 _PARAMETER_PREFIX = "weight-"
 _OBJECT = TypeAdapter(fields())
-_QUESTION = TypeAdapter(
-    fields(
-        pod=fields(
-            metadata=fields(name=str, namespace=str, uid=str, annotations=TEXTS), spec=fields()
-        ),
-        nodeNames=list_of(str),
-        nodes=fields(items=list_of(fields(metadata=fields(name=str)))),
-    )
-)
+_METADATA = fields(name=str, namespace=str, uid=str, annotations=TEXTS)
+_NODES = fields(items=list_of(fields(metadata=fields(name=str))))
+_POD = fields(metadata=_METADATA, spec=fields())
+_QUESTION = TypeAdapter(fields(pod=_POD, nodeNames=list_of(str), nodes=_NODES))
 
 
 class Question(NamedTuple):
@@ -37,7 +31,8 @@ class Question(NamedTuple):
 
 def read_question(body: bytes) -> Question:
     """/v1/rank's body, or an extender call's, whose keys are capitalised."""
-    data = {key[:1].lower() + key[1:]: value for key, value in _json_object(body).items()}
+    sent = read_json(body, _OBJECT, "a JSON object")
+    data = {key[:1].lower() + key[1:]: value for key, value in sent.items()}
     check_shape(data, _QUESTION)
     if (pod := data.get("pod")) is None:
         raise InputError('pod is missing. Send {"pod": <Pod>, "nodeNames": [...]}.')
@@ -68,12 +63,3 @@ def read_weights(parameters: Mapping[str, str], metrics: list[str]) -> dict[str,
             raise InputError(f"{key}={quote(text)} is not a weight. Use a decimal of 0 or more.")
         weights[metric] = weight
     return weights
-
-
-def _json_object(body: bytes) -> dict[str, Any]:
-    try:
-        data: dict[str, Any] = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"The body is not JSON ({error}). Send a JSON object.") from error
-    check_shape(data, _OBJECT)
-    return data

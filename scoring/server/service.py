@@ -47,14 +47,8 @@ class Scorer:
         self._is_cooling_down = False
         self.config_is_current = True
         self._watches = (
-            Watch(client, "/api/v1/nodes", parse=Node.parse, on_change=self._on_node),
-            Watch(
-                client,
-                "/api/v1/pods",
-                parse=parse_resident,
-                on_change=self._on_pod,
-                query=ON_A_NODE,
-            ),
+            Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
+            Watch(client, "/api/v1/pods", parse_resident, self._on_pod, ON_A_NODE),
         )
         for outcome in ("applied", "rejected"):
             _RELOADS.labels(outcome)

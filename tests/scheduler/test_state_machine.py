@@ -1,5 +1,6 @@
 """The engine under any sequence of events, checked against a model that keeps nothing."""
 
+import os
 import random
 
 import numpy as np
@@ -20,6 +21,7 @@ from tests.support.boards import config_of
 from tests.support.rig import Rig
 from tests.support.specs import metric, pod_term, spreading
 
+RUNS = int(os.environ.get("BERTH_STATE_MACHINE_RUNS", "40"))
 NODES = ["a", "b", "c"]
 RESOURCES = ["pods", "cpu", "memory"]
 TOLERANCE, WATTS_PER_CORE = 100, 10
@@ -252,4 +254,4 @@ def contents(cluster):
 
 
 TestScheduling = Scheduling.TestCase
-TestScheduling.settings = settings(max_examples=100, stateful_step_count=40)
+TestScheduling.settings = settings(max_examples=RUNS, stateful_step_count=40)

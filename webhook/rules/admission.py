@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 from kube.annotations import INJECT, SCHEDULE, parse_weight
-from kube.objects import Json, dig
+from kube.objects import Json, annotations_of, dig
 from kube.selectors import NodeTerm, required_node_terms
 from runtime.errors import quote
 from webhook.rules.contradictions import contradiction
 from webhook.rules.joulie import power_placement
 from webhook.rules.merge import Merged, TooManyTermsError, merge, spread_identity, write_merged
 from webhook.rules.misspellings import misspelt_keys
-from webhook.rules.model import Namespace, Placement, Settings, Verdict, annotations_of
+from webhook.rules.model import Namespace, Placement, Settings, Verdict
 from webhook.rules.patch import Patch
 from webhook.rules.pergola import dedication_placement
 from webhook.rules.pins import Pins

@@ -5,9 +5,8 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from kube.annotations import WEIGHT_PREFIX
+from kube.annotations import KEYS, WEIGHT_PREFIX, is_berths
 from runtime.errors import nearest, quote
-from webhook.rules.wishes import KEYS, is_berths
 
 _NAMES = {
     domain: [key.partition("/")[2] for key in sorted(KEYS) if key.startswith(f"{domain}/")]

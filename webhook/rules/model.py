@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kube.annotations import DEFAULT_SCHEDULER_NAME
-from kube.objects import Json, dig
+from kube.objects import Json, annotations_of, dig
 
 INJECTION_LABEL = "berth.dev/injection"
 ENABLED = "enabled"
@@ -62,7 +62,3 @@ class Verdict:
         """With no patch, and with each denial as a warning."""
         denials = [f"Berth would deny this: {denial}" for denial in self.denials]
         return Verdict(warnings=denials + self.warnings)
-
-
-def annotations_of(obj: Json) -> dict[str, str]:
-    return {key: text or "" for key, text in (dig(obj, "metadata", "annotations") or {}).items()}

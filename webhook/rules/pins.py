@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from kube.annotations import BUILD, PROJECT, STAGE, STAGE_TYPE
+from kube.annotations import BUILD, PROJECT, STAGE, STAGE_TYPE, normalised
 from kube.objects import Json
 from kube.taints import Toleration, tolerations_of
 from runtime.errors import quote
 from webhook.rules.model import Namespace
 from webhook.rules.pergola import ANY_STAGE_TYPE
-from webhook.rules.wishes import Wish, normalised
+from webhook.rules.wishes import Wish
 
 _PINNABLE = (PROJECT, STAGE, STAGE_TYPE)
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import jsonpatch
 
 from kube.annotations import WEIGHT_PREFIX
-from kube.objects import Json, dig
+from kube.objects import Json, annotations_of, dig
 from kube.selectors import PREFERRED, NodeTerm, required_node_terms
 from kube.taints import tolerations_of
-from webhook.rules.model import annotations_of
 
 # The API server gives every pod these, with or without Berth.
 _KUBERNETES_OWN = [

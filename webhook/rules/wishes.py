@@ -3,49 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kube.annotations import (
-    BUILD,
-    INJECT,
-    POWER_PROFILE,
-    PROFILE,
-    PROJECT,
-    SCHEDULE,
-    STAGE,
-    STAGE_TYPE,
-    WEIGHT_PREFIX,
-    WORKLOAD_CLASS,
-    parse_weight,
-)
+from kube import annotations as keys
 from kube.objects import NAME_RULE, is_name
 from runtime.errors import nearest, quote
 from webhook.rules.model import Namespace, Verdict
 
 MAX_PROFILES = 32
-
-_CLASSES = ("performance", "eco", "standard", "best-effort")
-_CLASS_SPELLINGS = (WORKLOAD_CLASS, POWER_PROFILE)
-_SWITCH = ("true", "false")
-_FIXED_VALUES = {
-    WORKLOAD_CLASS: _CLASSES,
-    POWER_PROFILE: _CLASSES,
-    STAGE_TYPE: ("dev", "qa", "prod"),
-    BUILD: _SWITCH,
-    SCHEDULE: _SWITCH,
-    INJECT: _SWITCH,
-}
-KEYS = frozenset([*_FIXED_VALUES, PROJECT, STAGE, PROFILE])
-
-
-def is_berths(key: str) -> bool:
-    return key in KEYS or key.startswith(WEIGHT_PREFIX)
-
-
-def spellings_of(key: str) -> tuple[str, ...]:
-    return _CLASS_SPELLINGS if key in _CLASS_SPELLINGS else (key,)
-
-
-def normalised(key: str, text: str) -> str:
-    return text.strip().lower() if key in _FIXED_VALUES else text.strip()
 
 
 class Wish(NamedTuple):
@@ -59,7 +22,7 @@ class Wish(NamedTuple):
 
     def __str__(self) -> str:
         owner = "" if self.is_own else f"namespace {quote(self.inherited_from)}'s "
-        key = self.key if self.key in KEYS else quote(self.key)
+        key = self.key if self.key in keys.KEYS else quote(self.key)
         return f"{owner}annotation {key}: {quote(self.value)}"
 
 
@@ -76,11 +39,11 @@ class Wishes:
         return key in self._keys
 
     def has_own(self) -> bool:
-        return any(map(is_berths, self._own))
+        return any(map(keys.is_berths, self._own))
 
     def get(self, annotation: str) -> Wish | None:
         """The valid value in force for an annotation."""
-        spellings = spellings_of(annotation)
+        spellings = keys.spellings_of(annotation)
         if self._keys.isdisjoint(spellings):
             return None
         found = [Wish(key, self._own[key]) for key in spellings if key in self._own]
@@ -94,7 +57,10 @@ class Wishes:
 
     def profiles(self) -> list[Wish]:
         """One wish for each profile named: the namespace's, then the pod's."""
-        lists = [*self._defaults([PROFILE]), Wish(PROFILE, self._own.get(PROFILE, ""))]
+        lists = [
+            *self._defaults([keys.PROFILE]),
+            Wish(keys.PROFILE, self._own.get(keys.PROFILE, "")),
+        ]
         named = [
             wish._replace(value=name)
             for wish in lists
@@ -103,7 +69,8 @@ class Wishes:
         ]
         if len(named) > MAX_PROFILES:
             self._verdict.denials.append(
-                f"annotation {PROFILE} names {len(named)} profiles. Use at most {MAX_PROFILES}."
+                f"annotation {keys.PROFILE} names {len(named)} profiles. "
+                f"Use at most {MAX_PROFILES}."
             )
             return []
         return named
@@ -115,25 +82,25 @@ class Wishes:
             # A copy of the namespace's weight is still the namespace's wish on a second pass.
             Wish(key, text, self._namespace.name if defaults.get(key) == text else None)
             for key, text in {**defaults, **self._own}.items()
-            if key.startswith(WEIGHT_PREFIX)
+            if key.startswith(keys.WEIGHT_PREFIX)
         ]
         self._verdict.warnings += [
             f"{wish} is not a weight, so the configured one applies. "
             'Use a decimal of 0 or more, like "2.5".'
             for wish in weights
-            if parse_weight(wish.value) is None
+            if keys.parse_weight(wish.value) is None
         ]
         return weights
 
-    def _defaults(self, keys: Sequence[str]) -> list[Wish]:
+    def _defaults(self, names: Sequence[str]) -> list[Wish]:
         defaults = self._namespace.annotations
-        return [Wish(key, defaults[key], self._namespace.name) for key in keys if key in defaults]
+        return [Wish(key, defaults[key], self._namespace.name) for key in names if key in defaults]
 
     def _checked(self, wish: Wish) -> Wish | None:
-        value = normalised(wish.key, wish.value)
-        choices = _FIXED_VALUES.get(wish.key)
-        if wish.key == BUILD and not wish.is_own:
-            choices = (*_SWITCH, "allowed")
+        value = keys.normalised(wish.key, wish.value)
+        choices = keys.FIXED_VALUES.get(wish.key)
+        if wish.key == keys.BUILD and not wish.is_own:
+            choices = ("true", "false", "allowed")
         if choices is None and not is_name(value):
             self._verdict.denials.append(f"{wish} is not a valid name. Use {NAME_RULE}.")
         elif choices is not None and value not in choices:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from kube.objects import Json, dig
+from kube.annotations import is_berths
+from kube.objects import Json, annotations_of, dig
 from runtime.errors import quote
 from runtime.shape import check_shape
 from webhook.rules.admission import Context, admit
-from webhook.rules.model import Verdict, annotations_of
+from webhook.rules.model import Verdict
 from webhook.rules.shape import with_pod_at
-from webhook.rules.wishes import is_berths
 
 _TEMPLATE = ("spec", "template")
 _POD_PATHS = {
