@@ -1,8 +1,8 @@
 """How much of a node a pod takes, by kube-scheduler's arithmetic."""
 
 import functools
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import add
 
 from kube.objects import Json, condition, dig
 from kube.quantity import nano_units, whole_units
@@ -20,26 +20,25 @@ def is_sidecar(init_container: Json) -> bool:
 
 
 def container_requests(container: Json) -> Resources:
-    return _rounded(_parsed(dig(container, "resources", "requests")))
+    return _rounded(_own_requests(container))
 
 
 def pod_requests(pod: Json) -> Resources:
     """The pod's effective requests, with init containers, sidecars, overhead and resizes."""
     spec = pod.get("spec") or {}
-    running, sidecars, starting = Counter[str](), Counter[str](), Counter[str]()
     statuses = _statuses_with_resources(pod)
-    for container in spec.get("containers") or ():
-        running += _long_running_requests(pod, container, statuses)
+    running = [_long_running_requests(pod, each, statuses) for each in spec.get("containers") or ()]
+    sidecars, starting = [], []
     for container in spec.get("initContainers") or ():
         if is_sidecar(container):
-            sidecars += _long_running_requests(pod, container, statuses)
+            sidecars.append(_long_running_requests(pod, container, statuses))
         else:
-            starting |= _parsed(dig(container, "resources", "requests")) + sidecars
-    running = (running + sidecars) | starting
-    for name, amount in _parsed(dig(spec, "resources", "requests")).items():
+            starting.append(_merged(add, _own_requests(container), *sidecars))
+    total = _merged(max, _merged(add, *running, *sidecars), *starting)
+    for name, amount in _own_requests(spec).items():
         if name in ("cpu", "memory") or name.startswith("hugepages-"):
-            running[name] = amount
-    return _rounded(running + _parsed(spec.get("overhead")))
+            total[name] = amount
+    return _rounded(_merged(add, total, _parsed(spec.get("overhead"))))
 
 
 def _statuses_with_resources(pod: Json) -> dict[str, Json]:
@@ -51,23 +50,31 @@ def _statuses_with_resources(pod: Json) -> dict[str, Json]:
     }
 
 
-def _long_running_requests(pod: Json, container: Json, statuses: dict[str, Json]) -> Counter[str]:
+def _long_running_requests(pod: Json, container: Json, statuses: dict[str, Json]) -> dict[str, int]:
     """In the middle of a resize a container holds the larger of its old and new sizes."""
-    requests = _parsed(dig(container, "resources", "requests"))
+    requests = _own_requests(container)
     status = statuses.get(container.get("name", ""))
     if status is None:
         return requests
     if dig(condition(pod, "PodResizePending"), "reason") == "Infeasible":
-        requests.clear()
-    return (
-        requests
-        | _parsed(status["resources"].get("requests"))
-        | _parsed(status.get("allocatedResources"))
-    )
+        requests = {}
+    return _merged(max, requests, _own_requests(status), _parsed(status.get("allocatedResources")))
 
 
-def _parsed(quantities: Json | None) -> Counter[str]:
-    return Counter({name: nano_units(text) for name, text in (quantities or {}).items()})
+def _own_requests(holder: Json) -> dict[str, int]:
+    return _parsed(dig(holder, "resources", "requests"))
+
+
+def _parsed(quantities: Json | None) -> dict[str, int]:
+    return {name: nano_units(text) for name, text in quantities.items()} if quantities else {}
+
+
+def _merged(combine: Callable[[int, int], int], *parts: dict[str, int]) -> dict[str, int]:
+    total = dict(parts[0]) if parts else {}
+    for part in parts[1:]:
+        for name, amount in part.items():
+            total[name] = combine(total.get(name, 0), amount)
+    return total
 
 
 def _rounded(nanos: dict[str, int]) -> Resources:

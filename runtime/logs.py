@@ -2,9 +2,11 @@
 
 import logging
 import sys
+from datetime import UTC, datetime
 from typing import Any
 
 import structlog
+from structlog.processors import JSONRenderer, format_exc_info
 from structlog.typing import EventDict, FilteringBoundLogger
 
 Log = FilteringBoundLogger
@@ -21,11 +23,7 @@ def is_verbose(log: Log) -> bool:
 
 
 def configure_logs(*, verbose: bool) -> None:
-    steps: list[Any] = [
-        structlog.processors.TimeStamper("iso"),
-        structlog.processors.format_exc_info,
-    ]
-    steps += [_arranged, structlog.processors.JSONRenderer(default=str)]
+    steps: list[Any] = [format_exc_info, _arranged, JSONRenderer(default=str)]
     structlog.configure(
         steps,
         structlog.make_filtering_bound_logger(logging.DEBUG if verbose else logging.INFO),
@@ -40,8 +38,8 @@ def configure_logs(*, verbose: bool) -> None:
 
 def _arranged(_logger: object, level: str, event: EventDict) -> EventDict:
     name = event.pop("_name", None) or event["_record"].name
-    line = {"time": event.pop("timestamp"), "level": level, "logger": name}
-    line["message"] = event.pop("event")
+    now = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    line = {"time": now, "level": level, "logger": name, "message": event.pop("event")}
     if "exception" in event:
         event["traceback"] = event.pop("exception")
     return line | {key: value for key, value in event.items() if key[0] != "_"}

@@ -25,7 +25,12 @@ groups:
         expr: max(berth_scorer_breaker_open) == 1
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "A cluster metric is above its tolerance, so all pods wait."}
+        annotations: {summary: "A budget is above its tolerance, so all pods wait."}
+      - alert: BerthWatchFailing
+        expr: min(berth_scheduler_watches_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "A scheduler cannot watch something that it needs, and binds nothing."}
       - alert: BerthPodsWaiting
         expr: sum by (reason) (berth_scheduler_pending_pods) > 0
         for: 15m

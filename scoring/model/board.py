@@ -224,7 +224,7 @@ class Board:
         )
 
     def _projected(self, demand: Floats) -> Floats:
-        positions = self._positions + np.tensordot(demand, self._impact, axes=1)
+        positions: Floats = self._positions + np.einsum("d,dmn->mn", demand, self._impact)
         return np.clip(positions, -_FARTHEST, _FARTHEST, out=positions)
 
     def _scaled(self, values: Floats) -> Floats:
