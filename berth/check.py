@@ -58,10 +58,8 @@ def _stages(config: Config) -> Iterator[Finding]:
         yield Finding("note", "plugins.score.disabled", f"{text} to honour them.")
     for name, source in dict(args.sources()).items():
         if 0 < (window := args.window_of(source.impact)) < 2 * args.scrape_interval:
-            text = (
-                f"Pods fade from it before the next poll: {window:g}s is under 2 x scrapeInterval."
-            )
-            yield Finding("note", f"the window of {name}", f"{text} Lengthen it.")
+            text = f"Pods fade from it before the next poll: {window:g}s is under 2 x"
+            yield Finding("note", f"the window of {name}", f"{text} scrapeInterval. Lengthen it.")
     if not args.sources():
         yield Finding("note", "metrics", "There are none, so nodes are ranked by least allocated.")
 

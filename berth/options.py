@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from webhook.rules.model import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_option = partial(click.option, show_default=True)
 FILE = click.Path(path_type=Path)
 
 
@@ -39,20 +41,12 @@ def resource_name(text: str) -> str:
 
 
 def listen(default: str) -> Callable[[F], F]:
-    return click.option(
-        "--listen",
-        type=_address,
-        default=default,
-        show_default=True,
-        metavar="HOST:PORT",
-        help="The address to serve on.",
-    )
+    text = "The address to serve on."
+    return _option("--listen", type=_address, default=default, metavar="HOST:PORT", help=text)
 
 
 def duration(flag: str, default: str, text: str) -> Callable[[F], F]:
-    return click.option(
-        flag, type=parse_duration, default=default, show_default=True, metavar="DURATION", help=text
-    )
+    return _option(flag, type=parse_duration, default=default, metavar="DURATION", help=text)
 
 
 kubeconfig = click.option(

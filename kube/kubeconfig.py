@@ -24,6 +24,8 @@ def read_kubeconfig(paths: str, scratch: str) -> Credentials:
     entry = merged["users"].get_with_name(context.get("user"), safe=True)
     user = (entry and entry.safe_get("user")) or {}
     headers = tuple(_headers(found.api_key.get("BearerToken", "").strip(), user))
+    if "exec" in user and not (found.api_key or found.cert_file):
+        raise ValueError("its exec plugin gave no credentials; run the plugin to see why")
     if not all(map(str.isprintable, headers)):
         raise ValueError("a token or a name holds a control character; remove it")
     ca, certificate, key = (

@@ -48,8 +48,8 @@ class Watch(Generic[T]):
         self.is_current = False
         """False from any fault until the watch is open again."""
         self.failing_for = 0.0
-        """From the first to the latest of an unbroken run of faults, in seconds."""
-        self._failed_at = 0.0
+        """From the first to the latest of a run of faults. A watch that soon fails ends no run."""
+        self._failed_at = self._opened_at = 0.0
 
     def start(self) -> None:
         threading.Thread(target=self._run, name=f"watch {self.path}", daemon=True).start()
@@ -76,7 +76,8 @@ class Watch(Generic[T]):
 
     def _back_off(self, at_least: float) -> None:
         now = time.monotonic()
-        self._failed_at = self._failed_at or now
+        if not self._failed_at or (self.is_current and now - self._opened_at > _LONGEST_DELAY):
+            self._failed_at = now
         self.is_current, self.failing_for = False, now - self._failed_at
         self._stopped.wait(max(at_least, self._delay * random.uniform(0.5, 1.0)))
         self._delay = min(self._delay * 2, _LONGEST_DELAY)
@@ -112,12 +113,14 @@ class Watch(Generic[T]):
         for event in events:
             obj = event["object"]
             if event["type"] == "ERROR":
+                self._version = None
                 raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
             if event["type"] != "BOOKMARK":
                 self._report(key_of(obj), None if event["type"] == "DELETED" else obj)
             self._version = obj["metadata"]["resourceVersion"]
             self._delay = _FIRST_DELAY
-        self.is_current, self.failing_for, self._failed_at = True, 0.0, 0.0
+        if not self.is_current:
+            self.is_current, self.failing_for, self._opened_at = True, 0.0, time.monotonic()
 
     def _report(self, key: str, obj: Json | None) -> None:
         try:

@@ -1,10 +1,10 @@
 """Who goes first under a budget. A pass meets pods in order, so what it keeps binds later ones."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from scheduler.cache.pods import PendingPod
 from scheduler.queue import Cohort
-from scheduler.waits import Cause, Reason
 from scoring.model.arrays import Floats, Mask
 from scoring.model.board import Board
 from scoring.model.ledger import Ledger
@@ -15,39 +15,34 @@ PATIENCE_SECONDS = 300.0
 
 class Budgets:
     def __init__(self, board: Board, ledger: Ledger, now: float) -> None:
-        self.board = board
-        self._ledger = ledger
-        self._now = now
-        self._floors = np.full(len(board.criteria.budgets), -np.inf)
-        """The lowest priority that may take from each budget."""
+        self.board, self._ledger, self._now = board, ledger, now
+        self._kept: list[tuple[int, Floats]] = []
+        """How much of each budget is kept from the pods below a priority."""
 
-    def spent_for(self, pod: PendingPod, demand: Floats) -> tuple[Reason, str] | None:
+    def spent_for(self, priority: int, demand: Floats) -> Iterator[tuple[str, str]]:
+        """Each budget that has no room for such a pod, with the words for that."""
         board = self.board
-        if not board.criteria.budgets:
-            return None
-        is_over = board.over_budget(demand)
-        is_kept = (pod.footprint.priority < self._floors) & (demand @ board.impact.on_budgets > 0)
-        if not (is_spent := is_over | is_kept).any():
-            return None
-        message = board.budget_message(at := int(is_spent.argmax()), demand)
-        ahead = "" if is_over[at] else ", counting a pod that goes first"
-        return Reason(Cause.BUDGET, board.criteria.budgets[at]), message + ahead
+        if board.criteria.budgets:
+            kept = np.where(demand @ board.impact.on_budgets > 0, self._kept_from(priority), 0.0)
+            for at in np.flatnonzero(board.over_budget(demand, kept)).tolist():
+                ahead = "" if board.over_budget(demand)[at] else ", counting a pod that goes first"
+                yield board.criteria.budgets[at], board.budget_message(at, demand) + ahead
 
     def keep_for(self, cohort: Cohort, candidates: Mask) -> None:
-        """Keep the budgets that a cohort's first pod is short of, unless it could never fit."""
+        """Keep all of each budget that a pod is short of, and its share of the others."""
         board, first = self.board, cohort.entries[0]
-        priority, demand = (
-            first.pod.footprint.priority,
-            board.impact.demand(first.pod.footprint.requests),
-        )
-        floor = priority + (self._now - first.waiting_since >= PATIENCE_SECONDS)
-        if not (to_keep := board.over_budget(demand) & (self._floors < floor)).any():
+        own = first.pod.footprint
+        demand, floor = board.impact.demand(own.requests), own.priority
+        floor += self._now - first.waiting_since >= PATIENCE_SECONDS
+        is_short = board.over_budget(demand)
+        if not (is_short & np.isfinite(self._kept_from(floor - 1))).any():
             return
-        below = self._ledger.below(board.impact.resources, priority, first.pod.created)
-        if not board.over_budget(demand, below).any() and board.within_limits(
-            demand, candidates, below
-        ):
+        below = self._ledger.below(board.impact.resources, own.priority, first.pod.created)
+        if board.would_fit(demand, candidates, below):
             # A pod that ends is below it no more, yet stays in the measured value for a while.
-            cohort.could_fit_until = self._now + board.impact.budget_windows[to_keep].max()
+            cohort.could_fit_until = self._now + board.impact.budget_windows[is_short].max()
         if self._now <= cohort.could_fit_until:
-            self._floors[to_keep] = floor
+            self._kept.append((floor, np.where(is_short, np.inf, demand @ board.impact.on_budgets)))
+
+    def _kept_from(self, priority: int) -> Floats | float:
+        return sum((amounts for floor, amounts in self._kept if priority < floor), 0.0)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import orjson
 
@@ -27,7 +27,8 @@ _log = logger("scheduler")
 TICK_SECONDS = 0.5
 # Decisions made far ahead of their binds would be stale, and would bypass newer, urgent pods.
 _MOST_WRITES_OPEN = 64
-_LONGEST_BACKOFF = 5.0
+_MOST_REFRESHES = 32
+_LONGEST_BACKOFF = _LONGEST_REST = 5.0
 _WRITING = (State.WRITING_VOLUMES, State.BINDING)
 
 
@@ -47,6 +48,7 @@ class Engine:
         self._in_state: dict[State, set[Entry]] = {state: set() for state in State}
         self._clock, self._fetch, self._write, self._reports = clock, fetch, write, reports
         self._arrivals, self._is_scorer_up = itertools.count(), False
+        self._refreshes_left, self._answered = 0, set[Hashable]()
         self._next_tick = self._next_review = self._next_pass = self._rests_until = -math.inf
 
     def on_pod(self, key: str, pod: Pod | None, clock_offset: float = 0.0) -> None:
@@ -87,8 +89,6 @@ class Engine:
         if now < self._next_pass:
             return min(self._next_tick, self._next_pass) - now
         self._pass()
-        # However busy the cluster, trying the same pods again takes a tenth of the time at most.
-        self._rests_until = now + min(10 * (self._clock() - now), TICK_SECONDS)
         return 0.0
 
     @property
@@ -110,7 +110,8 @@ class Engine:
 
     def _pass(self) -> None:
         """Go through the queue in order, under one board. Room frees only between passes."""
-        now, draw, self._next_pass = self._clock(), functools.cache(self._draw), math.inf
+        now, draw, writes_before = self._clock(), functools.cache(self._draw), self._writes_open
+        self._next_pass, self._refreshes_left, self._answered = math.inf, _MOST_REFRESHES, set()
         if not self._is_scorer_up:
             draw()
         for cohort in self.queue:
@@ -123,12 +124,16 @@ class Engine:
             if self._writes_open >= _MOST_WRITES_OPEN or Change.POD_LEFT in self.cluster.changes:
                 self._next_pass = now
                 return
+        # Passes that place nothing take a twentieth of the time, however many pods wait.
+        wasted = (self._clock() - now) * (self._writes_open == writes_before)
+        self._rests_until = now + min(20 * wasted, _LONGEST_REST)
+        if self._answered or not self._is_scorer_up:
+            self._next_pass = min(self._next_pass, max(now + TICK_SECONDS, self._rests_until))
 
     def _draw(self) -> Budgets | None:
         publication, now = self._fetch(), self._clock()
         self._is_scorer_up = publication is not None
         if publication is None:
-            self._next_pass = min(self._next_pass, now + TICK_SECONDS)
             return None
         board = Board(publication, self.ledger, now)
         if self._in_state[State.BINDING] or self._in_state[State.AWAITING_WATCH]:
@@ -137,8 +142,12 @@ class Engine:
 
     def _serve(self, cohort: Cohort, draw: Draw, now: float) -> None:
         first, wait = cohort.entries[0], cohort.wait
-        if wait is None or now >= cohort.retry_at or not still_stands(wait, first.pod, draw):
-            outcome = self._choose(first, draw)
+        if now >= cohort.stale_at and self._refreshes_left:
+            cohort.is_due, self._refreshes_left = True, self._refreshes_left - 1
+        is_answered = wait and wait.on_board and wait.on_board.question in self._answered
+        if not wait or cohort.is_due or not (is_answered or still_stands(wait, first.pod, draw)):
+            with self.cluster.supposing(first.node, removed=[first.pod] if first.node else []):
+                outcome = choose(first.pod, self.cluster, draw, wait)
             if isinstance(outcome, Choice):
                 self._assume(first, outcome)
                 return
@@ -146,23 +155,16 @@ class Engine:
                 self._enqueue(first)
                 return
             wait = cohort.wait = outcome
-            # Readings can change these messages without changing the reason.
-            is_live = wait.reason.cause in (Cause.LIMIT, Cause.BUDGET, Cause.OUTAGE)
-            cohort.retry_at = now + statuses.REWORD_SECONDS if is_live else math.inf
-            cohort.has_newcomers = True
+            is_live = wait.on_board and wait.reason.cause is not Cause.COOLDOWN
+            cohort.stale_at = now + statuses.REWORD_SECONDS if is_live else math.inf
+            cohort.is_due, cohort.has_newcomers, is_answered = False, True, False
         if cohort.has_newcomers:
             self._share(cohort, wait, now)
-        if wait.candidates is not None and (budgets := draw()):
-            if wait.reason.cause is Cause.BUDGET:
-                budgets.keep_for(cohort, wait.candidates)
-            pause = min(budgets.board.cooldown_left or math.inf, TICK_SECONDS)
-            self._next_pass = min(self._next_pass, now + max(pause, 0.005))
-
-    def _choose(self, entry: Entry, draw: Draw) -> Choice | Wait:
-        if entry.node is None:
-            return choose(entry.pod, self.cluster, draw)
-        with self.cluster.supposing(self.cluster.nodes.slots[entry.node], removed=[entry.pod]):
-            return choose(entry.pod, self.cluster, draw)
+        if wait.on_board and not is_answered and (budgets := draw()):
+            self._answered.add(wait.on_board.question)
+            budgets.keep_for(cohort, wait.on_board.candidates)
+            if left := budgets.board.cooldown_left:
+                self._next_pass = min(self._next_pass, now + max(left, 0.005))
 
     def _share(self, cohort: Cohort, wait: Wait, now: float) -> None:
         untold = [entry for entry in cohort.entries if entry.wait is not wait]

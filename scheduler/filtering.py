@@ -37,7 +37,7 @@ def find_feasible(pod: PendingPod, cluster: Cluster) -> Fit:
     for slot, others in guests.items():
         if feasible[slot]:
             # As in kube-scheduler, a rule that did not concern the pod is not asked again.
-            with cluster.supposing(slot, added=others):
+            with cluster.supposing(cluster.nodes.names[slot], added=others):
                 fit, _ = _apply(concerned, pod, cluster, cluster.nodes.mask_of([slot]))
             held += [slot] if fit.refusals else []
     if held:

@@ -1,6 +1,7 @@
 """Choosing a pod's node: the rules, then the board's ranking plus soft preferences."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from scheduler.cache.pods import PendingPod
 from scheduler.filtering import Fit, find_feasible
 from scheduler.rules.interface import OTHER_ENGINE
 from scheduler.rules.registry import SOFT_RULES
-from scheduler.waits import Cause, Reason, Wait, condition_of
+from scheduler.waits import Cause, OnBoard, Reason, Wait, condition_of
 from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.board import Board
 from scoring.model.report import UNKNOWN_NODE, log_hold, log_ranking
@@ -31,7 +32,9 @@ class Choice(NamedTuple):
     decision: Json
 
 
-def choose(pod: PendingPod, cluster: Cluster, draw: Draw) -> Choice | Wait:
+def choose(
+    pod: PendingPod, cluster: Cluster, draw: Draw, last: Wait | None = None
+) -> Choice | Wait:
     fit = find_feasible(pod, cluster)
     if not fit.feasible.any():
         reason = Reason(Cause.RULE, fit.refusals[-1].rule.name if fit.refusals else "")
@@ -42,16 +45,21 @@ def choose(pod: PendingPod, cluster: Cluster, draw: Draw) -> Choice | Wait:
     candidates, demand = fit.feasible[slots], board.impact.demand(pod.footprint.requests)
     ranking = board.rank(demand, pod.weights, candidates)
     log_ranking(_log, pod.key, board, ranking)
-    if obstacle := _obstacle(pod, demand, budgets, within_limits=ranking.eligible.any()):
-        reason, message = obstacle
+    if obstacles := dict(_obstacles(pod, demand, budgets, ranking.eligible.any)):
+        # While several things are in the way, one that comes and goes must not change the reason.
+        reason = last.reason if last and last.reason in obstacles else next(iter(obstacles))
+        message = obstacles[reason]
         if reason.cause is Cause.LIMIT:
             counts = [(text, int(nodes.sum())) for text, nodes in board.refusals(ranking)]
             counts.append((UNKNOWN_NODE, int(fit.feasible.sum() - candidates.sum())))
             message = _no_node_message(pod, cluster, fit, counts)
         else:
             log_hold(_log, pod.key, board, message)
-        wait = _wait(reason, message, fit)
-        return wait._replace(candidates=candidates, criteria_version=board.criteria.version)
+        arrays = (demand * board.impact.matters).tobytes() + np.packbits(candidates).tobytes()
+        question = (board.version, reason, pod.footprint.priority, arrays)
+        return _wait(reason, message, fit)._replace(
+            on_board=OnBoard(board.version, candidates, question)
+        )
     eligible = np.zeros_like(fit.feasible)
     eligible[slots] = ranking.eligible
     bonus = preferences(pod, cluster, eligible, board.criteria.preferences)
@@ -67,16 +75,14 @@ def choose(pod: PendingPod, cluster: Cluster, draw: Draw) -> Choice | Wait:
 
 
 def still_stands(wait: Wait, pod: PendingPod, draw: Draw) -> bool:
-    """Whether a new board leaves the reason as it is. This asks no rule, and ranks nothing."""
-    if wait.candidates is None:
+    """Whether its reason holds on a new board. This asks no rule, and ranks nothing."""
+    if (seen := wait.on_board) is None:
         return wait.reason.cause is not Cause.SCORER_DOWN or draw() is None
-    budgets = draw()
-    if budgets is None or (board := budgets.board).criteria.version != wait.criteria_version:
+    if (budgets := draw()) is None or budgets.board.version != seen.version:
         return False
-    demand = board.impact.demand(pod.footprint.requests)
-    within_limits = board.within_limits(demand, wait.candidates)
-    obstacle = _obstacle(pod, demand, budgets, within_limits=within_limits)
-    return obstacle is not None and obstacle[0] == wait.reason
+    demand = budgets.board.impact.demand(pod.footprint.requests)
+    within_limits = partial(budgets.board.within_limits, demand, seen.candidates)
+    return any(wait.reason == each for each, _ in _obstacles(pod, demand, budgets, within_limits))
 
 
 def preferences(
@@ -91,19 +97,17 @@ def preferences(
     return total
 
 
-def _obstacle(
-    pod: PendingPod, demand: Floats, budgets: Budgets, *, within_limits: object
-) -> tuple[Reason, str] | None:
-    """The cooldown comes last, or each bind would change every waiting pod's reason."""
-    board = budgets.board
-    if outage := board.measured.outage:
-        return Reason(Cause.OUTAGE), outage
-    if spent := budgets.spent_for(pod, demand):
-        return spent
-    if not within_limits:
-        return Reason(Cause.LIMIT), ""
-    cooldown = board.cooldown_message()
-    return (Reason(Cause.COOLDOWN), cooldown) if cooldown else None
+def _obstacles(
+    pod: PendingPod, demand: Floats, budgets: Budgets, within_limits: Callable[[], object]
+) -> Iterator[tuple[Reason, str]]:
+    if outage := budgets.board.measured.outage:
+        yield Reason(Cause.OUTAGE), outage
+    for budget, message in budgets.spent_for(pod.footprint.priority, demand):
+        yield Reason(Cause.BUDGET, budget), message
+    if not within_limits():
+        yield Reason(Cause.LIMIT), ""
+    if cooldown := budgets.board.cooldown_message():
+        yield Reason(Cause.COOLDOWN), cooldown
 
 
 def _slots_of(board: Board, cluster: Cluster) -> Ints:
@@ -114,9 +118,6 @@ def _slots_of(board: Board, cluster: Cluster) -> Ints:
 
 def _wait(reason: Reason, message: str, fit: Fit) -> Wait:
     wakes_on = {Change.NODE}.union(*(refusal.rule.wakes_on for refusal in fit.refusals))
-    if reason.cause not in (Cause.RULE, Cause.LIMIT, Cause.COOLDOWN):
-        # These could take its last node, and then it is not merely paused.
-        wakes_on |= {Change.STORAGE, Change.NAMESPACE, Change.POD_ADDED}
     return Wait(reason, condition_of(reason.cause, message), frozenset(wakes_on))
 
 

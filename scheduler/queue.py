@@ -9,7 +9,7 @@ from operator import attrgetter
 from scheduler.cache.cluster import Change
 from scheduler.cache.pods import PendingPod, Pod
 from scheduler.entries import Entry, State
-from scheduler.waits import Wait
+from scheduler.waits import PAUSED, Cause, Wait
 
 _ORDER = attrgetter("order")
 
@@ -19,7 +19,9 @@ class Cohort:
     key: Hashable
     entries: list[Entry] = field(default_factory=list)
     wait: Wait | None = None
-    retry_at: float = -math.inf
+    is_due: bool = True
+    stale_at: float = math.inf
+    """From then its words may be out of date, though it could not be placed."""
     has_newcomers: bool = False
     could_fit_until: float = -math.inf
 
@@ -54,11 +56,14 @@ class Queue:
             self._list(cohort)
 
     def wake(self, changes: set[Change]) -> bool:
-        """Returns whether any cohort is now due another try."""
-        woken = [c for c in self.cohorts.values() if not c.wait or changes & c.wait.wakes_on]
-        for cohort in woken:
-            cohort.retry_at = -math.inf
-        return bool(woken)
+        """Returns whether any cohort is due another try."""
+        for cohort in self.cohorts.values():
+            if wait := cohort.wait:
+                cohort.is_due |= not changes.isdisjoint(wait.wakes_on)
+                # It may have lost its last node, and then it is not merely paused.
+                if wait.condition.reason == PAUSED and wait.reason.cause is not Cause.COOLDOWN:
+                    cohort.stale_at = -math.inf
+        return any(cohort.is_due for cohort in self.cohorts.values())
 
     def note_selectors(self, pod: Pod) -> None:
         if not (keys := pod.selected_keys()) <= self._selected_keys:

@@ -50,4 +50,5 @@ def _write(entry: Entry, condition: Condition, reports: Reports, now: float) -> 
         _log.info("waiting", pod=entry.pod.key, reason=condition.reason, detail=condition.message)
         reports.set_condition(entry.pod, condition)
         reports.failed_scheduling(entry.pod, condition.message)
-    entry.told, entry.told_at = condition, now
+        entry.told_at = now
+    entry.told, entry.told_at = condition, entry.told_at or now

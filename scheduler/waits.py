@@ -1,5 +1,6 @@
 """Why a pod waits."""
 
+from collections.abc import Hashable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -32,14 +33,19 @@ class Reason(NamedTuple):
     """The budget, or the rule that refused the nodes that came closest."""
 
 
+class OnBoard(NamedTuple):
+    version: str
+    candidates: Mask
+    question: Hashable
+    """Equal for pods that a board cannot tell apart, though the rules may."""
+
+
 class Wait(NamedTuple):
     reason: Reason
     condition: Condition
     wakes_on: frozenset[Change] = frozenset()
-    candidates: Mask | None = None
-    """Where only the board is in the way: its nodes that the rules allow."""
-    criteria_version: str = ""
-    """Which says what those nodes are."""
+    on_board: OnBoard | None = None
+    """Where the rules allow a node, and only the board is in the way."""
 
 
 def condition_of(cause: Cause, message: str) -> Condition:

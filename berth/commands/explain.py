@@ -9,9 +9,10 @@ from pathlib import Path
 import click
 
 from berth import options
-from berth.explain import admission, scorer_access
+from berth.explain import admission
 from berth.explain.manifest import only_workload, pod_of
 from berth.explain.placement import explain_placement
+from berth.explain.scorer_access import at_url, through_api_server
 from berth.explain.table import print_explanation
 from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
@@ -73,9 +74,7 @@ def _placement(
 ) -> Json:
     if (scheduler := pod["spec"].get("schedulerName")) != settings.scheduler_name:
         notes.append(f"Its scheduler is {quote(scheduler)}, so Berth's ranking does not place it.")
-    ask = (
-        scorer_access.at_url(scorer_url) if scorer_url else scorer_access.through_api_server(client)
-    )
+    ask = at_url(scorer_url) if scorer_url else through_api_server(client)
     cluster = read_cluster(client, settings.scheduler_name)
     try:
         return explain_placement(pod, cluster, ask, notes)

@@ -60,13 +60,8 @@ def command(
 
     def start() -> Service:
         identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        lease = Lease(
-            client,
-            namespace=lease_namespace or client.namespace,
-            name=scheduler_name,
-            identity=identity,
-            duration=math.ceil(lease_duration),
-        )
+        namespace = lease_namespace or client.namespace
+        lease = Lease(client, namespace, scheduler_name, identity, math.ceil(lease_duration))
         new_loop = partial(
             Loop, client, ScorerClient(scorer_url), scheduler_name=scheduler_name, identity=identity
         )

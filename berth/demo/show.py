@@ -35,10 +35,8 @@ def show_denial(stage: Stage) -> None:
 
 
 def show_burst(stage: Stage) -> None:
-    terminal.heading(
-        f"A burst of {len(scenario.BURST)} one-core pods, against a budget of "
-        f"{scenario.POWER_BUDGET} W"
-    )
+    count, budget = len(scenario.BURST), scenario.POWER_BUDGET
+    terminal.heading(f"A burst of {count} one-core pods, against a budget of {budget} W")
     pods = stage.burst(scenario.BURST)
     held = [pod for pod in pods if not pod["spec"].get("nodeName")]
     power = stage.ranking()["clusterMetrics"]["power"]["measured"]

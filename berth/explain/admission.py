@@ -55,9 +55,8 @@ def of_manifest(
 
 
 def _judge(pod: Json, namespace: Namespace, settings: Settings) -> Verdict:
-    return (
-        admit(pod, _context(pod, namespace, settings)) if namespace.mode == ENABLED else Verdict()
-    )
+    context = _context(pod, namespace, settings)
+    return admit(pod, context) if namespace.mode == ENABLED else Verdict()
 
 
 def _warnings(workload: Workload, namespace: Namespace, settings: Settings) -> list[str]:

@@ -44,9 +44,8 @@ def pod_of(workload: Workload) -> Json:
     check_shape(obj, _SHAPE)
     check_shape({"spec": spec}, _SHAPE)
     # A StatefulSet's claims do not exist yet, so plain volumes stand in for them.
-    claims = [
-        dig(each, "metadata", "name") for each in dig(obj, "spec", "volumeClaimTemplates") or ()
-    ]
+    templates = dig(obj, "spec", "volumeClaimTemplates") or ()
+    claims = [dig(each, "metadata", "name") for each in templates]
     if claims:
         others = [each for each in spec.get("volumes") or () if each.get("name") not in claims]
         spec["volumes"] = [*others, *({"name": claim, "emptyDir": {}} for claim in claims)]

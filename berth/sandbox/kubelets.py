@@ -43,11 +43,5 @@ def running_status(pod: Json) -> Json:
         {"name": each["name"], "ready": True, "state": {"running": {"startedAt": now}}}
         for each in pod["spec"]["containers"]
     ]
-    return {
-        "status": {
-            "phase": "Running",
-            "startTime": now,
-            "conditions": [{"type": "Ready", "status": "True"}],
-            "containerStatuses": containers,
-        }
-    }
+    ready = {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": containers}
+    return {"status": {"phase": "Running", "startTime": now, **ready}}

@@ -19,16 +19,15 @@ def node(
     name: str, labels: Strings | None = None, *, allocatable: Strings | None = None, **spec: Any
 ) -> Json:
     resources = {"cpu": "8", "memory": "16Gi", "pods": "110", **(allocatable or {})}
+    metadata = {"name": name, "labels": {HOSTNAME_LABEL: name, **(labels or {})}}
+    ready = [{"type": "Ready", "status": "True"}]
+    status = {"capacity": resources, "allocatable": resources, "conditions": ready}
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": {HOSTNAME_LABEL: name, **(labels or {})}},
+        "metadata": metadata,
         "spec": spec,
-        "status": {
-            "capacity": resources,
-            "allocatable": resources,
-            "conditions": [{"type": "Ready", "status": "True"}],
-        },
+        "status": status,
     }
 
 

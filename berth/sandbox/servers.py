@@ -77,9 +77,8 @@ def _start(plane: ControlPlane, command: str, flags: Sequence[object], scheme: s
     url = f"{scheme}://{address}"
     common = [f"--listen={address}", f"--kubeconfig={plane.kubeconfig}"]
     arguments = [sys.executable, "-m", "berth", command, *common, *flags]
-    return Server(
-        url, plane.sandbox.start(f"berth-{command}", arguments, ready_url=f"{url}/readyz")
-    )
+    process = plane.sandbox.start(f"berth-{command}", arguments, ready_url=f"{url}/readyz")
+    return Server(url, process)
 
 
 def _rule(group: str, resources: list[str], operations: list[str]) -> Json:

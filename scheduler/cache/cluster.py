@@ -71,9 +71,10 @@ class Cluster:
 
     @contextlib.contextmanager
     def supposing(
-        self, slot: int, *, added: Sequence[Pod] = (), removed: Sequence[Pod] = ()
+        self, node: str | None, *, added: Sequence[Pod] = (), removed: Sequence[Pod] = ()
     ) -> Iterator[None]:
         """A node as it would be with other pods. This is no change."""
+        slot = self.nodes.slots.get(node or "", 0)
         steps = [*((pod, -1) for pod in removed), *((pod, 1) for pod in added)]
         for pod, change in steps:
             self._count(pod, slot, change)

@@ -33,13 +33,14 @@ class _Outbox:
         self.senders.submit(self._send, key)
 
     def _send(self, key: str) -> None:
-        while self._may_act() and (write := self.writes.pop(key, None)):
+        if self._may_act() and (write := self.writes.pop(key, None)):
             try:
                 write()
             except ApiError as error:
                 if error.status in (0, 429) or error.status >= 500:
                     self.writes.setdefault(key, write)
                     time.sleep(max(error.retry_after, _RETRY_SECONDS))
+                    self.senders.submit(self._send, key)  # Behind the others, which may work.
                 elif error.status not in (404, 409):
                     _log.warning("cannot report on a pod", error=str(error))
 

@@ -52,6 +52,7 @@ class Board:
 
     def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
         criteria, impact, measured = self.criteria, self.impact, self.measured = publication
+        self.version = criteria.version + impact.version
         self._count_pods(ledger, now)
         self.cooldown_left = ledger.cooldown_left(criteria.cooldown, now)
         self._is_known = criteria.applies & np.isfinite(measured.values) & ~measured.is_out
@@ -59,6 +60,7 @@ class Board:
         self.lacks_required = self.missing & criteria.rejects_missing & criteria.enforces_limits
         self._is_unmeasured = self.lacks_required.any(axis=0)
         self._span = criteria.worst - criteria.ideal
+        self._tolerances = criteria.tolerances * (1 + _SLACK)
         self._limit = 1 + _SLACK if criteria.enforces_limits else np.inf
         self._positions = self._scaled(measured.values + self.in_flight - criteria.ideal)
         self._impact = self._scaled(impact.on_metrics)
@@ -89,21 +91,15 @@ class Board:
         spent = self.budget_message(over[0], demand) if len(over) else None
         return self.measured.outage or spent or self.cooldown_message()
 
-    def over_budget(self, demand: Floats | None, ended: Floats | None = None) -> Mask:
-        """The budgets with no room for this demand, even if `ended`, by node, were to end."""
-        values = self.measured.budget_values
-        incoming = 0.0 if demand is None else demand @ self.impact.on_budgets
-        if ended is None:
-            values = np.maximum(values, values + self.budget_in_flight + incoming)
-        else:
-            freed = ended.sum(axis=1) @ self.impact.on_budgets
-            values = np.maximum(values + self.budget_in_flight - freed, 0.0) + incoming
-        return values > self.criteria.tolerances * (1 + _SLACK)
+    def over_budget(self, demand: Floats | None, kept: Floats | float = 0.0) -> Mask:
+        """The budgets with no room for this demand, beside what is kept for other pods."""
+        more = self.budget_in_flight + (0.0 if demand is None else demand @ self.impact.on_budgets)
+        return self.measured.budget_values + np.maximum(more + kept, 0.0) > self._tolerances
 
     def budget_message(self, at: int, demand: Floats | None) -> str:
         name, tolerance = self.criteria.budgets[at], self.criteria.tolerances[at]
         above = f"above its tolerance of {tolerance:g}"
-        if self.measured.budget_values[at] > tolerance * (1 + _SLACK):
+        if self.measured.budget_values[at] > self._tolerances[at]:
             return f"cluster metric {name} is {above}"
         if demand is None:
             return f"cluster metric {name} is {above} with the pods in flight"
@@ -113,16 +109,19 @@ class Board:
         message = f"cooling down for {self.criteria.cooldown:g}s after each bind (postBindDelay)"
         return message if self.cooldown_left > 0 else None
 
-    def within_limits(self, demand: Floats, nodes: Mask, ended: Floats | None = None) -> bool:
-        """Whether any of these nodes could take the demand, if `ended` were to end."""
-        if not (
-            nodes := nodes & (self._might_take if ended is None else ~self._is_unmeasured)
-        ).any():
+    def within_limits(self, demand: Floats, nodes: Mask) -> bool:
+        """Whether any of these nodes could take the demand."""
+        nodes = nodes & self._might_take
+        return bool(nodes.any() and (nodes & (self._projected(demand) <= self._limit).all(0)).any())
+
+    def would_fit(self, demand: Floats, nodes: Mask, ended: Floats) -> bool:
+        """Whether every budget and one of these nodes would take it, were that demand to end."""
+        left = self.budget_in_flight - ended.sum(axis=1) @ self.impact.on_budgets
+        left = np.maximum(self.measured.budget_values + left, 0.0)
+        if (left + demand @ self.impact.on_budgets > self._tolerances).any():
             return False
-        positions = self._projected(demand)
-        if ended is not None:
-            positions = positions - np.einsum("dn,dmn->mn", ended, self._impact)
-        return bool((nodes & ~(positions > self._limit).any(axis=0)).any())
+        positions = self._projected(demand) - np.einsum("dn,dmn->mn", ended, self._impact)
+        return bool((nodes & ~self._is_unmeasured & (positions <= self._limit).all(axis=0)).any())
 
     @functools.cached_property
     def _might_take(self) -> Mask:

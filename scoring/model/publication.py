@@ -1,5 +1,6 @@
 """What the scorer publishes: criteria, impact and measurements. Matrices are metrics by nodes."""
 
+import functools
 import io
 import uuid
 from collections.abc import Mapping
@@ -54,6 +55,11 @@ class Impact(_Versioned):
     """Demand entries by budgets."""
     budget_windows: Floats
     default_window: float
+
+    @functools.cached_property
+    def matters(self) -> Mask:
+        """The entries of a demand that have any impact."""
+        return np.logical_or(self.on_metrics.any(axis=(1, 2)), self.on_budgets.any(axis=1))
 
     def demand(self, requests: Mapping[str, int]) -> Floats:
         counted = counted_requests(requests)

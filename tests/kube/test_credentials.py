@@ -165,6 +165,12 @@ def test_a_plugins_prompt_is_shown_and_one_expiry_runs_it_once(plane, tmp_path, 
     issue("expired")
     client = Client(kubeconfig(plane, tmp_path / "config", {"exec": plugin}))
     assert capfd.readouterr().err == "Please log in\n"
+    (tmp_path / "issued").unlink()
+    with pytest.raises(
+        ApiError, match="Unauthorized"
+    ):  # A failed login does not make it anonymous.
+        client.get(NAMESPACE)
+    capfd.readouterr()
     issue(token_of(plane))
 
     with ThreadPoolExecutor(8) as pool:

@@ -115,3 +115,20 @@ def test_an_unreadable_object_is_skipped(lab):
         lab.node("b", {"readable": "yes"})
 
         assert sees("b")
+
+
+def test_a_watch_that_opens_and_then_fails_each_time_counts_as_failing(lab):
+    """The real server gives no such error on request."""
+
+    class Failing:
+        pages = lab.api.pages
+
+        def stream(self, _path, _query, on_events, **_):
+            on_events([])
+            on_events([{"type": "ERROR", "object": {"code": 500}}])
+
+    watch = Watch(Failing(), NODES, dict, lambda *_: None)
+    watch.start()
+
+    assert wait_for(lambda: watch.failing_for > 0.5, "the faults to add up")
+    watch.stop()

@@ -7,8 +7,9 @@ import pytest
 from kube.client import ApiError
 from kube.lease import Lease
 from scheduler import service
-from scheduler.cache.pods import parse_pending
+from scheduler.cache.pods import Condition, parse_pending
 from scheduler.writes.binding import bind
+from scheduler.writes.reporting import Reporter
 from tests.support.lab import LEASES
 
 
@@ -68,3 +69,20 @@ def test_the_lease_is_not_renewed_while_the_loop_is_stuck(lab):
         assert lab.api.get(f"{LEASES}/stuck")["spec"]["holderIdentity"] == "me"
     finally:
         scheduler.stop()
+
+
+def test_one_pods_failing_status_holds_up_no_others(lab):
+    """As when a webhook is down in one namespace."""
+
+    class Choosy:
+        def patch(self, path, *arguments):
+            if "/bad/" in path:
+                raise ApiError(500, "failed calling webhook")
+            lab.api.patch(path, *arguments)
+
+    reporter = Reporter(Choosy(), scheduler_name="s", identity="i", may_act=lambda: True)
+    for name in ("bad", "good"):
+        reporter.set_condition(parse_pending(lab.pod(name)), Condition("Unschedulable", "why"))
+
+    assert lab.waiting("good")["message"] == "why"
+    reporter.close()

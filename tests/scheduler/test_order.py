@@ -255,3 +255,69 @@ def test_labels_part_pods_once_a_rule_selects_by_them():
     rig.run(0.5)
 
     assert set(rig.bound()) == {"shy", "db"}
+
+
+def test_a_budget_that_comes_and_goes_does_not_change_why_a_pod_waits():
+    config = config_of(metrics={"temp": metric("temp")}, clusterMetrics=POWER)
+    rig = Rig("n", config=config, temp={"n": 101}, power=89)
+    rig.see("p", **cores(1))
+
+    for second in range(130):
+        rig.measure(temp={"n": 101}, power=89 + second % 2 * 2)
+        rig.run(1)
+
+    assert [condition.reason for _, condition in rig.conditions] == ["Unschedulable"]
+
+
+def test_a_pod_that_needs_two_budgets_is_not_starved_by_turns():
+    def budget(device):
+        return {"query": "zero", "tolerance": 2, "impact": {"perRequest": {device: 1}}}
+
+    rig = Rig(config=config_of(clusterMetrics={d: budget(f"x.io/{d}") for d in "ab"}), zero=0)
+    rig.node("n", allocatable={"x.io/a": "9", "x.io/b": "9"})
+    for name in ("a0", "a1", "a2", "b0", "b1", "b2"):
+        rig.see(name, requests={f"x.io/{name[0]}": "1"})
+    rig.see("both", priority=URGENT, requests={"x.io/a": "1", "x.io/b": "1"})
+
+    for name in ("a0", "b0"):
+        rig.end(name)
+        rig.run(1)
+
+    assert set(rig.bound()) == {"a1", "b1", "both"}
+
+
+def test_pods_that_only_the_rules_tell_apart_share_each_look_at_the_board(judged):
+    rig = Rig("n", config=config_of(clusterMetrics=POWER), power=101)
+    for number in range(500):
+        rig.add(f"p{number}", requests={"cpu": "1", "memory": str(number + 1)})
+    rig.run()
+
+    with patch.object(engine, "still_stands", wraps=engine.still_stands) as looks:
+        rig.run(10)
+
+    assert (judged.call_count, looks.call_count) == (500, 20)
+
+
+def test_a_paused_pod_whose_node_fills_up_is_unschedulable():
+    rig = Rig("n", config=config_of(clusterMetrics=POWER), power=101)
+    rig.see("paused", **cores(1))
+
+    rig.see("theirs", nodeName="n", **cores(8))
+    rig.run(0.5)
+
+    assert rig.said("paused").reason == "Unschedulable"
+
+
+def test_a_pod_whose_bind_is_always_refused_has_its_event_renewed():
+    rig = Rig("n")
+    rig.lands = False
+    rig.see("p")
+    rig.pods["p"]["status"] = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
+
+    for _ in range(400):
+        rig.engine.on_written(rig.unlanded.pop(), "refused")
+        rig.pods["p"]["status"]["conditions"][0] |= rig.said("p")._asdict()
+        rig.show("p")
+        rig.run(6)
+
+    assert len(rig.events) == 2

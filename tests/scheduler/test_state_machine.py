@@ -14,7 +14,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import parse_pending, parse_pod
 from scheduler.entries import State
 from scheduler.placing import Choice, choose
-from scheduler.waits import Cause
+from scheduler.waits import Cause, Wait
 from scoring.model.board import Board
 from scoring.model.ledger import Ledger
 from tests.support.boards import config_of
@@ -137,7 +137,10 @@ class Scheduling(RuleBasedStateMachine):
                 # Only a budget that is kept for a pod ahead may hold one that would fit.
                 ahead = (each for each in self.queued() if self.order(each) < self.order(entry))
                 assert entry.wait.reason.cause is Cause.BUDGET
-                assert any(each.wait.reason.cause is Cause.BUDGET for each in ahead)
+                answers = [
+                    each for each in map(self.answer_afresh, ahead) if isinstance(each, Wait)
+                ]
+                assert Cause.BUDGET in [each.reason.cause for each in answers]
 
     def nobody_ahead_is_passed_over(self, chosen):
         """Called as a pod is assumed. Those ahead of it are judged as if it had not been."""
@@ -222,7 +225,7 @@ class Scheduling(RuleBasedStateMachine):
         rest = board.measured.budget_values[0] + board.budget_in_flight[0] - WATTS_PER_CORE * below
         demand = board.impact.demand(entry.pod.footprint.requests)
         has_watts = max(rest, 0) + WATTS_PER_CORE * cores_of(pods[entry.pod.name]) <= TOLERANCE
-        return has_watts and board.rank(demand, {}, answer.candidates).eligible.any()
+        return has_watts and board.rank(demand, {}, answer.on_board.candidates).eligible.any()
 
 
 def cores_of(pod):
