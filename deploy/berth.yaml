@@ -73,6 +73,7 @@ data:
           perNodeShare:
             cpu: 100
           window: 4m
+        limit: false
         query: 100 * (1 - avg by (instance) (rate(node_cpu_seconds_total{mode="idle"}[2m])))
         weight: 1
         worst: 100
@@ -82,6 +83,7 @@ data:
           perNodeShare:
             memory: 100
           window: 2m
+        limit: false
         query: 100 * (1 - min by (instance) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes))
         weight: 1
         worst: 100
@@ -117,7 +119,7 @@ metadata:
     app.kubernetes.io/component: scheduler
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -126,6 +128,9 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 
 ---
 # Source: berth/templates/webhook-rbac.yaml

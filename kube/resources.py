@@ -15,6 +15,12 @@ def allocatable(node: Json) -> Resources:
     return _rounded(_parsed(dig(node, "status", "allocatable")))
 
 
+def capacity(node: Json) -> Resources:
+    return _rounded(
+        _parsed(dig(node, "status", "allocatable")) | _parsed(dig(node, "status", "capacity"))
+    )
+
+
 def is_sidecar(init_container: Json) -> bool:
     return init_container.get("restartPolicy") == "Always"
 
@@ -26,35 +32,32 @@ def container_requests(container: Json) -> Resources:
 def pod_requests(pod: Json) -> Resources:
     """The pod's effective requests, with init containers, sidecars, overhead and resizes."""
     spec = pod.get("spec") or {}
-    statuses = _statuses_with_resources(pod)
-    running = [_long_running_requests(pod, each, statuses) for each in spec.get("containers") or ()]
+    lists = (
+        dig(pod, "status", field) or () for field in ("containerStatuses", "initContainerStatuses")
+    )
+    statuses = {status["name"]: status for each in lists for status in each}
+    running = [
+        _held(pod, each, statuses.get(each.get("name"))) for each in spec.get("containers") or ()
+    ]
     sidecars, starting = [], []
     for container in spec.get("initContainers") or ():
         if is_sidecar(container):
-            sidecars.append(_long_running_requests(pod, container, statuses))
+            sidecars.append(_held(pod, container, statuses.get(container.get("name"))))
         else:
             starting.append(_merged(add, _own_requests(container), *sidecars))
     total = _merged(max, _merged(add, *running, *sidecars), *starting)
-    for name, amount in _own_requests(spec).items():
-        if name in ("cpu", "memory") or name.startswith("hugepages-"):
-            total[name] = amount
+    if pod_level := _own_requests(spec):
+        held = _held(pod, spec, pod.get("status"))
+        for name in pod_level:
+            if name in ("cpu", "memory") or name.startswith("hugepages-"):
+                total[name] = held.get(name, 0)
     return _rounded(_merged(add, total, _parsed(spec.get("overhead"))))
 
 
-def _statuses_with_resources(pod: Json) -> dict[str, Json]:
-    return {
-        status["name"]: status
-        for field in ("containerStatuses", "initContainerStatuses")
-        for status in dig(pod, "status", field) or ()
-        if status.get("resources") is not None
-    }
-
-
-def _long_running_requests(pod: Json, container: Json, statuses: dict[str, Json]) -> dict[str, int]:
-    """In the middle of a resize a container holds the larger of its old and new sizes."""
-    requests = _own_requests(container)
-    status = statuses.get(container.get("name", ""))
-    if status is None:
+def _held(pod: Json, spec: Json, status: Json | None) -> dict[str, int]:
+    """In the middle of a resize, a container or a pod holds the larger of its old and new sizes."""
+    requests = _own_requests(spec)
+    if status is None or status.get("resources") is None:
         return requests
     if dig(condition(pod, "PodResizePending"), "reason") == "Infeasible":
         requests = {}

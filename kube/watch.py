@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 NOT_ENDED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 ON_A_NODE = {"fieldSelector": f"{NOT_ENDED['fieldSelector']},spec.nodeName!="}
+UNAVAILABLE = (403, 404)
 
 _log = logger("watch")
 
@@ -37,6 +38,8 @@ class Watch(Generic[T]):
     query: Query | None = None
     watch_seconds: int = 60
     """The server ends each watch after this long, so a longer silence is a dead connection."""
+    is_optional: bool = False
+    """If it is forbidden or not served, it counts as empty, and is asked for again each minute."""
 
     def __post_init__(self) -> None:
         self._keys: set[str] = set()
@@ -45,8 +48,8 @@ class Watch(Generic[T]):
         self._delay = _FIRST_DELAY
         self.synced = threading.Event()
         """Set once the first list has been reported in full."""
-        self.is_current = False
-        """False from any fault until the watch is open again."""
+        self.is_current = self.is_unavailable = False
+        """`is_current` is False from any fault until the watch is open again."""
         self.failing_for = 0.0
         """From the first to the latest of a run of faults. A watch that soon fails ends no run."""
         self._failed_at = self._opened_at = 0.0
@@ -64,6 +67,9 @@ class Watch(Generic[T]):
             except ApiError as error:
                 if self._stopped.is_set():
                     return
+                if self.is_optional and error.status in UNAVAILABLE:
+                    self._do_without(error)
+                    continue
                 # 504 is a version from the future, which a restored or lagging server reports.
                 if error.status in (410, 504):
                     self._version = None
@@ -73,6 +79,15 @@ class Watch(Generic[T]):
                 _log.exception("watch failed", path=self.path)
                 self._version = None
                 self._back_off(0.0)
+
+    def _do_without(self, error: ApiError) -> None:
+        if not self.is_unavailable:
+            _log.info("going on without a collection", path=self.path, error=str(error))
+        for key in list(self._keys):
+            self._report(key, None)
+        self._version, self.failing_for, self._failed_at = None, 0.0, 0.0
+        self.is_current = self.is_unavailable = True
+        self._stopped.wait(self.watch_seconds)
 
     def _back_off(self, at_least: float) -> None:
         now = time.monotonic()
@@ -119,6 +134,7 @@ class Watch(Generic[T]):
                 self._report(key_of(obj), None if event["type"] == "DELETED" else obj)
             self._version = obj["metadata"]["resourceVersion"]
             self._delay = _FIRST_DELAY
+        self.is_unavailable = False
         if not self.is_current:
             self.is_current, self.failing_for, self._opened_at = True, 0.0, time.monotonic()
 

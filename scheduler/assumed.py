@@ -1,6 +1,7 @@
 """What an assumed pod holds in each state, and when its wait for volumes is over."""
 
 import math
+from dataclasses import replace
 
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.storage import LateBinding
@@ -15,8 +16,10 @@ VOLUME_WAIT_SECONDS = 600.0
 def hold(entry: Entry, cluster: Cluster, ledger: Ledger, now: float) -> None:
     """Make the cache and the ledger agree with the entry."""
     pod, load = entry.pod, None
-    cluster.set_pod(pod.key, pod, entry.node)
-    if entry.node and entry.state is not State.KEEPING_ROOM:
+    if pod.nominated_node != entry.nominated:
+        pod = replace(pod, nominated_node=entry.nominated)
+    cluster.set_pod(pod.key, pod, None if entry.nominated else entry.node)
+    if entry.node and not entry.nominated and entry.state is not State.KEEPING_ROOM:
         load = Resident(pod.uid, entry.node, pod.footprint.requests, "", bound_at=math.inf)
         load = load._replace(priority=pod.footprint.priority, created=pod.created)
     ledger.set(pod.key, load, now)

@@ -1,9 +1,11 @@
 """Who goes first under a budget. A pass meets pods in order, so what it keeps binds later ones."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from scheduler.cache.pods import Pod
 from scheduler.queue import Cohort
 from scoring.model.arrays import Floats, Mask
 from scoring.model.board import Board
@@ -19,6 +21,18 @@ class Budgets:
         self._kept: list[tuple[int, Floats]] = []
         """How much of each budget is kept from the pods below a priority."""
 
+    def without(self, pods: Sequence[Pod]) -> "Budgets":
+        """As they would be with today's readings, and none of these pods in flight."""
+        after = copy.copy(self)
+        with self._ledger.without({pod.key: pod.uid for pod in pods}):
+            after.board = Board(self.board.publication, self._ledger, self._now)
+        return after
+
+    def nodes_for(self, priority: int, demand: Floats) -> Mask:
+        """The nodes that limits and budgets allow such a pod."""
+        eligible = self.board.rank(demand, {}).eligible
+        return eligible & (not any(self.spent_for(priority, demand)))
+
     def spent_for(self, priority: int, demand: Floats) -> Iterator[tuple[str, str]]:
         """Each budget that has no room for such a pod, with the words for that."""
         board = self.board
@@ -27,6 +41,12 @@ class Budgets:
             for at in np.flatnonzero(board.over_budget(demand, kept)).tolist():
                 ahead = "" if board.over_budget(demand)[at] else ", counting a pod that goes first"
                 yield board.criteria.budgets[at], board.budget_message(at, demand) + ahead
+
+    def keep_share(self, pod: Pod) -> None:
+        """For a pod that is making room for itself, so that its victims do not go in vain."""
+        if self.board.criteria.budgets:
+            share = self.board.impact.demand(pod.footprint.requests) @ self.board.impact.on_budgets
+            self._kept.append((pod.footprint.priority + 1, share))
 
     def keep_for(self, cohort: Cohort, candidates: Mask) -> None:
         """Keep all of each budget that a pod is short of, and its share of the others."""

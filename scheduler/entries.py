@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from scheduler.cache.pods import Condition, PendingPod
+from scheduler.cache.pods import Condition, PendingPod, Pod
 from scheduler.cache.storage import LateBinding
 from scheduler.waits import Wait
 
@@ -13,6 +13,9 @@ class State(Enum):
     GATED = auto()
     QUEUED = auto()
     BACKING_OFF = auto()
+    PREEMPTING = auto()
+    NOMINATED = auto()
+    """Queued, with room on a node kept from every pod that is not more important."""
     # In the rest the pod is assumed, and holds room on its node.
     WRITING_VOLUMES = auto()
     AWAITING_VOLUMES = auto()
@@ -34,8 +37,14 @@ class Entry:
     since: float = 0.0
     node: str | None = None
     plan: Sequence[LateBinding] = ()
+    victims: Sequence[Pod] = ()
     failures: int = 0
     wait: Wait | None = None
     told: Condition | None = None
     """What its status should say, which may lag behind `wait`."""
     told_at: float = 0.0
+
+    @property
+    def nominated(self) -> str | None:
+        is_nominated = self.state in (State.BACKING_OFF, State.PREEMPTING, State.NOMINATED)
+        return self.node if is_nominated else None

@@ -1,6 +1,7 @@
 """One term as leader: watches feed an inbox, and a single thread runs the engine."""
 
 import contextlib
+import copy
 import queue
 import threading
 import time
@@ -9,21 +10,26 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from kube.client import Client
-from kube.watch import NOT_ENDED, Watch
+from kube.client import ApiError, Client
+from kube.watch import Watch
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.cache.pods import Pod, parse_pod
-from scheduler.cache.sources import PODS, SOURCES
+from scheduler.cache.pods import Pod, Rejection, parse_with_rejections
+from scheduler.cache.sources import DISRUPTION_BUDGETS, PODS, SOURCES, Source
 from scheduler.engine import Engine
-from scheduler.entries import Entry
+from scheduler.entries import Entry, State
 from scheduler.scorer_client import ScorerClient
-from scheduler.writes.binding import NotBoundError, bind, bind_volumes
+from scheduler.writes.binding import WriteError, bind, bind_volumes
+from scheduler.writes.preempting import may_delete_pods, preempt
 from scheduler.writes.reporting import Reporter
 
 _log = logger("scheduler")
 
 _BIND_CONNECTIONS = 8
+# Failed pods are watched too, so that a kubelet's rejection arrives before the replacement does.
+_NOT_SUCCEEDED = {"fieldSelector": "status.phase!=Succeeded"}
+_RIGHTS_SECONDS = 60.0
+_GRANT_RIGHTS = "Allow deleting pods and watching poddisruptionbudgets, or pass --no-preemption."
 
 
 class Loop:
@@ -34,6 +40,7 @@ class Loop:
         *,
         scheduler_name: str,
         identity: str,
+        preempts: bool,
         is_leader: Callable[[], bool],
     ) -> None:
         self._client = client
@@ -53,11 +60,12 @@ class Loop:
         )
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self.last_turn = time.monotonic()
-        parse = partial(parse_pod, scheduler_name=scheduler_name)
-        self.watches: list[Watch[Any]] = [Watch(client, PODS, parse, self._on_pod, NOT_ENDED)]
-        for source in SOURCES:
-            on_change = partial(self._post, source.store, self._engine.cluster)
-            self.watches.append(Watch(client, source.path, parse=source.parse, on_change=on_change))
+        parse = partial(parse_with_rejections, scheduler_name=scheduler_name)
+        self.watches: list[Watch[Any]] = [Watch(client, PODS, parse, self._on_pod, _NOT_SUCCEEDED)]
+        self.watches += map(self._watch, SOURCES)
+        self._disruption_budgets = self._watch(DISRUPTION_BUDGETS) if preempts else None
+        self.watches += filter(None, [self._disruption_budgets])
+        self._next_rights_check, self._may_delete, self._had_rights = 0.0, True, True
 
     def start(self) -> None:
         for watch in self.watches:
@@ -86,8 +94,12 @@ class Loop:
             self._is_stopping = True
         return not self._is_stopping
 
-    def _on_pod(self, key: str, pod: Pod | None) -> None:
-        self._post(self._engine.on_pod, key, pod, self._client.clock_offset)
+    def _watch(self, source: Source) -> Watch[Any]:
+        store = partial(self._post, source.store, self._engine.cluster)
+        return Watch(self._client, source.path, source.parse, store, is_optional=source.is_optional)
+
+    def _on_pod(self, key: str, pod: Pod | Rejection | None) -> None:
+        self._post(self._engine.pods.on_pod, key, pod, self._client.clock_offset)
 
     def _post(self, handler: Callable[..., object], *arguments: object) -> None:
         if not self._is_stopping:
@@ -103,24 +115,53 @@ class Loop:
                 is_current = all(watch.is_current for watch in self.watches)
                 for _ in range(self._inbox.qsize()):
                     self._inbox.get_nowait()()
+                if is_current:
+                    self._check_rights()
                 wait = self._engine.run() if is_current else 0.05
                 self.last_turn = time.monotonic()
             except Exception:
                 _log.exception("the loop failed, and goes on")
                 wait = 0.01
 
+    def _check_rights(self) -> None:
+        if self._disruption_budgets is None:
+            return
+        if time.monotonic() >= self._next_rights_check:
+            with contextlib.suppress(ApiError):  # The last answer stands.
+                self._may_delete = may_delete_pods(self._client)
+            self._next_rights_check = time.monotonic() + _RIGHTS_SECONDS
+        has_rights = self._may_delete and not self._disruption_budgets.is_unavailable
+        if self._had_rights and not has_rights:
+            _log.warning("preemption is off", remedy=_GRANT_RIGHTS)
+        self._had_rights = has_rights
+        self._engine.allow_preemption(has_rights)
+
     def _write(self, entry: Entry, decision: str) -> None:
-        """Runs on a binder's thread. The engine leaves the node and plan alone meanwhile."""
-        pod, node, failure = entry.pod, entry.node, None
+        """Runs on a binder's thread. The entry keeps its state meanwhile, unless the pod goes."""
+        failure = None
         try:
-            if (plan := entry.plan) and self._may_act():
-                bind_volumes(self._client, plan)
-            elif node and bind(self._client, pod, node, decision, may_act=self._may_act):
-                metrics.BINDS.inc()
-                self._reporter.scheduled(pod, node)
-        except NotBoundError as error:
+            self._carry_out(entry, copy.copy(entry), decision)
+        except WriteError as error:
             failure = str(error)
+            self._next_rights_check = 0.0
         except Exception as error:
-            _log.exception("cannot bind a pod", pod=pod.key)
+            _log.exception("cannot bind a pod", pod=entry.pod.key)
             failure = f"Berth failed to bind this pod ({type(error).__name__}); see its log."
-        self._post(self._engine.on_written, entry, failure)
+        self._post(self._engine.pods.on_written, entry, failure)
+
+    def _carry_out(self, entry: Entry, decided: Entry, decision: str) -> None:
+        def may_act() -> bool:
+            return entry.state is not State.GONE and self._may_act()
+
+        client, pod, node = self._client, decided.pod, decided.node
+        if not (node and may_act()):
+            return
+        if decided.state is State.PREEMPTING:
+            for victim in preempt(client, pod, node, decided.victims, may_act):
+                metrics.VICTIMS.inc()
+                self._reporter.preempted(victim, pod)
+        elif decided.plan:
+            bind_volumes(client, decided.plan)
+        elif bind(client, pod, node, decision, may_act=self._may_act):
+            metrics.BINDS.inc()
+            self._reporter.scheduled(pod, node)

@@ -10,9 +10,8 @@ from kube.objects import Json
 from runtime.logs import logger
 from scheduler.budgets import Budgets
 from scheduler.cache.cluster import Change, Cluster
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Condition, PendingPod
 from scheduler.filtering import Fit, find_feasible
-from scheduler.rules.interface import OTHER_ENGINE
 from scheduler.rules.registry import SOFT_RULES
 from scheduler.waits import Cause, OnBoard, Reason, Wait, condition_of
 from scoring.model.arrays import Floats, Ints, Mask
@@ -24,6 +23,10 @@ _log = logger("scheduler")
 Draw = Callable[[], Budgets | None]
 """Gives the board of this pass, with its budgets; None while the scorer is down."""
 
+SCORER_DOWN = Wait(
+    Reason(Cause.SCORER_DOWN), condition_of(Cause.SCORER_DOWN, "Berth's scorer is not answering")
+)
+
 
 class Choice(NamedTuple):
     board: Board
@@ -33,37 +36,35 @@ class Choice(NamedTuple):
 
 
 def choose(
-    pod: PendingPod, cluster: Cluster, draw: Draw, last: Wait | None = None
+    pod: PendingPod,
+    cluster: Cluster,
+    draw: Draw,
+    last: Wait | None = None,
+    nominated: str | None = None,
 ) -> Choice | Wait:
     fit = find_feasible(pod, cluster)
+    wakes_on = frozenset({Change.NODE}.union(*(each.rule.wakes_on for each in fit.refusals)))
     if not fit.feasible.any():
         reason = Reason(Cause.RULE, fit.refusals[-1].rule.name if fit.refusals else "")
-        return _wait(reason, _no_node_message(pod, cluster, fit, []), fit)
+        return Wait(reason, _no_node(cluster, fit, []), wakes_on)
     if (budgets := draw()) is None:
-        return _wait(Reason(Cause.SCORER_DOWN), "Berth's scorer is not answering", fit)
-    board, slots = budgets.board, _slots_of(budgets.board, cluster)
+        return SCORER_DOWN._replace(wakes_on=wakes_on)
+    board, slots = budgets.board, slots_of(budgets.board, cluster)
     candidates, demand = fit.feasible[slots], board.impact.demand(pod.footprint.requests)
     ranking = board.rank(demand, pod.weights, candidates)
     log_ranking(_log, pod.key, board, ranking)
-    if obstacles := dict(_obstacles(pod, demand, budgets, ranking.eligible.any)):
-        # While several things are in the way, one that comes and goes must not change the reason.
-        reason = last.reason if last and last.reason in obstacles else next(iter(obstacles))
-        message = obstacles[reason]
-        if reason.cause is Cause.LIMIT:
-            counts = [(text, int(nodes.sum())) for text, nodes in board.refusals(ranking)]
-            counts.append((UNKNOWN_NODE, int(fit.feasible.sum() - candidates.sum())))
-            message = _no_node_message(pod, cluster, fit, counts)
-        else:
-            log_hold(_log, pod.key, board, message)
-        arrays = (demand * board.impact.matters).tobytes() + np.packbits(candidates).tobytes()
-        question = (board.version, reason, pod.footprint.priority, arrays)
-        return _wait(reason, message, fit)._replace(
-            on_board=OnBoard(board.version, candidates, question)
-        )
+    if any(_obstacles(pod, demand, budgets, ranking.eligible.any)):
+        counts = [(text, int(nodes.sum())) for text, nodes in board.refusals(ranking)]
+        counts.append((UNKNOWN_NODE, int(fit.feasible.sum() - candidates.sum())))
+        past_limits = Wait(Reason(Cause.LIMIT), _no_node(cluster, fit, counts), wakes_on)
+        return held_by_board(pod, budgets, candidates, past_limits, last) or past_limits
     eligible = np.zeros_like(fit.feasible)
     eligible[slots] = ranking.eligible
     bonus = preferences(pod, cluster, eligible, board.criteria.preferences)
-    column = board.best(ranking, None if bonus is None else bonus[slots])
+    favoured = _favoured(pod, nominated, eligible, cluster)[slots]
+    column = board.best(
+        ranking._replace(eligible=favoured), None if bonus is None else bonus[slots]
+    )
     decision = {
         "node": board.criteria.nodes[column],
         "score": round(float(ranking.scores[column]), 2),
@@ -72,6 +73,28 @@ def choose(
         "rankedBy": ranking.basis,
     }
     return Choice(board, column, decision)
+
+
+def held_by_board(
+    pod: PendingPod, budgets: Budgets, candidates: Mask, past_limits: Wait, last: Wait | None
+) -> Wait | None:
+    """Why the board allows none of these nodes. `past_limits` has the words for a limit."""
+    board = budgets.board
+    demand = board.impact.demand(pod.footprint.requests)
+    within_limits = partial(board.within_limits, demand, candidates)
+    if not (obstacles := dict(_obstacles(pod, demand, budgets, within_limits))):
+        return None
+    # While several things are in the way, one that comes and goes must not change the reason.
+    reason = last.reason if last and last.reason in obstacles else next(iter(obstacles))
+    condition = past_limits.condition
+    if reason.cause is not Cause.LIMIT:
+        log_hold(_log, pod.key, board, obstacles[reason])
+        condition = condition_of(reason.cause, obstacles[reason])
+    arrays = (demand * board.impact.matters).tobytes() + np.packbits(candidates).tobytes()
+    question = (board.version, reason, pod.footprint.priority, arrays)
+    return Wait(
+        reason, condition, past_limits.wakes_on, OnBoard(board.version, candidates, question)
+    )
 
 
 def still_stands(wait: Wait, pod: PendingPod, draw: Draw) -> bool:
@@ -110,37 +133,26 @@ def _obstacles(
         yield Reason(Cause.COOLDOWN), cooldown
 
 
-def _slots_of(board: Board, cluster: Cluster) -> Ints:
+def _favoured(pod: PendingPod, nominated: str | None, eligible: Mask, cluster: Cluster) -> Mask:
+    """The node that a preemption was for; or else any that has not just rejected such a pod."""
+    table = cluster.nodes
+    if eligible[slot := table.slots.get(nominated or "", 0)]:
+        return table.mask_of([slot])
+    if shunned := cluster.shunned.get(pod.workload):
+        others = eligible & ~table.mask_of(table.slots.get(node, 0) for node in shunned)
+        return others if others.any() else eligible
+    return eligible
+
+
+def slots_of(board: Board, cluster: Cluster) -> Ints:
     table = cluster.nodes
     slots = (table.slots.get(name, 0) for name in board.criteria.nodes)
     return table.cached(("board", board.criteria.version), lambda: np.fromiter(slots, np.int64))
 
 
-def _wait(reason: Reason, message: str, fit: Fit) -> Wait:
-    wakes_on = {Change.NODE}.union(*(refusal.rule.wakes_on for refusal in fit.refusals))
-    return Wait(reason, condition_of(reason.cause, message), frozenset(wakes_on))
-
-
-def _no_node_message(
-    pod: PendingPod, cluster: Cluster, fit: Fit, more: list[tuple[str, int]]
-) -> str:
+def _no_node(cluster: Cluster, fit: Fit, more: list[tuple[str, int]]) -> Condition:
     if not cluster.nodes.nodes:
-        return "no nodes available to schedule pods"
+        return condition_of(Cause.RULE, "no nodes available to schedule pods")
     counts = [*((refusal.reason, int(refusal.nodes.sum())) for refusal in fit.refusals), *more]
     summary = ", ".join(sorted(f"{count} {reason}" for reason, count in counts if count))
-    message = f"0/{len(cluster.nodes.nodes)} nodes are available: {summary}."
-    if _might_preempt(pod, cluster, fit):
-        message += f" The lightweight engine does not preempt; for that, {OTHER_ENGINE}."
-    return message
-
-
-def _might_preempt(pod: PendingPod, cluster: Cluster, fit: Fit) -> bool:
-    lower = [
-        by_slot
-        for priority, by_slot in cluster.occupants.priorities.by_key.items()
-        if priority < pod.footprint.priority
-    ]
-    if not (lower and pod.needs.may_preempt):
-        return False
-    victims = cluster.nodes.counts_of(lower)
-    return any(victims[each.nodes].any() for each in fit.refusals if each.rule.eviction_helps)
+    return condition_of(Cause.RULE, f"0/{len(cluster.nodes.nodes)} nodes are available: {summary}.")

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from scheduler.cache.cluster import Change
 from scheduler.cache.pods import PendingPod, Pod
-from scheduler.entries import Entry, State
+from scheduler.entries import Entry
 from scheduler.waits import PAUSED, Cause, Wait
 
 _ORDER = attrgetter("order")
@@ -29,6 +29,7 @@ class Cohort:
 class Queue:
     def __init__(self) -> None:
         self.cohorts: dict[Hashable, Cohort] = {}
+        self.has_newcomers = False
         self._cohort_of: dict[Entry, Cohort] = {}
         self._firsts: list[Entry] = []
         self._selected_keys: set[str] = set()
@@ -42,12 +43,12 @@ class Queue:
             at = bisect.bisect_right(self._firsts, first.order, key=_ORDER)
 
     def add(self, entry: Entry) -> None:
-        key = entry if entry.state is State.KEEPING_ROOM else self._key_of(entry.pod)
+        key = entry if entry.node else self._key_of(entry.pod)
         cohort = self._cohort_of[entry] = self.cohorts.setdefault(key, Cohort(key))
         self._unlist(cohort)
         bisect.insort(cohort.entries, entry, key=_ORDER)
         self._list(cohort)
-        cohort.has_newcomers = True
+        self.has_newcomers = cohort.has_newcomers = True
 
     def discard(self, entry: Entry) -> None:
         if cohort := self._cohort_of.pop(entry, None):

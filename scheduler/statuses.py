@@ -18,7 +18,9 @@ RENEW_SECONDS = 1500.0
 
 
 class Reports(Protocol):
-    def set_condition(self, pod: PendingPod, condition: Condition | None) -> None: ...
+    def set_status(
+        self, pod: PendingPod, condition: Condition | None, node: str | None
+    ) -> None: ...
     def failed_scheduling(self, pod: PendingPod, message: str) -> None: ...
 
 
@@ -48,7 +50,7 @@ def review(entries: Collection[Entry], reports: Reports, now: float) -> None:
 def _write(entry: Entry, condition: Condition, reports: Reports, now: float) -> None:
     if condition != (entry.told or entry.pod.condition):
         _log.info("waiting", pod=entry.pod.key, reason=condition.reason, detail=condition.message)
-        reports.set_condition(entry.pod, condition)
+        reports.set_status(entry.pod, condition, entry.node)
         reports.failed_scheduling(entry.pod, condition.message)
         entry.told_at = now
     entry.told, entry.told_at = condition, entry.told_at or now

@@ -16,6 +16,7 @@ SCHEDULER_ERROR = "SchedulerError"
 class Cause(Enum):
     RULE = auto()
     LIMIT = auto()
+    VICTIMS = auto()
     BUDGET = auto()
     OUTAGE = auto()
     COOLDOWN = auto()
@@ -24,7 +25,8 @@ class Cause(Enum):
     ERROR = auto()
 
 
-_CONDITIONS = {Cause.RULE: UNSCHEDULABLE, Cause.LIMIT: UNSCHEDULABLE, Cause.ERROR: SCHEDULER_ERROR}
+_CONDITIONS = dict.fromkeys([Cause.RULE, Cause.LIMIT, Cause.VICTIMS], UNSCHEDULABLE)
+_CONDITIONS[Cause.ERROR] = SCHEDULER_ERROR
 
 
 class Reason(NamedTuple):

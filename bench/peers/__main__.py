@@ -5,13 +5,24 @@ from pathlib import Path
 
 import click
 
-from bench.peers import admission, footprint, scheduling, unrest
+from bench.peers import admission, footprint, preemption, scheduling, unrest
 from bench.peers.measuring import WrongResultError
 from bench.peers.workload import from_trace, generated
 from berth.sandbox.tools import SandboxError
 from runtime.errors import InputError
 
-_NAMES = ("admission", "1000", "5000", "ceiling", "growth", "idle", "churn", "backlog", "nodes")
+_NAMES = (
+    "admission",
+    "1000",
+    "5000",
+    "ceiling",
+    "growth",
+    "idle",
+    "churn",
+    "backlog",
+    "nodes",
+    "preemption",
+)
 _PODS = 3000
 
 
@@ -36,6 +47,7 @@ def main(names: tuple[str, ...], rounds: int, trace: Path | None) -> None:
         "growth": lambda: footprint.run_growth(rounds),
         "backlog": lambda: unrest.run_backlog(rounds),
         "nodes": lambda: unrest.run_node_churn(rounds),
+        "preemption": lambda: preemption.run(rounds),
         "idle": footprint.run_idle,
         "churn": lambda: footprint.run_churn(minutes=10),
     }

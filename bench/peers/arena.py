@@ -106,10 +106,10 @@ class Arena:
         progress.stop()
         check_placement(workload, progress.node_of)
         self.last_placement = progress.node_of
-        self._clear()
+        self.clear()
         return turn
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         # Straight from etcd, since deleting through the API takes longer than a turn.
         for prefix in ("/registry/pods/default/", "/registry/events/default/"):
             self._etcdctl("del", "--prefix", prefix)

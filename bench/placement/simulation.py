@@ -47,10 +47,10 @@ class Trace(NamedTuple):
 
 
 class _Unheard:
-    def set_condition(self, *_: object) -> None:
+    def set_status(self, *_: object) -> None:
         """No simulated pod has a status."""
 
-    failed_scheduling = set_condition
+    failed_scheduling = set_status
 
 
 class Simulation:
@@ -137,7 +137,7 @@ class Simulation:
         )
         pod["metadata"] |= {"namespace": "default", "uid": str(number)}
         pending = replace(parse_pending(pod), created=job.arrival)
-        self._engine.on_pod(pending.key, pending)
+        self._engine.pods.on_pod(pending.key, pending)
 
     def _place_waiting(self) -> None:
         """Each bind is seen at once."""
@@ -162,10 +162,10 @@ class Simulation:
 
     def _finish(self, job: Job, key: str, node: int) -> None:
         self._world.pod_cores[node] -= job.usage
-        self._engine.on_pod(key, None)
+        self._engine.pods.on_pod(key, None)
         self._finished += 1
 
     def _show(self, pod: PendingPod, resident: Resident) -> None:
-        self._engine.on_pod(
+        self._engine.pods.on_pod(
             pod.key, Pod(pod.key, pod.uid, None, None, pod.footprint, resident, None)
         )

@@ -37,6 +37,12 @@ from scheduler.scorer_client import ScorerClient
     help="Default: the namespace of the service account or context.",
 )
 @options.duration("--lease-duration", "15s", "How long a standby waits for a silent leader.")
+@click.option(
+    "--preemption/--no-preemption",
+    default=True,
+    show_default=True,
+    help="Delete pods of lower priority to make room, as kube-scheduler does.",
+)
 @options.kubeconfig
 @options.verbose
 def command(
@@ -46,6 +52,7 @@ def command(
     leader_elect: bool,
     lease_namespace: str | None,
     lease_duration: float,
+    preemption: bool,
     kubeconfig: str | None,
 ) -> None:
     """Bind pods to the best node that Kubernetes' rules allow."""
@@ -63,7 +70,12 @@ def command(
         namespace = lease_namespace or client.namespace
         lease = Lease(client, namespace, scheduler_name, identity, math.ceil(lease_duration))
         new_loop = partial(
-            Loop, client, ScorerClient(scorer_url), scheduler_name=scheduler_name, identity=identity
+            Loop,
+            client,
+            ScorerClient(scorer_url),
+            scheduler_name=scheduler_name,
+            identity=identity,
+            preempts=preemption,
         )
         scheduler = Scheduler(new_loop, lease if leader_elect else None)
         scheduler.start()

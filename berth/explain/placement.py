@@ -19,7 +19,7 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
     # A bound pod is judged as if it were being placed now, and so must not be in its own way.
     if pod["spec"].get("nodeName"):
         cluster.set_pod(pending.key, None)
-    feasible, refusals = find_feasible(pending, cluster)
+    feasible, refusals, _ = find_feasible(pending, cluster)
     ranking = ask({"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]})
 
     listed = (*ranking["nodes"], *ranking["rejected"])

@@ -7,10 +7,12 @@ metrics:
     ideal: 0
     worst: 100
     weight: 1
+    limit: false
     impact: {perNodeShare: {cpu: 100}, window: 4m}
   memory:
     query: 100 * (1 - min by (instance) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes))
     ideal: 0
     worst: 100
     weight: 1
+    limit: false
     impact: {perNodeShare: {memory: 100}, window: 2m}

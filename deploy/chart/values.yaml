@@ -46,6 +46,9 @@ scheduler:
   enabled: true
   # lightweight or kube-scheduler.
   engine: lightweight
+  # Whether pods of lower priority are deleted to make room. For the lightweight engine, false also
+  # drops the rights to do so.
+  preemption: true
   replicas: 1
   port: 8081
   # For the scheduler and the scorer. Use "::" in an IPv6 cluster.

@@ -6,11 +6,12 @@ from enum import Enum, auto
 
 import numpy as np
 
-from kube.selectors import selects
+from kube.selectors import Requirements, selects
 from scheduler.cache.nodes import Node, NodeTable
 from scheduler.cache.occupants import Occupants
 from scheduler.cache.pods import Pod, PodTerm
 from scheduler.cache.storage import Storage
+from scheduler.cache.workloads import DisruptionBudget
 from scoring.model.arrays import Ints
 
 
@@ -20,6 +21,7 @@ class Change(Enum):
     NODE = auto()
     NAMESPACE = auto()
     STORAGE = auto()
+    DEVICE_CLASS = auto()
     POD_LEFT = auto()
     POD_ADDED = auto()
 
@@ -32,13 +34,21 @@ class Cluster:
         self.occupants = Occupants()
         self.storage = Storage()
         self.namespace_labels: dict[str, Mapping[str, str]] = {}
-        self.nominated: dict[str, Pod] = {}
-        """Pending pods that have had room made for them."""
-        self.supposed: list[tuple[Pod, int]] = []
-        """The nominated pods that are counted as occupants just now, each with its slot."""
+        self.disruption_budgets: dict[str, dict[str, DisruptionBudget]] = {}
+        self.service_selectors: dict[str, dict[str, Requirements]] = {}
+        """These two are by namespace and name."""
+        self.device_classes: dict[str, str] = {}
+        """The extended resource that each supplies."""
+        self.shunned: dict[str, dict[str, float]] = {}
+        """By workload: the nodes whose kubelets have rejected its pods, and until when."""
+        self.nominated_on: dict[str, dict[str, Pod]] = {}
+        """Pending pods that have had room made for them, by node and key."""
+        self.supposed: list[tuple[Pod, int, int]] = []
+        """The pods that are supposed added (1) or removed (-1) just now, each with its slot."""
         self.changes: set[Change] = set()
         """What has happened since whoever reads this last cleared it."""
         self._slot_of: dict[str, int] = {}
+        self._nominations: dict[str, str] = {}
         self._free: dict[str, Ints] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -51,12 +61,15 @@ class Cluster:
 
     def set_pod(self, key: str, pod: Pod | None, assumed_on: str | None = None) -> None:
         """Record a pod as the API server has it, or as it will once it is bound."""
-        if self.nominated.pop(key, None):
-            self.changes.add(Change.POD_LEFT)
-        node = pod and (pod.node or assumed_on)
+        node = (pod.node or assumed_on) if pod else None
+        self._set_nomination(key, None if node else pod, node)
         if slot := self._slot_of.get(key):
             old = self.pods_on[slot][key]
-            if pod and (node, pod.footprint) == (self.nodes.names[slot], old.footprint):
+            if (
+                pod
+                and node == self.nodes.names[slot]
+                and (pod.footprint, pod.owner) == (old.footprint, old.owner)
+            ):
                 self.pods_on[slot][key] = pod
                 return
             self._count(old, slot, -1)
@@ -65,9 +78,19 @@ class Cluster:
         if pod and node:
             self._count(pod, self._slot_for(node), 1)
             self.changes.add(Change.POD_ADDED)
-        elif pod and pod.nominated_node:
-            self.nominated[key] = pod
-            self.changes.add(Change.POD_ADDED)
+
+    def holds_room(self, key: str) -> bool:
+        return key in self._slot_of
+
+    def _set_nomination(self, key: str, pod: Pod | None, placed_on: str | None) -> None:
+        old_node, node = self._nominations.pop(key, None), pod and pod.nominated_node
+        old = self.nominated_on[old_node].pop(key) if old_node else None
+        if old_node and not self.nominated_on[old_node]:
+            del self.nominated_on[old_node]
+        if pod and node:
+            self.nominated_on.setdefault(node, {})[key], self._nominations[key] = pod, node
+        if (old_node, old and old.footprint) != (node, node and pod and pod.footprint):
+            self.changes.add(Change.POD_ADDED if old_node in (None, placed_on) else Change.POD_LEFT)
 
     @contextlib.contextmanager
     def supposing(
@@ -78,7 +101,7 @@ class Cluster:
         steps = [*((pod, -1) for pod in removed), *((pod, 1) for pod in added)]
         for pod, change in steps:
             self._count(pod, slot, change)
-        before, self.supposed = self.supposed, [(pod, slot) for pod in added]
+        before, self.supposed = self.supposed, [(pod, slot, change) for pod, change in steps]
         try:
             yield
         finally:
@@ -112,6 +135,8 @@ class Cluster:
         else:
             del self.pods_on[slot][pod.key], self._slot_of[pod.key]
         self.occupants.count(pod.footprint, slot, change)
+        if pod.owner and not pod.footprint.is_terminating:
+            self.occupants.siblings.count(pod.owner.uid, slot, change)
         self._update_free(slot)
 
     def _update_free(self, slot: int) -> None:

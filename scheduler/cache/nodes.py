@@ -23,6 +23,7 @@ class Node(NamedTuple):
     taints: tuple[Taint, ...]
     is_cordoned: bool
     allocatable: Resources
+    features: frozenset[str]
 
     @classmethod
     def parse(cls, node: Json) -> "Node":
@@ -31,6 +32,7 @@ class Node(NamedTuple):
             tuple(map(Taint.parse, dig(node, "spec", "taints") or ())),
             bool(dig(node, "spec", "unschedulable")),
             allocatable(node),
+            frozenset(dig(node, "status", "declaredFeatures") or ()),
         )
 
 

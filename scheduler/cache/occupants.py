@@ -60,6 +60,8 @@ class Occupants:
         """Requests by slot, with the number of pods under `pods`."""
         self.volumes: dict[int, Counter[PodVolume]] = {}
         self.priorities: Tally[int] = Tally()
+        self.siblings: Tally[str] = Tally()
+        """By their controller's UID, without those that are terminating."""
         self.ports: Tally[tuple[str, int, str]] = Tally()
         """Tagged by protocol and port."""
         self.claims: Tally[str] = Tally()

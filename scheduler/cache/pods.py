@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kube.annotations import weights_of
@@ -22,6 +22,8 @@ from scheduler.cache.pod_volumes import PodVolume, volumes_of
 from scoring.model.residents import Resident, parse_resident
 
 ANY_ADDRESS = "0.0.0.0"
+_UNSUPPORTED = ("resourceClaims", "workloadRef", "schedulingGroup")
+PREEMPTED = "PreemptionByScheduler"
 
 
 class HostPort(NamedTuple):
@@ -76,6 +78,7 @@ class Needs(NamedTuple):
     preferred_nodes: tuple[tuple[NodeTerm, int], ...]
     tolerations: tuple[Toleration, ...]
     spread: tuple[Spread, ...]
+    features: frozenset[str]
     is_gated: bool
     may_preempt: bool
     unsupported: tuple[str, ...]
@@ -98,6 +101,8 @@ class Pod:
     resident: Resident | None
     """None until it is bound."""
     nominated_node: str | None
+    is_preempted: bool = field(default=False, kw_only=True)
+    """Terminating, as some scheduler's victim."""
 
     @property
     def node(self) -> str | None:
@@ -110,6 +115,11 @@ class Pod:
     @property
     def path(self) -> str:
         return f"/api/v1/namespaces/{self.footprint.namespace}/pods/{self.name}"
+
+    @property
+    def workload(self) -> str:
+        """What it has in common with a pod that replaces it."""
+        return self.owner.uid if self.owner else self.key
 
     def selected_keys(self) -> set[str]:
         """The labels by which this pod's hard rules tell pods apart."""
@@ -134,11 +144,28 @@ class PendingPod(Pod):
     """Its PodScheduled condition, if that is False."""
 
 
+class Rejection(NamedTuple):
+    """A pod that its kubelet has failed, as opposed to one whose containers did."""
+
+    workload: str
+    node: str
+
+
+def parse_with_rejections(pod: Json, scheduler_name: str) -> Pod | Rejection | None:
+    node, reason = pod["spec"].get("nodeName"), dig(pod, "status", "reason")
+    if has_ended(pod) and node and reason not in (None, "", "DeadlineExceeded"):
+        return Rejection(dig(controller_of(pod), "uid") or key_of(pod), node)
+    return parse_pod(pod, scheduler_name)
+
+
 def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
     """None for a pod that neither holds room nor waits for this scheduler."""
     spec, nominated = pod["spec"], dig(pod, "status", "nominatedNodeName")
     if resident := parse_resident(pod):
-        return Pod(*_identity(pod), _footprint(pod, resident.requests), resident, None)
+        mark = (resident.is_terminating and condition(pod, "DisruptionTarget")) or {}
+        is_preempted = (mark.get("status"), mark.get("reason")) == ("True", PREEMPTED)
+        footprint = _footprint(pod, resident.requests)
+        return Pod(*_identity(pod), footprint, resident, None, is_preempted=is_preempted)
     if has_ended(pod) or "deletionTimestamp" in pod["metadata"]:
         return None
     if spec.get("schedulerName") == scheduler_name:
@@ -159,7 +186,7 @@ def parse_pending(pod: Json) -> PendingPod:
         *_identity(pod),
         footprint=_footprint(pod, pod_requests(pod)),
         resident=None,
-        nominated_node=None,
+        nominated_node=dig(pod, "status", "nominatedNodeName") or None,
         version=metadata.get("resourceVersion", ""),
         created=parse_time(created) if created else 0.0,
         needs=_needs(pod),
@@ -171,7 +198,7 @@ def parse_pending(pod: Json) -> PendingPod:
 def _identity(pod: Json) -> tuple[str, str, Owner | None, float | None]:
     started, owner = dig(pod, "status", "startTime"), None
     if controller := controller_of(pod):
-        owner = Owner(*(sys.intern(controller[field]) for field in Owner._fields))
+        owner = Owner(*(sys.intern(controller[name]) for name in Owner._fields))
     return key_of(pod), pod["metadata"]["uid"], owner, parse_time(started) if started else None
 
 
@@ -222,7 +249,7 @@ def _pod_term(term: Json, own_namespace: str) -> PodTerm:
 def _needs(pod: Json) -> Needs:
     spec, labels = pod["spec"], pod["metadata"].get("labels") or {}
     tolerations = tolerations_of(spec)
-    unsupported = [f"spec.{name}" for name in ("resourceClaims", "workloadRef") if spec.get(name)]
+    unsupported = [f"spec.{name}" for name in _UNSUPPORTED if spec.get(name)]
     if any(each.operator not in ("Equal", "Exists") for each in tolerations):
         unsupported.append("tolerations that compare numbers")
     return Needs(
@@ -234,10 +261,22 @@ def _needs(pod: Json) -> Needs:
         ),
         tolerations=tolerations,
         spread=tuple(_spread(each, labels) for each in spec.get("topologySpreadConstraints") or ()),
+        features=frozenset(_features(spec)),
         is_gated=bool(spec.get("schedulingGates")),
         may_preempt=spec.get("preemptionPolicy") != "Never",
         unsupported=tuple(unsupported),
     )
+
+
+def _features(spec: Json) -> Iterator[str]:
+    if spec.get("hostNetwork") and spec.get("hostUsers") is False:
+        yield "UserNamespacesHostNetworkSupport"
+    for container in (*spec["containers"], *(spec.get("initContainers") or ())):
+        rules = container.get("restartPolicyRules") or ()
+        if any(rule.get("action") == "RestartAllContainers" for rule in rules):
+            yield "RestartAllContainersOnContainerExits"
+        if any(mount.get("bindMountOptions") for mount in container.get("volumeMounts") or ()):
+            yield "VolumeBindMountOptions"
 
 
 def _spread(constraint: Json, labels: Mapping[str, str]) -> Spread:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from kube.client import Client
-from kube.objects import Json, key_of
-from kube.watch import NOT_ENDED
+from kube.client import ApiError, Client
+from kube.objects import Json, dig, key_of
+from kube.watch import NOT_ENDED, UNAVAILABLE
 from scheduler.cache import storage
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.nodes import Node
 from scheduler.cache.pods import parse_pod
+from scheduler.cache.workloads import DisruptionBudget, parse_service_selector
 
 
 class Source(NamedTuple):
@@ -18,6 +19,8 @@ class Source(NamedTuple):
     parse: Callable[[Json], Any]
     store: Callable[[Cluster, str, Any], None]
     """Sets a key's value, or deletes it for None."""
+    is_optional: bool = False
+    """Whether Berth goes on without it, where it may not be read or does not exist."""
 
 
 def _source(
@@ -32,6 +35,24 @@ def _source(
     return Source(path, parse, store)
 
 
+def _by_namespace(path: str, parse: Callable[[Json], Any], table: str) -> Source:
+    """For what changes no pod's answer, only its choice of node."""
+
+    def store(cluster: Cluster, key: str, value: Any) -> None:
+        (namespace, _, name), tables = key.partition("/"), getattr(cluster, table)
+        tables.setdefault(namespace, {})[name] = value
+        if value is None:
+            del tables[namespace][name]
+        if not tables[namespace]:
+            del tables[namespace]
+
+    return Source(path, parse, store, is_optional=True)
+
+
+def _extended_resource(device_class: Json) -> str | None:
+    return dig(device_class, "spec", "extendedResourceName") or None
+
+
 def _labels(obj: Json) -> dict[str, str]:
     return obj["metadata"].get("labels") or {}
 
@@ -39,6 +60,10 @@ def _labels(obj: Json) -> dict[str, str]:
 _CORE = "/api/v1"
 _STORAGE = "/apis/storage.k8s.io/v1"
 PODS = f"{_CORE}/pods"
+_DEVICE_CLASSES = "/apis/resource.k8s.io/v1/deviceclasses"
+DISRUPTION_BUDGETS = _by_namespace(
+    "/apis/policy/v1/poddisruptionbudgets", DisruptionBudget.parse, "disruption_budgets"
+)
 SOURCES = (
     Source(f"{_CORE}/nodes", Node.parse, Cluster.set_node),
     _source(f"{_CORE}/namespaces", _labels, "namespace_labels", Change.NAMESPACE),
@@ -48,16 +73,24 @@ SOURCES = (
     _source(f"{_STORAGE}/csistoragecapacities", storage.Capacity.parse, "storage.capacities"),
     _source(f"{_STORAGE}/volumeattachments", storage.Attachment.parse, "storage.attachments"),
     _source(f"{_STORAGE}/csinodes", storage.parse_attach_limits, "storage.attach_limits"),
-    _source(f"{_STORAGE}/csidrivers", storage.parse_tracks_capacity, "storage.tracks_capacity"),
+    _source(f"{_STORAGE}/csidrivers", storage.Driver.parse, "storage.drivers"),
+    _by_namespace(f"{_CORE}/services", parse_service_selector, "service_selectors"),
+    _source(_DEVICE_CLASSES, _extended_resource, "device_classes", Change.DEVICE_CLASS)._replace(
+        is_optional=True
+    ),
 )
 
 
 def read_cluster(client: Client, scheduler_name: str) -> Cluster:
     """Read once, for asking the rules about a pod from outside the scheduler."""
     cluster = Cluster()
-    for source in SOURCES:
-        for obj in client.items(source.path):
-            source.store(cluster, key_of(obj), source.parse(obj))
+    for source in (*SOURCES, DISRUPTION_BUDGETS):
+        try:
+            for obj in client.items(source.path):
+                source.store(cluster, key_of(obj), source.parse(obj))
+        except ApiError as error:
+            if not (source.is_optional and error.status in UNAVAILABLE):
+                raise
     for obj in client.items(PODS, NOT_ENDED):
         cluster.set_pod(key_of(obj), parse_pod(obj, scheduler_name))
     return cluster

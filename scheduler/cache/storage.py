@@ -1,5 +1,6 @@
 """Storage objects, trimmed to what the volume rules read."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -147,14 +148,20 @@ class Attachment(NamedTuple):
         return cls(obj["spec"]["nodeName"], volume) if volume else None
 
 
-def parse_attach_limits(csi_node: Json) -> dict[str, int] | None:
+def parse_attach_limits(csi_node: Json) -> dict[str, float] | None:
     drivers = dig(csi_node, "spec", "drivers") or ()
     limits = {driver["name"]: dig(driver, "allocatable", "count") for driver in drivers}
-    return {name: count for name, count in limits.items() if count is not None} or None
+    return {name: math.inf if count is None else count for name, count in limits.items()} or None
 
 
-def parse_tracks_capacity(csi_driver: Json) -> bool | None:
-    return dig(csi_driver, "spec", "storageCapacity") or None
+class Driver(NamedTuple):
+    tracks_capacity: bool
+    must_be_installed: bool
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Driver":
+        flags = ("storageCapacity", "preventPodSchedulingIfMissing")
+        return cls(*(bool(dig(obj, "spec", flag)) for flag in flags))
 
 
 class LateBinding(NamedTuple):
@@ -172,8 +179,8 @@ class Storage:
     classes: dict[str, StorageClass] = field(default_factory=dict)
     capacities: dict[str, Capacity] = field(default_factory=dict)
     attachments: dict[str, Attachment] = field(default_factory=dict)
-    attach_limits: dict[str, dict[str, int]] = field(default_factory=dict)
-    """By node, then by driver."""
-    tracks_capacity: dict[str, bool] = field(default_factory=dict)
+    attach_limits: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By node, then by installed driver."""
+    drivers: dict[str, Driver] = field(default_factory=dict)
     plans: dict[str, Sequence[LateBinding]] = field(default_factory=dict)
     """By pod: what this scheduler has chosen, which the watches may not show yet."""

@@ -12,7 +12,7 @@ from scheduler.rules.interface import Refusals, Rule
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     storage, table = cluster.storage, cluster.nodes
-    wanted = _attachables(pod.footprint.volumes, storage)
+    wanted = attachables(pod.footprint.volumes, storage)
     if not wanted:
         return
     # A volume can stay attached for a while after its pod has gone.
@@ -26,7 +26,7 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         mounted = cluster.occupants.volumes.get(slot, ())
         if len(mounted) + len(lingering[node]) + len(wanted) <= min(limits.values()):
             continue
-        attached = _attachables(mounted, storage)
+        attached = attachables(mounted, storage)
         drivers = [each.driver for each in (*(attached | lingering[node]), *(wanted - attached))]
         limited = {each.driver for each in wanted - attached} & limits.keys()
         if any(drivers.count(driver) > limits[driver] for driver in limited):
@@ -34,7 +34,7 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     yield "node(s) exceed max volume count", table.mask_of(full)
 
 
-def _attachables(volumes: Iterable[PodVolume], storage: Storage) -> set[Attachable]:
+def attachables(volumes: Iterable[PodVolume], storage: Storage) -> set[Attachable]:
     return set(filter(None, (_attachable(volume, storage) for volume in volumes)))
 
 

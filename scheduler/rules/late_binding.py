@@ -97,7 +97,8 @@ def _can_provision(claim: Claim, cluster: Cluster) -> Mask:
 
 def _has_capacity(claim: Claim, cluster: Cluster) -> Mask:
     storage, class_name = cluster.storage, claim.traits.storage_class
-    if storage.classes[class_name].provisioner not in storage.tracks_capacity:
+    driver = storage.drivers.get(storage.classes[class_name].provisioner)
+    if not (driver and driver.tracks_capacity):
         return cluster.nodes.present
     has_capacity = cluster.nodes.mask_of(())
     for capacity in storage.capacities.values():

@@ -15,8 +15,8 @@ _SERVER_TIMEOUT_SECONDS = 60.0
 _UNSETTLED = (0, 429, 502, 503, 504)
 
 
-class NotBoundError(Exception):
-    """The pod is certainly not bound, and its room can be released."""
+class WriteError(Exception):
+    """A write has failed. The pod is certainly not bound, and its room can be released."""
 
 
 def bind(
@@ -51,7 +51,7 @@ def bind(
                 return bool(bound_to == node)
             # A request whose reply was lost can still land, so its room stays held and it repeats.
             if time.monotonic() > may_land_until:
-                raise NotBoundError(f"Binding rejected: {failure}")
+                raise WriteError(f"Binding rejected: {failure}")
         time.sleep(_RETRY_SECONDS)
     return False
 
@@ -72,7 +72,7 @@ def bind_volumes(client: Client, plan: Sequence[LateBinding]) -> None:
                 path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
                 client.patch(path, _annotating(claim.version, SELECTED_NODE, node))
     except ApiError as error:
-        raise NotBoundError(f"Binding volumes failed: {error}") from error
+        raise WriteError(f"Binding volumes failed: {error}") from error
 
 
 def _annotating(version: str, key: str, value: str) -> Json:

@@ -9,7 +9,7 @@ from functools import partial
 from kube.client import STRATEGIC_PATCH, ApiError, Client
 from kube.objects import format_micro_time, format_time
 from runtime.logs import logger
-from scheduler.cache.pods import Condition, PendingPod
+from scheduler.cache.pods import Condition, PendingPod, Pod
 
 _log = logger("scheduler")
 
@@ -58,15 +58,16 @@ class Reporter:
         for outbox in (self._conditions, self._events):
             outbox.senders.shutdown(wait=False, cancel_futures=True)
 
-    def set_condition(self, pod: PendingPod, condition: Condition | None) -> None:
-        """Applies to this version of the pod only, so it cannot land on top of a bind."""
-        if condition is None or pod.condition == condition:
+    def set_status(self, pod: PendingPod, condition: Condition | None, node: str | None) -> None:
+        """Why it waits, and its nominated node. For this version, so never on top of a bind."""
+        if condition is None or (pod.condition, pod.nominated_node) == (condition, node):
             self._conditions.writes.pop(pod.uid, None)
             return
         entry = {"type": "PodScheduled", "status": "False", **condition._asdict()}
         if pod.condition is None:
             entry["lastTransitionTime"] = format_time(time.time())
-        patch = {"metadata": {"resourceVersion": pod.version}, "status": {"conditions": [entry]}}
+        status = {"conditions": [entry], "nominatedNodeName": node}
+        patch = {"metadata": {"resourceVersion": pod.version}, "status": status}
         write = partial(self._client.patch, f"{pod.path}/status", patch, STRATEGIC_PATCH)
         self._conditions.put(pod.uid, write)
 
@@ -77,7 +78,11 @@ class Reporter:
         note = f"Successfully assigned {pod.key} to {node}"
         self._event(pod, "Normal", "Scheduled", "Binding", note)
 
-    def _event(self, pod: PendingPod, kind: str, reason: str, action: str, note: str) -> None:
+    def preempted(self, victim: Pod, by: Pod) -> None:
+        note = f"Preempted by pod {by.uid} on node {victim.node}"
+        self._event(victim, "Normal", "Preempted", "Preempting", note)
+
+    def _event(self, pod: Pod, kind: str, reason: str, action: str, note: str) -> None:
         if len(self._events.writes) >= _MOST_EVENTS_WAITING:
             return
         namespace = pod.footprint.namespace

@@ -48,8 +48,9 @@ def criteria_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Criteria:
         ideal=np.zeros(shape),
         worst=np.ones(shape),
         weight=np.zeros(shape),
+        is_limit=np.ones(shape, dtype=bool),
         rejects_missing=np.zeros(shape, dtype=bool),
-        capacity=np.array([fleet.allocatable("cpu"), fleet.allocatable("memory")]),
+        allocatable=np.array([fleet.allocatable("cpu"), fleet.allocatable("memory")]),
         budgets=list(budgets),
         tolerances=np.array([budget.tolerance for budget in budgets.values()]),
         enforces_limits=stages.limits,
@@ -62,7 +63,9 @@ def criteria_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Criteria:
         criteria.ideal[row, nodes] = metric.ideal
         criteria.worst[row, nodes] = metric.worst
         criteria.weight[row, nodes] = metric.weight
-        criteria.rejects_missing[row, nodes] = (metric.on_missing or args.on_missing) == "reject"
+        criteria.is_limit[row, nodes] = metric.limit
+        rejects = (metric.on_missing or args.on_missing) == "reject"
+        criteria.rejects_missing[row, nodes] = rejects and metric.limit
     return criteria
 
 
@@ -89,7 +92,7 @@ def impact_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Impact:
             impact.windows[row, nodes] = window
             impact.on_metrics[:, row, nodes] = _per_demand(metric.impact, resources)[:, np.newaxis]
             for name, amount in metric.impact.per_node_share.items():
-                whole = fleet.allocatable(name)[nodes]
+                whole = fleet.capacity(name)[nodes]
                 impact.on_metrics[resources.index(name), row, nodes] += ratio(amount, whole)
     for column, budget in enumerate(budgets):
         if budget.impact and impact.budget_windows[column]:

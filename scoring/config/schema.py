@@ -92,6 +92,7 @@ class Metric(Source):
     ideal: _Number
     worst: _Number
     weight: float = Field(gt=0)
+    limit: bool = True
     impact: Impact | None = None
     node_label: _Text | None = None
     on_missing: OnMissing | None = None

@@ -52,6 +52,7 @@ class Board:
 
     def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
         criteria, impact, measured = self.criteria, self.impact, self.measured = publication
+        self.publication = publication
         self.version = criteria.version + impact.version
         self._count_pods(ledger, now)
         self.cooldown_left = ledger.cooldown_left(criteria.cooldown, now)
@@ -61,11 +62,12 @@ class Board:
         self._is_unmeasured = self.lacks_required.any(axis=0)
         self._span = criteria.worst - criteria.ideal
         self._tolerances = criteria.tolerances * (1 + _SLACK)
+        self._ceiling = np.where(criteria.is_limit, _FARTHEST, 1.0)
         self._limit = 1 + _SLACK if criteria.enforces_limits else np.inf
         self._positions = self._scaled(measured.values + self.in_flight - criteria.ideal)
         self._impact = self._scaled(impact.on_metrics)
         self._is_out = measured.is_out.any(axis=0)
-        self._per_capacity = 1.0 / np.maximum(criteria.capacity, 1.0)
+        self._per_capacity = 1.0 / np.maximum(criteria.allocatable, 1.0)
         self._last_weighed: tuple[Mapping[str, float], Weighting] = ({}, self._weigh({}))
 
     def _count_pods(self, ledger: Ledger, now: float) -> None:
@@ -126,14 +128,14 @@ class Board:
     @functools.cached_property
     def _might_take(self) -> Mask:
         """Most pods that wait for a limit are answered by this alone."""
-        is_past = (self._positions > self._limit) & ~(self._impact < 0).any(axis=0)
+        is_past = (self._projected(None) > self._limit) & ~(self._impact < 0).any(axis=0)
         return np.logical_not(is_past.any(axis=0) | self._is_unmeasured)
 
     def rank(
         self, demand: Floats | None, weights: Mapping[str, float], candidates: Mask | bool = True
     ) -> Ranking:
         """Rank `candidates`. With no demand, no incoming pod is assumed."""
-        positions = self._positions if demand is None else self._projected(demand)
+        positions = self._projected(demand)
         past_worst = positions > self._limit
         refused = np.logical_and(candidates, past_worst.any(axis=0) | self._is_unmeasured)
         eligible = candidates & ~refused
@@ -222,9 +224,10 @@ class Board:
             weights, normalised, ratio(unprojected, normalised.sum(axis=0)), lacks_sample
         )
 
-    def _projected(self, demand: Floats) -> Floats:
-        positions: Floats = self._positions + np.einsum("d,dmn->mn", demand, self._impact)
-        return np.clip(positions, -_FARTHEST, _FARTHEST, out=positions)
+    def _projected(self, demand: Floats | None) -> Floats:
+        more = 0.0 if demand is None else np.einsum("d,dmn->mn", demand, self._impact)
+        positions: Floats = np.minimum(self._positions + more, self._ceiling)
+        return np.maximum(positions, -_FARTHEST, out=positions)
 
     def _scaled(self, values: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -9,7 +9,7 @@ import numpy as np
 
 from kube.annotations import GROUP_LABEL
 from kube.objects import HOSTNAME_LABEL, Json, dig
-from kube.resources import Resources, allocatable
+from kube.resources import Resources, allocatable, capacity
 from scoring.model.arrays import Floats
 
 _DEFAULT_NODE_LABELS = ("node", "instance")
@@ -27,6 +27,7 @@ class Node(NamedTuple):
     group: str | None
     aliases: tuple[str, ...]
     allocatable: Resources
+    capacity: Resources
 
     @classmethod
     def parse(cls, node: Json) -> "Node":
@@ -34,7 +35,9 @@ class Node(NamedTuple):
         addresses = [entry.get("address") for entry in dig(node, "status", "addresses") or ()]
         aliases = {alias.lower() for alias in (labels.get(HOSTNAME_LABEL), *addresses) if alias}
         name = node["metadata"]["name"]
-        return cls(name, labels.get(GROUP_LABEL), tuple(sorted(aliases)), allocatable(node))
+        return cls(
+            name, labels.get(GROUP_LABEL), tuple(sorted(aliases)), allocatable(node), capacity(node)
+        )
 
 
 class Samples(NamedTuple):
@@ -59,6 +62,9 @@ class Fleet:
 
     def allocatable(self, resource: str) -> Floats:
         return np.array([node.allocatable.get(resource, 0) for node in self.nodes], dtype=float)
+
+    def capacity(self, resource: str) -> Floats:
+        return np.array([node.capacity.get(resource, 0) for node in self.nodes], dtype=float)
 
     def match(self, result: Sequence[Series], names: Sequence[str]) -> Samples:
         """`names` are those that the series give their nodes."""

@@ -6,7 +6,7 @@ It holds requests and times only, so neither impact nor the set of nodes is buil
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -78,9 +78,10 @@ class Ledger:
             self._columns = np.fromiter(columns, np.int64)
 
     @contextlib.contextmanager
-    def without(self, key: str, uid: str | None) -> Iterator[None]:
-        pod, own = self._pods.get(key, (None, {}))
-        rows = list(own) if pod and pod.uid == uid else []
+    def without(self, uids: Mapping[str, str | None]) -> Iterator[None]:
+        """Leave out the pods with these keys and UIDs."""
+        found = ((self._pods[key], uid) for key, uid in uids.items() if key in self._pods)
+        rows = [row for (pod, own), uid in found if pod.uid == uid for row in own]
         columns, self._columns[rows] = self._columns[rows], 0
         try:
             yield

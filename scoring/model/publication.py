@@ -31,9 +31,11 @@ class Criteria(_Versioned):
     ideal: Floats
     worst: Floats
     weight: Floats
+    is_limit: Mask
+    """Where `worst` refuses a node. Elsewhere a value past it counts as `worst`."""
     rejects_missing: Mask
-    capacity: Floats
-    """Allocatable CPU and memory."""
+    allocatable: Floats
+    """CPU and memory."""
     budgets: list[str]
     tolerances: Floats
     enforces_limits: bool

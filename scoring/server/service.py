@@ -81,7 +81,7 @@ class Scorer:
         with self._lock:
             publication = self._state.publication(now := time.monotonic())
             self._ledger.set_nodes(publication.criteria.nodes)
-            with self._ledger.without(key, uid):
+            with self._ledger.without({key: uid}):
                 board = Board(publication, self._ledger, now)
         # Binds that the ledger has missed must not open a budget.
         board.measured.outage = board.measured.outage or self.not_ready()

@@ -104,6 +104,7 @@ def test_pods_are_admitted_and_placed_by_the_default_metrics(lab, release, engin
     lab.api.post(lab.path("persistentvolumeclaims"), volumes.claim("data", "late"))
     asks = {"happyedge.io/schedule": "true"}
 
+    lab.submit(pod("victim", requests={"cpu": "1"}, nodeName="busy"))
     lab.submit(pod("p", asks))
     lab.submit(pod("too-big", asks, requests={"cpu": "99"}))
     lab.submit(pod("with-volume", asks, volumes=[volumes.mounting("data")]))
@@ -119,6 +120,16 @@ def test_pods_are_admitted_and_placed_by_the_default_metrics(lab, release, engin
     wait_for(
         lambda: "Scheduled" in {e["reason"] for e in lab.api.items(lab.path("events"))}, "an event"
     )
+    lab.submit(
+        pod(
+            "urgent",
+            asks,
+            requests={"cpu": "8"},
+            nodeSelector={"kubernetes.io/hostname": "busy"},
+            priorityClassName="system-cluster-critical",
+        )
+    )
+    wait_for(lambda: "deletionTimestamp" in lab.get("victim")["metadata"], "a preemption")
     for server in running.values():
         assert "forbidden" not in server.process.log.read_text()
     explained = berth("explain", "p", "-n", lab.namespace, "--kubeconfig", lab.plane.kubeconfig)

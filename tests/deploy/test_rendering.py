@@ -86,3 +86,12 @@ def test_values_reach_the_configs(sandbox):
     assert (settings.scheduler_name, list(settings.profiles)) == ("mine", ["gpu"])
     assert (list(args.metrics), args.on_outage) == (["temp"], "schedule")
     assert "happy-edge-scheduler" not in json.dumps(rendered)
+
+
+@pytest.mark.parametrize(("value", "preempts"), [(True, True), (None, True), (False, False)])
+def test_switching_preemption_off_drops_its_rights(sandbox, value, preempts):
+    text = json.dumps(render(sandbox, scheduler={"preemption": value}))
+    stock = json.dumps(render(sandbox, scheduler={"preemption": value, "engine": "kube-scheduler"}))
+
+    assert ['"delete"' in text, "poddisruptionbudgets" in text] == [preempts] * 2
+    assert ["--no-preemption" in text, "DefaultPreemption" in stock] == [not preempts] * 2

@@ -82,7 +82,7 @@ def test_one_pods_failing_status_holds_up_no_others(lab):
 
     reporter = Reporter(Choosy(), scheduler_name="s", identity="i", may_act=lambda: True)
     for name in ("bad", "good"):
-        reporter.set_condition(parse_pending(lab.pod(name)), Condition("Unschedulable", "why"))
+        reporter.set_status(parse_pending(lab.pod(name)), Condition("Unschedulable", "why"), None)
 
     assert lab.waiting("good")["message"] == "why"
     reporter.close()

@@ -1,9 +1,12 @@
 """Berth's rules against the real kube-scheduler's, on seeded random clusters.
 
 BERTH_DIFFERENTIAL_CLUSTERS sets the number of clusters; each has 100 pods to place.
+BERTH_PREEMPTION_CLUSTERS does so for preemption, with 50 pods each.
 """
 
+import contextlib
 import json
+import math
 import os
 import threading
 from collections import Counter
@@ -14,16 +17,29 @@ import pytest
 
 from berth.sandbox.processes import wait_for
 from kube.objects import condition
+from scheduler import victims
+from scheduler.budgets import Budgets
 from scheduler.cache.pods import parse_pending
 from scheduler.cache.sources import read_cluster
 from scheduler.filtering import NOMINATED, find_feasible
-from scheduler.placing import preferences
+from scheduler.placing import Choice, choose, preferences
 from scheduler.rules.registry import RULES, SOFT_RULES
+from scoring.model.ledger import Ledger
+from tests.support.boards import board_of, state_of
+from tests.support.chart import chart_defaults
 from tests.support.lab import Lab
-from tests.support.random_cluster import RandomCluster, create_classes
+from tests.support.random_cluster import (
+    NODES,
+    CrowdedCluster,
+    RandomCluster,
+    create_classes,
+    create_levels,
+)
 
 CLUSTERS = int(os.environ.get("BERTH_DIFFERENTIAL_CLUSTERS", "4"))
+PREEMPTION_CLUSTERS = int(os.environ.get("BERTH_PREEMPTION_CLUSTERS", "2"))
 PEER = "peer"
+NOT_IN_THE_PEER = {"Unsupported", "NodeDeclaredFeatures", "DynamicResources", "CSIDriverInstalled"}
 PREFERENCE_WEIGHTS = {
     "TaintToleration": 3,
     "NodeAffinity": 2,
@@ -35,6 +51,27 @@ PREFERENCE_WEIGHTS = {
 @pytest.fixture(scope="module", autouse=True)
 def _classes(plane):
     create_classes(plane.client)
+    create_levels(plane.client)
+
+
+@contextlib.contextmanager
+def extender(verb, answer):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            reply = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None  # kube-scheduler is killed in mid-call.
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        yield {"urlPrefix": url, f"{verb}Verb": verb, "nodeCacheCapable": True}
+        server.shutdown()
 
 
 @pytest.fixture
@@ -42,24 +79,25 @@ def recorder():
     """An extender that notes each pod's candidates and refuses them all, so nothing is bound."""
     candidates = {}
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            candidates[call["Pod"]["metadata"]["uid"]] = set(call["NodeNames"])
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b'{"NodeNames": []}')
+    def refuse(call):
+        candidates[call["Pod"]["metadata"]["uid"]] = set(call["NodeNames"])
+        return {"NodeNames": []}
 
-        def log_message(self, *_):
-            pass
+    with extender("filter", refuse) as config:
+        yield config, candidates
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.handle_error = lambda *_: None  # kube-scheduler is killed in mid-call.
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    url = f"http://127.0.0.1:{server.server_port}"
-    yield {"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": True}, candidates
-    server.shutdown()
-    server.server_close()
+
+@pytest.fixture
+def victim_recorder():
+    """An extender that notes the victims that kube-scheduler finds on each node."""
+    found = {}
+
+    def agree(call):
+        found.setdefault(call["Pod"]["metadata"]["uid"], call["NodeNameToMetaVictims"])
+        return {"NodeNameToMetaVictims": call["NodeNameToMetaVictims"]}
+
+    with extender("preempt", agree) as config:
+        yield config, found
 
 
 def judged_by_kube_scheduler(lab, extender, count):
@@ -96,7 +134,7 @@ def test_both_find_the_same_feasible_nodes(plane, metrics, recorder):
                 world.storage.create_ephemeral_claims(world.submit(pod))
             cluster = read_cluster(lab.api, "berth")
             for pod in judged_by_kube_scheduler(lab, extender, 100):
-                feasible, causes = find_feasible(parse_pending(pod), cluster)
+                feasible, causes, _ = find_feasible(parse_pending(pod), cluster)
                 ours = {cluster.nodes.names[slot] for slot in np.flatnonzero(feasible)}
                 theirs = candidates.pop(pod["metadata"]["uid"], set())
                 sizes[len(theirs)] += 1
@@ -118,8 +156,106 @@ def test_both_find_the_same_feasible_nodes(plane, metrics, recorder):
     print(f"\n{sizes.total()} pods; by number of feasible nodes: {sorted(sizes.items())}")
     print(f"Nodes refused, by the first rule to refuse: {refusals.most_common()}")
     assert not disagreements, "\n".join(map(str, disagreements[:5]))
-    assert set(refusals) == {rule.name for rule in (*RULES, NOMINATED)} - {"Unsupported"}
+    assert set(refusals) == {rule.name for rule in (*RULES, NOMINATED)} - NOT_IN_THE_PEER
     assert sizes[0] < sizes.total() * 0.6
+
+
+def preemptions(lab, world, extender, count):
+    """Pods that fit nowhere, each with the cluster and kube-scheduler's nomination for it."""
+    # It may not delete pods, so that each case meets the same cluster.
+    kubeconfig, _ = lab.account(("*", "*", "get,list,watch,patch,update,create"))
+    connection = {"kubeconfig": str(kubeconfig), "qps": 5000, "burst": 5000}
+    profiles = [{"schedulerName": PEER}]
+    cluster, probes = read_cluster(lab.api, "berth"), []
+    while len(probes) < count:
+        pod = world.preemptor(f"probe-{len(probes)}")
+        pod["spec"]["volumes"] = [
+            v for v in pod["spec"].get("volumes") or () if "ephemeral" not in v
+        ]
+        lab.namespace = pod["metadata"]["namespace"]
+        pending = parse_pending(lab.submit(pod, dryRun="All"))
+        if find_feasible(pending, cluster).feasible.any():
+            continue
+        # Most random pods are hopeless, and a sample of those is enough.
+        if any(victims.candidates(pending, cluster, cluster.nodes.present)) or world.chance(0.05):
+            probes.append((pod, pending))
+    settings = {"profiles": profiles, "extenders": [extender], "clientConnection": connection}
+    lab.adopt(lab.plane.start_kube_scheduler(settings))
+    for pod, pending in probes:
+        lab.namespace = pod["metadata"]["namespace"]
+        uid = lab.submit(pod)["metadata"]["uid"]
+
+        def tried(name=pending.name):
+            current = lab.get(name)
+            return current if condition(current, "PodScheduled") else None
+
+        yield (
+            uid,
+            pending,
+            cluster,
+            wait_for(tried, "its answer")["status"].get("nominatedNodeName"),
+        )
+        lab.delete(pending.name)
+
+
+@pytest.mark.timeout(120 + 30 * PREEMPTION_CLUSTERS)
+def test_both_find_the_same_victims_and_node(plane, metrics, victim_recorder):
+    extender, recorded = victim_recorder
+    seen, disagreements = Counter(), []
+    for seed in range(PREEMPTION_CLUSTERS):
+        lab = Lab(plane, metrics)
+        try:
+            world = CrowdedCluster(seed).build(lab, PEER)
+            for number in range(2):
+                world.nominate(f"nominated-{number}")
+            for uid, pod, cluster, node in preemptions(lab, world, extender, 50):
+                found = victims.candidates(pod, cluster, cluster.nodes.present)
+                by_node = {cluster.nodes.names[each.slot]: each for each in found}
+                ours = {
+                    n: ({v.uid for v in c.victims}, c.cost.violations) for n, c in by_node.items()
+                }
+                theirs = {
+                    name: ({victim["UID"] for victim in each["Pods"]}, each["NumPDBViolations"])
+                    for name, each in recorded.pop(uid, {}).items()
+                }
+                least = min((each.cost for each in by_node.values()), default=None)
+                if ours != theirs or (by_node[node].cost if node else None) != least:
+                    disagreements.append((seed, pod.name, node, ours, theirs))
+                seen.update(
+                    cases=1,
+                    preempted=bool(node),
+                    with_a_choice=len(ours) > 1,
+                    with_several_victims=bool(least and least.victims > 1),
+                    with_violations=any(each.cost.violations for each in by_node.values()),
+                )
+        finally:
+            lab.clean_up()
+
+    print(f"\n{dict(seen)}")
+    assert not disagreements, "\n".join(map(str, [len(disagreements), *disagreements[:8]]))
+    assert min(seen.values()) > seen["cases"] / 10
+
+
+def test_under_the_charts_defaults_berth_binds_whatever_kube_scheduler_would(lab, recorder):
+    extender, candidates = recorder
+    world = RandomCluster(7).build(lab, PEER)
+    for number in range(100):
+        world.storage.create_ephemeral_claims(world.submit(world.pod(f"probe-{number}")))
+    cluster, pods = read_cluster(lab.api, "berth"), judged_by_kube_scheduler(lab, extender, 100)
+    config, nodes = chart_defaults(), list(lab.api.items("/api/v1/nodes"))
+    for readings in ([100], [100, 250, 99.9], [0, 70, 1e9, math.nan, math.inf], []):
+        values = {
+            q: {n: world.choice(readings) for n in NODES if readings} for q in config.args.queries()
+        }
+        board = board_of(state_of(config, nodes, **values))
+        budgets = Budgets(board, Ledger(""), 0.0)
+        for pod in pods:
+            outcome = choose(parse_pending(pod), cluster, lambda budgets=budgets: budgets)
+            theirs = candidates.get(pod["metadata"]["uid"], set())
+            assert (outcome.decision["candidates"] if isinstance(outcome, Choice) else 0) == len(
+                theirs
+            )
+    assert len(candidates) > 40
 
 
 def test_kube_schedulers_choice_is_among_the_best_by_berths_preferences(lab):
@@ -136,7 +272,7 @@ def test_kube_schedulers_choice_is_among_the_best_by_berths_preferences(lab):
         lab.namespace = pod["metadata"]["namespace"]
         cluster = read_cluster(lab.api, "berth")
         pending = parse_pending(lab.submit(pod, dryRun="All"))
-        feasible, _ = find_feasible(pending, cluster)
+        feasible = find_feasible(pending, cluster).feasible
         if (
             feasible.sum() < 2
             or (totals := preferences(pending, cluster, feasible, {"*": 1})) is None

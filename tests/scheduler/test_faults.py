@@ -155,42 +155,13 @@ def test_delete_and_recreate_pods_under_their_names(lab):
     assert_exactly_full(lab)
 
 
-def account_without(lab, resource):
-    """A kubeconfig that may do all that a scheduler does but read this. Also returns the remedy."""
-    rbac, name = "/apis/rbac.authorization.k8s.io/v1", lab.namespace
-    kinds = {
-        "storageclasses",
-        "csinodes",
-        "csidrivers",
-        "csistoragecapacities",
-        "volumeattachments",
-    }
-
-    def rules(storage):
-        groups = ["", "coordination.k8s.io", "events.k8s.io", "apps", "policy"]
-        return [
-            {"apiGroups": groups, "resources": ["*"], "verbs": ["*"]},
-            {"apiGroups": ["storage.k8s.io"], "resources": sorted(storage), "verbs": ["*"]},
-        ]
-
-    lab.api.post(
-        f"{rbac}/clusterroles", {"metadata": {"name": name}, "rules": rules(kinds - {resource})}
-    )
-    binding = {
-        "roleRef": {"kind": "ClusterRole", "name": name},
-        "subjects": [{"kind": "User", "name": name}],
-    }
-    lab.api.post(f"{rbac}/clusterrolebindings", {"metadata": {"name": name}, **binding})
-    kubeconfig = lab.plane.write_kubeconfig({**lab.user, "as": name})
-    return kubeconfig, lambda: lab.api.patch(f"{rbac}/clusterroles/{name}", {"rules": rules(kinds)})
-
-
 def test_a_leader_whose_watch_fails_for_good_is_unhealthy_and_makes_way(lab):
     def health():
         return lab.http.request("GET", f"{blind.url}/healthz")
 
     lab.node("n")
-    kubeconfig, grant = account_without(lab, "csistoragecapacities")
+    storage = ("storage.k8s.io", "storageclasses,csinodes,csidrivers,volumeattachments", "*")
+    kubeconfig, grant = lab.account((",coordination.k8s.io,events.k8s.io", "*", "*"), storage)
     scorer = lab.scorer()
     blind = lab.scheduler(scorer, [f"--kubeconfig={kubeconfig}"])
     wait_for(lambda: lab.exported(blind, "berth_scheduler_leader"), "a leader")
@@ -201,6 +172,6 @@ def test_a_leader_whose_watch_fails_for_good_is_unhealthy_and_makes_way(lab):
     assert lab.node_of("p") == "n"
     assert (health().status, b"csistoragecapacities" in health().data) == (503, True)
     assert [lab.exported(each, "berth_scheduler_watches_up") for each in (blind, standby)] == [0, 1]
-    grant()
+    grant(("*", "*", "*"))
     wait_for(lambda: health().status == 200, "it to be a healthy standby")
     assert lab.exported(blind, "berth_scheduler_leader") == 0

@@ -143,7 +143,7 @@ def test_soft_preferences_outweigh_the_ranking_unless_disabled(lab):
 def test_what_is_not_implemented_stays_pending_and_names_the_other_engine(lab):
     lab.node("n")
     lab.submit(pod("victim", requests={"cpu": "8"}, nodeName="n"))
-    lab.start_berth()
+    lab.scheduler(lab.scorer(), ["--no-preemption"])
 
     lab.pod("devices", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
     lab.pod("urgent", requests={"cpu": "1"}, priorityClassName="urgent")
@@ -296,3 +296,25 @@ def test_each_freed_slot_goes_to_the_pod_of_higher_priority_while_others_come_an
         lab.delete(f"p{turn - 1}")
 
         assert lab.node_of(f"p{turn}") == "n"
+
+
+def test_with_the_real_controller_replicas_spread_and_avoid_a_node_that_rejects_one(lab):
+    busy = {"best": 2, "b": 20, "c": 21, "d": 22}
+    for name in busy:
+        lab.node(name)
+    lab.metrics.set(cpu=busy)
+    lab.start_berth(metrics={"cpu": metric("cpu")}, inFlight={"window": "0s"})
+    lab.adopt(lab.plane.start_controller_manager(["deployment", "replicaset"]))
+    lab.api.post(
+        lab.path("deployments", group="/apis/apps/v1"), deployment(berth_pod(""), replicas=3)
+    )
+    lab.wait_bound(3)
+    assert lab.settled() == {"best": 1, "b": 1, "c": 1}
+
+    [name] = [each["metadata"]["name"] for each in lab.pods() if each["spec"]["nodeName"] == "best"]
+    lab.api.patch(
+        lab.path(name=f"{name}/status"), {"status": {"phase": "Failed", "reason": "OutOfcpu"}}
+    )
+
+    lab.wait_bound(4)
+    assert lab.settled() == dict.fromkeys(busy, 1)

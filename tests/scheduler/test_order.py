@@ -315,7 +315,7 @@ def test_a_pod_whose_bind_is_always_refused_has_its_event_renewed():
     rig.pods["p"]["status"] = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
 
     for _ in range(400):
-        rig.engine.on_written(rig.unlanded.pop(), "refused")
+        rig.engine.pods.on_written(rig.unlanded.pop(), "refused")
         rig.pods["p"]["status"]["conditions"][0] |= rig.said("p")._asdict()
         rig.show("p")
         rig.run(6)

@@ -2,6 +2,7 @@
 
 import os
 import random
+from dataclasses import replace
 
 import numpy as np
 from hypothesis import settings
@@ -36,6 +37,7 @@ CONFIG = config_of(
     },
     inFlight={"window": "10s"},
 )
+QUEUED = (State.QUEUED, State.NOMINATED)
 WEB = {"app": "web"}
 EXTRAS = [
     *[{}] * 6,
@@ -56,6 +58,8 @@ class Scheduling(RuleBasedStateMachine):
             config=CONFIG, heat=dict.fromkeys(NODES, 0), power=self.dice.choice([0, 40, 60])
         )
         self.rig.lands, self.engine, self.uids = False, self.rig.engine, iter(range(10**6))
+        self.preempts = self.dice.random() < 0.5
+        self.engine.allow_preemption(self.preempts)
         self.rig.before_write = self.nobody_ahead_is_passed_over
         self.extras, self.arrivals = self.dice.sample(EXTRAS, 4), {}
         for name in NODES[:2]:
@@ -91,7 +95,7 @@ class Scheduling(RuleBasedStateMachine):
         pod["metadata"]["labels"] = {"app": self.dice.choice(["web", "db"])}
         pod["spec"].pop("schedulingGates", None)
         self.rig.show(name)
-        if "status" in pod:
+        if "nodeName" in pod["spec"] and "status" in pod:
             self.rig.start(name)
         self.maybe_run()
 
@@ -118,7 +122,7 @@ class Scheduling(RuleBasedStateMachine):
                 self.rig.land(entry)
             elif self.dice.random() < 0.5:
                 self.rig.unlanded.remove(entry)
-                self.engine.on_written(entry, "refused")
+                self.engine.pods.on_written(entry, "refused")
         self.maybe_run()
 
     def maybe_run(self):
@@ -140,10 +144,16 @@ class Scheduling(RuleBasedStateMachine):
                 answers = [
                     each for each in map(self.answer_afresh, ahead) if isinstance(each, Wait)
                 ]
-                assert Cause.BUDGET in [each.reason.cause for each in answers]
+                is_making_room = any(map(self.is_making_room, self.engine.pods.entries.values()))
+                assert is_making_room or Cause.BUDGET in [each.reason.cause for each in answers]
 
     def nobody_ahead_is_passed_over(self, chosen):
         """Called as a pod is assumed. Those ahead of it are judged as if it had not been."""
+        if chosen.state is State.PREEMPTING:
+            assert all(
+                each.footprint.priority < chosen.pod.footprint.priority for each in chosen.victims
+            )
+            return
         for entry in self.queued():
             if self.order(entry) < self.order(chosen) and not self.needs_company(entry):
                 answer = self.answer_afresh(entry, without=chosen)
@@ -157,13 +167,15 @@ class Scheduling(RuleBasedStateMachine):
     @invariant()
     def no_pod_is_lost(self):
         unbound = {f"ns/{name}" for name in self.rig.pods.keys() - self.rig.bound().keys()}
-        assert self.engine.entries.keys() == unbound
+        assert self.engine.pods.entries.keys() == unbound
         in_order = [cohort.entries[0] for cohort in self.engine.queue]
         members = [entry for cohort in self.engine.queue for entry in cohort.entries]
         assert in_order == sorted(in_order, key=self.order)
         assert (set(members), len(members)) == (set(self.queued()), len(self.queued()))
-        for entry in self.engine.entries.values():
-            assert (entry.state is State.BINDING) == (entry in self.rig.unlanded)
+        for entry in self.engine.pods.entries.values():
+            assert (entry.state in (State.BINDING, State.PREEMPTING)) == (
+                entry in self.rig.unlanded
+            )
             assert (entry.state is State.GATED) == entry.pod.needs.is_gated
 
     @invariant()
@@ -176,7 +188,14 @@ class Scheduling(RuleBasedStateMachine):
         assert list(self.engine.ledger.requested(["cpu"])[0] / 1000) == list(cores.values())
 
     def queued(self):
-        return [entry for entry in self.engine.entries.values() if entry.state is State.QUEUED]
+        return [entry for entry in self.engine.pods.entries.values() if entry.state in QUEUED]
+
+    def is_making_room(self, entry):
+        """Or would, by preemption, if the budget allowed it a node."""
+        would = (
+            entry.wait and entry.wait.on_board and self.preempts and entry.pod.footprint.priority
+        )
+        return entry.nominated or would
 
     def needs_company(self, entry):
         """Another pod's arrival is no freed room, and such a pod hears of it in the next pass."""
@@ -190,7 +209,11 @@ class Scheduling(RuleBasedStateMachine):
         ).any()
 
     def places(self, without=None):
-        assumed = {e.pod.name: e.node for e in self.rig.unlanded if e.node and e is not without}
+        assumed = {
+            e.pod.name: e.node
+            for e in self.rig.unlanded
+            if e.state is State.BINDING and e is not without
+        }
         return self.rig.bound() | assumed
 
     def rebuilt(self, without=None):
@@ -199,12 +222,15 @@ class Scheduling(RuleBasedStateMachine):
             cluster.set_node(table.names[slot], node)
         for name, node in self.places(without).items():
             cluster.set_pod(f"ns/{name}", parse_pod(self.rig.pods[name], "berth"), node)
+        for key, entry in self.engine.pods.entries.items():
+            if node := entry.nominated:
+                cluster.set_pod(key, replace(entry.pod, nominated_node=node))
         return cluster
 
     def board(self, without):
         publication, ledger = self.rig.scorer.publication(self.rig.now), self.engine.ledger
         ledger.set_nodes(publication.criteria.nodes)
-        with ledger.without(*((without.pod.key, without.pod.uid) if without else ("", None))):
+        with ledger.without({without.pod.key: without.pod.uid} if without else {}):
             return Board(publication, ledger, self.rig.now)
 
     def answer_afresh(self, entry, without=None):
@@ -247,7 +273,11 @@ def contents(cluster):
     free = named(dict(enumerate(cluster.free("cpu").tolist())))
     present = {table.names[slot] for slot in np.flatnonzero(table.present)}
     return (
-        named(cluster.pods_on),
+        {node: set(pods) for node, pods in cluster.nominated_on.items()},
+        {
+            node: {k: p.footprint for k, p in pods.items()}
+            for node, pods in named(cluster.pods_on).items()
+        },
         named(cluster.occupants.used),
         tallies,
         free,

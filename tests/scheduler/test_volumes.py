@@ -84,6 +84,7 @@ def test_a_pod_waiting_for_its_provisioner_keeps_its_room_and_holds_up_no_other(
     node = selected_node(lab, "waits-scratch")
     assert node in "bc"
     assert lab.waiting("waits", "waiting for the pod's volumes")["reason"] == "SchedulingPaused"
+    assert lab.get("waits")["status"]["nominatedNodeName"] == node
 
     lab.pod("other")
     lab.pod("rival", requests={"cpu": "1"}, nodeSelector={HOST: node})

@@ -14,6 +14,7 @@ from berth.sandbox.servers import Server
 from berth.sandbox.tools import tool
 from kube.client import ApiError
 from runtime.yaml_reader import parse_documents, parse_yaml
+from tests.support.boards import config_of
 from tests.support.paths import ROOT
 from tests.support.relay import Relay
 
@@ -168,3 +169,7 @@ def steady_creation(lab):
             thread.join()
     assert set(outcomes) == {"ok"}
     print(f"{len(outcomes)} pod creations, none failed")
+
+
+def chart_defaults():
+    return config_of(**parse_yaml((CHART / "scorer-defaults.yaml").read_text(), "chart").value)

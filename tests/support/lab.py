@@ -30,6 +30,7 @@ _NAMESPACED = [
     ("/apis/apps/v1", "deployments"),
     ("/apis/apps/v1", "replicasets"),
     ("/apis/batch/v1", "jobs"),
+    ("/apis/policy/v1", "poddisruptionbudgets"),
     ("/api/v1", "pods"),
     ("/api/v1", "persistentvolumeclaims"),
     (STORAGE, "csistoragecapacities"),
@@ -149,6 +150,26 @@ class Lab:
             if (node := pod["spec"].get("nodeName")) in nodes:
                 used.update({(node, k): v for k, v in {**pod_requests(pod), "pods": 1}.items()})
         return [key for key, amount in used.items() if amount > nodes[key[0]].get(key[1], 0)]
+
+    def account(self, *rules):
+        """A kubeconfig with rights given as (groups, kinds, verbs), and a way to replace them."""
+        rbac, name = "/apis/rbac.authorization.k8s.io/v1", f"account-{uuid.uuid4().hex[:8]}"
+
+        def grant(*rules):
+            fields = ("apiGroups", "resources", "verbs")
+            spelled = [
+                dict(zip(fields, (each.split(",") for each in rule), strict=True)) for rule in rules
+            ]
+            self.api.patch(f"{rbac}/clusterroles/{name}", {"rules": spelled})
+
+        self.api.post(f"{rbac}/clusterroles", {"metadata": {"name": name}})
+        grant(*rules)
+        binding = {
+            "roleRef": {"kind": "ClusterRole", "name": name},
+            "subjects": [{"kind": "User", "name": name}],
+        }
+        self.api.post(f"{rbac}/clusterrolebindings", {"metadata": {"name": name}, **binding})
+        return self.plane.write_kubeconfig({**self.user, "as": name}), grant
 
     def config(self, **args):
         return {"prometheusURL": self.metrics.url, "scrapeInterval": "100ms", **args}

@@ -1,9 +1,11 @@
 """Seeded random clusters and pods that mix every scheduling rule."""
 
+import itertools
 import random
 
 from berth.sandbox import objects
 from kube.client import STRATEGIC_PATCH
+from kube.objects import format_time
 from kube.selectors import PREFERRED, REQUIRED
 from tests.support.random_storage import RandomStorage
 from tests.support.specs import expression
@@ -20,6 +22,7 @@ QUANTITIES = {
     "example.com/gpu": ["0", "1", "2"],
     "hugepages-2Mi": ["2Mi", "8Mi"],
 }
+LEVELS = [-5, 0, 1, 2, 7, 1000]
 PRIORITIES = {"never-preempts-low": 1, "never-preempts-high": 2}
 
 
@@ -248,3 +251,63 @@ def create_classes(api):
     overhead = {"podFixed": {"cpu": "250m", "memory": "120Mi"}}
     runtime = {"metadata": {"name": "with-overhead"}, "handler": "vm", "overhead": overhead}
     api.post("/apis/node.k8s.io/v1/runtimeclasses", runtime)
+
+
+class CrowdedCluster(RandomCluster):
+    """Full of pods of several priorities and ages, some under PodDisruptionBudgets."""
+
+    def build(self, lab, scheduler_name):
+        self._ports_taken = set()
+        super().build(lab, scheduler_name, occupants=60)
+        for namespace, number in itertools.product(self.namespaces, range(3)):
+            path = f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
+            spec = {"selector": self._selector(), "maxUnavailable": 1}
+            lab.api.post(path, {"metadata": {"name": f"b{number}"}, "spec": spec})
+            disrupted = {f"occupant-{self.randrange(60)}": format_time(0) for _ in range(5)}
+            status = {"disruptionsAllowed": self.choice([0, 0, 1, 2]), "disruptedPods": disrupted}
+            lab.api.patch(f"{path}/b{number}/status", {"status": status})
+        return self
+
+    def nominate(self, name):
+        """Of the top priority, since a preemption would take a lesser nomination away."""
+        pod = self.pod(name)
+        pod["spec"] |= {"nodeSelector": {"never": "schedulable"}, "priorityClassName": "top"}
+        self._patch_status(self.submit(pod), {"nominatedNodeName": self.choice(NODES)})
+
+    def preemptor(self, name):
+        pod = self.pod(name)
+        pod["spec"]["priorityClassName"] = f"level{self.choice(LEVELS[1:])}"
+        if self.chance(0.7):
+            pod["spec"].pop("resources", None)
+            pod["spec"]["containers"].append(objects.container("big", {"cpu": self.choice("2346")}))
+        return pod
+
+    def _create_occupant(self, name):
+        pod = self.pod(name)
+        pod["spec"] |= {
+            "nodeName": self.choice(NODES),
+            "priorityClassName": f"level{self.choice(LEVELS)}",
+        }
+        # No kubelet runs two pods on one port, and kube-scheduler counts such a port only once.
+        for container in (*pod["spec"]["containers"], *pod["spec"]["initContainers"]):
+            for port in container.pop("ports", ()):
+                address = port["hostIP"] or "0.0.0.0"
+                taken = (pod["spec"]["nodeName"], port["hostPort"], port["protocol"], address)
+                container["ports"] = [] if taken in self._ports_taken else [port]
+                self._ports_taken.add(taken)
+        # No two start together, since kube-scheduler's order among equals is not defined.
+        started = format_time(1000 * self.randrange(1000) + int(name.rpartition("-")[2]))
+        self._patch_status(self.submit(pod), {"startTime": started})
+        if self.chance(0.05):
+            path = "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
+            self.lab.api.request("DELETE", path, {"gracePeriodSeconds": 3600})
+
+
+def create_levels(api):
+    top = {"metadata": {"name": "top"}, "value": LEVELS[-1], "preemptionPolicy": "Never"}
+    api.post("/apis/scheduling.k8s.io/v1/priorityclasses", top)
+    for value in LEVELS:
+        api.post(
+            "/apis/scheduling.k8s.io/v1/priorityclasses",
+            {"metadata": {"name": f"level{value}"}, "value": value},
+        )

@@ -3,10 +3,12 @@
 import copy
 
 from berth.sandbox import objects
-from kube.objects import format_time
+from kube.objects import format_time, key_of
 from scheduler.cache import nodes
-from scheduler.cache.pods import parse_pod
+from scheduler.cache.pods import parse_with_rejections
+from scheduler.cache.sources import DISRUPTION_BUDGETS, SOURCES
 from scheduler.engine import Engine
+from scheduler.entries import State
 from scoring.model import fleet
 from scoring.model.publication import Publication
 from tests.support.boards import config_of, result_of, state_of
@@ -23,20 +25,20 @@ def stored(obj, uid="uid", created=EPOCH):
 class Rig:
     """Binds land at once, unless `lands` is cleared."""
 
-    def __init__(self, *names, config=None, **values):
+    def __init__(self, *names, config=None, preempts=False, **values):
         self.now, self.lands, self.is_scorer_up = float(EPOCH), True, True
         self.pods, self.started, self.unlanded, self.events, self.conditions = {}, [], [], [], []
         self.scorer = state_of(config or config_of(), [])
-        self._publication = None
-        self.engine = Engine(
-            "berth", clock=lambda: self.now, fetch=self._fetch, write=self._write, reports=self
-        )
+        self._publication, self.victims = None, []
+        self.engine = self._new_engine()
+        self.engine.allow_preemption(preempts)
         for name in names:
             self.node(name)
         self.measure(**values)
 
-    def node(self, name, labels=None, **fields):
+    def node(self, name, labels=None, *, status=None, **fields):
         node = objects.node(name, labels, **fields)
+        node["status"] |= status or {}
         self.engine.cluster.set_node(name, nodes.Node.parse(node))
         self.scorer.set_node(name, fleet.Node.parse(node))
 
@@ -48,8 +50,13 @@ class Rig:
         results = {query: result_of(value) for query, value in values.items()}
         self.scorer.set_results(self.scorer.config, results)
 
-    def add(self, name, uid=None, **fields):
+    def add(self, name, uid=None, *, owner=None, status=None, **fields):
         pod = objects.pod(name, **{"schedulerName": "berth", **fields})
+        if owner:
+            reference = {"kind": owner, "name": "owner", "uid": owner, "controller": True}
+            pod["metadata"]["ownerReferences"] = [reference]
+        if status:
+            pod["status"] = status
         self.pods[name] = stored(pod, uid or name, self.now)
         self.show(name)
 
@@ -59,7 +66,7 @@ class Rig:
 
     def show(self, name):
         pod = self.pods.get(name)
-        self.engine.on_pod(f"ns/{name}", pod and parse_pod(pod, "berth"))
+        self.engine.pods.on_pod(f"ns/{name}", pod and parse_with_rejections(pod, "berth"))
 
     def end(self, name):
         del self.pods[name]
@@ -71,13 +78,53 @@ class Rig:
 
     def land(self, entry):
         self.unlanded.remove(entry)
-        node = entry.node
-        self.engine.on_written(entry, None)
-        if node and not entry.plan:
+        node, state = entry.node, entry.state
+        if state is State.PREEMPTING:
+            self.nominate(entry.pod.name, node)
+            for victim in entry.victims:
+                self.preempt(victim.name)
+        self.engine.pods.on_written(entry, None)
+        if state is State.BINDING:
             bound = {"type": "PodScheduled", "lastTransitionTime": format_time(self.now)}
             self.pods[entry.pod.name]["spec"]["nodeName"] = node
             self.pods[entry.pod.name]["status"] = {"conditions": [bound]}
             self.show(entry.pod.name)
+
+    def nominate(self, name, node):
+        self.pods[name].setdefault("status", {})["nominatedNodeName"] = node
+        self.show(name)
+
+    def preempt(self, name):
+        """A bound victim lingers until the test ends it."""
+        if (pod := self.pods.get(name)) and "deletionTimestamp" not in pod["metadata"]:
+            self.victims.append(name)
+            mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+            pod["metadata"]["deletionTimestamp"] = format_time(self.now)
+            pod.setdefault("status", {}).setdefault("conditions", []).append(mark)
+            (self.show if "nodeName" in pod["spec"] else self.end)(name)
+
+    def fail_over(self, *, preempts=True):
+        """A new leader, which knows only what the API server does."""
+        table, self.unlanded = self.engine.cluster.nodes, []
+        self.engine = self._new_engine()
+        self.engine.allow_preemption(preempts)
+        for slot, node in table.nodes.items():
+            self.engine.cluster.set_node(table.names[slot], node)
+        for name in self.pods:
+            self.show(name)
+
+    def store(self, kind, obj):
+        [source] = [
+            each for each in (*SOURCES, DISRUPTION_BUDGETS) if each.path.endswith(f"/{kind}")
+        ]
+        source.store(self.engine.cluster, key_of(obj), source.parse(obj))
+
+    def nominations(self):
+        return {
+            pod.name: node
+            for node, pods in self.engine.cluster.nominated_on.items()
+            for pod in pods.values()
+        }
 
     def run(self, seconds=0.0):
         until = self.now + seconds
@@ -100,14 +147,19 @@ class Rig:
         }
 
     def said(self, name):
-        return self.engine.entries[f"ns/{name}"].told
+        return self.engine.pods.entries[f"ns/{name}"].told
 
-    def set_condition(self, pod, condition):
+    def set_status(self, pod, condition, node):
         if condition:
             self.conditions.append((pod.name, condition))
 
     def failed_scheduling(self, pod, message):
         self.events.append((pod.name, self.now))
+
+    def _new_engine(self):
+        return Engine(
+            "berth", clock=lambda: self.now, fetch=self._fetch, write=self._write, reports=self
+        )
 
     def _fetch(self):
         if not self.is_scorer_up:

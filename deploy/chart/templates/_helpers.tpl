@@ -110,3 +110,8 @@ readinessProbe:
 {{- define "berth.webhookConfig" -}}
 {{ toYaml (dict "schedulerName" .Values.schedulerName "requireGrant" .Values.webhook.requireGrant "profiles" .Values.webhook.profiles) }}
 {{- end }}
+
+{{/* Not empty if so. `helm upgrade --reuse-values` may bring values that lack the key. */}}
+{{- define "berth.preempts" -}}
+{{ if dig "preemption" true .Values.scheduler }}true{{ end }}
+{{- end }}

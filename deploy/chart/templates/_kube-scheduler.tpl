@@ -16,6 +16,11 @@ extenders:
 profiles:
   - schedulerName: {{ quote .Values.schedulerName }}
     plugins:
+      {{- if not (include "berth.preempts" .) }}
+      postFilter:
+        disabled:
+          - name: DefaultPreemption
+      {{- end }}
       # An extender's score counts tenfold, so these rank as the lightweight engine's 3, 2, 2, 2.
       score:
         disabled:

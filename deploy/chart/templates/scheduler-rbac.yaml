@@ -18,7 +18,7 @@ metadata: {{- include "berth.clusterMetadata" $component | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
 {{- if eq .Values.scheduler.engine "lightweight" }}
-  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -27,6 +27,11 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  {{- if include "berth.preempts" . }}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  {{- end }}
 {{- else }}
 {{- /* The cluster's own roles, which keep up with what its version of kube-scheduler needs. */}}
 {{- range list "kube-scheduler" "volume-scheduler" }}

@@ -39,6 +39,9 @@ spec:
           args:
             - --listen=[{{ $scheduler.listenAddress }}]:{{ $scheduler.port }}
             - --scorer-url=http://127.0.0.1:{{ $scorer.port }}
+            {{- if not (include "berth.preempts" .) }}
+            - --no-preemption
+            {{- end }}
             - --scheduler-name={{ .Values.schedulerName }}
             {{- if .Values.verbose }}
             - -v

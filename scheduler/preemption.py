@@ -1,0 +1,150 @@
+"""Whether a pod that has no node should preempt, and where."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from scheduler.budgets import Budgets
+from scheduler.cache.cluster import Change, Cluster
+from scheduler.cache.pods import PendingPod
+from scheduler.entries import Entry
+from scheduler.filtering import apply_rules
+from scheduler.placing import SCORER_DOWN, Draw, held_by_board, slots_of
+from scheduler.rules.interface import OTHER_ENGINE
+from scheduler.rules.registry import RULES
+from scheduler.victims import Candidate, candidates
+from scheduler.waits import Cause, Reason, Wait, condition_of
+from scoring.model.arrays import Mask
+
+# How long a nominated pod keeps to its node while only a limit refuses it there.
+PATIENCE_SECONDS = 120.0
+# As in kube-scheduler, a large cluster is searched until this many nodes, or a tenth, would do.
+_FEWEST_CANDIDATES = 100
+_MOST_BOARDS_REDRAWN = 8
+
+
+def consider(
+    entry: Entry, wait: Wait, cluster: Cluster, draw: Draw, now: float
+) -> Candidate | Wait:
+    """`wait` says why no node takes the pod as things are."""
+    pod = replace(entry.pod, nominated_node=entry.nominated)
+    if _awaits_victims(entry, cluster):
+        return awaiting(str(entry.nominated))
+    if wait.reason.cause not in (Cause.RULE, Cause.LIMIT) or not _has_lessers(pod, cluster):
+        return wait
+    # A rule that did not refuse first may be what rules preemption out.
+    wait = wait._replace(wakes_on=wait.wakes_on | {Change.STORAGE, Change.NAMESPACE})
+    if (first := next(candidates(pod, cluster, cluster.nodes.present), None)) is None:
+        return wait
+    if (budgets := draw()) is None:
+        return SCORER_DOWN._replace(wakes_on=wait.wakes_on)
+    slots = slots_of(budgets.board, cluster)
+    allowed = wait.on_board.candidates if wait.on_board else np.zeros(len(slots), dtype=bool)
+    if wait.on_board and not _is_past_limits(entry, allowed, cluster, budgets, now):
+        return wait
+    if found := _best(pod, cluster, budgets):
+        return found
+    found_slots = (each.slot for each in candidates(pod, cluster, cluster.nodes.present))
+    possible = cluster.nodes.mask_of([first.slot, *found_slots])[slots]
+    wait = _adding(wait, "Preemption would make room only on nodes that a limit refuses.")
+    return held_by_board(pod, budgets, allowed | possible, wait, entry.wait) or wait
+
+
+def awaiting(node: str) -> Wait:
+    message = f"No node has room, so pods of lower priority are being preempted on {node}."
+    return Wait(
+        Reason(Cause.VICTIMS, node), condition_of(Cause.VICTIMS, message), frozenset(Change)
+    )
+
+
+def is_worth_keeping(entry: Entry, wait: Wait, cluster: Cluster, draw: Draw) -> bool:
+    """Whether only time or the board keeps a pod from the node where it holds room."""
+    if wait.on_board and (budgets := draw()):
+        slots = slots_of(budgets.board, cluster)[wait.on_board.candidates]
+        return entry.nominated is None or cluster.nodes.slots.get(entry.nominated, 0) in slots
+    return wait.reason.cause is not Cause.RULE
+
+
+def declined(pod: PendingPod, wait: Wait, cluster: Cluster) -> Wait:
+    """Where preemption is off, a pod that might have used it is told so."""
+    if wait.reason.cause not in (Cause.RULE, Cause.LIMIT) or not _has_lessers(pod, cluster):
+        return wait
+    if not any(candidates(pod, cluster, cluster.nodes.present)):
+        return wait
+    remedy = f"switch preemption on and grant its rights, or {OTHER_ENGINE}"
+    return _adding(wait, f"The lightweight engine does not preempt here; for that, {remedy}.")
+
+
+def _has_lessers(pod: PendingPod, cluster: Cluster) -> bool:
+    lowest = min(cluster.occupants.priorities.by_key, default=pod.footprint.priority)
+    return pod.needs.may_preempt and lowest < pod.footprint.priority
+
+
+def _awaits_victims(entry: Entry, cluster: Cluster) -> bool:
+    """Unless its node has become one that no eviction would win it."""
+    pod, slot = entry.pod, cluster.nodes.slots.get(entry.nominated or "", 0)
+    awaited = {each.uid for each in entry.victims}
+    if not any(
+        each.uid in awaited
+        or (each.is_preempted and each.footprint.priority < pod.footprint.priority)
+        for each in cluster.pods_on.get(slot, {}).values()
+    ):
+        return False
+    fixed = [rule for rule in RULES if not rule.eviction_helps]
+    node = cluster.nodes.mask_of([slot]) & cluster.nodes.present
+    return bool(apply_rules(fixed, pod, cluster, node).feasible.any())
+
+
+def _is_past_limits(
+    entry: Entry, nodes: Mask, cluster: Cluster, budgets: Budgets, now: float
+) -> bool:
+    """Whether fresh values refuse every node that has room. Missing data must cost no victim."""
+    board, pod = budgets.board, entry.pod
+    if entry.nominated and now - entry.since < PATIENCE_SECONDS:
+        return False
+    ranking = board.rank(board.impact.demand(pod.footprint.requests), {}, nodes)
+    is_past = (ranking.past_worst & (board.measured.frozen_for == 0)).any(axis=0)
+    is_unknown = cluster.nodes.present & ~cluster.nodes.mask_of(slots_of(board, cluster))
+    return bool(is_past[nodes].all() and not is_unknown.any())
+
+
+def _best(pod: PendingPod, cluster: Cluster, budgets: Budgets) -> Candidate | None:
+    """The cheapest, on a node that limits and budgets would allow with today's readings.
+
+    A victim is credited only with what it has in flight: what it really uses is not known.
+    """
+    board, slots = budgets.board, slots_of(budgets.board, cluster)
+    demand, priority = board.impact.demand(pod.footprint.requests), pod.footprint.priority
+    if board.measured.outage or board.cooldown_left:
+        return None
+    is_allowed = budgets.nodes_for(priority, demand)
+    is_hopeful = is_allowed | (board.arriving.any(axis=0) | board.in_flight.any(axis=0))
+    enough = max(_FEWEST_CANDIDATES, len(slots) // 10)
+    redraws = itertools.count()
+    for nodes in (is_hopeful, is_allowed):
+        among = cluster.nodes.mask_of(slots[nodes])
+        for each in sorted(_sample(candidates(pod, cluster, among), enough), key=lambda c: c[:2]):
+            column = int(np.flatnonzero(slots == each.slot)[0])
+            if is_allowed[column]:
+                return each
+            if next(redraws) < _MOST_BOARDS_REDRAWN:
+                after = budgets.without([*each.victims, *each.leaving])
+                if after.nodes_for(priority, demand)[column]:
+                    return each
+    return None
+
+
+def _sample(found: Iterator[Candidate], enough: int) -> Iterator[Candidate]:
+    has_harmless = False
+    for count, each in enumerate(found, 1):
+        yield each
+        has_harmless |= not each.cost.violations
+        if count >= enough and has_harmless:
+            return
+
+
+def _adding(wait: Wait, sentence: str) -> Wait:
+    message = f"{wait.condition.message} {sentence}"
+    return wait._replace(condition=wait.condition._replace(message=message))
