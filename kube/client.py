@@ -43,6 +43,10 @@ class Client:
         self.clock_offset = time.time() - time.monotonic()
         """The API server's time less `time.monotonic()`, as of the last read."""
 
+    def now(self) -> float:
+        """By the API server's clock."""
+        return time.monotonic() + self.clock_offset
+
     def close(self) -> None:
         """Drop idle connections. The client stays usable."""
         self._transport.idle.clear()

@@ -1,14 +1,16 @@
 """Who goes first under a budget. A pass meets pods in order, so what it keeps binds later ones."""
 
 import copy
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from scheduler.cache.pods import Pod
+from scheduler.entries import Entry
 from scheduler.queue import Cohort
 from scoring.model.arrays import Floats, Mask
-from scoring.model.board import Board
+from scoring.model.board import Applicant, Board
 from scoring.model.ledger import Ledger
 
 # For this long, pods of equal priority may pass one that waits.
@@ -18,8 +20,16 @@ PATIENCE_SECONDS = 300.0
 class Budgets:
     def __init__(self, board: Board, ledger: Ledger, now: float) -> None:
         self.board, self._ledger, self._now = board, ledger, now
-        self._kept: list[tuple[int, Floats]] = []
-        """How much of each budget is kept from the pods below a priority."""
+        self._kept: dict[int, Floats] = {}
+        """By a priority: how much of each site is kept from the pods below it."""
+
+    def applicant(self, entry: Entry) -> Applicant:
+        own, board = entry.pod.footprint, self.board
+        demand = board.impact.demand(own.requests)
+        if not board.budgets.names:
+            return Applicant(demand)
+        holds = board.spending.holding(own.priority, own.labels, self._now - entry.waiting_since)
+        return Applicant(demand, holds, self._kept_from(own.priority))
 
     def without(self, pods: Sequence[Pod]) -> "Budgets":
         """As they would be with today's readings, and none of these pods in flight."""
@@ -28,41 +38,46 @@ class Budgets:
             after.board = Board(self.board.publication, self._ledger, self._now)
         return after
 
-    def nodes_for(self, priority: int, demand: Floats) -> Mask:
-        """The nodes that limits and budgets allow such a pod."""
-        eligible = self.board.rank(demand, {}).eligible
-        return eligible & (not any(self.spent_for(priority, demand)))
-
-    def spent_for(self, priority: int, demand: Floats) -> Iterator[tuple[str, str]]:
-        """Each budget that has no room for such a pod, with the words for that."""
-        board = self.board
-        if board.criteria.budgets:
-            kept = np.where(demand @ board.impact.on_budgets > 0, self._kept_from(priority), 0.0)
-            for at in np.flatnonzero(board.over_budget(demand, kept)).tolist():
-                ahead = "" if board.over_budget(demand)[at] else ", counting a pod that goes first"
-                yield board.criteria.budgets[at], board.budget_message(at, demand) + ahead
-
-    def keep_share(self, pod: Pod) -> None:
+    def keep_share(self, entry: Entry) -> None:
         """For a pod that is making room for itself, so that its victims do not go in vain."""
-        if self.board.criteria.budgets:
-            share = self.board.impact.demand(pod.footprint.requests) @ self.board.impact.on_budgets
-            self._kept.append((pod.footprint.priority + 1, share))
+        board, own = self.board, entry.pod.footprint
+        if board.budgets.names and entry.node in board.criteria.nodes:
+            node = np.arange(len(board.criteria.nodes)) == board.criteria.nodes.index(entry.node)
+            self._keep(
+                own.priority + 1,
+                board.spending.share_by_site(board.impact.demand(own.requests), node),
+            )
 
     def keep_for(self, cohort: Cohort, candidates: Mask) -> None:
-        """Keep all of each budget that a pod is short of, and its share of the others."""
-        board, first = self.board, cohort.entries[0]
-        own = first.pod.footprint
-        demand, floor = board.impact.demand(own.requests), own.priority
-        floor += self._now - first.waiting_since >= PATIENCE_SECONDS
-        is_short = board.over_budget(demand)
-        if not (is_short & np.isfinite(self._kept_from(floor - 1))).any():
+        """Keep all of each site that a pod is short of, and its share of those nodes' others."""
+        board, first, now = self.board, cohort.entries[0], self._now
+        (demand, holds, _), priority = self.applicant(first), first.pod.footprint.priority
+        if demand is None or holds is None:
             return
-        below = self._ledger.below(board.impact.resources, own.priority, first.pod.created)
-        if board.would_fit(demand, candidates, below):
-            # A pod that ends is below it no more, yet stays in the measured value for a while.
-            cohort.could_fit_until = self._now + board.impact.budget_windows[is_short].max()
-        if self._now <= cohort.could_fit_until:
-            self._kept.append((floor, np.where(is_short, np.inf, demand @ board.impact.on_budgets)))
+        floor = priority + (now - first.waiting_since >= PATIENCE_SECONDS)
+        site_of, kept = board.budgets.site_of, self._kept_from(floor - 1)
+        is_short = board.spending.spent(demand, holds) & candidates
+        if not (is_short if kept is None else is_short & np.isfinite(kept[site_of])).any():
+            return
+        below = self._ledger.below(board.impact.resources, priority, first.pod.created)
+        able = board.would_fit(demand, holds, below) & candidates
+        # A pod that ends is below it no more, yet stays in the measured value for a while.
+        until = now + board.impact.budget_windows[is_short].max()
+        keys, remembered = board.budgets.site_keys, cohort.could_fit_until
+        remembered.update((keys[at], until) for at in np.unique(site_of[is_short & able]))
+        sites = [
+            at for at in np.unique(site_of[is_short]) if now <= remembered.get(keys[at], -math.inf)
+        ]
+        if sites:
+            amounts = board.spending.share_by_site(
+                demand, np.isin(site_of, sites).any(axis=0) & candidates
+            )
+            amounts[sites] = np.inf
+            self._keep(floor, amounts)
 
-    def _kept_from(self, priority: int) -> Floats | float:
-        return sum((amounts for floor, amounts in self._kept if priority < floor), 0.0)
+    def _keep(self, floor: int, amounts: Floats) -> None:
+        self._kept[floor] = np.maximum(amounts, 0.0) + self._kept.get(floor, 0.0)
+
+    def _kept_from(self, priority: int) -> Floats | None:
+        kept = [amounts for floor, amounts in self._kept.items() if priority < floor]
+        return np.sum(kept, axis=0) if kept else None

@@ -43,6 +43,7 @@ class Engine:
         self.pods = Lifecycle(scheduler_name, clock, reports)
         self.cluster, self.ledger, self.queue = self.pods.cluster, self.pods.ledger, self.pods.queue
         self._clock, self._fetch, self._write, self._reports = clock, fetch, write, reports
+        self._sites: list[tuple[str, str]] = []
         self._may_preempt = self._is_scorer_up = False
         self._refreshes_left, self._answered = 0, set[Hashable]()
         self._next_tick = self._next_review = self._next_pass = self._rests_until = -math.inf
@@ -60,6 +61,7 @@ class Engine:
         if now >= self._next_review:
             self._next_review = now + 1
             statuses.review(self.pods.entries.values(), self._reports, now)
+            metrics.count_waiting((each.wait for each in self.pods.entries.values()), self._sites)
         if self.cluster.changes and self.queue.wake(self.cluster.changes):
             self._next_pass = min(self._next_pass, self._rests_until)
         self.cluster.changes.clear()
@@ -74,7 +76,7 @@ class Engine:
         """Go through the queue in order, under one board. Room frees only between passes."""
         now, draw, writes_before = self._clock(), functools.cache(self._draw), self.pods.writes_open
         self._next_pass, self._refreshes_left, self._answered = math.inf, _MOST_REFRESHES, set()
-        self.queue.has_newcomers = False
+        self.queue.has_newcomers = self.queue.was_regrouped = False
         if not self._is_scorer_up:
             draw()
         for cohort in self.queue:
@@ -86,10 +88,8 @@ class Engine:
                 self.pods.fail(
                     head, f"Berth failed on this pod ({type(error).__name__}); see its log."
                 )
-            if (
-                self.pods.writes_open >= _MOST_WRITES_OPEN
-                or Change.POD_LEFT in self.cluster.changes
-            ):
+            has_changed = self.queue.was_regrouped or Change.POD_LEFT in self.cluster.changes
+            if has_changed or self.pods.writes_open >= _MOST_WRITES_OPEN:
                 self._next_pass = now
                 return
         # Passes that place nothing take a thirtieth of the time, however many pods wait.
@@ -104,11 +104,13 @@ class Engine:
         if publication is None:
             return None
         board = Board(publication, self.ledger, now)
+        self._sites = board.budgets.site_keys
+        self.queue.note_keys({key for each in board.budgets.pod_selectors for key in each})
         if self.pods.in_state[State.BINDING] or self.pods.in_state[State.AWAITING_WATCH]:
             board.cooldown_left = board.criteria.cooldown  # It runs from when a bind is seen.
         budgets = Budgets(board, self.ledger, now)
         for entry in self.pods.in_state[State.PREEMPTING]:
-            budgets.keep_share(entry.pod)
+            budgets.keep_share(entry)
         return budgets
 
     def _serve(self, cohort: Cohort, draw: Draw, now: float) -> None:
@@ -116,8 +118,9 @@ class Engine:
         if now >= cohort.stale_at and self._refreshes_left:
             cohort.is_due, self._refreshes_left = True, self._refreshes_left - 1
         is_answered = wait and wait.on_board and wait.on_board.question in self._answered
-        if not wait or cohort.is_due or not (is_answered or still_stands(wait, first.pod, draw)):
-            if (outcome := self._attempt(first, draw, wait, now)) is None:
+        if not wait or cohort.is_due or not (is_answered or still_stands(wait, first, draw)):
+            outcome = self._attempt(first, draw, now)
+            if outcome is None or self.queue.was_regrouped:
                 return
             wait = cohort.wait = outcome
             is_live = wait.on_board and wait.reason.cause is not Cause.COOLDOWN
@@ -126,18 +129,18 @@ class Engine:
         if cohort.has_newcomers:
             self._share(cohort, wait, now)
         if wait.reason.cause is Cause.VICTIMS and (budgets := draw()):
-            budgets.keep_share(first.pod)
+            budgets.keep_share(first)
         if wait.on_board and not is_answered and (budgets := draw()):
             self._answered.add(wait.on_board.question)
             budgets.keep_for(cohort, wait.on_board.candidates)
             if left := budgets.board.cooldown_left:
                 self._next_pass = min(self._next_pass, now + max(left, 0.005))
 
-    def _attempt(self, entry: Entry, draw: Draw, last: Wait | None, now: float) -> Wait | None:
+    def _attempt(self, entry: Entry, draw: Draw, now: float) -> Wait | None:
         """None if the pod has moved on to another state."""
         own_room = [entry.pod] if entry.state is State.KEEPING_ROOM else []
         with self.cluster.supposing(entry.node, removed=own_room):
-            outcome = choose(entry.pod, self.cluster, draw, last, entry.nominated)
+            outcome = choose(entry, self.cluster, draw)
         if isinstance(outcome, Choice):
             self._assume(entry, outcome)
             return None
@@ -149,7 +152,7 @@ class Engine:
         if isinstance(wait, Candidate):
             self._preempt(entry, wait)
             if budgets := draw():
-                budgets.keep_share(entry.pod)
+                budgets.keep_share(entry)
             return None
         if entry.node and not preemption.is_worth_keeping(entry, wait, self.cluster, draw):
             self.pods.enqueue(entry)

@@ -43,7 +43,7 @@ class Lifecycle:
                 self.cluster.shunned.setdefault(pod.workload, {})[pod.node] = now + SHUN_SECONDS
             pod = None
         if pod:
-            self.queue.note_selectors(pod)
+            self.queue.note_keys(pod.selected_keys())
         if entry and isinstance(pod, PendingPod) and pod.uid == entry.pod.uid:
             self._update(entry, pod)
             return

@@ -82,6 +82,7 @@ class Loop:
         self._thread.join(timeout=5)
         self._writers.shutdown(cancel_futures=True)
         self._reporter.close()
+        metrics.count_waiting((), ())
         metrics.PENDING.clear()
 
     @property

@@ -1,6 +1,11 @@
 """The scheduler's own Prometheus metrics."""
 
+import collections
+from collections.abc import Iterable
+
 from prometheus_client import Counter, Gauge
+
+from scheduler.waits import PAUSED, SCHEDULER_ERROR, UNSCHEDULABLE, Wait
 
 ATTEMPTS = Counter("berth_scheduler_attempts", "Tries to place a pod.", ["result"])
 BINDS = Counter("berth_scheduler_binds", "Pods bound.")
@@ -9,3 +14,28 @@ LEADER = Gauge("berth_scheduler_leader", "1 while this replica is the one that b
 SCORER_UP = Gauge("berth_scheduler_scorer_up", "1 if the leader's last call to the scorer worked.")
 WATCHES_UP = Gauge("berth_scheduler_watches_up", "0 while a watch keeps failing.")
 VICTIMS = Counter("berth_scheduler_preemption_victims", "Pods deleted to make room for others.")
+BUDGET_WAITING = Gauge(
+    "berth_scheduler_budget_waiting_pods", "Pods that wait for a budget.", ["budget", "site"]
+)
+
+_sites_shown: set[tuple[str, str]] = set()
+
+
+def count_waiting(waits: Iterable[Wait | None], sites: Iterable[tuple[str, str]]) -> None:
+    """A pod that several sites refuse counts at each."""
+    answers = [wait for wait in waits if wait]
+    sharing, distinct = collections.Counter(map(id, answers)), {id(each): each for each in answers}
+    by_reason = dict.fromkeys((UNSCHEDULABLE, PAUSED, SCHEDULER_ERROR), 0)
+    by_site = dict.fromkeys(sites, 0)
+    for key, wait in distinct.items():
+        by_reason[wait.condition.reason] += sharing[key]
+        for site in by_site.keys() & (wait.on_board.sites if wait.on_board else ()):
+            by_site[site] += sharing[key]
+    for reason, count in by_reason.items():
+        PENDING.labels(reason).set(count)
+    for site in _sites_shown - by_site.keys():
+        BUDGET_WAITING.remove(*site)
+        _sites_shown.remove(site)
+    for site, count in by_site.items():
+        BUDGET_WAITING.labels(*site).set(count)
+        _sites_shown.add(site)

@@ -1,7 +1,6 @@
 """Choosing a pod's node: the rules, then the board's ranking plus soft preferences."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +10,12 @@ from runtime.logs import logger
 from scheduler.budgets import Budgets
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import Condition, PendingPod
+from scheduler.entries import Entry
 from scheduler.filtering import Fit, find_feasible
 from scheduler.rules.registry import SOFT_RULES
 from scheduler.waits import Cause, OnBoard, Reason, Wait, condition_of
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.board import Board
+from scoring.model.board import Applicant, Board
 from scoring.model.report import UNKNOWN_NODE, log_hold, log_ranking
 
 _log = logger("scheduler")
@@ -35,14 +35,8 @@ class Choice(NamedTuple):
     decision: Json
 
 
-def choose(
-    pod: PendingPod,
-    cluster: Cluster,
-    draw: Draw,
-    last: Wait | None = None,
-    nominated: str | None = None,
-) -> Choice | Wait:
-    fit = find_feasible(pod, cluster)
+def choose(entry: Entry, cluster: Cluster, draw: Draw) -> Choice | Wait:
+    fit = find_feasible(pod := entry.pod, cluster)
     wakes_on = frozenset({Change.NODE}.union(*(each.rule.wakes_on for each in fit.refusals)))
     if not fit.feasible.any():
         reason = Reason(Cause.RULE, fit.refusals[-1].rule.name if fit.refusals else "")
@@ -50,18 +44,20 @@ def choose(
     if (budgets := draw()) is None:
         return SCORER_DOWN._replace(wakes_on=wakes_on)
     board, slots = budgets.board, slots_of(budgets.board, cluster)
-    candidates, demand = fit.feasible[slots], board.impact.demand(pod.footprint.requests)
-    ranking = board.rank(demand, pod.weights, candidates)
+    candidates, applicant = fit.feasible[slots], budgets.applicant(entry)
+    affordable = candidates & board.has_budget(applicant) if board.budgets.names else candidates
+    ranking = board.rank(applicant.demand, pod.weights, affordable)
     log_ranking(_log, pod.key, board, ranking)
-    if any(_obstacles(pod, demand, budgets, ranking.eligible.any)):
-        counts = [(text, int(nodes.sum())) for text, nodes in board.refusals(ranking)]
+    if board.measured.outage or board.cooldown_left or not ranking.eligible.any():
+        refusals = board.refusals(board.rank(applicant.demand, {}, candidates))
+        counts = [(text, int(nodes.sum())) for text, nodes in refusals]
         counts.append((UNKNOWN_NODE, int(fit.feasible.sum() - candidates.sum())))
         past_limits = Wait(Reason(Cause.LIMIT), _no_node(cluster, fit, counts), wakes_on)
-        return held_by_board(pod, budgets, candidates, past_limits, last) or past_limits
+        return held_by_board(entry, budgets, candidates, past_limits)
     eligible = np.zeros_like(fit.feasible)
     eligible[slots] = ranking.eligible
     bonus = preferences(pod, cluster, eligible, board.criteria.preferences)
-    favoured = _favoured(pod, nominated, eligible, cluster)[slots]
+    favoured = _favoured(pod, entry.nominated, eligible, cluster)[slots]
     column = board.best(
         ranking._replace(eligible=favoured), None if bonus is None else bonus[slots]
     )
@@ -75,37 +71,35 @@ def choose(
     return Choice(board, column, decision)
 
 
-def held_by_board(
-    pod: PendingPod, budgets: Budgets, candidates: Mask, past_limits: Wait, last: Wait | None
-) -> Wait | None:
+def held_by_board(entry: Entry, budgets: Budgets, candidates: Mask, past_limits: Wait) -> Wait:
     """Why the board allows none of these nodes. `past_limits` has the words for a limit."""
-    board = budgets.board
-    demand = board.impact.demand(pod.footprint.requests)
-    within_limits = partial(board.within_limits, demand, candidates)
-    if not (obstacles := dict(_obstacles(pod, demand, budgets, within_limits))):
-        return None
+    board, applicant = budgets.board, budgets.applicant(entry)
+    obstacles = dict(_obstacles(board, applicant, candidates)) or {Reason(Cause.LIMIT): None}
     # While several things are in the way, one that comes and goes must not change the reason.
-    reason = last.reason if last and last.reason in obstacles else next(iter(obstacles))
-    condition = past_limits.condition
+    last = entry.wait and entry.wait.reason
+    reason = last if last and last in obstacles else next(iter(obstacles))
+    sites, condition = obstacles[reason], past_limits.condition
     if reason.cause is not Cause.LIMIT:
-        log_hold(_log, pod.key, board, obstacles[reason])
-        condition = condition_of(reason.cause, obstacles[reason])
-    arrays = (demand * board.impact.matters).tobytes() + np.packbits(candidates).tobytes()
-    question = (board.version, reason, pod.footprint.priority, arrays)
-    return Wait(
-        reason, condition, past_limits.wakes_on, OnBoard(board.version, candidates, question)
-    )
+        message = _message(board, applicant, candidates, reason, sites)
+        log_hold(_log, entry.pod.key, board, message)
+        condition = condition_of(reason.cause, message)
+    demand = board.impact.demand(entry.pod.footprint.requests)
+    arrays = (demand * board.impact.matters, applicant.holds, np.packbits(candidates))
+    traits = b"".join(each.tobytes() for each in arrays if each is not None)
+    question = (board.version, reason, entry.pod.footprint.priority, traits)
+    keys = () if sites is None else tuple(board.budgets.site_keys[at] for at in sites)
+    on_board = OnBoard(board.version, reason, candidates, question, keys)
+    return Wait(reason, condition, past_limits.wakes_on, on_board)
 
 
-def still_stands(wait: Wait, pod: PendingPod, draw: Draw) -> bool:
+def still_stands(wait: Wait, entry: Entry, draw: Draw) -> bool:
     """Whether its reason holds on a new board. This asks no rule, and ranks nothing."""
     if (seen := wait.on_board) is None:
         return wait.reason.cause is not Cause.SCORER_DOWN or draw() is None
     if (budgets := draw()) is None or budgets.board.version != seen.version:
         return False
-    demand = budgets.board.impact.demand(pod.footprint.requests)
-    within_limits = partial(budgets.board.within_limits, demand, seen.candidates)
-    return any(wait.reason == each for each, _ in _obstacles(pod, demand, budgets, within_limits))
+    obstacles = _obstacles(budgets.board, budgets.applicant(entry), seen.candidates)
+    return any(reason == seen.reason for reason, _ in obstacles)
 
 
 def preferences(
@@ -121,16 +115,28 @@ def preferences(
 
 
 def _obstacles(
-    pod: PendingPod, demand: Floats, budgets: Budgets, within_limits: Callable[[], object]
-) -> Iterator[tuple[Reason, str]]:
-    if outage := budgets.board.measured.outage:
-        yield Reason(Cause.OUTAGE), outage
-    for budget, message in budgets.spent_for(pod.footprint.priority, demand):
-        yield Reason(Cause.BUDGET, budget), message
-    if not within_limits():
-        yield Reason(Cause.LIMIT), ""
-    if cooldown := budgets.board.cooldown_message():
-        yield Reason(Cause.COOLDOWN), cooldown
+    board: Board, pod: Applicant, candidates: Mask
+) -> Iterator[tuple[Reason, Ints | None]]:
+    """Each with the sites that are spent, if it is a budget."""
+    if board.measured.outage:
+        yield Reason(Cause.OUTAGE), None
+    for sites in board.spent_sites(pod, candidates):
+        yield Reason(Cause.BUDGET, board.budgets.site_keys[sites[0]][0]), sites
+    if not board.within_limits(pod.demand, candidates).any():
+        yield Reason(Cause.LIMIT), None
+    if board.cooldown_left:
+        yield Reason(Cause.COOLDOWN), None
+
+
+def _message(board: Board, pod: Applicant, nodes: Mask, reason: Reason, sites: Ints | None) -> str:
+    if sites is None:
+        return str(
+            board.measured.outage if reason.cause is Cause.OUTAGE else board.cooldown_message()
+        )
+    has_room = ~board.spending.spent(pod.demand, pod.holds) & nodes
+    is_kept = (has_room & np.isin(board.budgets.site_of, sites)).any()
+    ahead = ", counting a pod that goes first" if is_kept else ""
+    return board.spending.message(sites, for_a_pod=True) + ahead
 
 
 def _favoured(pod: PendingPod, nominated: str | None, eligible: Mask, cluster: Cluster) -> Mask:

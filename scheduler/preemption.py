@@ -23,6 +23,7 @@ PATIENCE_SECONDS = 120.0
 # As in kube-scheduler, a large cluster is searched until this many nodes, or a tenth, would do.
 _FEWEST_CANDIDATES = 100
 _MOST_BOARDS_REDRAWN = 8
+_FOR_LACK_OF_A_NODE = (Cause.RULE, Cause.LIMIT, Cause.BUDGET)
 
 
 def consider(
@@ -30,26 +31,29 @@ def consider(
 ) -> Candidate | Wait:
     """`wait` says why no node takes the pod as things are."""
     pod = replace(entry.pod, nominated_node=entry.nominated)
-    if _awaits_victims(entry, cluster):
-        return awaiting(str(entry.nominated))
-    if wait.reason.cause not in (Cause.RULE, Cause.LIMIT) or not _has_lessers(pod, cluster):
+    if wait.reason.cause is not Cause.SCORER_DOWN and _awaits_victims(entry, cluster):
+        # New readings may yet give it a node that has room already.
+        return awaiting(str(entry.nominated))._replace(on_board=wait.on_board)
+    if wait.reason.cause not in _FOR_LACK_OF_A_NODE or not _has_lessers(pod, cluster):
         return wait
     # A rule that did not refuse first may be what rules preemption out.
     wait = wait._replace(wakes_on=wait.wakes_on | {Change.STORAGE, Change.NAMESPACE})
-    if (first := next(candidates(pod, cluster, cluster.nodes.present), None)) is None:
+    if not any(candidates(pod, cluster, cluster.nodes.present)):
         return wait
     if (budgets := draw()) is None:
         return SCORER_DOWN._replace(wakes_on=wait.wakes_on)
     slots = slots_of(budgets.board, cluster)
-    allowed = wait.on_board.candidates if wait.on_board else np.zeros(len(slots), dtype=bool)
-    if wait.on_board and not _is_past_limits(entry, allowed, cluster, budgets, now):
+    with_room = wait.on_board.candidates if wait.on_board else np.zeros(len(slots), dtype=bool)
+    if wait.on_board and not _are_refused(entry, with_room, cluster, budgets, now):
         return wait
-    if found := _best(pod, cluster, budgets):
+    # Victims may make room on a node, but never in a limit or a budget alone.
+    if found := _best(entry, pod, cluster, budgets, credits_victims=not with_room.any()):
         return found
-    found_slots = (each.slot for each in candidates(pod, cluster, cluster.nodes.present))
-    possible = cluster.nodes.mask_of([first.slot, *found_slots])[slots]
+    possible = cluster.nodes.mask_of(
+        each.slot for each in candidates(pod, cluster, cluster.nodes.present)
+    )
     wait = _adding(wait, "Preemption would make room only on nodes that a limit refuses.")
-    return held_by_board(pod, budgets, allowed | possible, wait, entry.wait) or wait
+    return held_by_board(entry, budgets, with_room | possible[slots], wait)
 
 
 def awaiting(node: str) -> Wait:
@@ -61,7 +65,7 @@ def awaiting(node: str) -> Wait:
 
 def is_worth_keeping(entry: Entry, wait: Wait, cluster: Cluster, draw: Draw) -> bool:
     """Whether only time or the board keeps a pod from the node where it holds room."""
-    if wait.on_board and (budgets := draw()):
+    if wait.reason.cause is not Cause.VICTIMS and wait.on_board and (budgets := draw()):
         slots = slots_of(budgets.board, cluster)[wait.on_board.candidates]
         return entry.nominated is None or cluster.nodes.slots.get(entry.nominated, 0) in slots
     return wait.reason.cause is not Cause.RULE
@@ -97,43 +101,51 @@ def _awaits_victims(entry: Entry, cluster: Cluster) -> bool:
     return bool(apply_rules(fixed, pod, cluster, node).feasible.any())
 
 
-def _is_past_limits(
-    entry: Entry, nodes: Mask, cluster: Cluster, budgets: Budgets, now: float
-) -> bool:
+def _are_refused(entry: Entry, nodes: Mask, cluster: Cluster, budgets: Budgets, now: float) -> bool:
     """Whether fresh values refuse every node that has room. Missing data must cost no victim."""
-    board, pod = budgets.board, entry.pod
     if entry.nominated and now - entry.since < PATIENCE_SECONDS:
         return False
-    ranking = board.rank(board.impact.demand(pod.footprint.requests), {}, nodes)
-    is_past = (ranking.past_worst & (board.measured.frozen_for == 0)).any(axis=0)
+    board, (demand, holds, _) = budgets.board, budgets.applicant(entry)
+    is_past = board.rank(demand, {}, nodes).past_worst & (board.measured.frozen_for == 0)
+    is_spent = board.spending.spent(demand, holds) & ~board.spending.is_out[board.budgets.site_of]
+    is_spent &= (board.measured.budget_frozen_for == 0)[:, np.newaxis]
     is_unknown = cluster.nodes.present & ~cluster.nodes.mask_of(slots_of(board, cluster))
-    return bool(is_past[nodes].all() and not is_unknown.any())
+    return bool((is_past.any(axis=0) | is_spent.any(axis=0))[nodes].all() and not is_unknown.any())
 
 
-def _best(pod: PendingPod, cluster: Cluster, budgets: Budgets) -> Candidate | None:
+def _best(
+    entry: Entry, pod: PendingPod, cluster: Cluster, budgets: Budgets, *, credits_victims: bool
+) -> Candidate | None:
     """The cheapest, on a node that limits and budgets would allow with today's readings.
 
     A victim is credited only with what it has in flight: what it really uses is not known.
     """
     board, slots = budgets.board, slots_of(budgets.board, cluster)
-    demand, priority = board.impact.demand(pod.footprint.requests), pod.footprint.priority
     if board.measured.outage or board.cooldown_left:
         return None
-    is_allowed = budgets.nodes_for(priority, demand)
-    is_hopeful = is_allowed | (board.arriving.any(axis=0) | board.in_flight.any(axis=0))
-    enough = max(_FEWEST_CANDIDATES, len(slots) // 10)
-    redraws = itertools.count()
-    for nodes in (is_hopeful, is_allowed):
+    is_allowed = _allowed(entry, budgets)
+    searches = [
+        is_allowed | board.arriving.any(axis=0) | board.in_flight.any(axis=0)
+    ] * credits_victims
+    enough, redraws = max(_FEWEST_CANDIDATES, len(slots) // 10), itertools.count()
+    for nodes in (*searches, is_allowed):
         among = cluster.nodes.mask_of(slots[nodes])
         for each in sorted(_sample(candidates(pod, cluster, among), enough), key=lambda c: c[:2]):
             column = int(np.flatnonzero(slots == each.slot)[0])
             if is_allowed[column]:
                 return each
-            if next(redraws) < _MOST_BOARDS_REDRAWN:
-                after = budgets.without([*each.victims, *each.leaving])
-                if after.nodes_for(priority, demand)[column]:
-                    return each
+            is_worth_a_look = next(redraws) < _MOST_BOARDS_REDRAWN
+            if (
+                is_worth_a_look
+                and _allowed(entry, budgets.without([*each.victims, *each.leaving]))[column]
+            ):
+                return each
     return None
+
+
+def _allowed(entry: Entry, budgets: Budgets) -> Mask:
+    pod = budgets.applicant(entry)
+    return budgets.board.within_limits(pod.demand, budgets.board.has_budget(pod))
 
 
 def _sample(found: Iterator[Candidate], enough: int) -> Iterator[Candidate]:

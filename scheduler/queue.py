@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from scheduler.cache.cluster import Change
-from scheduler.cache.pods import PendingPod, Pod
+from scheduler.cache.pods import PendingPod
 from scheduler.entries import Entry
 from scheduler.waits import PAUSED, Cause, Wait
 
@@ -23,13 +23,14 @@ class Cohort:
     stale_at: float = math.inf
     """From then its words may be out of date, though it could not be placed."""
     has_newcomers: bool = False
-    could_fit_until: float = -math.inf
+    could_fit_until: dict[tuple[str, str], float] = field(default_factory=dict)
+    """By budget and site."""
 
 
 class Queue:
     def __init__(self) -> None:
         self.cohorts: dict[Hashable, Cohort] = {}
-        self.has_newcomers = False
+        self.has_newcomers = self.was_regrouped = False
         self._cohort_of: dict[Entry, Cohort] = {}
         self._firsts: list[Entry] = []
         self._selected_keys: set[str] = set()
@@ -66,8 +67,10 @@ class Queue:
                     cohort.stale_at = -math.inf
         return any(cohort.is_due for cohort in self.cohorts.values())
 
-    def note_selectors(self, pod: Pod) -> None:
-        if not (keys := pod.selected_keys()) <= self._selected_keys:
+    def note_keys(self, keys: set[str]) -> None:
+        """A rule or a budget tells pods apart by these labels."""
+        if not keys <= self._selected_keys:
+            self.was_regrouped = True
             self._selected_keys |= keys
             entries = list(self._cohort_of)
             self.cohorts, self._cohort_of, self._firsts = {}, {}, []

@@ -17,8 +17,8 @@ class ScorerClient:
         self._is_up = True
 
     def fetch(self) -> Publication | None:
-        """None while the scorer is down. Criteria and impact cross only when they have changed."""
-        known = [("known", part.version) for part in self._last[:2]] if self._last else None
+        """None while the scorer is down. Only measurements cross every time."""
+        known = [("known", version) for version in self._last.versions] if self._last else None
         try:
             reply = self._pool.request("GET", f"{self._url}/internal/publication", fields=known)
             if reply.headers.get("Content-Type") != CONTENT_TYPE:

@@ -1,14 +1,12 @@
 """When a waiting pod is told why: at once for a new reason, and otherwise sparingly."""
 
-from collections import Counter
 from collections.abc import Collection
 from typing import Protocol
 
 from runtime.logs import logger
-from scheduler import metrics
 from scheduler.cache.pods import Condition, PendingPod
 from scheduler.entries import Entry
-from scheduler.waits import PAUSED, SCHEDULER_ERROR, UNSCHEDULABLE, Wait
+from scheduler.waits import Wait
 
 _log = logger("scheduler")
 
@@ -42,9 +40,6 @@ def review(entries: Collection[Entry], reports: Reports, now: float) -> None:
     stalest = min(outdated, key=lambda pair: pair[0].told_at, default=None)
     if stalest and now - stalest[0].told_at >= REWORD_SECONDS:
         _write(*stalest, reports, now)
-    counts = Counter(condition.reason for _, condition in waiting)
-    for reason in (UNSCHEDULABLE, PAUSED, SCHEDULER_ERROR):
-        metrics.PENDING.labels(reason).set(counts[reason])
 
 
 def _write(entry: Entry, condition: Condition, reports: Reports, now: float) -> None:

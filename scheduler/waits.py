@@ -37,9 +37,12 @@ class Reason(NamedTuple):
 
 class OnBoard(NamedTuple):
     version: str
+    reason: Reason
     candidates: Mask
     question: Hashable
     """Equal for pods that a board cannot tell apart, though the rules may."""
+    sites: tuple[tuple[str, str], ...]
+    """The spent ones that it waits for, each with its budget's name."""
 
 
 class Wait(NamedTuple):

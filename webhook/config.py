@@ -4,42 +4,29 @@ Profiles are held to the API server's own validation, since a bad one would fail
 used it, with a message that does not mention Berth.
 """
 
-from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import NAME_RULE, Json, dig, is_label_key, is_name, is_subdomain
 from kube.selectors import PREFERRED, REQUIRED, as_int64
+from kube.validators import KEY_RULE, LabelKey, LabelValue, must
 from runtime.configfile import ConfigFile, Section
 from runtime.errors import quote
 from webhook.rules.merge import MAX_TERMS, spread_identity
 from webhook.rules.model import Placement, Settings
 
-
-def _must(test: Callable[[str], bool], otherwise: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not test(text):
-            raise ValueError(f"{quote(text)} is not {otherwise}")
-        return text
-
-    return AfterValidator(check)
-
-
-_KEY_RULE = f"a label key; after an optional domain and '/', use {NAME_RULE}"
-_Key = Annotated[str, _must(is_label_key, _KEY_RULE)]
-_Value = Annotated[str, _must(lambda text: not text or is_name(text), f"a value; use {NAME_RULE}")]
-_Name = Annotated[str, _must(is_name, f"a name; use {NAME_RULE}")]
+_Name = Annotated[str, must(is_name, f"a name; use {NAME_RULE}")]
 _Subdomain = Annotated[
-    str, _must(is_subdomain, "a valid name; use lower-case letters, digits, '-' and '.'")
+    str, must(is_subdomain, "a valid name; use lower-case letters, digits, '-' and '.'")
 ]
 
 
 class _Expression(Section):
-    key: _Key
+    key: LabelKey
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
-    values: list[_Value] = Field(default_factory=list)
+    values: list[LabelValue] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _values_suit_operator(self) -> Self:
@@ -93,9 +80,9 @@ class _NodeAffinity(Section):
 
 
 class _Toleration(Section):
-    key: Annotated[str, _must(lambda text: not text or is_label_key(text), _KEY_RULE)] = ""
+    key: Annotated[str, must(lambda text: not text or is_label_key(text), KEY_RULE)] = ""
     operator: Literal["Equal", "Exists"] = "Equal"
-    value: _Value = ""
+    value: LabelValue = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     toleration_seconds: int | None = Field(default=None, gt=-(2**63), lt=2**63)
 
@@ -111,16 +98,16 @@ class _Toleration(Section):
 
 
 class _LabelSelector(Section):
-    match_labels: dict[_Key, _Value] = Field(default_factory=dict)
+    match_labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
     match_expressions: list[_LabelExpression] = Field(default_factory=list)
 
 
 class _Spread(Section):
     max_skew: int = Field(ge=1, lt=2**31)
-    topology_key: _Key
+    topology_key: LabelKey
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
     label_selector: _LabelSelector | None = None
-    match_label_keys: list[_Key] = Field(default_factory=list)
+    match_label_keys: list[LabelKey] = Field(default_factory=list)
     min_domains: int | None = Field(default=None, ge=1, lt=2**31)
     node_affinity_policy: Literal["Honor", "Ignore"] | None = None
     node_taints_policy: Literal["Honor", "Ignore"] | None = None

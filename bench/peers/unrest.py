@@ -42,7 +42,7 @@ def run_backlog(rounds: int) -> None:
                     + rng.uniform(0, 5)
                     + 100 * (name == "temperature" and labels["node"] != "cool"),
                 )
-                for name, labels, value in steady
+                for name, labels, value, *_ in steady
             ]
 
         wobble()

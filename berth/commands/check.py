@@ -1,6 +1,5 @@
 """`berth check`."""
 
-import contextlib
 import sys
 import time
 from collections.abc import Iterator
@@ -9,7 +8,9 @@ from pathlib import Path
 import click
 
 from berth import options, terminal
-from berth.check import Finding, diagnose
+from berth.check.ages import age_findings, age_queries
+from berth.check.diagnosis import diagnose
+from berth.check.findings import Finding
 from kube.client import ApiError, Client
 from runtime.errors import InputError
 from runtime.files import read_text
@@ -51,12 +52,13 @@ def _findings(config: Config, kubeconfig: str | None) -> Iterator[Finding]:
         nodes = [Node.parse(node) for node in Client(kubeconfig).items("/api/v1/nodes")]
     except (ApiError, InputError) as error:
         yield Finding("problem", "cluster", f"Its nodes cannot be listed: {error}")
-    with contextlib.closing(Prometheus(config.args)) as prometheus:
-        try:
-            prometheus.probe()
-        except QueryError as error:
-            remedy = "From outside the cluster, port-forward it and pass --prometheus-url."
-            yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
-            return
-        results = prometheus.refresh(config.args.queries(), {})
+    prometheus = Prometheus(config.args)
+    try:
+        prometheus.probe()
+    except QueryError as error:
+        remedy = "From outside the cluster, port-forward it and pass --prometheus-url."
+        yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
+        return
+    results = prometheus.refresh([*age_queries(config.args).values(), *config.args.queries()], {})
     yield from diagnose(config, results, nodes, time.monotonic())
+    yield from age_findings(config.args, results)

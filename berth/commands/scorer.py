@@ -1,6 +1,5 @@
 """`berth scorer`."""
 
-import contextlib
 from pathlib import Path
 
 import click
@@ -48,8 +47,7 @@ def command(
 
 def _probe(args: Args) -> None:
     try:
-        with contextlib.closing(Prometheus(args)) as prometheus:
-            prometheus.probe()
+        Prometheus(args).probe()
     except QueryError as error:
         holds = [args.holds_without(source) for _, source in args.sources()]
         if any(holds or [args.on_outage == "hold"]):

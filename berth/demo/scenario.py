@@ -1,7 +1,7 @@
 """The demo's fleet, its simulated metrics, and its pods."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from berth.sandbox import objects
 from berth.sandbox.monitoring import Sample
@@ -11,6 +11,8 @@ from webhook.rules.joulie import DRAINING
 
 NAMESPACE = objects.namespace("demo", {SCHEDULE: "true"})
 POWER_BUDGET = 300
+_SITE = "topology.kubernetes.io/zone"
+_SUPPLY_WATTS = {"grid": 250, "solar": 85}
 _CORES = 8
 _IDLE_WATTS = 15
 _WATTS_PER_CORE = 12
@@ -27,19 +29,33 @@ class Machine(NamedTuple):
     def name(self) -> str:
         return str(self.node["metadata"]["name"])
 
+    @property
+    def site(self) -> str:
+        return str(self.node["metadata"]["labels"][_SITE])
+
+
+def _node(name: str, site: str, labels: dict[str, str], **spec: Any) -> Json:
+    return objects.node(name, {_SITE: site, **labels}, **spec)
+
 
 FLEET = (
-    Machine(objects.node("eco", {POWER_PROFILE: "eco"}), "eco", 25, 45),
+    Machine(_node("eco", "solar", {POWER_PROFILE: "eco"}), "eco", 25, 45),
     Machine(
-        objects.node("draining", {POWER_PROFILE: "eco", DRAINING: "true"}), "eco, draining", 40, 34
+        _node("draining", "solar", {POWER_PROFILE: "eco", DRAINING: "true"}),
+        "eco, draining",
+        40,
+        34,
     ),
-    Machine(objects.node("fast", {POWER_PROFILE: "performance"}), "performance", 8, 62),
-    Machine(objects.node("plain"), "no Joulie labels", 20, 48),
-    Machine(objects.node("hot", {POWER_PROFILE: "performance"}), "overheated", 2, 91),
+    Machine(_node("fast", "grid", {POWER_PROFILE: "performance"}), "performance", 8, 62),
+    Machine(_node("plain", "grid", {}), "no Joulie labels", 20, 48),
+    Machine(_node("hot", "grid", {POWER_PROFILE: "performance"}), "overheated", 2, 91),
     Machine(
-        objects.node("shop", taints=[objects.taint(PROJECT, "shop")]), "for project shop", 6, 38
+        _node("shop", "grid", {}, taints=[objects.taint(PROJECT, "shop")]),
+        "for project shop",
+        6,
+        38,
     ),
-    Machine(objects.node("builder", taints=[objects.taint(BUILD)]), "for builds", 3, 35),
+    Machine(_node("builder", "grid", {}, taints=[objects.taint(BUILD)]), "for builds", 3, 35),
 )
 
 PODS = [
@@ -59,10 +75,12 @@ BURST = [objects.pod(f"burst-{number:02}", requests={"cpu": "1"}) for number in 
 
 def samples(cores_in_use: Callable[[str], float]) -> Iterator[Sample]:
     for machine in FLEET:
-        cores, labels = cores_in_use(machine.name), {"node": machine.name}
+        cores, labels = cores_in_use(machine.name), {"node": machine.name, "site": machine.site}
         yield "node_cpu_percent", labels, machine.idle_cpu + 100 * cores / _CORES
         yield "node_celsius", labels, machine.idle_temperature + _DEGREES_PER_CORE * cores
         yield "node_watts", labels, _IDLE_WATTS + _WATTS_PER_CORE * cores
+    for site, watts in _SUPPLY_WATTS.items():
+        yield "supply_watts", {"site": site}, watts
 
 
 def scorer_config(prometheus_url: str) -> Json:
@@ -85,6 +103,13 @@ def scorer_config(prometheus_url: str) -> Json:
                 "query": "sum(node_watts)",
                 "tolerance": POWER_BUDGET,
                 "impact": {"perRequest": {"cpu": _WATTS_PER_CORE}},
-            }
+            },
+            "feed": {
+                "query": "sum by (site) (node_watts)",
+                "toleranceQuery": "supply_watts",
+                "topologyKey": _SITE,
+                "topologyLabel": "site",
+                "impact": {"perRequest": {"cpu": _WATTS_PER_CORE}},
+            },
         },
     }

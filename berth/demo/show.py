@@ -18,9 +18,10 @@ def show_fleet(stage: Stage) -> None:
         entry = entries[machine.name]
         cpu, temperature = (entry["metrics"][name]["measured"] for name in ("cpu", "temperature"))
         verdict = f"refused: {entry['reason']}" if "reason" in entry else f"{entry['score']:.0f}"
-        rows.append([machine.name, machine.role, f"{cpu:.0f}%", f"{temperature:.0f} C", verdict])
+        readings = f"{cpu:.0f}%", f"{temperature:.0f} C"
+        rows.append([machine.name, machine.site, machine.role, *readings, verdict])
     terminal.heading("The fleet (Node objects, with simulated metrics)")
-    terminal.table(["Node", "Role", "CPU", "Temperature", "Score"], rows)
+    terminal.table(["Node", "Site", "Role", "CPU", "Temperature", "Score"], rows)
 
 
 def show_placements(stage: Stage) -> None:
@@ -36,10 +37,18 @@ def show_denial(stage: Stage) -> None:
 
 def show_burst(stage: Stage) -> None:
     count, budget = len(scenario.BURST), scenario.POWER_BUDGET
-    terminal.heading(f"A burst of {count} one-core pods, against a budget of {budget} W")
+    terminal.heading(
+        f"A burst of {count} one-core pods, against {budget} W in all and each site's supply"
+    )
     pods = stage.burst(scenario.BURST)
     held = [pod for pod in pods if not pod["spec"].get("nodeName")]
-    power = stage.ranking()["clusterMetrics"]["power"]["measured"]
+    budgets = stage.ranking()["clusterMetrics"]
+    rows = [
+        [name, f"{site['measured']:.0f} W", f"{site['tolerance']:.0f} W"]
+        for name, site in budgets["feed"]["sites"].items()
+    ]
+    terminal.table(["Site", "Draws", "Supply"], rows)
+    power = budgets["power"]["measured"]
     terminal.say(f"{len(pods) - len(held)} are running, and the fleet draws {power:.0f} W.")
     if held:
         terminal.say(f"{len(held)} wait: {dig(condition(held[0], 'PodScheduled'), 'message')}")

@@ -7,6 +7,7 @@ import requests
 from kube.client import ApiError, Client
 from kube.objects import Json
 from runtime.errors import InputError
+from runtime.proxies import proxy_for
 
 SERVICE_LABELS = {"app.kubernetes.io/name": "berth", "app.kubernetes.io/component": "scorer"}
 
@@ -15,9 +16,11 @@ Ask = Callable[[Json], Json]
 
 
 def at_url(url: str) -> Ask:
+    proxies = dict.fromkeys(("http", "https", "all"), proxy_for(url))
+
     def ask(question: Json) -> Json:
         try:
-            reply = requests.post(f"{url}/v1/rank", json=question, timeout=30)
+            reply = requests.post(f"{url}/v1/rank", json=question, timeout=30, proxies=proxies)
             answer: Json = reply.json()
         except requests.RequestException as error:
             raise InputError(f"No scorer answers at {url}. Check --scorer-url.") from error

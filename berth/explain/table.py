@@ -40,7 +40,13 @@ def _print_budgets(report: Json) -> None:
     if report["clusterMetrics"]:
         terminal.heading("Cluster metrics")
     for name, metric in report["clusterMetrics"].items():
-        terminal.say(f"  {name} {_value(metric)}, tolerance {metric['tolerance']:g}")
+        sites = {f"{name} at {site}": each for site, each in metric.get("sites", {}).items()}
+        for subject in list(sites)[:_MOST_ROWS]:
+            terminal.say(f"  {subject} {_budget(sites[subject])}")
+        if len(sites) > _MOST_ROWS:
+            terminal.say(f"  And {len(sites) - _MOST_ROWS} sites with more room; -o json has all.")
+        if not sites:
+            terminal.say(f"  {name} {_budget(metric)}")
     if report["blocked"]:
         terminal.heading(f"Paused: {report['blocked']}")
 
@@ -76,6 +82,11 @@ def _print_refusals(rejected: list[Json]) -> None:
     for reason, names in by_reason.items():
         more = f" and {len(names) - _MOST_ROWS} more" if len(names) > _MOST_ROWS else ""
         terminal.say(f"  {', '.join(names[:_MOST_ROWS])}{more}: {reason}")
+
+
+def _budget(site: Json) -> str:
+    tolerance = "unknown" if site["tolerance"] is None else f"{site['tolerance']:g}"
+    return f"{_value(site)}, tolerance {tolerance}"
 
 
 def _metric(name: str, metric: Json) -> str:

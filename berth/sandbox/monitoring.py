@@ -10,7 +10,8 @@ from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import HOST, free_port
 from berth.sandbox.tools import tool
 
-Sample = tuple[str, Mapping[str, str], float]
+Sample = tuple[str, Mapping[str, str], float] | tuple[str, Mapping[str, str], float, float]
+"""A name, labels, a value, and perhaps the time of the reading."""
 
 
 class Monitoring:
@@ -22,6 +23,7 @@ class Monitoring:
         scrape_interval: str = "200ms",
         prefix: str = "",
         flags: Sequence[str] = (),
+        remote_stores: Sequence[str] = (),
     ) -> None:
         program = tool("prometheus")
         exporter = _start_exporter(sandbox, samples)
@@ -30,7 +32,13 @@ class Monitoring:
             "honor_labels": True,
             "static_configs": [{"targets": [exporter]}],
         }
-        config = {"global": {"scrape_interval": scrape_interval}, "scrape_configs": [job]}
+        config = {
+            "global": {"scrape_interval": scrape_interval},
+            "scrape_configs": [job],
+            "remote_read": [
+                {"url": f"{url}/api/v1/read", "read_recent": True} for url in remote_stores
+            ],
+        }
         address = f"{HOST}:{free_port()}"
         self.url = f"http://{address}{prefix}"
         self.process = sandbox.start(
@@ -51,8 +59,8 @@ def _start_exporter(sandbox: Sandbox, samples: Callable[[], Iterable[Sample]]) -
     class Source(Collector):
         def collect(self) -> list[Metric]:
             family = Metric("sandbox", "", "unknown")
-            for name, labels, value in samples():
-                family.add_sample(name, dict(labels), value)
+            for name, labels, value, *taken_at in samples():
+                family.add_sample(name, dict(labels), value, taken_at[0] if taken_at else None)
             return [family]
 
     (registry := CollectorRegistry()).register(Source())

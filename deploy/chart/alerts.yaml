@@ -25,7 +25,25 @@ groups:
         expr: max(berth_scorer_breaker_open) == 1
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "A budget is above its tolerance, so all pods wait."}
+        annotations: {summary: "A budget has no room left, at one site or more."}
+      - alert: BerthBudgetExceeded
+        expr: max by (budget, site) (berth_scorer_budget_measured - berth_scorer_budget_tolerance) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Budget {{ $labels.budget }} {{ $labels.site }} is above its tolerance."}
+      - alert: BerthBudgetUnknown
+        # Only NaN differs from itself.
+        expr: >-
+          count by (budget, site) (berth_scorer_budget_measured != berth_scorer_budget_measured
+          or berth_scorer_budget_tolerance != berth_scorer_budget_tolerance)
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Budget {{ $labels.budget }} {{ $labels.site }} has no value or no tolerance."}
+      - alert: BerthBudgetHoldsPods
+        expr: max by (budget, site) (berth_scheduler_budget_waiting_pods) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations: {summary: "Pods have been waiting for budget {{ $labels.budget }} {{ $labels.site }}."}
       - alert: BerthWatchFailing
         expr: min(berth_scheduler_watches_up) == 0
         for: 1m

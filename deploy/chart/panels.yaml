@@ -27,3 +27,14 @@ panels:
   - title: Age of the data
     unit: s
     expr: max by (metric) (berth_scorer_data_age_seconds)
+  - title: Budgets, measured as a share of the tolerance
+    unit: percentunit
+    expr: max by (budget, site) (berth_scorer_budget_measured / berth_scorer_budget_tolerance)
+  - title: Budgets, left after the pods in flight
+    unit: none
+    expr: >-
+      min by (budget, site) (berth_scorer_budget_tolerance - berth_scorer_budget_measured
+      - berth_scorer_budget_in_flight)
+  - title: Pods waiting for a budget
+    unit: none
+    expr: max by (budget, site) (berth_scheduler_budget_waiting_pods)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.config.schema import Args, ClusterImpact, ClusterMetric, Config, Metric
+from scoring.config.budgets import enforced
+from scoring.config.schema import Args, Config, FlatImpact, Metric
 from scoring.model.arrays import Floats, Ints, ratio
 from scoring.model.fleet import Fleet
 from scoring.model.publication import Criteria, Impact
@@ -33,13 +34,9 @@ def cells_of(args: Args, fleet: Fleet) -> list[Cell]:
     ]
 
 
-def budgets_of(config: Config) -> dict[str, ClusterMetric]:
-    return config.args.cluster_metrics if config.stages.budgets else {}
-
-
 def criteria_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Criteria:
     args, stages = config.args, config.stages
-    metrics, budgets = _metric_names(args), budgets_of(config)
+    metrics = _metric_names(args)
     shape = (len(metrics), len(fleet.nodes))
     criteria = Criteria(
         nodes=list(fleet.index),
@@ -51,8 +48,6 @@ def criteria_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Criteria:
         is_limit=np.ones(shape, dtype=bool),
         rejects_missing=np.zeros(shape, dtype=bool),
         allocatable=np.array([fleet.allocatable("cpu"), fleet.allocatable("memory")]),
-        budgets=list(budgets),
-        tolerances=np.array([budget.tolerance for budget in budgets.values()]),
         enforces_limits=stages.limits,
         ranks_by_metrics=stages.ranking and bool(cells),
         cooldown=args.post_bind_delay if stages.cooldown else 0.0,
@@ -70,21 +65,18 @@ def criteria_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Criteria:
 
 
 def impact_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Impact:
-    args, budgets = config.args, budgets_of(config).values()
-    named = [
-        name
-        for _, source in args.sources()
-        if source.impact
-        for name in (*source.impact.per_request, *getattr(source.impact, "per_node_share", ()))
-    ]
+    args, budgets = config.args, enforced(config).values()
+    named = (
+        name for _, source in args.sources() if source.impact for name in source.impact.resources()
+    )
     resources = list(dict.fromkeys(["pods", "cpu", "memory", *named]))
     shape = (len(_metric_names(args)), len(fleet.nodes))
     impact = Impact(
         resources=resources,
         on_metrics=np.zeros((len(resources), *shape)),
         windows=np.zeros(shape),
-        on_budgets=np.zeros((len(resources), len(budgets))),
-        budget_windows=np.array([args.window_of(budget.impact) for budget in budgets]),
+        on_budgets=np.zeros((len(resources), len(budgets), shape[1])),
+        budget_windows=np.zeros((len(budgets), shape[1])),
         default_window=args.in_flight.window,
     )
     for _, metric, row, nodes in cells:
@@ -94,9 +86,14 @@ def impact_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Impact:
             for name, amount in metric.impact.per_node_share.items():
                 whole = fleet.capacity(name)[nodes]
                 impact.on_metrics[resources.index(name), row, nodes] += ratio(amount, whole)
-    for column, budget in enumerate(budgets):
-        if budget.impact and impact.budget_windows[column]:
-            impact.on_budgets[:, column] = _per_demand(budget.impact, resources)
+    groups = np.array([node.group for node in fleet.nodes] if budgets else [], dtype=object)
+    for row, budget in enumerate(budgets):
+        for group, own in (budget.impact.by_group() if budget.impact else {}).items():
+            members, window = (groups == group) | (group is None), args.window_of(own)
+            impact.budget_windows[row, members] = window
+            impact.on_budgets[:, row, members] = _per_demand(own, resources)[:, np.newaxis] * bool(
+                window
+            )
     return impact
 
 
@@ -104,7 +101,7 @@ def _metric_names(args: Args) -> list[str]:
     return list(dict.fromkeys(name for name, _ in args.node_metrics()))
 
 
-def _per_demand(impact: ClusterImpact, resources: list[str]) -> Floats:
+def _per_demand(impact: FlatImpact, resources: list[str]) -> Floats:
     per_unit = (impact.per_request.get(name, 0.0) / _unit(name) for name in resources[1:])
     return np.array([impact.per_pod, *per_unit])
 

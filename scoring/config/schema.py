@@ -1,6 +1,7 @@
 """The scorer's config: HappyEdge's `args`, alone or inside a KubeSchedulerConfiguration."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from pydantic import (
 )
 
 from kube.objects import is_label_key
+from kube.validators import LabelKey, LabelValue
 from runtime.configfile import ConfigFile, Section
 from runtime.durations import parse_duration
 from runtime.errors import nearest, quote
@@ -36,6 +38,12 @@ def _resource_name(name: str) -> str:
         return name
     remedy = nearest(name, built_in) or "cpu, memory, or a full name like nvidia.com/gpu"
     raise ValueError(f"{quote(name)} is not a resource; use {remedy}")
+
+
+def _one_line(name: str) -> str:
+    if any(unicodedata.category(char) in ("Cc", "Zl", "Zp") for char in name):
+        raise ValueError(f"{quote(name)} holds a line break or a control character; remove it")
+    return name
 
 
 def _header_name(name: str) -> str:
@@ -66,20 +74,42 @@ Duration = Annotated[float, BeforeValidator(parse_duration)]
 _Interval = Annotated[float, BeforeValidator(_positive_duration)]
 _Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_Name = Annotated[str, AfterValidator(_one_line)]
+_Labels = dict[LabelKey, LabelValue]
 _Secret = Annotated[SecretStr, BeforeValidator(_secret)]
 _ByResource = dict[Annotated[str, AfterValidator(_resource_name)], _Number]
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
 
 
-class ClusterImpact(Section):
+class FlatImpact(Section):
     per_pod: _Number = 0.0
     per_request: _ByResource = Field(default_factory=dict)
     window: Duration | None = None
 
+    def resources(self) -> list[str]:
+        return list(self.per_request)
 
-class Impact(ClusterImpact):
+
+class Impact(FlatImpact):
     per_node_share: _ByResource = Field(default_factory=dict)
+
+    def resources(self) -> list[str]:
+        return [*self.per_request, *self.per_node_share]
+
+
+class BudgetImpact(FlatImpact):
+    groups: dict[_Name, Annotated[FlatImpact, _MayBeBlank]] = Field(default_factory=dict)
+
+    def resources(self) -> list[str]:
+        return [name for each in self.by_group().values() for name in each.per_request]
+
+    def by_group(self) -> dict[str | None, FlatImpact]:
+        """The one for every node comes first. A group without a window has that one's."""
+        return {None: self} | {
+            name: own.model_copy(update={"window": self.window}) if own.window is None else own
+            for name, own in self.groups.items()
+        }
 
 
 class Source(Section):
@@ -105,9 +135,31 @@ class Metric(Source):
         return worst
 
 
-class ClusterMetric(Source):
-    tolerance: _Number = Field(gt=0)
-    impact: ClusterImpact | None = None
+class Budget(Source):
+    tolerance: Annotated[_Number, Field(gt=0)] | None = None
+    tolerance_query: _Text | None = None
+    node_selector: _Labels = Field(default_factory=dict)
+    topology_key: LabelKey | None = None
+    topology_label: _Text | None = None
+    impact: BudgetImpact | None = None
+    exempt_priority: int | None = Field(default=None, ge=-(2**31), lt=2**31)
+    pod_selector: _Labels = Field(default_factory=dict)
+    max_wait: Duration | None = None
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.tolerance is None and self.tolerance_query is None:
+            raise ValueError("tolerance is missing; add it, or toleranceQuery")
+        if self.topology_label and not self.topology_key:
+            raise ValueError(
+                "topologyLabel has no topologyKey; add the nodes' label that it matches"
+            )
+        return self
+
+    @property
+    def site_label(self) -> str | None:
+        """By default the node's label, as Prometheus would spell it."""
+        return self.topology_label or (self.topology_key and re.sub(r"\W", "_", self.topology_key))
 
 
 class BasicAuth(Section):
@@ -124,6 +176,7 @@ class BasicAuth(Section):
 
 class Connection(Section):
     timeout: _Interval = 10.0
+    accept_warnings: list[str] = Field(default_factory=list)
     ca_file: _Text | None = None
     bearer_token_file: _Text | None = None
     basic_auth: Annotated[BasicAuth | None, _HoldsSecrets] = None
@@ -145,9 +198,9 @@ class Args(Section):
     prometheus: Annotated[Connection, _HoldsSecrets] = Connection()
     scrape_interval: _Interval = 15.0
     post_bind_delay: Duration = 0.0
-    metrics: dict[str, Metric] = Field(default_factory=dict)
-    cluster_metrics: dict[str, ClusterMetric] = Field(default_factory=dict)
-    groups: dict[str, Annotated[dict[str, Metric], _MayBeBlank]] = Field(default_factory=dict)
+    metrics: dict[_Name, Metric] = Field(default_factory=dict)
+    cluster_metrics: dict[_Name, Budget] = Field(default_factory=dict)
+    groups: dict[_Name, Annotated[dict[_Name, Metric], _MayBeBlank]] = Field(default_factory=dict)
     in_flight: InFlight = InFlight()
     node_label: _Text | None = None
     on_missing: OnMissing = "reject"
@@ -180,13 +233,18 @@ class Args(Section):
     def node_metrics(self) -> list[tuple[str, Metric]]:
         return [*self.metrics.items(), *(item for m in self.groups.values() for item in m.items())]
 
-    def sources(self) -> list[tuple[str, Metric | ClusterMetric]]:
+    def sources(self) -> list[tuple[str, Metric | Budget]]:
         return [*self.node_metrics(), *self.cluster_metrics.items()]
 
     def queries(self) -> list[str]:
-        return list(dict.fromkeys(source.query for _, source in self.sources()))
+        return list(dict.fromkeys(query for _, query in self.named_queries()))
 
-    def window_of(self, impact: ClusterImpact | None) -> float:
+    def named_queries(self) -> list[tuple[str, str]]:
+        tolerances = ((name, each.tolerance_query) for name, each in self.cluster_metrics.items())
+        pairs = [*((name, source.query) for name, source in self.sources()), *tolerances]
+        return list(dict.fromkeys((name, query) for name, query in pairs if query))
+
+    def window_of(self, impact: FlatImpact | None) -> float:
         """How long a pod counts toward a metric; 0 for a metric that is not projected."""
         if impact is None or not self.in_flight.window:
             return 0.0

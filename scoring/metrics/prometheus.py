@@ -1,100 +1,143 @@
 """Instant queries against Prometheus. No error here holds a credential."""
 
 import base64
+import os
 import sys
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
 import orjson
+import pycurl
 import requests
-import urllib3
-from requests.adapters import HTTPAdapter
 
 from kube.objects import Json
 from runtime.errors import InputError, quote
 from runtime.files import read_text
+from runtime.proxies import proxy_for
 from scoring.config.schema import Args, without_credentials
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
 
 MAX_REPLY_BYTES = 64 * 2**20
 _CONCURRENT_QUERIES = 16
+# Some releases of Prometheus give their hints on a query's style as warnings.
+_HARMLESS_WARNINGS = ("PromQL info:",)
 
 
 class QueryError(Exception):
-    pass
+    def __init__(self, message: str, partial: Sequence[Series] = ()) -> None:
+        super().__init__(" ".join(message.split()))
+        self.partial = partial
 
 
 class Prometheus:
     def __init__(self, args: Args) -> None:
         self.url = without_credentials(args.prometheus_url).rstrip("/")
         self._full_url = urlsplit(args.prometheus_url)
-        self._settings = args.prometheus
-        self._session = requests.Session()
-        self._session.mount(self.url, HTTPAdapter(pool_maxsize=_CONCURRENT_QUERIES))
-
-    def close(self) -> None:
-        self._session.close()
+        self._settings, self._interval = args.prometheus, args.scrape_interval
+        self._proxy = proxy_for(self.url)
+        self._where = self.url
+        if self._proxy:
+            self._where += f" (through the proxy {without_credentials(self._proxy)})"
+        self._connections = threading.local()
 
     def refresh(self, queries: Sequence[str], last: Mapping[str, Result]) -> dict[str, Result]:
-        """Run the queries together. One that fails keeps its last series."""
-
-        def attempt(query: str) -> Result:
-            try:
-                return Result(self.query(query), time.monotonic(), None)
-            except QueryError as error:
-                return last.get(query, Result()).failing(str(error))
-
+        """Run the queries together."""
         with ThreadPoolExecutor(_CONCURRENT_QUERIES) as pool:
-            return dict(zip(queries, pool.map(attempt, queries), strict=True))
+            results = pool.map(self.refreshed, queries, (last.get(q, Result()) for q in queries))
+            return dict(zip(queries, results, strict=True))
+
+    def refreshed(self, query: str, last: Result) -> Result:
+        """A query that fails keeps its last series."""
+        try:
+            series, now = self.query(query), time.monotonic()
+        except QueryError as error:
+            return last.failing(str(error), error.partial)
+        return Result(series, now, None, due_by=now + self._interval + self._settings.timeout + 1)
 
     def probe(self) -> None:
-        self.query("vector(1)")
+        """Whether it answers at all."""
+        self._ask("vector(1)")
 
     def query(self, expression: str) -> list[Series]:
-        status, body = self._post(expression)
+        series, warnings = self._ask(expression)
+        accepted = (*_HARMLESS_WARNINGS, *self._settings.accept_warnings)
+        if doubts := [text for text in warnings if not any(part in text for part in accepted)]:
+            warning = self._redacted(doubts[0])[:500]
+            remedy = "If no data is missing, add its words to prometheus.acceptWarnings"
+            raise QueryError(
+                f"the result may be partial, with the warning: {warning}. {remedy}", series
+            )
+        return series
+
+    def _ask(self, expression: str) -> tuple[list[Series], list[str]]:
+        form = urlencode({"query": expression, "timeout": f"{self._settings.timeout:.3f}"})
+        status, body = self._send(form, as_get=False)
+        if status in (403, 405, 501):  # Some gateways pass only GET.
+            status, body = self._send(form, as_get=True)
         try:
             reply = orjson.loads(body)
             if reply["status"] != "success":
                 raise QueryError(f"Prometheus says: {self._redacted(str(reply['error']))[:500]}")
-            return _series_of(reply["data"])
+            warnings = [
+                *map(str, reply.get("warnings") or ()),
+                *["isPartial"] * bool(reply.get("isPartial")),
+            ]
+            return _series_of(reply["data"]), warnings
         except (ValueError, KeyError, TypeError, IndexError):
             # The body is left out: a proxy's error page can echo the request's headers.
             remedy = "the credentials" if status in (401, 403) else "prometheusURL and its path"
             raise QueryError(
-                f"{self.url} answered HTTP {status}, and not as Prometheus does; check {remedy}"
+                f"{self._where} answered HTTP {status}, and not as Prometheus does; check {remedy}"
             ) from None
 
-    def _post(self, expression: str) -> tuple[int, bytes]:
-        timeout = self._settings.timeout
-        deadline = time.monotonic() + timeout
+    def _send(self, form: str, *, as_get: bool) -> tuple[int, bytes]:
+        """By libcurl, whose timeout is for the whole exchange and not for each read."""
+        curl: pycurl.Curl = vars(self._connections).setdefault("curl", pycurl.Curl())
+        query = "&".join(filter(None, [self._full_url.query, form * as_get]))
+        trusted = self._settings.ca_file or _default_ca()
         try:
-            with self._session.post(
-                f"{self.url}/api/v1/query",
-                params=self._full_url.query,
-                data={"query": expression, "timeout": f"{timeout:.3f}"},
-                headers=self._headers(),
-                verify=self._settings.ca_file or True,
-                timeout=timeout,
-                allow_redirects=False,
-                stream=True,
-            ) as reply:
-                body = bytearray()
-                while chunk := reply.raw.read1(2**16, decode_content=True):
-                    body += chunk
-                    if time.monotonic() > deadline:
-                        raise requests.Timeout
-                    if len(body) > MAX_REPLY_BYTES:
-                        limit = f"{MAX_REPLY_BYTES >> 20} MiB"
-                        raise QueryError(f"the result is over {limit}; aggregate it by node")
-                return reply.status_code, bytes(body)
-        except (requests.Timeout, urllib3.exceptions.TimeoutError):
-            raise QueryError(f"{self.url} did not answer within {timeout:g}s") from None
-        except (OSError, ValueError, InputError, urllib3.exceptions.HTTPError) as error:
-            raise QueryError(f"cannot query {self.url}: {_root_cause(error)}") from None
+            self._connections.headers = headers = self._headers()
+            curl.reset()
+            for option, value in {
+                pycurl.URL: requests.utils.requote_uri(
+                    f"{self.url}/api/v1/query?{query}".rstrip("?")
+                ),
+                **({} if as_get else {pycurl.POSTFIELDS: form}),
+                pycurl.HTTPHEADER: [f"{k}: {v}".encode() for k, v in headers.items()],
+                pycurl.CAPATH if Path(trusted).is_dir() else pycurl.CAINFO: trusted,
+                pycurl.PROXY: self._proxy,
+                pycurl.NOPROXY: "",
+                pycurl.USERAGENT: "berth",
+                pycurl.ACCEPT_ENCODING: "gzip",
+                pycurl.MAXFILESIZE: MAX_REPLY_BYTES,
+                pycurl.TIMEOUT_MS: int(1000 * self._settings.timeout),
+                pycurl.NOSIGNAL: True,
+            }.items():
+                curl.setopt(option, value)
+            body = curl.perform_rb()
+        except InputError as error:
+            raise QueryError(f"cannot query {self._where}: {error}") from None
+        except pycurl.error as error:
+            del self._connections.curl  # It remembers the CA, which may have been rotated.
+            code, detail = int(error.args[0]), str(error.args[-1])
+            raise QueryError(self._explained(code, detail, curl)) from None
+        return curl.getinfo(pycurl.RESPONSE_CODE), body
+
+    def _explained(self, code: int, detail: str, curl: pycurl.Curl) -> str:
+        if code == pycurl.E_OPERATION_TIMEDOUT:
+            return f"{self._where} did not answer within {self._settings.timeout:g}s"
+        if code == pycurl.E_FILESIZE_EXCEEDED:
+            return f"the result is over {MAX_REPLY_BYTES >> 20} MiB; aggregate it by node"
+        if code == pycurl.E_PEER_FAILED_VERIFICATION:
+            detail = f"certificate verify failed: {detail}"
+        elif code == pycurl.E_COULDNT_CONNECT:  # Its own words hold a time, so each would be news.
+            detail = os.strerror(curl.getinfo(pycurl.OS_ERRNO))
+        return f"cannot query {self._where}: {self._redacted(detail)}"
 
     def _headers(self) -> dict[str, str]:
         """Files are read on every call, since their contents rotate."""
@@ -111,11 +154,8 @@ class Prometheus:
         return headers
 
     def _redacted(self, text: str) -> str:
-        try:
-            secrets = [value.split()[-1] for value in self._headers().values() if value]
-        except InputError:
-            return "an error"
-        for secret in secrets:
+        """Of what this thread last sent, since the files may have rotated meanwhile."""
+        for secret in (value.split()[-1] for value in self._connections.headers.values() if value):
             text = text.replace(secret, "***") if len(secret) > 3 else text
         return text
 
@@ -149,8 +189,7 @@ def _basic(username: str, password: str) -> str:
     return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"
 
 
-def _root_cause(error: BaseException) -> str:
-    """The innermost error says what happened. The outer ones quote the URL and the headers."""
-    while not isinstance(error, InputError) and (inner := error.__cause__ or error.__context__):
-        error = inner
-    return str(error) if isinstance(error, OSError | InputError) else type(error).__name__
+def _default_ca() -> str:
+    """Where requests would look."""
+    names = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    return next(filter(None, map(os.environ.get, names)), requests.utils.DEFAULT_CA_BUNDLE_PATH)

@@ -7,23 +7,25 @@ from dataclasses import dataclass, replace
 from scoring.model.fleet import Series
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Result:
-    series: Sequence[Series] = ()
+    good: Sequence[Series] = ()
     fetched_at: float = -math.inf
     error: str | None = "not queried yet"
-
-    def failing(self, error: str) -> "Result":
-        return replace(self, error=error)
-
-    def is_out(self, now: float, max_age: float) -> bool:
-        return self.error is not None and now - self.fetched_at > max_age
-
-    def frozen_for(self, now: float) -> float:
-        return 0.0 if self.error is None else now - self.fetched_at
+    due_by: float = math.inf
+    """When the next result should have come. After that it counts as failing, error or not."""
+    partial: Sequence[Series] = ()
+    """From an incomplete reply. The worst series counts, so these can refuse but never admit."""
 
     @property
-    def highest(self) -> float:
-        """A cluster metric's value: NaN if there is no series, or one is not finite."""
-        values = [each.value for each in self.series]
-        return max(values) if values and all(map(math.isfinite, values)) else math.nan
+    def series(self) -> Sequence[Series]:
+        return [*self.good, *self.partial] if self.partial else self.good
+
+    def failing(self, error: str, partial: Sequence[Series] = ()) -> "Result":
+        return replace(self, error=error, partial=partial)
+
+    def frozen_for(self, now: float) -> float:
+        return now - self.fetched_at if self.error is not None or now > self.due_by else 0.0
+
+    def is_out(self, now: float, max_age: float) -> bool:
+        return self.frozen_for(now) > max_age

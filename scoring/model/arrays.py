@@ -7,6 +7,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+# "Equal passes" must survive the rounding in a sum of many pods' impacts.
+SLACK = 1e-11
+
 
 def ratio(top: Floats | float, bottom: Floats, *, otherwise: float = 0.0) -> Floats:
     """`top / bottom` where `bottom` is positive."""

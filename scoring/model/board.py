@@ -5,20 +5,29 @@ marks its own choices on it, so that every pod of a burst sees the ones before i
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from scoring.model import topsis
-from scoring.model.arrays import Floats, Mask, ratio
+from scoring.model.arrays import SLACK, Floats, Ints, Mask, ratio
 from scoring.model.ledger import Ledger
 from scoring.model.publication import Publication
+from scoring.model.spending import Spending
 
-# "Equal passes" must survive the rounding in a sum of many pods' impacts.
-_SLACK = 1e-11
 # Keeps squares finite whatever Prometheus returns.
 _FARTHEST = 1e150
+
+
+class Applicant(NamedTuple):
+    """A pod, as limits and budgets see it. With no demand, no incoming pod is assumed."""
+
+    demand: Floats | None = None
+    holds: Mask | None = None
+    """The budgets that may hold it; None for all."""
+    kept: Floats | None = None
+    """What is kept of each site for pods that go first."""
 
 
 class Weighting(NamedTuple):
@@ -51,19 +60,20 @@ class Board:
     """Messages here hold no live values, so that a pod's status changes only with the cause."""
 
     def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
-        criteria, impact, measured = self.criteria, self.impact, self.measured = publication
+        criteria, impact, measured, self.budgets = publication
+        self.criteria, self.impact, self.measured = criteria, impact, measured
         self.publication = publication
         self.version = criteria.version + impact.version
         self._count_pods(ledger, now)
+        self.spending = Spending(publication, ledger, now)
         self.cooldown_left = ledger.cooldown_left(criteria.cooldown, now)
         self._is_known = criteria.applies & np.isfinite(measured.values) & ~measured.is_out
         self.missing: Mask = criteria.applies & ~self._is_known & ~measured.is_out
         self.lacks_required = self.missing & criteria.rejects_missing & criteria.enforces_limits
         self._is_unmeasured = self.lacks_required.any(axis=0)
         self._span = criteria.worst - criteria.ideal
-        self._tolerances = criteria.tolerances * (1 + _SLACK)
         self._ceiling = np.where(criteria.is_limit, _FARTHEST, 1.0)
-        self._limit = 1 + _SLACK if criteria.enforces_limits else np.inf
+        self._limit = 1 + SLACK if criteria.enforces_limits else np.inf
         self._positions = self._scaled(measured.values + self.in_flight - criteria.ideal)
         self._impact = self._scaled(impact.on_metrics)
         self._is_out = measured.is_out.any(axis=0)
@@ -82,48 +92,52 @@ class Board:
                 resources, impact.windows[row], now - measured.frozen_for[row]
             )
             self.in_flight[row] = (demand * impact.on_metrics[:, row]).sum(axis=0)
-        self.budget_in_flight = np.zeros_like(measured.budget_values)
-        for at, window in enumerate(impact.budget_windows):
-            demand = ledger.in_flight(resources, window, now - measured.budget_frozen_for[at])
-            self.budget_in_flight[at] = demand.sum(axis=1) @ impact.on_budgets[:, at]
 
-    def hold(self, demand: Floats | None) -> str | None:
-        """Why a pod must wait whatever its node, or None."""
-        over = np.flatnonzero(self.over_budget(demand))
-        spent = self.budget_message(over[0], demand) if len(over) else None
-        return self.measured.outage or spent or self.cooldown_message()
+    def hold(self, pod: Applicant, candidates: Mask) -> str | None:
+        """Why a pod must wait whatever its node among these, or None."""
+        spent = next(self.spent_sites(pod, candidates), None)
+        message = (
+            None
+            if spent is None
+            else self.spending.message(spent, for_a_pod=pod.demand is not None)
+        )
+        return self.measured.outage or message or self.cooldown_message()
 
-    def over_budget(self, demand: Floats | None, kept: Floats | float = 0.0) -> Mask:
-        """The budgets with no room for this demand, beside what is kept for other pods."""
-        more = self.budget_in_flight + (0.0 if demand is None else demand @ self.impact.on_budgets)
-        return self.measured.budget_values + np.maximum(more + kept, 0.0) > self._tolerances
+    def has_budget(self, pod: Applicant) -> Mask:
+        """The nodes that no spent budget takes from the pod."""
+        return np.logical_not(self.spending.spent(*pod).any(axis=0))
 
-    def budget_message(self, at: int, demand: Floats | None) -> str:
-        name, tolerance = self.criteria.budgets[at], self.criteria.tolerances[at]
-        above = f"above its tolerance of {tolerance:g}"
-        if self.measured.budget_values[at] > self._tolerances[at]:
-            return f"cluster metric {name} is {above}"
-        if demand is None:
-            return f"cluster metric {name} is {above} with the pods in flight"
-        return f"this pod would take cluster metric {name} {above}"
+    def spent_sites(self, pod: Applicant, candidates: Mask) -> Iterator[Ints]:
+        """If budgets are what leave a pod none of these nodes, each such budget's sites."""
+        if not self.budgets.names or not (spent := self.spending.spent(*pod) & candidates).any():
+            return
+        if (open_nodes := candidates & ~spent.any(axis=0)).any():
+            within_limits = self.within_limits(pod.demand, candidates)
+            spent &= within_limits & (not (within_limits & open_nodes).any())
+        by_budget = [
+            np.unique(sites[on])
+            for sites, on in zip(self.budgets.site_of, spent, strict=True)
+            if on.any()
+        ]
+        yield from sorted(by_budget, key=lambda sites: not self.spending.is_out[sites].any())
 
     def cooldown_message(self) -> str | None:
         message = f"cooling down for {self.criteria.cooldown:g}s after each bind (postBindDelay)"
         return message if self.cooldown_left > 0 else None
 
-    def within_limits(self, demand: Floats, nodes: Mask) -> bool:
-        """Whether any of these nodes could take the demand."""
+    def within_limits(self, demand: Floats | None, nodes: Mask) -> Mask:
+        """Those of the nodes that could take the demand."""
         nodes = nodes & self._might_take
-        return bool(nodes.any() and (nodes & (self._projected(demand) <= self._limit).all(0)).any())
+        return (
+            nodes & (self._projected(demand) <= self._limit).all(axis=0) if nodes.any() else nodes
+        )
 
-    def would_fit(self, demand: Floats, nodes: Mask, ended: Floats) -> bool:
-        """Whether every budget and one of these nodes would take it, were that demand to end."""
-        left = self.budget_in_flight - ended.sum(axis=1) @ self.impact.on_budgets
-        left = np.maximum(self.measured.budget_values + left, 0.0)
-        if (left + demand @ self.impact.on_budgets > self._tolerances).any():
-            return False
+    def would_fit(self, demand: Floats, holds: Mask, ended: Floats) -> Mask:
+        """The nodes that limits and budgets would allow, were that demand by node to end."""
         positions = self._projected(demand) - np.einsum("dn,dmn->mn", ended, self._impact)
-        return bool((nodes & ~self._is_unmeasured & (positions <= self._limit).all(axis=0)).any())
+        is_spent = self.spending.spent_without(demand, holds, ended).any(axis=0)
+        is_refused: Mask = is_spent | self._is_unmeasured | (positions > self._limit).any(axis=0)
+        return ~is_refused
 
     @functools.cached_property
     def _might_take(self) -> Mask:
@@ -173,7 +187,7 @@ class Board:
         """The eligible node with the highest score plus bonus; on a tie, the least allocated."""
         totals = ranking.scores if bonus is None else ranking.scores + bonus
         totals = np.where(ranking.eligible, totals, -np.inf)
-        tied = totals >= totals.max() - _SLACK
+        tied = totals >= totals.max() - SLACK
         if (measured := tied & ~ranking.is_last).any():
             tied = measured
         nodes = np.flatnonzero(tied)
@@ -190,7 +204,7 @@ class Board:
         if self.impact.default_window:
             self.arriving[:, node] += demand[1:3]
             self.in_flight[:, node] += demand @ self.impact.on_metrics[:, :, node]
-            self.budget_in_flight += demand @ self.impact.on_budgets
+            self.spending.assume(demand, node)
             self._positions[:, node] += demand @ self._impact[:, :, node]
 
     def refusals(self, ranking: Ranking) -> list[tuple[str, Mask]]:

@@ -1,6 +1,7 @@
 """The nodes as the scorer knows them, and how Prometheus' series name them."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
@@ -24,24 +25,26 @@ class Series(NamedTuple):
 
 class Node(NamedTuple):
     name: str
-    group: str | None
+    labels: Mapping[str, str]
     aliases: tuple[str, ...]
     allocatable: Resources
     capacity: Resources
 
     @classmethod
     def parse(cls, node: Json) -> "Node":
-        labels = node["metadata"].get("labels") or {}
+        labels = {k: sys.intern(v) for k, v in (node["metadata"].get("labels") or {}).items()}
         addresses = [entry.get("address") for entry in dig(node, "status", "addresses") or ()]
         aliases = {alias.lower() for alias in (labels.get(HOSTNAME_LABEL), *addresses) if alias}
         name = node["metadata"]["name"]
-        return cls(
-            name, labels.get(GROUP_LABEL), tuple(sorted(aliases)), allocatable(node), capacity(node)
-        )
+        return cls(name, labels, tuple(sorted(aliases)), allocatable(node), capacity(node))
+
+    @property
+    def group(self) -> str | None:
+        return self.labels.get(GROUP_LABEL)
 
 
 class Samples(NamedTuple):
-    """One query's values by node. NaN where a node has no series, or one that is not finite."""
+    """One query's values by node. NaN where a node has no series that is finite."""
 
     lowest: Floats
     highest: Floats
@@ -73,11 +76,9 @@ class Fleet:
         values[~np.isfinite(values)] = np.nan
         nodes, values = found[found >= 0], values[found >= 0]
         lowest = np.full(len(self.nodes), np.nan)
-        lowest[nodes] = values
         highest = lowest.copy()
-        with np.errstate(invalid="ignore"):
-            np.minimum.at(lowest, nodes, values)
-            np.maximum.at(highest, nodes, values)
+        np.fmin.at(lowest, nodes, values)
+        np.fmax.at(highest, nodes, values)
         return Samples(lowest, highest, [result[at] for at in np.flatnonzero(found < 0).tolist()])
 
 

@@ -1,5 +1,9 @@
-"""What the scorer publishes: criteria, impact and measurements. Matrices are metrics by nodes."""
+"""What the scorer publishes: criteria, budgets, impact and measurements.
 
+Matrices are metrics by nodes, unless they say otherwise.
+"""
+
+import dataclasses
 import functools
 import io
 import uuid
@@ -10,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from scoring.model.arrays import Floats, Mask
+from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.residents import counted_requests
 
 CONTENT_TYPE = "application/vnd.berth.publication"
@@ -36,12 +40,34 @@ class Criteria(_Versioned):
     rejects_missing: Mask
     allocatable: Floats
     """CPU and memory."""
-    budgets: list[str]
-    tolerances: Floats
     enforces_limits: bool
     ranks_by_metrics: bool
     cooldown: float
     preferences: dict[str, float]
+
+
+@dataclass
+class Budgets(_Versioned):
+    """An array by site has one more entry than there are sites, which stands for no site."""
+
+    names: list[str]
+    site_of: Ints
+    """Budgets by nodes."""
+    site_rows: Ints
+    site_names: list[str | None]
+    """Each site's budget, and its name if that has a topology."""
+    fixed_tolerances: Floats
+    """NaN where a query gives it."""
+    exempt_priorities: Floats
+    max_waits: Floats
+    pod_selectors: list[dict[str, str]]
+
+    @functools.cached_property
+    def site_keys(self) -> list[tuple[str, str]]:
+        return [
+            (self.names[row], name or "")
+            for row, name in zip(self.site_rows, self.site_names, strict=True)
+        ]
 
 
 @dataclass
@@ -54,14 +80,14 @@ class Impact(_Versioned):
     """One matrix for each entry of a demand."""
     windows: Floats
     on_budgets: Floats
-    """Demand entries by budgets."""
     budget_windows: Floats
+    """These two are the same, with budgets in place of metrics."""
     default_window: float
 
     @functools.cached_property
     def matters(self) -> Mask:
         """The entries of a demand that have any impact."""
-        return np.logical_or(self.on_metrics.any(axis=(1, 2)), self.on_budgets.any(axis=1))
+        return np.logical_or(self.on_metrics.any(axis=(1, 2)), self.on_budgets.any(axis=(1, 2)))
 
     def demand(self, requests: Mapping[str, int]) -> Floats:
         counted = counted_requests(requests)
@@ -78,6 +104,9 @@ class Measurements:
     frozen_for: Floats
     """How long a value has stood still because its query is failing."""
     budget_values: Floats
+    tolerances: Floats
+    budget_is_out: Mask
+    """By site, like those two: where pods must wait for lack of a value."""
     budget_frozen_for: Floats
     outage: str | None
     """Why all pods must wait for Prometheus, if they must."""
@@ -87,28 +116,35 @@ class Publication(NamedTuple):
     criteria: Criteria
     impact: Impact
     measurements: Measurements
+    budgets: Budgets
+
+    @property
+    def versions(self) -> list[str]:
+        return [part.version for part in self if isinstance(part, _Versioned)]
 
     def encode(self, known: list[str]) -> bytes:
         """A line of JSON, then the arrays' raw bytes. The parts that the reader has stay out."""
-        sent = {
-            at: vars(part) for at, part in enumerate(self) if vars(part).get("version") not in known
-        }
+        sent = [
+            (at, {each.name: getattr(part, each.name) for each in dataclasses.fields(part)})
+            for at, part in enumerate(list[Any](self))
+            if getattr(part, "version", None) not in known
+        ]
         arrays: list[Any] = []
 
         def describe(array: Any) -> dict[str, Any]:
             arrays.append(array.tobytes())
             return {"dtype": array.dtype.str, "shape": array.shape}
 
-        return b"".join([orjson.dumps(list(sent.items()), default=describe), b"\n", *arrays])
+        return b"".join([orjson.dumps(sent, default=describe), b"\n", *arrays])
 
     @classmethod
     def decode(cls, data: bytes, known: "Publication | None") -> "Publication":
         stream = io.BytesIO(data)
-        parts: list[Any] = list(known or [None] * 3)
+        parts: list[Any] = list(known or [None] * len(cls._fields))
         for at, fields in orjson.loads(stream.readline()):
             for name, value in fields.items():
                 if isinstance(value, dict) and isinstance(value.get("shape"), list):
                     fields[name] = np.empty(**value)
                     stream.readinto(fields[name])
-            parts[at] = (Criteria, Impact, Measurements)[at](**fields)
+            parts[at] = (Criteria, Impact, Measurements, Budgets)[at](**fields)
         return cls(*parts)

@@ -9,10 +9,11 @@ from kube.objects import Json
 from runtime.logs import Log, is_verbose
 from scoring.model import topsis
 from scoring.model.arrays import Floats, Mask
-from scoring.model.board import Board, Ranking
+from scoring.model.board import Applicant, Board, Ranking
 
 UNKNOWN_NODE = "node(s) are not known to the scorer yet"
 _ROWS_ON_PAGE = 100
+_NO_FIGURES = {"measured": None, "inFlight": 0.0, "incoming": 0.0, "tolerance": None}
 
 
 def candidates_among(board: Board, names: Sequence[str] | None) -> tuple[Mask, list[str]]:
@@ -24,25 +25,45 @@ def candidates_among(board: Board, names: Sequence[str] | None) -> tuple[Mask, l
 
 
 def rank_report(
-    board: Board, demand: Floats | None, weights: Mapping[str, float], names: Sequence[str] | None
+    board: Board, pod: Applicant, weights: Mapping[str, float], names: Sequence[str] | None
 ) -> Json:
     candidates, unknown = candidates_among(board, names)
-    ranking = board.rank(demand, weights, candidates)
-    report = _report(
-        board, demand, ranking, board.order(ranking), np.flatnonzero(ranking.refused).tolist()
-    )
+    ranking, spent = rank_within_budgets(board, pod, weights, candidates)
+    refused = np.flatnonzero(ranking.refused).tolist()
+    report = _report(board, pod, ranking, board.order(ranking), refused, spent)
+    report["blocked"] = board.hold(pod, candidates | (not candidates.any()))
     report["rejected"] += [{"name": name, "reason": "no such node"} for name in unknown]
     return report
 
 
+def rank_within_budgets(
+    board: Board, pod: Applicant, weights: Mapping[str, float], candidates: Mask
+) -> tuple[Ranking, dict[int, str]]:
+    """Also gives the nodes that budgets refuse, with why. If they leave none, they refuse none."""
+    spent = board.spending.spent(*pod) & candidates
+    if not spent.any() or next(board.spent_sites(pod, candidates), None) is not None:
+        return board.rank(pod.demand, weights, candidates), {}
+    nodes = np.flatnonzero(is_spent := spent.any(axis=0))
+    sites = board.budgets.site_of[spent.argmax(axis=0)[nodes], nodes].tolist()
+    for_a_pod = pod.demand is not None
+    words = {at: board.spending.message(np.array([at]), for_a_pod=for_a_pod) for at in set(sites)}
+    ranking = board.rank(pod.demand, weights, candidates & ~is_spent)
+    reasons = {node: words[site] for node, site in zip(nodes.tolist(), sites, strict=True)}
+    return ranking._replace(refused=ranking.refused | is_spent), reasons
+
+
 def page_view(board: Board, weights: Mapping[str, float], search: str) -> Json:
     """The top of the ranking, so that a page left open costs little on a large fleet."""
-    criteria, ranking = board.criteria, board.rank(None, weights)
+    criteria, (everywhere, _) = board.criteria, candidates_among(board, None)
+    ranking, spent = rank_within_budgets(board, Applicant(), weights, everywhere)
     lists = board.order(ranking), np.flatnonzero(ranking.refused).tolist()
-    shown = ([n for n in nodes if search in criteria.nodes[n]][:_ROWS_ON_PAGE] for nodes in lists)
+    ranked, refused = (
+        [n for n in nodes if search in criteria.nodes[n]][:_ROWS_ON_PAGE] for nodes in lists
+    )
     rows = zip(criteria.metrics, criteria.weight, criteria.applies, strict=True)
     return {
-        **_report(board, None, ranking, *shown),
+        **_report(board, Applicant(), ranking, ranked, refused, spent),
+        "blocked": board.hold(Applicant(), everywhere),
         "totals": {"nodes": len(lists[0]), "rejected": len(lists[1])},
         # Where groups weigh a metric differently, its slider starts at the commonest weight.
         "weights": {name: statistics.mode(row[on].tolist()) for name, row, on in rows if on.any()},
@@ -67,13 +88,17 @@ def refusal_reason(board: Board, ranking: Ranking, node: int) -> str:
 
 
 def _report(
-    board: Board, demand: Floats | None, ranking: Ranking, ranked: list[int], refused: list[int]
+    board: Board,
+    pod: Applicant,
+    ranking: Ranking,
+    ranked: list[int],
+    refused: list[int],
+    spent: Mapping[int, str],
 ) -> Json:
     criteria, in_flight = board.criteria, board.share_in_flight()
-    incoming = np.zeros(len(board.impact.resources)) if demand is None else demand
+    incoming = np.zeros(len(board.impact.resources)) if pod.demand is None else pod.demand
     details = _metric_details(board, incoming, ranking, ranked + refused)
     return {
-        "blocked": board.hold(demand),
         "rankedBy": ranking.basis,
         "nodes": [
             {
@@ -89,22 +114,39 @@ def _report(
         "rejected": [
             {
                 "name": criteria.nodes[n],
-                "reason": refusal_reason(board, ranking, n),
+                "reason": "; ".join(
+                    filter(None, [refusal_reason(board, ranking, n), spent.get(n)])
+                ),
                 "metrics": details[n],
             }
             for n in refused
         ],
-        "clusterMetrics": {
-            name: {
-                "measured": float(board.measured.budget_values[column]),
-                "inFlight": float(board.budget_in_flight[column]),
-                "incoming": float(incoming @ board.impact.on_budgets[:, column]),
-                "tolerance": float(criteria.tolerances[column]),
-            }
-            for column, name in enumerate(criteria.budgets)
-        },
+        "clusterMetrics": _budget_details(board, pod.demand),
         "preferenceWeights": criteria.preferences,
     }
+
+
+def _budget_details(board: Board, demand: Floats | None) -> Json:
+    """Sites come with the least room first, and the first stands for its budget."""
+    budgets, spending = board.budgets, board.spending
+    incoming = spending.share_by_site(demand, np.ones(len(board.criteria.nodes), dtype=bool))
+    columns = {
+        "measured": spending.values,
+        "inFlight": spending.in_flight,
+        "incoming": incoming,
+        "tolerance": spending.tolerances,
+    }
+    figures = [
+        dict(zip(columns, row, strict=True)) for row in np.array([*columns.values()]).T.tolist()
+    ]
+    room = np.nan_to_num(spending.tolerances - spending.values - spending.in_flight, nan=-np.inf)
+    details: Json = {}
+    for row, name in enumerate(budgets.names):
+        sites = sorted(np.flatnonzero(budgets.site_rows == row).tolist(), key=room.__getitem__)
+        details[name] = dict(figures[sites[0]] if sites else _NO_FIGURES)
+        if not sites or budgets.site_names[sites[0]] is not None:
+            details[name]["sites"] = {budgets.site_names[at]: figures[at] for at in sites}
+    return details
 
 
 def _metric_details(
@@ -142,10 +184,12 @@ def log_ranking(log: Log, pod: str, board: Board, ranking: Ranking) -> None:
         reason = refusal_reason(board, ranking, node)
         log.debug("node refused", pod=pod, node=names[node], reason=reason)
     scores = {names[node]: round(float(ranking.scores[node]), 2) for node in board.order(ranking)}
-    log.debug("nodes scored", pod=pod, scores=scores)
+    if scores:
+        log.debug("nodes scored", pod=pod, scores=scores)
 
 
 def log_hold(log: Log, pod: str, board: Board, reason: str) -> None:
     if is_verbose(log):
-        values = dict(zip(board.criteria.budgets, board.measured.budget_values, strict=True))
+        names = ("/".join(filter(None, key)) for key in board.budgets.site_keys)
+        values = dict(zip(names, board.spending.values, strict=False))
         log.debug("pod held", pod=pod, reason=reason, cluster_metrics=values)

@@ -3,6 +3,7 @@
 import flask
 
 from runtime.web import create_app, json_response
+from scoring.model.board import Applicant
 from scoring.model.publication import CONTENT_TYPE
 from scoring.model.report import page_view, rank_report
 from scoring.server import extender
@@ -43,12 +44,12 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
         if flask.request.method == "POST":
             question = read_question(flask.request.get_data())
             board = scorer.board(question.pod_name, question.uid)
-            demand = board.impact.demand(question.requests)
-            report = rank_report(board, demand, question.weights, question.node_names)
+            pod = question.applicant(board, scorer.client.now())
+            report = rank_report(board, pod, question.weights, question.node_names)
         else:
             board = scorer.board()
             weights = read_weights(flask.request.args, board.criteria.metrics)
-            report = rank_report(board, None, weights, None)
+            report = rank_report(board, Applicant(), weights, None)
         return json_response({**report, "freshness": scorer.freshness()})
 
     @routes.get("/internal/view")
@@ -64,7 +65,7 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
             flask.abort(503, f"The scorer is not ready: {reason}.")
         question = read_question(flask.request.get_data())
         board = scorer.board(question.pod_name, question.uid)
-        return json_response(extender.answer(verb, board, question))
+        return json_response(extender.answer(verb, board, question, scorer.client.now()))
 
     @routes.get("/internal/publication")
     def publication() -> flask.Response:

@@ -11,24 +11,30 @@ import numpy as np
 from kube.objects import Json
 from runtime.logs import logger
 from scoring.model.board import Board, Ranking
-from scoring.model.report import UNKNOWN_NODE, candidates_among, log_hold, log_ranking
+from scoring.model.report import (
+    UNKNOWN_NODE,
+    candidates_among,
+    log_hold,
+    log_ranking,
+    rank_within_budgets,
+)
 from scoring.server.questions import Question
 
 _log = logger("extender")
 
 
-def answer(verb: str, board: Board, question: Question) -> Json | list[Json]:
-    names = question.node_names or []
-    demand = board.impact.demand(question.requests)
-    if verb == "filter" and (reason := board.hold(demand)):
+def answer(verb: str, board: Board, question: Question, now: float) -> Json | list[Json]:
+    names, pod = question.node_names or [], question.applicant(board, now)
+    candidates, unknown = candidates_among(board, names)
+    if verb == "filter" and (reason := board.hold(pod, candidates)):
         log_hold(_log, question.pod_name, board, reason)
         return _filter_result(names, question.nodes, dict.fromkeys(names, reason))
-    candidates, unknown = candidates_among(board, names)
-    ranking = board.rank(demand, question.weights, candidates)
+    ranking, spent = rank_within_budgets(board, pod, question.weights, candidates)
     log_ranking(_log, question.pod_name, board, ranking)
-    if verb == "filter":
-        return _filter_result(names, question.nodes, _failures(board, ranking, unknown))
-    return _priorities(board, ranking, names)
+    if verb == "prioritize":
+        return _priorities(board, ranking, names)
+    failed = {board.criteria.nodes[node]: reason for node, reason in spent.items()}
+    return _filter_result(names, question.nodes, _failures(board, ranking, unknown) | failed)
 
 
 def _failures(board: Board, ranking: Ranking, unknown: Sequence[str]) -> dict[str, str]:

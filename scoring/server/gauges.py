@@ -18,14 +18,28 @@ class ScorerGauges(Collector):
             return
         board = scorer.board()
         ranking = board.rank(None, {})
+        spending = board.spending
+        is_spent = spending.room() < 0
+        has_outage = bool(board.measured.outage) or spending.is_out.any()
         for name, text, value in (
             ("config_current", "0 while the config file has mistakes.", scorer.config_is_current),
-            ("breaker_open", "1 while a budget holds pods.", board.over_budget(None).any()),
-            ("outage", "1 while missing data holds pods.", bool(board.measured.outage)),
+            ("breaker_open", "1 while a budget holds pods.", is_spent.any()),
+            ("outage", "1 while missing data holds pods.", has_outage),
             ("eligible_nodes", "Nodes within their limits.", ranking.eligible.sum()),
             ("refused_nodes", "Nodes past a limit or without a sample.", ranking.refused.sum()),
         ):
             yield GaugeMetricFamily(f"berth_scorer_{name}", text, value=float(value))
+        for name, text, values in (
+            ("measured", "A budget's value at a site.", spending.values),
+            ("in_flight", "What pods in flight will add to it.", spending.in_flight),
+            ("tolerance", "What it may reach.", spending.tolerances),
+        ):
+            family = GaugeMetricFamily(
+                f"berth_scorer_budget_{name}", text, labels=["budget", "site"]
+            )
+            for key, figure in zip(board.budgets.site_keys, values, strict=False):
+                family.add_metric(key, figure)
+            yield family
         ages = GaugeMetricFamily(
             "berth_scorer_data_age_seconds", "Time since a query last worked.", labels=["metric"]
         )

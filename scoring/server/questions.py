@@ -1,21 +1,25 @@
 """Reading the bodies and query strings that the scorer is sent."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
 from kube.annotations import parse_weight, weights_of
-from kube.objects import Json, dig
+from kube.objects import Json, dig, parse_time
 from kube.resources import Resources, pod_requests
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
+from scoring.model.board import Applicant, Board
 
 _PARAMETER_PREFIX = "weight-"
 _OBJECT = TypeAdapter(fields())
-_METADATA = fields(name=str, namespace=str, uid=str, annotations=TEXTS)
+_METADATA = fields(
+    name=str, namespace=str, uid=str, annotations=TEXTS, labels=TEXTS, creationTimestamp=str
+)
 _NODES = fields(items=list_of(fields(metadata=fields(name=str))))
-_POD = fields(metadata=_METADATA, spec=fields())
+_POD = fields(metadata=_METADATA, spec=fields(priority=int))
 _QUESTION = TypeAdapter(fields(pod=_POD, nodeNames=list_of(str), nodes=_NODES))
 
 
@@ -23,10 +27,18 @@ class Question(NamedTuple):
     pod_name: str
     uid: str | None
     requests: Resources
+    priority: int
+    labels: dict[str, str]
+    created: float | None
     weights: dict[str, float]
     node_names: list[str] | None
     nodes: list[Json] | None
     """Whole nodes, where kube-scheduler sent those."""
+
+    def applicant(self, board: Board, now: float) -> Applicant:
+        """`now` is by the API server's clock."""
+        holds = board.spending.holding(self.priority, self.labels, now - (self.created or now))
+        return Applicant(board.impact.demand(self.requests), holds)
 
 
 def read_question(body: bytes) -> Question:
@@ -47,7 +59,13 @@ def read_question(body: bytes) -> Question:
     metadata = pod.get("metadata") or {}
     pod_name = f"{metadata.get('namespace')}/{metadata.get('name')}"
     weights = weights_of(metadata.get("annotations"))
-    return Question(pod_name, metadata.get("uid"), requests, weights, names, nodes)
+    priority, labels = dig(pod, "spec", "priority") or 0, metadata.get("labels") or {}
+    created = None
+    with contextlib.suppress(ValueError):  # Without a usable time it counts as new.
+        created = parse_time(metadata.get("creationTimestamp") or "")
+    return Question(
+        pod_name, metadata.get("uid"), requests, priority, labels, created, weights, names, nodes
+    )
 
 
 def read_weights(parameters: Mapping[str, str], metrics: list[str]) -> dict[str, float]:

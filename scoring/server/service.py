@@ -1,4 +1,4 @@
-"""The running scorer: watches and a poller keep its state current, and requests only read it."""
+"""The running scorer: watches and pollers keep its state current, and requests only read it."""
 
 import threading
 import time
@@ -12,8 +12,9 @@ from kube.watch import ON_A_NODE, Watch
 from runtime.errors import InputError
 from runtime.files import read_text
 from runtime.logs import is_verbose, logger
+from scoring.config.budgets import enforced
 from scoring.config.schema import Config, parse_config
-from scoring.metrics.prometheus import Prometheus
+from scoring.metrics.poller import Poller
 from scoring.metrics.results import Result
 from scoring.model.board import Board
 from scoring.model.fleet import Node
@@ -26,26 +27,22 @@ _log = logger("scorer")
 
 _RELOADS = Counter("berth_scorer_config_reloads", "Edits of the config file.", ["outcome"])
 _QUERY_FAILURES = Counter("berth_scorer_query_failures", "Failed Prometheus queries.", ["metric"])
-_CONFIG_POLL_SECONDS = 1.0
-# A failed query is tried again sooner than a long scrapeInterval would allow.
-_RETRY_SECONDS = 5.0
+_CONFIG_POLL_SECONDS = 0.5
 
 
 class Scorer:
     def __init__(
         self, client: Client, config_path: Path, config_text: str, *, scheduler_name: str
     ) -> None:
-        self._config_path = config_path
+        self.client, self._config_path = client, config_path
         self._config_text: str | None = config_text
-        config = parse_config(config_text, str(config_path))
-        self._state = State(config)
+        self._state = State(parse_config(config_text, str(config_path)))
         self._ledger = Ledger(scheduler_name)
-        self._client = client
-        self._lock = threading.Lock()
-        self._stopped = threading.Event()
-        self._has_polled = False
-        self._is_cooling_down = False
-        self.config_is_current = True
+        self._lock, self._stopped = threading.RLock(), threading.Event()
+        self._has_polled = self._is_cooling_down = self._is_rejected = False
+        self._poller = Poller(self._state.config, {}, self._on_result)
+        self._on_trial: Poller | None = None
+        """For an edited config, until its queries have been seen to work."""
         self._watches = (
             Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
             Watch(client, "/api/v1/pods", parse_resident, self._on_pod, ON_A_NODE),
@@ -53,19 +50,28 @@ class Scorer:
         for outcome in ("applied", "rejected"):
             _RELOADS.labels(outcome)
 
+    @property
+    def config_is_current(self) -> bool:
+        return not self._is_rejected
+
     def start(self) -> None:
+        self._apply(self._poller)
+        self._poller.start()
         for watch in self._watches:
             watch.start()
-        threading.Thread(target=self._poll_forever, name="poller", daemon=True).start()
+        threading.Thread(target=self._follow_config, name="config", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
+        self._try(None)
+        self._poller.stop()
         for watch in self._watches:
             watch.stop()
 
     def starting(self) -> str | None:
         if not all(watch.synced.is_set() for watch in self._watches):
             return "nodes and pods are not listed yet"
+        self._has_polled = self._has_polled or not self._poller.untried
         return None if self._has_polled else "Prometheus is not queried yet"
 
     def not_ready(self) -> str | None:
@@ -88,18 +94,14 @@ class Scorer:
         return board
 
     def freshness(self) -> list[Json]:
-        """For each metric, the age of its values and its query's error. The worst group counts."""
+        """For each metric, the age of its values and its error. Its worst query counts."""
         with self._lock:
-            sources = self._state.config.args.sources()
-            results = [(name, self._state.result(source.query)) for name, source in sources]
+            queries = self._state.config.args.named_queries()
+            results = [(name, self._state.result(query)) for name, query in queries]
         results.sort(key=lambda entry: (entry[1].error is not None, -entry[1].fetched_at))
         return [
-            {
-                "metric": name,
-                "ageSeconds": time.monotonic() - result.fetched_at,
-                "error": result.error,
-            }
-            for name, result in sorted(dict(results).items())
+            {"metric": name, "ageSeconds": time.monotonic() - each.fetched_at, "error": each.error}
+            for name, each in sorted(dict(results).items())
         ]
 
     def _on_node(self, name: str, node: Node | None) -> None:
@@ -108,7 +110,7 @@ class Scorer:
 
     def _on_pod(self, key: str, pod: Resident | None) -> None:
         with self._lock:
-            self._ledger.set(key, pod, time.monotonic(), self._client.clock_offset)
+            self._ledger.set(key, pod, time.monotonic(), self.client.clock_offset)
         self._log_cooldown()
 
     def _log_cooldown(self) -> None:
@@ -120,54 +122,92 @@ class Scorer:
                 self._is_cooling_down = left > 0
                 _log.debug(f"cooldown {'started' if left else 'ended'}", seconds_left=left)
 
-    def _poll_forever(self) -> None:
-        config = self._state.config
-        prometheus = Prometheus(config.args)
-        results: dict[str, Result] = {}
-        due = time.monotonic()
-        while not self._stopped.wait(min(max(due - time.monotonic(), 0), _CONFIG_POLL_SECONDS)):
+    def _on_result(self, poller: Poller, query: str, last: Result) -> None:
+        with self._lock:
+            if poller is self._on_trial:
+                self._judge(poller)
+        if poller is self._poller:
+            for name, its_query in poller.config.args.named_queries():
+                if its_query == query:
+                    _report(name, query, last, poller.results[query])
+
+    def _follow_config(self) -> None:
+        while not self._stopped.wait(_CONFIG_POLL_SECONDS):
             try:
                 self._log_cooldown()
-                if edited := self._edited_config():
-                    prometheus.close()
-                    config, prometheus, due = edited, Prometheus(edited.args), 0.0
-                if (started := time.monotonic()) >= due:
-                    due = started + config.args.scrape_interval
-                    results = prometheus.refresh(config.args.queries(), results)
-                    self._publish(config, results)
-                    if any(result.error for result in results.values()):
-                        due = min(due, time.monotonic() + _RETRY_SECONDS)
+                self._read_config()
             except Exception:
-                _log.exception("polling failed")
+                _log.exception("reading the config failed")
 
-    def _publish(self, config: Config, results: dict[str, Result]) -> None:
-        with self._lock:
-            is_reload = config is not self._state.config
-            self._state.set_results(config, results)
-        self._has_polled = True
-        if is_reload:
-            _RELOADS.labels("applied").inc()
-            _log.info("config reloaded", file=self._config_path)
-        for name, query in dict.fromkeys((name, s.query) for name, s in config.args.sources()):
-            if error := results[query].error:
-                _QUERY_FAILURES.labels(name).inc()
-                _log.warning("query failed", metric=name, query=query, error=error)
-            elif not results[query].series:
-                _log.warning("query returned no results", metric=name, query=query)
-
-    def _edited_config(self) -> Config | None:
+    def _read_config(self) -> None:
         """Compares text, because a ConfigMap update swaps a symlink and may keep the times."""
         last_text, self._config_text = self._config_text, None
         try:
             self._config_text = read_text(self._config_path)
-            if self._config_text == last_text:
-                return None
-            config = parse_config(self._config_text, str(self._config_path))
+            if self._config_text != last_text:
+                self._try(parse_config(self._config_text, str(self._config_path)))
         except InputError as error:
             if self._config_text != last_text:
-                self.config_is_current = False
-                _RELOADS.labels("rejected").inc()
-                _log.warning("config edit rejected; the last good one stays", error=str(error))
-            return None
-        self.config_is_current = True
-        return config
+                self._try(None)
+                self._reject(str(error))
+
+    def _try(self, config: Config | None) -> None:
+        with self._lock:
+            if self._on_trial:
+                self._on_trial.stop()
+            self._on_trial, self._is_rejected = None, False
+            if config:
+                trial = self._on_trial = Poller(config, self._poller.results, self._on_result)
+                trial.start()
+                self._judge(trial)
+
+    def _judge(self, trial: Poller) -> None:
+        """An edit must break no query. One that was failing already does not count against it."""
+        old, new = self._poller, trial.config.args
+        is_moved = (old.config.args.prometheus_url, old.config.args.prometheus) != (
+            new.prometheus_url,
+            new.prometheus,
+        )
+        names = {
+            query: name
+            for name, query in new.named_queries()
+            if query not in old.results or (is_moved and not old.results[query].error)
+        }
+        for query in names.keys() - trial.untried:
+            if error := trial.results[query].error:
+                self._reject(f"a query of {names[query]} fails: {error}")
+                return
+        if trial.untried.isdisjoint(names):
+            old.stop()
+            self._apply(trial)
+            _RELOADS.labels("applied").inc()
+            _log.info("config reloaded", file=self._config_path)
+
+    def _apply(self, poller: Poller) -> None:
+        self._poller, self._on_trial, self._is_rejected = poller, None, False
+        self._state.set_results(poller.config, poller.results)
+        for name, budget in enforced(poller.config).items():
+            if not poller.config.args.holds_without(budget):
+                remedy = "Set onOutage: hold on it to make pods wait instead."
+                _log.warning(
+                    "a budget holds nobody while it has no value", budget=name, remedy=remedy
+                )
+
+    def _reject(self, error: str) -> None:
+        if not self._is_rejected:
+            self._is_rejected = True
+            _RELOADS.labels("rejected").inc()
+            _log.warning("config edit rejected; the last good one stays", error=error)
+
+
+def _report(name: str, query: str, last: Result, result: Result) -> None:
+    """Each state is logged when it begins, or at every poll under -v."""
+    is_news = (result.error, bool(result.good)) != (last.error, bool(last.good))
+    if result.error:
+        _QUERY_FAILURES.labels(name).inc()
+    if result.error and (is_news or is_verbose(_log)):
+        _log.warning("query failed", metric=name, query=query, error=result.error)
+    elif not (result.error or result.good) and (is_news or is_verbose(_log)):
+        _log.warning("query returned no results", metric=name, query=query)
+    elif is_news and last.error != Result.error:
+        _log.info("query works again", metric=name, query=query)

@@ -1,16 +1,21 @@
 """The config, the nodes and the queries' results, and what they publish. No I/O and no clock."""
 
-import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from scoring.config.criteria import Cell, budgets_of, cells_of, criteria_of, impact_of
-from scoring.config.schema import Config
+from scoring.config.budgets import enforced, sites_of
+from scoring.config.criteria import Cell, cells_of, criteria_of, impact_of
+from scoring.config.schema import Budget, Config
 from scoring.metrics.results import Result
+from scoring.metrics.sites import BySite, tolerances_at, values_at
+from scoring.model.arrays import Ints
 from scoring.model.fleet import Fleet, Node, Samples, node_named_by
-from scoring.model.publication import Criteria, Impact, Measurements, Publication
+from scoring.model.publication import Budgets, Criteria, Impact, Measurements, Publication
+
+T = TypeVar("T")
+Memo = dict[Hashable, tuple[Result, Any]]
 
 
 class View(NamedTuple):
@@ -18,7 +23,8 @@ class View(NamedTuple):
     cells: list[Cell]
     criteria: Criteria
     impact: Impact
-    samples: dict[tuple[str, str | None], Samples]
+    budgets: Budgets
+    memo: Memo
 
 
 class State:
@@ -26,7 +32,7 @@ class State:
         self.config = config
         self._nodes: dict[str, Node] = {}
         self._results: Mapping[str, Result] = {}
-        self._names: dict[tuple[str, str | None], list[str]] = {}
+        self._memo: Memo = {}
         self._view: View | None = None
 
     @property
@@ -35,31 +41,18 @@ class State:
         if self._view is None:
             fleet = Fleet(self._nodes.values())
             parts = (self.config, fleet, cells := cells_of(self.config.args, fleet))
-            self._view = View(fleet, cells, criteria_of(*parts), impact_of(*parts), {})
+            budgets = sites_of(enforced(self.config), fleet)
+            self._view = View(fleet, cells, criteria_of(*parts), impact_of(*parts), budgets, {})
         return self._view
 
     def result(self, query: str) -> Result:
         return self._results.get(query) or Result()
 
-    def samples(self, cell: Cell) -> Samples:
-        key = query, label = (
-            cell.metric.query,
-            cell.metric.node_label or self.config.args.node_label,
-        )
-        series, view = self.result(query).series, self.view
-        if key not in self._names:
-            self._names[key] = [node_named_by(each, label) for each in series]
-        if key not in view.samples:
-            view.samples[key] = view.fleet.match(series, self._names[key])
-        return view.samples[key]
-
     def set_results(self, config: Config, results: Mapping[str, Result]) -> None:
-        """A new config takes effect together with its queries' results."""
+        """A new config takes effect with its queries' results, which may go on changing."""
         if config is not self.config:
-            self.config, self._view = config, None
-        self._results, self._names = results, {}
-        if self._view:
-            self._view.samples.clear()
+            self.config, self._view, self._memo = config, None, {}
+        self._results = results
 
     def set_node(self, name: str, node: Node | None) -> None:
         if self._nodes.pop(name, None) != node:
@@ -67,37 +60,77 @@ class State:
         if node:
             self._nodes[name] = node
 
+    def samples(self, cell: Cell, result: Result) -> Samples:
+        key = _, label = cell.metric.query, cell.metric.node_label or self.config.args.node_label
+        view = self.view
+        names = _recall(
+            self._memo, key, result, lambda: [node_named_by(s, label) for s in result.series]
+        )
+        return _recall(view.memo, key, result, lambda: view.fleet.match(result.series, names))
+
     def publication(self, now: float) -> Publication:
-        args, criteria = self.config.args, self.view.criteria
+        view = self.view
+        shape, sites = view.criteria.applies.shape, len(view.budgets.site_names) + 1
         measured = Measurements(
-            values=np.full(criteria.applies.shape, np.nan),
-            is_out=np.zeros_like(criteria.applies),
-            frozen_for=np.zeros(criteria.applies.shape),
-            budget_values=np.full(len(criteria.budgets), np.nan),
-            budget_frozen_for=np.zeros(len(criteria.budgets)),
+            values=np.full(shape, np.nan),
+            is_out=np.zeros(shape, dtype=bool),
+            frozen_for=np.zeros(shape),
+            budget_values=np.full(sites, np.nan),
+            tolerances=np.full(sites, np.nan),
+            budget_is_out=np.zeros(sites, dtype=bool),
+            budget_frozen_for=np.zeros(len(view.budgets.names)),
             outage=None,
         )
-        outages = []
-        for cell in self.view.cells:
-            name, metric, row, nodes = cell
-            result = self.result(metric.query)
-            if result.is_out(now, args.max_age_of(metric)):
-                measured.is_out[row, nodes] = True
-                if args.holds_without(metric) and (
-                    criteria.enforces_limits or criteria.ranks_by_metrics
-                ):
-                    outages.append(f"the query of metric {name} is failing")
-                continue
-            samples = self.samples(cell)
-            worst_values = samples.highest if metric.worst > metric.ideal else samples.lowest
-            measured.values[row, nodes] = worst_values[nodes]
-            measured.frozen_for[row, nodes] = result.frozen_for(now)
-        for column, (name, budget) in enumerate(budgets_of(self.config).items()):
-            result = self.result(budget.query)
-            if not (result.is_out(now, args.max_age_of(budget)) or math.isnan(result.highest)):
-                measured.budget_values[column] = result.highest
-                measured.budget_frozen_for[column] = result.frozen_for(now)
-            elif args.holds_without(budget):
-                outages.append(f"cluster metric {name} has no value")
-        measured.outage = f"{outages[0]} (onOutage: hold)" if outages else None
-        return Publication(criteria, self.view.impact, measured)
+        for cell in view.cells:
+            self._measure_nodes(measured, cell, now)
+        for row, budget in enumerate(enforced(self.config).values()):
+            self._measure_sites(measured, row, budget, now)
+        return Publication(view.criteria, view.impact, measured, view.budgets)
+
+    def _measure_nodes(self, measured: Measurements, cell: Cell, now: float) -> None:
+        (name, metric, row, nodes), args, criteria = cell, self.config.args, self.view.criteria
+        result = self.result(metric.query)
+        if result.is_out(now, args.max_age_of(metric)):
+            measured.is_out[row, nodes] = True
+            is_used = criteria.enforces_limits or criteria.ranks_by_metrics
+            if is_used and args.holds_without(metric) and not measured.outage:
+                measured.outage = f"the query of metric {name} is failing (onOutage: hold)"
+            return
+        samples = self.samples(cell, result)
+        worst_values = samples.highest if metric.worst > metric.ideal else samples.lowest
+        measured.values[row, nodes] = worst_values[nodes]
+        measured.frozen_for[row, nodes] = result.frozen_for(now)
+
+    def _measure_sites(self, measured: Measurements, row: int, budget: Budget, now: float) -> None:
+        sites = np.flatnonzero(self.view.budgets.site_rows == row)
+        (values, is_whole), frozen_for = self._read(values_at, budget.query, budget, sites, now)
+        tolerances = np.full(len(sites), budget.tolerance, dtype=float)
+        if budget.tolerance_query:
+            queried, _ = self._read(tolerances_at, budget.tolerance_query, budget, sites, now)
+            tolerances, is_whole = np.fmin(tolerances, queried.values), is_whole & queried.is_whole
+        measured.budget_values[sites], measured.tolerances[sites] = values, tolerances
+        measured.budget_is_out[sites] = ~is_whole & self.config.args.holds_without(budget)
+        measured.budget_frozen_for[row] = frozen_for
+
+    def _read(
+        self, reader: Callable[..., BySite], query: str, budget: Budget, sites: Ints, now: float
+    ) -> tuple[BySite, float]:
+        result, view = self.result(query), self.view
+        if result.is_out(now, self.config.args.max_age_of(budget)):
+            return BySite(np.full(len(sites), np.nan), np.zeros(len(sites), dtype=bool)), 0.0
+
+        def read() -> BySite:
+            names = [view.budgets.site_names[at] for at in sites]
+            # A site that only an incomplete reply has shown must not count as measured.
+            is_whole = reader(names, result.good, budget.site_label).is_whole
+            return reader(names, result.series, budget.site_label)._replace(is_whole=is_whole)
+
+        return _recall(view.memo, (reader, id(budget)), result, read), result.frozen_for(now)
+
+
+def _recall(memo: Memo, key: Hashable, result: Result, compute: Callable[[], T]) -> T:
+    """Keep what is worked out from a result until there is a newer one."""
+    if key not in memo or memo[key][0] is not result:
+        memo[key] = result, compute()
+    value: T = memo[key][1]
+    return value

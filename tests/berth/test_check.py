@@ -1,15 +1,9 @@
-import json
+import time
 
 from tests.support.boards import enabling, happyedge
-from tests.support.cli import berth
+from tests.support.cli import berth, check
 from tests.support.paths import EXAMPLES
 from tests.support.specs import metric
-
-
-def check(lab, config, *flags):
-    file = lab.plane.sandbox.write("config.json", json.dumps(config))
-    result = berth("check", "--config", file, "--kubeconfig", lab.plane.kubeconfig, *flags)
-    return result.returncode, " ".join(result.stdout.split()) + result.stderr
 
 
 def test_one_run_tells_all_that_is_wrong(lab):
@@ -76,3 +70,37 @@ def test_the_example_config_passes(lab):
 
     assert result.returncode == 0, result.stdout
     assert "No problems." in result.stdout
+
+
+def test_each_site_and_each_doubt_about_a_budget(lab):
+    for name in ("east", "west", "north"):
+        lab.node(name, {"zone": name})
+    lab.node("unlabelled")
+    lab.metrics.set(
+        ("watts", {"zone": "east"}, 9),
+        ("watts", {"zone": "west"}, 1),
+        ("stuck_watts", {}, 1, time.time() - 200),
+    )
+    budget = {"query": "sum by (zone) (watts)", "tolerance": 5}
+    budgets = {
+        "feed": {**budget, "topologyKey": "zone"},
+        "unsplit": {**budget, "tolerance": 10, "onOutage": "schedule"},
+        "frozen": {**budget, "query": 'sum(stuck_watts{job="nodes"})', "nodeSelector": {"a": "b"}},
+    }
+
+    code, output = check(lab, lab.config(clusterMetrics=budgets))
+
+    assert code == 1
+    for words in [
+        "problem clusterMetrics.feed at east It is 9, and its tolerance is 5.",
+        "ok clusterMetrics.feed at west It is 1,",
+        'problem clusterMetrics.feed at north The query has no finite value with zone="north"',
+        "lack the label zone. 1 node: unlabelled.",
+        "note clusterMetrics.unsplit The query gives 2 series",
+        "note clusterMetrics.unsplit It fails open",
+        "note clusterMetrics.frozen Its nodeSelector matches no node",
+        'note the samples of frozen One of stuck_watts{job="nodes"} is 2',
+        "2 problems.",
+    ]:
+        assert words in output
+    assert (output.count("fails open"), output.count("the samples of")) == (1, 1)

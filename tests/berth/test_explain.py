@@ -127,3 +127,17 @@ def test_manifests_are_explained_as_their_controllers_and_the_webhook_treat_them
     assert 'weight for "tmep" has no effect' in stateful["notes"][0]
     assert (daemon["added"], len(daemon["warnings"])) == ([], 2)
     assert audited["warnings"][0].startswith("Berth would deny this")
+
+
+def test_each_site_is_shown(lab):
+    for site in ("east", "west"):
+        lab.node(site, {"site": site})
+    lab.metrics.set(("watts", {"site": "east"}, 95), ("watts", {"site": "west"}, 10))
+    feed = {"query": "watts", "tolerance": 100, "topologyKey": "site", "impact": {"perPod": 6}}
+    scorer = lab.scorer(clusterMetrics={"feed": feed})
+    lab.pod("p")
+
+    table = explain(lab, scorer, "p").stdout
+
+    assert "feed at east 95 +6 this pod, tolerance 100\n  feed at west 10 +6" in table
+    assert "east: this pod would take cluster metric feed at east above" in table

@@ -300,7 +300,9 @@ def test_with_every_replica_down_only_changes_of_placement_are_stopped(lab, rele
 
 def test_every_metric_named_anywhere_is_exported_and_counters_add_up(lab, release):
     lab.metrics.set()
-    release.install(webhook={"workers": 4})
+    budgets = {"clusterMetrics": {"power": {"query": "vector(1)", "tolerance": 2}}}
+    notes = release.install(webhook={"workers": 4}, scorer={"config": budgets})
+    assert "The budget power fails open" in notes
     running = {**release.run_ready("webhook"), **release.run_ready("scheduler")}
     for _ in range(40):  # On new connections, which spread over the workers.
         headers = {"Connection": "close"}

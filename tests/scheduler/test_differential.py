@@ -21,6 +21,7 @@ from scheduler import victims
 from scheduler.budgets import Budgets
 from scheduler.cache.pods import parse_pending
 from scheduler.cache.sources import read_cluster
+from scheduler.entries import Entry
 from scheduler.filtering import NOMINATED, find_feasible
 from scheduler.placing import Choice, choose, preferences
 from scheduler.rules.registry import RULES, SOFT_RULES
@@ -250,7 +251,8 @@ def test_under_the_charts_defaults_berth_binds_whatever_kube_scheduler_would(lab
         board = board_of(state_of(config, nodes, **values))
         budgets = Budgets(board, Ledger(""), 0.0)
         for pod in pods:
-            outcome = choose(parse_pending(pod), cluster, lambda budgets=budgets: budgets)
+            entry = Entry(parse_pending(pod), (0, 0.0, 0), 0.0)
+            outcome = choose(entry, cluster, lambda budgets=budgets: budgets)
             theirs = candidates.get(pod["metadata"]["uid"], set())
             assert (outcome.decision["candidates"] if isinstance(outcome, Choice) else 0) == len(
                 theirs

@@ -13,7 +13,7 @@ from kube.selectors import REQUIRED
 from scheduler.budgets import Budgets
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import parse_pending, parse_pod
-from scheduler.entries import State
+from scheduler.entries import Entry, State
 from scheduler.placing import Choice, choose
 from scheduler.waits import Cause, Wait
 from scoring.model.board import Board
@@ -237,7 +237,9 @@ class Scheduling(RuleBasedStateMachine):
         budgets = Budgets(self.board(without), Ledger(""), self.rig.now)
         pod = parse_pending(self.rig.pods[entry.pod.name])
         return choose(
-            pod, self.rebuilt(without), lambda: budgets if self.rig.is_scorer_up else None
+            Entry(pod, entry.order, entry.waiting_since),
+            self.rebuilt(without),
+            lambda: budgets if self.rig.is_scorer_up else None,
         )
 
     def fits_if_pods_below_end(self, entry, answer, chosen):
@@ -248,7 +250,9 @@ class Scheduling(RuleBasedStateMachine):
             if pods[name]["spec"]["priority"] < entry.pod.footprint.priority
             and node in board.criteria.nodes
         )
-        rest = board.measured.budget_values[0] + board.budget_in_flight[0] - WATTS_PER_CORE * below
+        rest = (
+            board.measured.budget_values[0] + board.spending.in_flight[0] - WATTS_PER_CORE * below
+        )
         demand = board.impact.demand(entry.pod.footprint.requests)
         has_watts = max(rest, 0) + WATTS_PER_CORE * cores_of(pods[entry.pod.name]) <= TOLERANCE
         return has_watts and board.rank(demand, {}, answer.on_board.candidates).eligible.any()

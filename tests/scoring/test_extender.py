@@ -57,3 +57,28 @@ def test_the_best_node_wins_and_limits_and_the_breaker_hold(lab, names_only):
     lab.rank(scorer, lambda ranking: not ranking["blocked"])
     lab.api.patch(lab.path(name="held"), {"metadata": {"annotations": {"retry": "1"}}})
     assert lab.node_of("held") == "best"
+
+
+def test_a_spent_site_refuses_only_its_own_nodes_and_only_the_pods_that_it_holds(lab):
+    for site in ("east", "west"):
+        lab.node(site, {"site": site})
+    watts = [("watts", {"site": "east"}, 6), ("watts", {"site": "west"}, 1)]
+    lab.metrics.set(*watts, temp={"east": 30, "west": 70})
+    feed = {"query": "watts", "tolerance": 5, "topologyKey": "site", "exemptPriority": 10}
+    budgets = {"feed": {**feed, "podSelector": {"waits": "yes"}, "maxWait": "1h"}}
+    scorer = lab.scorer(metrics={"temp": metric("temp")}, clusterMetrics=budgets)
+    start_kube_scheduler(lab, scorer)
+
+    lab.pod("steered", labels={"waits": "yes"})
+    lab.pod("pinned", labels={"waits": "yes"}, nodeSelector={"site": "east"})
+    lab.pod("free")
+
+    assert (lab.node_of("steered"), lab.node_of("free")) == ("west", "east")
+    assert lab.waiting("pinned", "cluster metric feed at east is above its tolerance of 5")
+    held = lab.get("pinned")
+    critical = {**held, "spec": {**held["spec"], "priority": 10}}
+    old = {**held, "metadata": {**held["metadata"], "creationTimestamp": "2020-01-01T00:00:00Z"}}
+    for pod, allowed in ((held, []), (critical, ["east"]), (old, ["east"])):
+        question = {"Pod": pod, "NodeNames": ["east"]}
+        reply = lab.http.request("POST", f"{scorer.url}/extender/filter", json=question)
+        assert reply.json()["NodeNames"] == allowed

@@ -140,7 +140,7 @@ def test_the_schedulers_marks_on_a_board_equal_the_scorers_next_board(choices):
     assert marked.rank(None, {}, everywhere).closeness == pytest.approx(
         drawn.rank(None, {}, everywhere).closeness
     )
-    assert marked.budget_in_flight == pytest.approx(drawn.budget_in_flight)
+    assert marked.spending.in_flight == pytest.approx(drawn.spending.in_flight)
     assert marked.requested == pytest.approx(drawn.requested)
 
 

@@ -1,5 +1,6 @@
 """The scorer's page, in headless Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -29,15 +30,19 @@ def page(browser):
 
 def test_the_page_shows_the_ranking_and_sliders_rerank(lab, page):
     for name in ("cool", "idle", "hot"):
-        lab.node(name)
+        lab.node(name, {"site": name})
     values = {
         "temp": {"cool": 10, "idle": 80, "hot": 101},
         "cpu": {"cool": 80, "idle": 10, "hot": 0},
     }
     lab.metrics.set(("power", {}, 600), **values)
+    feed = {"query": "temp", "tolerance": 200, "topologyKey": "site", "topologyLabel": "node"}
     scorer = lab.scorer(
         metrics={"temp": metric("temp", weight=2), "cpu": metric("cpu"), MARKUP: metric("cpu * 0")},
-        clusterMetrics={"power": {"query": "power", "tolerance": 500, "impact": {"perPod": 25}}},
+        clusterMetrics={
+            "power": {"query": "power", "tolerance": 500, "impact": {"perPod": 25}},
+            "feed": feed,
+        },
     )
     lab.pod("arriving", nodeName="hot")
     requested = []
@@ -49,6 +54,10 @@ def test_the_page_shows_the_ranking_and_sliders_rerank(lab, page):
     expect(page.locator("#refused .reason")).to_have_text("temp is 101, past its worst of 100")
     expect(page.locator("#status")).to_contain_text("Paused: cluster metric power is above")
     expect(page.locator("#budgets")).to_contain_text("600 + 25 / 500")
+    for site, value in values["temp"].items():
+        expect(page.locator("#budgets")).to_contain_text(
+            re.compile(rf"feed at {site}\D*{value} / 200")
+        )
     expect(page.locator("#age")).to_contain_text("s old")
     assert page.locator("#ranked .measured").first.evaluate("bar => bar.style.width") == "10%"
     expect(page.locator("#sliders")).to_contain_text(MARKUP)

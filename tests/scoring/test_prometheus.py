@@ -3,9 +3,7 @@
 import json
 import math
 import signal
-import ssl
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -13,6 +11,7 @@ from berth.sandbox.processes import wait_for
 from scoring.metrics.prometheus import Prometheus, QueryError
 from tests.support.boards import config_of
 from tests.support.cli import berth
+from tests.support.gateway import Gateway
 from tests.support.lab import Metrics, log_lines, names
 from tests.support.specs import metric
 
@@ -21,43 +20,11 @@ def client(url, **settings):
     return Prometheus(config_of(prometheusURL=url, prometheus=settings).args)
 
 
-class Proxy:
-    """Over TLS, with the sandbox's CA. `intercept(headers)` may give its own (status, body)."""
-
-    def __init__(self, sandbox, upstream):
-        self.intercept = lambda headers: None
-        proxy = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                form = self.rfile.read(int(self.headers["Content-Length"]))
-                if not (answer := proxy.intercept(self.headers)):
-                    headers = {"Content-Type": self.headers["Content-Type"]}
-                    reply = sandbox.http.request(
-                        "POST", upstream + self.path, body=form, headers=headers
-                    )
-                    answer = reply.status, reply.data.decode()
-                self.send_response(answer[0])
-                self.send_header("Content-Length", str(len(answer[1].encode())))
-                self.end_headers()
-                self.wfile.write(answer[1].encode())
-
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(sandbox.cert_file, sandbox.key_file)
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
-        self.url = f"https://127.0.0.1:{self.server.server_port}"
-        self.trust = {"caFile": str(sandbox.ca_file)}
-        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
-
-
 @pytest.fixture
 def proxy(sandbox, metrics):
     metrics.set(temp={"a": 40})
-    proxy = Proxy(sandbox, metrics.url)
-    yield proxy
-    proxy.server.shutdown()
-    proxy.server.server_close()
+    with Gateway(sandbox, metrics.url) as gateway:
+        yield gateway
 
 
 def test_awkward_series_from_the_real_server(lab):
@@ -70,6 +37,7 @@ def test_awkward_series_from_the_real_server(lab):
         ("temp", {"instance": "127.0.0.9:9100"}, 10),
         ("temp", {"node": "two-gpus", "gpu": "0"}, 20),
         ("temp", {"node": "two-gpus", "gpu": "1"}, 70),
+        ("temp", {"node": "two-gpus", "gpu": "2"}, math.nan),
         temp={"nan": math.nan, "inf": math.inf, "minus-inf": -math.inf, "gone": 0},
     )
     budget = {"scalar": {"query": "scalar(vector(7))", "tolerance": 7}}
@@ -177,6 +145,19 @@ def test_a_token_rotates_and_no_secret_is_ever_shown(lab, proxy, tmp_path):
     assert "-secret" not in json.dumps(failing) + scorer.process.log.read_text()
 
 
+def test_a_token_that_rotates_during_a_query_is_still_hidden(proxy, tmp_path):
+    (token := tmp_path / "token").write_text("first-secret")
+
+    def intercept(headers):
+        token.write_text("second-secret")
+        return 401, json.dumps({"status": "error", "error": headers["Authorization"]})
+
+    proxy.intercept = intercept
+
+    with pytest.raises(QueryError, match=r"says: Bearer \*\*\*$"):
+        client(proxy.url, bearerTokenFile=str(token), **proxy.trust).query("temp")
+
+
 def test_prometheus_under_a_prefix_hangs_stops_and_returns(lab):
     metrics = Metrics(lab.plane.sandbox, prefix="/prom")
     prometheus = lab.adopt(metrics.monitoring.process)
@@ -224,3 +205,38 @@ def test_an_at_sign_in_the_urls_query_does_not_change_the_host(metrics):
     metrics.set(temp={"a": 40})
 
     assert client(f"{metrics.url}?tenant=ops@127.0.0.1:1").query("temp")[0].value == 40
+
+
+def test_a_gateway_that_refuses_post_is_asked_by_get(proxy):
+    proxy.refuses_post = True
+
+    assert client(proxy.url, **proxy.trust).query('temp{node!="&+#"} + 1')[0].value == 41
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_loopback_is_reached_directly_and_a_proxy_is_named(sandbox, metrics, monkeypatch, host):
+    metrics.set(temp={"a": 40})
+    seen = []
+    with Gateway(sandbox, None, tls=False) as forward:
+        forward.intercept = lambda headers: seen.append(headers["Host"]) or (502, "")
+        for name in ("NO_PROXY", "no_proxy", "http_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("HTTP_PROXY", forward.url.replace("//", "//me:secret@"))
+
+        assert client(metrics.url.replace("127.0.0.1", host)).query("temp")[0].value == 40
+        with pytest.raises(
+            QueryError, match=rf"through the proxy {forward.url}\) answered HTTP 502"
+        ):
+            client("http://prometheus.invalid").query("temp")
+
+    assert seen == ["prometheus.invalid"]
+
+
+def test_victoriametrics_flag_is_a_warning(proxy):
+    """It cannot be had here, so its reply is made up."""
+    data = {"resultType": "scalar", "result": [0, "1"]}
+    reply = json.dumps({"status": "success", "isPartial": True, "data": data})
+    proxy.intercept = lambda headers: (200, reply)
+
+    with pytest.raises(QueryError, match="may be partial, with the warning: isPartial"):
+        client(proxy.url, **proxy.trust).query("temp")

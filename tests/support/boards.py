@@ -5,7 +5,7 @@ import json
 from berth.sandbox import objects
 from scoring.config.schema import parse_config
 from scoring.metrics.results import Result
-from scoring.model.board import Board
+from scoring.model.board import Applicant, Board
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
 from scoring.model.report import rank_report
@@ -59,7 +59,7 @@ def board_of(state, now=0.0):
 
 def report_of(state, now=0.0, requests=None, **weights):
     demand = None if requests is None else state.view.impact.demand(requests)
-    return rank_report(board_of(state, now), demand, weights, None)
+    return rank_report(board_of(state, now), Applicant(demand), weights, None)
 
 
 def scores_of(state, now=0.0, **weights):

@@ -58,6 +58,7 @@ class Release:
         values["prometheusURL"] = self.lab.metrics.url
         result = self.helm("upgrade", "--install", "berth", CHART, values=values)
         assert "PodSecurity" not in result.stderr
+        return result.stdout
 
     def helm(self, *arguments, values=None):
         return helm(

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -9,3 +10,10 @@ def berth(*arguments, stdin=b"", env=None):
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
     assert "Traceback" not in result.stderr
     return result
+
+
+def check(lab, config, *flags):
+    """The exit code of `berth check`, and its output on one line."""
+    file = lab.plane.sandbox.write("config.json", json.dumps(config))
+    result = berth("check", "--config", file, "--kubeconfig", lab.plane.kubeconfig, *flags)
+    return result.returncode, " ".join(result.stdout.split()) + result.stderr

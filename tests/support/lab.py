@@ -35,6 +35,7 @@ _NAMESPACED = [
     ("/api/v1", "persistentvolumeclaims"),
     (STORAGE, "csistoragecapacities"),
 ]
+_generations = itertools.count(1)
 
 
 class Metrics:
@@ -43,13 +44,12 @@ class Metrics:
     def __init__(self, sandbox, **options):
         self._http = sandbox.http
         self._samples = []
-        self._generations = itertools.count(1)
         self.monitoring = Monitoring(sandbox, lambda: self._samples, **options)
         self.url = self.monitoring.url
 
     def set(self, *samples, **by_node):
         """Replace every sample, and wait for the scrape. `temp={"a": 40}` sets `temp{node="a"}`."""
-        generation = next(self._generations)
+        generation = next(_generations)
         self._samples = [
             *samples,
             *(
@@ -209,6 +209,9 @@ class Lab:
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )
+
+    def wait_exported(self, server, name, value, **labels):
+        wait_for(lambda: self.exported(server, name, **labels) == value, f"{name} to be {value}")
 
     def clean_up(self):
         for process in self._processes:

@@ -73,7 +73,8 @@ class Rig:
         self.show(name)
 
     def start(self, name):
-        self.pods[name]["status"] |= {"phase": "Running", "startTime": format_time(self.now)}
+        running = {"phase": "Running", "startTime": format_time(self.now)}
+        self.pods[name].setdefault("status", {}).update(running)
         self.show(name)
 
     def land(self, entry):
@@ -164,7 +165,7 @@ class Rig:
     def _fetch(self):
         if not self.is_scorer_up:
             return None
-        known = [part.version for part in self._publication[:2]] if self._publication else []
+        known = self._publication.versions if self._publication else []
         sent = self.scorer.publication(self.now).encode(known)
         self._publication = Publication.decode(sent, self._publication)
         return self._publication

@@ -25,10 +25,10 @@ function segment(className, from, to) {
 }
 
 function gauge(name, { measured, inFlight }, ideal, worst) {
-  const position = (value) => (value - ideal) / (worst - ideal);
+  const position = (value) => (value - ideal) / (worst - ideal) || 0;
   const bar = element("div", "bar");
-  let reading = "no sample";
-  if (measured !== null) {
+  let reading = measured === null ? "no sample" : `${number(measured)} / no tolerance`;
+  if (measured !== null && worst !== null) {
     const [now, soon] = [position(measured), position(measured + inFlight)];
     bar.append(segment("measured", 0, now), segment("in-flight", now, soon));
     bar.classList.toggle("past", now > 1);
@@ -39,6 +39,12 @@ function gauge(name, { measured, inFlight }, ideal, worst) {
   const made = element("div", "gauge", caption, bar);
   made.title = `${name}: from ${ideal} to ${worst}`;
   return made;
+}
+
+function budget(name, whole) {
+  const sites = Object.entries(whole.sites ?? {}).map(([site, m]) => [`${name} at ${site}`, m]);
+  const shown = sites.length ? sites : [[name, whole]];
+  return shown.map(([label, m]) => gauge(label, m, 0, m.tolerance));
 }
 
 function row(node) {
@@ -100,7 +106,7 @@ function show(view) {
     oldest < Infinity ? `Data is ${oldest.toFixed(0)} s old` : "Some data has never arrived";
   const budgets = Object.entries(view.clusterMetrics);
   byId("breaker").hidden = !budgets.length;
-  byId("budgets").replaceChildren(...budgets.map(([name, m]) => gauge(name, m, 0, m.tolerance)));
+  byId("budgets").replaceChildren(...budgets.flatMap((entry) => budget(...entry)));
   showSliders(view.weights);
   showNodes("ranked", view.nodes, view.totals.nodes);
   showNodes("refused", view.rejected, view.totals.rejected);

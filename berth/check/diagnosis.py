@@ -1,12 +1,14 @@
-"""What `berth check` finds in a config, given its queries' results and the cluster's nodes."""
+"""All the findings, and those on stages, node metrics and groups."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
+from berth.check.budgets import budget_findings
+from berth.check.findings import MOST_LISTED, Finding, listed
 from kube.annotations import GROUP_LABEL
 from runtime.errors import nearest, quote
 from scheduler.rules.registry import SOFT_RULES
@@ -18,29 +20,24 @@ from scoring.model.ledger import Ledger
 from scoring.model.report import refusal_reason
 from scoring.server.state import State
 
-_MOST_LISTED = 20
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "note", "problem"]
-    subject: str
-    text: str
-
 
 def diagnose(
     config: Config, results: Mapping[str, Result], nodes: Iterable[Node], now: float
 ) -> list[Finding]:
-    state = State(config)
+    # A budget that is switched off is looked at all the same.
+    state = State(replace(config, stages=replace(config.stages, budgets=True)))
     for node in nodes:
         state.set_node(node.name, node)
-    state.set_results(config, results)
+    state.set_results(state.config, results)
     findings = list(_stages(config))
     for name, metric in config.args.metrics.items():
         findings += _node_metric(state, f"metrics.{name}", metric)
     for group, metrics in config.args.groups.items():
         for name, metric in metrics.items():
             findings += _node_metric(state, f"groups.{group}.{name}", metric)
-    return [*findings, *_cluster_metrics(state), *_groups(state), *_limits(state, now)]
+    board = Board(state.publication(now), Ledger(""), now)
+    findings += budget_findings(state, board.spending, is_enforced=config.stages.budgets)
+    return [*findings, *_groups(state), *_limits(board)]
 
 
 def _stages(config: Config) -> Iterator[Finding]:
@@ -73,11 +70,11 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
     if not cells:
         yield Finding("note", subject, f"{len(result.series)} series, but it applies to no node.")
         return
-    samples = state.samples(cells[0])
+    samples = state.samples(cells[0], result)
     names: dict[bool, list[str]] = defaultdict(list)
     for node in np.sort(np.concatenate([cell.nodes for cell in cells])).tolist():
         names[math.isfinite(samples.highest[node])].append(state.view.criteria.nodes[node])
-    matched = f"Matched {_listed(names[True])}."
+    matched = f"Matched {listed(names[True])}."
     if not names[False]:
         yield Finding("ok", subject, matched)
         return
@@ -93,25 +90,13 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
         why = "Each has no series, or one that is NaN or infinite."
         if samples.strays:
             why += f" {len(samples.strays)} other series name no node."
-    yield Finding("problem", subject, f"{matched} Missed {_listed(names[False])}. {why}")
-
-
-def _cluster_metrics(state: State) -> Iterator[Finding]:
-    for name, metric in state.config.args.cluster_metrics.items():
-        subject, result = f"clusterMetrics.{name}", state.result(metric.query)
-        standing = f"It is {result.highest:g}, and its tolerance is {metric.tolerance:g}."
-        if result.error:
-            yield Finding("problem", subject, f"The query failed: {result.error}")
-        elif math.isnan(result.highest):
-            yield Finding("problem", subject, "The query has no finite value: check its names.")
-        elif result.highest > metric.tolerance and state.config.stages.budgets:
-            yield Finding("problem", subject, f"{standing} All pods wait.")
-        else:
-            yield Finding("ok", subject, standing)
+    yield Finding("problem", subject, f"{matched} Missed {listed(names[False])}. {why}")
 
 
 def _groups(state: State) -> Iterator[Finding]:
-    groups = state.config.args.groups
+    args = state.config.args
+    impacts = (budget.impact for budget in args.cluster_metrics.values())
+    groups = [*args.groups, *(name for each in impacts if each for name in each.groups)]
     strangers = defaultdict(list)
     for node in state.view.fleet.nodes:
         if node.group is not None and node.group not in groups:
@@ -119,23 +104,15 @@ def _groups(state: State) -> Iterator[Finding]:
     for group, names in strangers.items():
         near = nearest(group, groups)
         remedy = f"Did you mean {quote(near)}?" if near else "Add the group, or remove the label."
-        text = f"It matches no group, so only the base metrics judge {_listed(names)}. {remedy}"
+        text = f"It matches no group, so only the base metrics judge {listed(names)}. {remedy}"
         yield Finding("problem", f"{GROUP_LABEL}={group}", text)
 
 
-def _limits(state: State, now: float) -> Iterator[Finding]:
-    board = Board(state.publication(now), Ledger(""), now)
+def _limits(board: Board) -> Iterator[Finding]:
     ranking = board.rank(None, {})
     past_worst = np.flatnonzero(ranking.past_worst.any(axis=0)).tolist()
-    for node in past_worst[:_MOST_LISTED]:
+    for node in past_worst[:MOST_LISTED]:
         text = f"It gets no pods: {refusal_reason(board, ranking, node)}."
         yield Finding("problem", f"node {board.criteria.nodes[node]}", text)
-    if more := [board.criteria.nodes[node] for node in past_worst[_MOST_LISTED:]]:
-        yield Finding("problem", "more nodes", f"Also past a limit: {_listed(more)}.")
-
-
-def _listed(names: list[str]) -> str:
-    if not names:
-        return "no node"
-    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
-    return f"{len(names)} node{'s' * (len(names) > 1)}: {', '.join(names[:_MOST_LISTED])}{more}"
+    if more := [board.criteria.nodes[node] for node in past_worst[MOST_LISTED:]]:
+        yield Finding("problem", "more nodes", f"Also past a limit: {listed(more)}.")

@@ -1,0 +1,90 @@
+"""`python -m bench.sites`: the engine's CPU for a placement, under 500 sites and under one."""
+
+import itertools
+import json
+import logging
+import statistics
+import time
+from typing import Any
+
+import structlog
+
+from berth.sandbox import objects
+from scheduler.cache import nodes
+from scheduler.cache.pods import parse_with_rejections
+from scheduler.engine import Engine
+from scheduler.entries import Entry
+from scoring.config.schema import parse_config
+from scoring.metrics.results import Result
+from scoring.model import fleet
+from scoring.model.publication import Publication
+from scoring.server.state import State
+
+_SITE_OF = {f"n{number}": f"site-{number // 10}" for number in range(5000)}
+_ROUNDS = 200
+
+
+class _Placer:
+    """The scorer's state and the engine, with publications passed as they are over HTTP."""
+
+    def __init__(self, budget: dict[str, Any], watts: list[fleet.Series]) -> None:
+        temp = {"query": "temp", "ideal": 0, "worst": 90, "weight": 1}
+        feed = {"query": "watts", "tolerance": 1e6, "impact": {"perRequest": {"cpu": 9}}, **budget}
+        args = {"metrics": {"temp": temp}, "clusterMetrics": {"feed": feed}}
+        config = parse_config(json.dumps({"prometheusURL": "http://127.0.0.1", **args}), "config")
+        self._scorer, self._numbers, self._chosen = State(config), itertools.count(), list[Entry]()
+        self._publication: Publication | None = None
+        self._engine = Engine(
+            "berth",
+            clock=time.monotonic,
+            fetch=self._fetch,
+            write=lambda entry, _: self._chosen.append(entry),
+            reports=self,
+        )
+        for name, site in _SITE_OF.items():
+            node = objects.node(name, {"site": site})
+            self._scorer.set_node(name, fleet.Node.parse(node))
+            self._engine.cluster.set_node(name, nodes.Node.parse(node))
+        temps = [fleet.Series({"node": name}, 40.0) for name in _SITE_OF]
+        results = {"temp": Result(temps, 0.0, None), "watts": Result(watts, 0.0, None)}
+        self._scorer.set_results(config, results)
+
+    def seconds_per_placement(self, batch: int) -> float:
+        for number in itertools.islice(self._numbers, batch):
+            pod = objects.pod(f"p{number}", requests={"cpu": "100m"}, schedulerName="berth")
+            pod["metadata"] |= {"namespace": "ns", "uid": str(number), "resourceVersion": "1"}
+            pod["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+            self._engine.pods.on_pod(f"ns/p{number}", parse_with_rejections(pod, "berth"))
+        started = time.process_time()
+        self._engine.run()
+        seconds = time.process_time() - started
+        if len(self._chosen) != batch:
+            raise RuntimeError(f"{len(self._chosen)} pods of {batch} were placed")
+        while self._chosen:
+            self._engine.pods.on_written(self._chosen.pop(), None)
+        return seconds / batch
+
+    def set_status(self, *_: object, **__: object) -> None:
+        """There is no API server to tell."""
+
+    failed_scheduling = set_status
+
+    def _fetch(self) -> Publication:
+        known = self._publication.versions if self._publication else []
+        sent = self._scorer.publication(time.monotonic()).encode(known)
+        self._publication = Publication.decode(sent, self._publication)
+        return self._publication
+
+
+def main() -> None:
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    by_site = [fleet.Series({"site": site}, 100.0) for site in set(_SITE_OF.values())]
+    placers = [_Placer({}, [fleet.Series({}, 100.0)]), _Placer({"topologyKey": "site"}, by_site)]
+    for batch in (32, 1):
+        rounds = [[each.seconds_per_placement(batch) for each in placers] for _ in range(_ROUNDS)]
+        one, many = (statistics.median(column) * 1e6 for column in zip(*rounds, strict=True))
+        print(f"batch of {batch:2}: {one:4.0f} µs, and {many:4.0f} µs by site: {many / one:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

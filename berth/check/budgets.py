@@ -1,0 +1,95 @@
+"""Findings on each budget: how it is set up, and how each of its sites stands."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.check.findings import MOST_LISTED, Finding, listed
+from scoring.config.budgets import covers
+from scoring.config.schema import Budget
+from scoring.model.spending import Spending
+from scoring.server.state import State
+
+
+def budget_findings(state: State, spending: Spending, *, is_enforced: bool) -> Iterator[Finding]:
+    for row, name in enumerate(spending.budgets.names):
+        budget, subject = state.config.args.cluster_metrics[name], f"clusterMetrics.{name}"
+        if failures := list(_failures(state, budget)):
+            yield from (Finding("problem", subject, text) for text in failures)
+        else:
+            yield from _sites(subject, budget, spending, row, _effect(budget) * is_enforced)
+        yield from (Finding("note", subject, text) for text in _doubts(state, budget))
+
+
+def _queries(budget: Budget) -> dict[str, str]:
+    queries = {"query": budget.query, "toleranceQuery": budget.tolerance_query}
+    return {key: query for key, query in queries.items() if query}
+
+
+def _failures(state: State, budget: Budget) -> Iterator[str]:
+    for key, query in _queries(budget).items():
+        if error := state.result(query).error:
+            yield f"The {key} failed: {error}"
+
+
+def _sites(
+    subject: str, budget: Budget, spending: Spending, row: int, effect: str
+) -> Iterator[Finding]:
+    found: dict[str | None, Finding] = {}
+    for at in np.flatnonzero(spending.budgets.site_rows == row):
+        site = spending.budgets.site_names[at]
+        where = subject if site is None else f"{subject} at {site}"
+        found[site] = _standing(
+            where, budget, site, spending.values[at], spending.tolerances[at], effect
+        )
+        if found[site].level == "ok" and spending.is_out[at]:
+            found[site] = Finding("problem", where, "A series is missing, NaN or infinite.")
+    sites = sorted(found, key=lambda site: found[site].level == "ok")
+    yield from (found[site] for site in sites[:MOST_LISTED])
+    for level, words in (("problem", "Also over, or with no value"), ("ok", "Also within it")):
+        if rest := [str(site) for site in sites[MOST_LISTED:] if found[site].level == level]:
+            yield found[rest[0]]._replace(subject=subject, text=f"{words}: {listed(rest, 'site')}.")
+
+
+def _standing(
+    subject: str, budget: Budget, site: str | None, value: float, tolerance: float, effect: str
+) -> Finding:
+    if math.isnan(value) or math.isnan(tolerance):
+        key = "query" if math.isnan(value) else "toleranceQuery"
+        label = "" if site is None else f' with {budget.site_label}="{site}"'
+        remedy = "its names" if site is None else "its names, and topologyLabel"
+        return Finding("problem", subject, f"The {key} has no finite value{label}: check {remedy}.")
+    standing = f"It is {value:g}, and its tolerance is {tolerance:g}."
+    if value <= tolerance or not effect:
+        return Finding("ok", subject, standing)
+    return Finding("problem", subject, f"{standing} {effect}")
+
+
+def _effect(budget: Budget) -> str:
+    is_narrow = budget.topology_key or budget.node_selector or budget.pod_selector
+    if is_narrow or budget.exempt_priority is not None:
+        return "The pods that it holds cannot use its nodes."
+    return "All pods wait."
+
+
+def _doubts(state: State, budget: Budget) -> Iterator[str]:
+    nodes = [node for node in state.view.fleet.nodes if covers(budget, node)]
+    if budget.node_selector and not nodes:
+        yield "Its nodeSelector matches no node, so it holds no pod."
+    if key := budget.topology_key:
+        if outside := [node.name for node in nodes if key not in node.labels]:
+            yield f"It does not cover the nodes that lack the label {key}. {listed(outside)}."
+    else:
+        for name, query in _queries(budget).items():
+            if (count := len(state.result(query).good)) > 1:
+                yield (
+                    f"The {name} gives {count} series, and only the strictest counts, on every "
+                    "node. Sum them, or set topologyKey for a budget at each site."
+                )
+    if not state.config.args.holds_without(budget):
+        source = "its own" if budget.on_outage else "the top-level"
+        yield (
+            f"It fails open: under {source} onOutage: schedule, it holds no pod while it has no "
+            "value. Set onOutage: hold on it to make pods wait instead."
+        )

@@ -1,0 +1,19 @@
+"""A finding, and lists of names for its text."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+MOST_LISTED = 20
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "problem"]
+    subject: str
+    text: str
+
+
+def listed(names: Sequence[str], noun: str = "node") -> str:
+    if not names:
+        return f"no {noun}"
+    more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
+    return f"{len(names)} {noun}{'s' * (len(names) > 1)}: {', '.join(names[:MOST_LISTED])}{more}"

@@ -1,0 +1,49 @@
+"""Polling one config's queries, each on a thread of its own so that none waits for another."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from runtime.logs import logger
+from scoring.config.schema import Config
+from scoring.metrics.prometheus import Prometheus
+from scoring.metrics.results import Result
+
+_log = logger("scorer")
+
+# A failed query is tried again sooner than a long scrapeInterval would allow.
+_RETRY_SECONDS = 5.0
+
+
+class Poller:
+    def __init__(
+        self,
+        config: Config,
+        earlier: Mapping[str, Result],
+        on_result: Callable[["Poller", str, Result], None],
+    ) -> None:
+        """`on_result` is given the result that a new one has replaced."""
+        self.config, self._on_result = config, on_result
+        self.results = {query: earlier.get(query, Result()) for query in config.args.queries()}
+        self.untried = set(self.results)
+        self._prometheus, self._stopped = Prometheus(config.args), threading.Event()
+
+    def start(self) -> None:
+        for query in self.results:
+            threading.Thread(target=self._poll, args=(query,), name="poller", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _poll(self, query: str) -> None:
+        due = 0.0
+        while not self._stopped.wait(max(due - time.monotonic(), 0.0)):
+            last, due = self.results[query], time.monotonic() + self.config.args.scrape_interval
+            try:
+                self.results[query] = self._prometheus.refreshed(query, last)
+                self.untried.discard(query)
+                self._on_result(self, query, last)
+            except Exception:
+                _log.exception("polling failed", query=query)
+            if self.results[query].error:
+                due = min(due, time.monotonic() + _RETRY_SECONDS)

@@ -1,0 +1,103 @@
+"""What each budget has left at each of its sites, and so which nodes it refuses a pod.
+
+A budget without a topology has one site. Matrices are budgets by nodes.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from scoring.model.arrays import SLACK, Floats, Ints, Mask
+from scoring.model.ledger import Ledger
+from scoring.model.publication import Publication
+
+_MOST_SITES_NAMED = 3
+
+
+class Spending:
+    def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
+        _, self._impact, measured, self.budgets = publication
+        self.values, self.tolerances = measured.budget_values, measured.tolerances
+        self.is_out = measured.budget_is_out
+        self._room = self.tolerances + SLACK * np.abs(self.tolerances) - self.values
+        self.is_over: Mask = self._room < 0
+        self.in_flight = np.zeros_like(self.values)
+        for row, windows in enumerate(self._impact.budget_windows):
+            as_of = now - measured.budget_frozen_for[row]
+            self.in_flight += self._drawn(
+                ledger.in_flight(self._impact.resources, windows, as_of), row
+            )
+
+    def room(self) -> Floats:
+        """By site. Where the measured value is over, nothing in flight can make up for it."""
+        return np.where(self.is_over, -np.inf, self._room - self.in_flight)
+
+    def holding(self, priority: int, labels: Mapping[str, str], age: float) -> Mask:
+        """The budgets that may hold such a pod. It counts toward the others all the same."""
+        budgets = self.budgets
+        is_selected = [each.items() <= labels.items() for each in budgets.pod_selectors]
+        holds: Mask = np.array(is_selected, bool) & (priority < budgets.exempt_priorities)
+        holds &= age <= budgets.max_waits
+        return holds
+
+    def takes(self, demand: Floats | None) -> Floats:
+        if demand is None:
+            return np.zeros(self.budgets.site_of.shape)
+        taken: Floats = np.einsum("d,dbn->bn", demand, self._impact.on_budgets)
+        return taken
+
+    def spent(
+        self, demand: Floats | None, holds: Mask | None = None, kept: Floats | None = None
+    ) -> Mask:
+        """Where there is no room for the demand, beside what is kept of each site for others."""
+        sites, more = self.budgets.site_of, self.takes(demand)
+        if kept is not None:
+            more += np.where(more > 0, kept[sites], 0.0)
+        room = np.where(self.is_out, -np.inf, self.room())
+        return more > room[sites] if holds is None else (more > room[sites]) & holds[:, np.newaxis]
+
+    def spent_without(self, demand: Floats, holds: Mask, ended: Floats) -> Mask:
+        """The same, were that demand by node to end. No site goes below nothing."""
+        freed = sum(self._drawn(ended, row) for row in range(len(holds)))
+        room = self._room + np.minimum(freed - self.in_flight, self.values)
+        room = np.where(self.is_out, -np.inf, room)
+        return (self.takes(demand) > room[self.budgets.site_of]) & holds[:, np.newaxis]
+
+    def share_by_site(self, demand: Floats | None, nodes: Mask) -> Floats:
+        """The most that the demand takes from each site, on any of these nodes."""
+        shares = np.full_like(self.values, -np.inf)
+        np.maximum.at(shares, self.budgets.site_of[:, nodes], self.takes(demand)[:, nodes])
+        return np.where(np.isfinite(shares), shares, 0.0)
+
+    def assume(self, demand: Floats, node: int) -> None:
+        self.in_flight[self.budgets.site_of[:, node]] += (
+            demand @ self._impact.on_budgets[:, :, node]
+        )
+
+    def message(self, sites: Ints, *, for_a_pod: bool) -> str:
+        """For some spent sites of one budget. It holds no value that moves."""
+        budgets = self.budgets
+        row = budgets.site_rows[sites[0]]
+        subject = f"cluster metric {budgets.names[row]}"
+        if names := [name for at in sites if (name := budgets.site_names[at]) is not None]:
+            more = len(names) - _MOST_SITES_NAMED
+            subject += f" at {', '.join(names[:_MOST_SITES_NAMED])}" + f" and {more} more" * (
+                more > 0
+            )
+        fixed = budgets.fixed_tolerances[row]
+        above = "above its tolerance" + ("" if math.isnan(fixed) else f" of {fixed:g}")
+        if self.is_out[sites].all():
+            return f"{subject} has no value (onOutage: hold)"
+        if self.is_out[sites].any():
+            return f"{subject} has no value, or no room"
+        if self.is_over[sites].all():
+            return f"{subject} is {above}"
+        if for_a_pod:
+            return f"this pod would take {subject} {above}"
+        return f"{subject} is {above} with the pods in flight"
+
+    def _drawn(self, demand: Floats, row: int) -> Floats:
+        """What a demand by node takes from the sites of one budget."""
+        by_node = (demand * self._impact.on_budgets[:, row]).sum(axis=0)
+        return np.bincount(self.budgets.site_of[row], by_node, len(self.values)).astype(float)
