@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import numpy as np
 
@@ -18,13 +18,17 @@ PATIENCE_SECONDS = 300.0
 
 
 class Budgets:
-    def __init__(self, board: Board, ledger: Ledger, now: float) -> None:
-        self.board, self._ledger, self._now = board, ledger, now
+    def __init__(self, board: Board, ledger: Ledger, nominees: Set[Entry], now: float) -> None:
+        self.board, self._ledger, self._nominees, self._now = board, ledger, nominees, now
+        self._counted: set[tuple[Entry, str | None]] = set()
         self._kept: dict[int, Floats] = {}
         """By a priority: how much of each site is kept from the pods below it."""
 
     def applicant(self, entry: Entry) -> Applicant:
+        """This also turns the board to the pod, so ask it before asking the board."""
         own, board = entry.pod.footprint, self.board
+        if (self._nominees or self._counted) and board.impact.matters.any():
+            self._count_nominees_ahead_of(entry)
         demand = board.impact.demand(own.requests)
         if not board.budgets.names:
             return Applicant(demand)
@@ -34,19 +38,10 @@ class Budgets:
     def without(self, pods: Sequence[Pod]) -> "Budgets":
         """As they would be with today's readings, and none of these pods in flight."""
         after = copy.copy(self)
+        after._counted = set()
         with self._ledger.without({pod.key: pod.uid for pod in pods}):
             after.board = Board(self.board.publication, self._ledger, self._now)
         return after
-
-    def keep_share(self, entry: Entry) -> None:
-        """For a pod that is making room for itself, so that its victims do not go in vain."""
-        board, own = self.board, entry.pod.footprint
-        if board.budgets.names and entry.node in board.criteria.nodes:
-            node = np.arange(len(board.criteria.nodes)) == board.criteria.nodes.index(entry.node)
-            self._keep(
-                own.priority + 1,
-                board.spending.share_by_site(board.impact.demand(own.requests), node),
-            )
 
     def keep_for(self, cohort: Cohort, candidates: Mask) -> None:
         """Keep all of each site that a pod is short of, and its share of those nodes' others."""
@@ -74,6 +69,17 @@ class Budgets:
             )
             amounts[sites] = np.inf
             self._keep(floor, amounts)
+
+    def _count_nominees_ahead_of(self, entry: Entry) -> None:
+        """They count as in flight, so that their victims do not go in vain."""
+        # Two nominees of one priority go by age, or each could wait for the other.
+        bound = entry.order if entry.nominated else (entry.order[0], math.inf)
+        board, ahead = self.board, {(e, e.node) for e in self._nominees if e.order < bound}
+        for each, node in ahead ^ self._counted:
+            if (column := board.criteria.columns.get(node or "")) is not None:
+                demand = board.impact.demand(each.pod.footprint.requests)
+                board.assume(demand if (each, node) in ahead else -demand, column)
+        self._counted = ahead
 
     def _keep(self, floor: int, amounts: Floats) -> None:
         self._kept[floor] = np.maximum(amounts, 0.0) + self._kept.get(floor, 0.0)

@@ -43,6 +43,7 @@ class Engine:
         self.pods = Lifecycle(scheduler_name, clock, reports)
         self.cluster, self.ledger, self.queue = self.pods.cluster, self.pods.ledger, self.pods.queue
         self._clock, self._fetch, self._write, self._reports = clock, fetch, write, reports
+        self.last_step = clock()
         self._sites: list[tuple[str, str]] = []
         self._may_preempt = self._is_scorer_up = False
         self._refreshes_left, self._answered = 0, set[Hashable]()
@@ -89,7 +90,10 @@ class Engine:
                     head, f"Berth failed on this pod ({type(error).__name__}); see its log."
                 )
             has_changed = self.queue.was_regrouped or Change.POD_LEFT in self.cluster.changes
-            if has_changed or self.pods.writes_open >= _MOST_WRITES_OPEN:
+            self.last_step = self._clock()
+            # A slow pass starts afresh on what has happened meanwhile, if it has got anywhere.
+            is_old = self.last_step - now > TICK_SECONDS and self.pods.writes_open > writes_before
+            if has_changed or is_old or self.pods.writes_open >= _MOST_WRITES_OPEN:
                 self._next_pass = now
                 return
         # Passes that place nothing take a thirtieth of the time, however many pods wait.
@@ -108,10 +112,7 @@ class Engine:
         self.queue.note_keys({key for each in board.budgets.pod_selectors for key in each})
         if self.pods.in_state[State.BINDING] or self.pods.in_state[State.AWAITING_WATCH]:
             board.cooldown_left = board.criteria.cooldown  # It runs from when a bind is seen.
-        budgets = Budgets(board, self.ledger, now)
-        for entry in self.pods.in_state[State.PREEMPTING]:
-            budgets.keep_share(entry)
-        return budgets
+        return Budgets(board, self.ledger, self.pods.nominees, now)
 
     def _serve(self, cohort: Cohort, draw: Draw, now: float) -> None:
         first, wait = cohort.entries[0], cohort.wait
@@ -124,12 +125,10 @@ class Engine:
                 return
             wait = cohort.wait = outcome
             is_live = wait.on_board and wait.reason.cause is not Cause.COOLDOWN
-            cohort.stale_at = now + statuses.REWORD_SECONDS if is_live else math.inf
+            cohort.stale_at = now + wait.good_for if is_live else math.inf
             cohort.is_due, cohort.has_newcomers, is_answered = False, True, False
         if cohort.has_newcomers:
             self._share(cohort, wait, now)
-        if wait.reason.cause is Cause.VICTIMS and (budgets := draw()):
-            budgets.keep_share(first)
         if wait.on_board and not is_answered and (budgets := draw()):
             self._answered.add(wait.on_board.question)
             budgets.keep_for(cohort, wait.on_board.candidates)
@@ -144,6 +143,8 @@ class Engine:
         if isinstance(outcome, Choice):
             self._assume(entry, outcome)
             return None
+        if entry.wait and entry.wait.reason.cause is Cause.VICTIMS:
+            entry.since = now  # Its patience with a limit runs from when they are gone.
         wait: Wait | Candidate = outcome
         if not self._may_preempt:
             wait = preemption.declined(entry.pod, outcome, self.cluster)
@@ -151,10 +152,8 @@ class Engine:
             wait = preemption.consider(entry, outcome, self.cluster, draw, now)
         if isinstance(wait, Candidate):
             self._preempt(entry, wait)
-            if budgets := draw():
-                budgets.keep_share(entry)
             return None
-        if entry.node and not preemption.is_worth_keeping(entry, wait, self.cluster, draw):
+        if entry.node and not preemption.is_worth_keeping(entry, wait, self.cluster, draw, now):
             self.pods.enqueue(entry)
             return None
         return wait

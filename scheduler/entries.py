@@ -38,6 +38,8 @@ class Entry:
     node: str | None = None
     plan: Sequence[LateBinding] = ()
     victims: Sequence[Pod] = ()
+    made_room: bool = False
+    """Whether it preempted for its node."""
     failures: int = 0
     wait: Wait | None = None
     told: Condition | None = None

@@ -1,5 +1,6 @@
 """Finding the nodes that the rules allow a pod."""
 
+import bisect
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod, Pod
-from scheduler.rules import resources
+from scheduler.rules import pod_affinity, resources
 from scheduler.rules.interface import Rule
 from scheduler.rules.registry import RULES
 from scoring.model.arrays import Mask
@@ -63,7 +64,8 @@ def apply_rules(rules: Iterable[Rule], pod: PendingPod, cluster: Cluster, feasib
 class Trial:
     """A pod on one node, beside the pods nominated there that are at least as important.
 
-    As in kube-scheduler, a rule that did not concern the pod at first is not asked again.
+    As in kube-scheduler, a rule that did not concern the pod at first is not asked again. Our own
+    nominees' anti-affinity is, or they would preempt each victim's replacement in turn.
     """
 
     def __init__(self, pod: PendingPod, cluster: Cluster, slot: int, concerned: list[Rule]) -> None:
@@ -76,29 +78,33 @@ class Trial:
         ]
         self._shortfall = resources.shortfall(pod, cluster, slot, self._guests)
         self._rules = [r for r in concerned if r.eviction_helps and r is not resources.RULE]
+        if any(isinstance(g, PendingPod) and g.footprint.anti_affinity for g in self._guests):
+            self._rules = list(dict.fromkeys([*self._rules, pod_affinity.RULE]))
 
     def fits(self) -> bool:
         return not self._shortfall and self._passes_rules(())
 
     def victims_among(self, pods: Sequence[Pod], leaving: Sequence[Pod]) -> list[Pod] | None:
         """Take all off, and put each back in turn if the pod still fits. None if it never does."""
-        everyone, victims = [*leaving, *pods], list[Pod]()
+        everyone, barred = [*leaving, *pods], set[int]()
         spare = {
             name: sum(resources.taken_by(each, name) for each in everyone) - lacking
             for name, lacking in self._shortfall.items()
         }
         if min(spare.values(), default=0) < 0 or not self._passes_rules(everyone):
             return None
-        for at, each in enumerate(pods):
-            left = {name: amount - resources.taken_by(each, name) for name, amount in spare.items()}
-            has_room = min(left.values(), default=0) >= 0
-            if has_room and (
-                not self._rules or self._passes_rules([*leaving, *victims, *pods[at + 1 :]])
-            ):
-                spare = left
-            else:
-                victims.append(each)
-        return victims
+        # Rules are slow to ask, and a pod put back never lifts a refusal. So they judge the end
+        # result, and only if they refuse it is the first pod at fault looked for.
+        while True:
+            victims = _beyond(spare, pods, barred)
+
+            def is_refused(last: int, victims: set[int] = victims) -> bool:
+                gone = (each for at, each in enumerate(pods) if at > last or at in victims)
+                return not self._passes_rules([*leaving, *gone])
+
+            if not (self._rules and is_refused(len(pods))):
+                return [pods[at] for at in sorted(victims)]
+            barred.add(bisect.bisect_left(range(len(pods)), True, key=is_refused))
 
     def _passes_rules(self, without: Sequence[Pod]) -> bool:
         # The guests may never come, so the pod must not rely on them.
@@ -109,3 +115,15 @@ class Trial:
         node = self._cluster.nodes.mask_of([self._slot])
         with self._cluster.supposing(self._node, added=guests, removed=without):
             return not apply_rules(self._rules, self._pod, self._cluster, node).refusals
+
+
+def _beyond(spare: dict[str, int], pods: Sequence[Pod], barred: set[int]) -> set[int]:
+    """The places of the pods that are barred, or that find too little to spare in their turn."""
+    left_out = set(barred)
+    for at, each in enumerate(pods):
+        left = {name: amount - resources.taken_by(each, name) for name, amount in spare.items()}
+        if at in barred or min(left.values(), default=0) < 0:
+            left_out.add(at)
+        else:
+            spare = left
+    return left_out

@@ -29,6 +29,7 @@ class Lifecycle:
         self.cluster, self.ledger, self.queue = Cluster(), Ledger(scheduler_name), Queue()
         self.entries: dict[str, Entry] = {}
         self.in_state: dict[State, set[Entry]] = {state: set() for state in State}
+        self.nominees: set[Entry] = set()
         self._clock, self._reports, self._arrivals = clock, reports, itertools.count()
 
     @property
@@ -81,7 +82,7 @@ class Lifecycle:
     def fail(self, entry: Entry, message: str) -> None:
         """A preemptor keeps its nomination, since some of its victims may have gone."""
         entry.failures += 1
-        self.enter(entry, State.BACKING_OFF, entry.nominated)
+        self.enter(entry, State.BACKING_OFF, entry.node if entry.made_room else None)
         wait = Wait(Reason(Cause.ERROR), condition_of(Cause.ERROR, message))
         statuses.tell(entry, wait, self._reports, entry.since)
         metrics.ATTEMPTS.labels(wait.condition.reason).inc()
@@ -101,6 +102,8 @@ class Lifecycle:
         self.queue.discard(entry)
         entry.since = entry.since if state is entry.state else now
         entry.state, entry.node, entry.plan = state, node, plan
+        entry.made_room = bool(entry.nominated) or (entry.made_room and node == had_node)
+        (self.nominees.add if entry.nominated else self.nominees.discard)(entry)
         if state not in (State.PREEMPTING, State.NOMINATED):
             entry.victims = ()
         if state is State.GONE:  # The pod as the watch now shows it takes over its room.

@@ -29,6 +29,7 @@ _BIND_CONNECTIONS = 8
 # Failed pods are watched too, so that a kubelet's rejection arrives before the replacement does.
 _NOT_SUCCEEDED = {"fieldSelector": "status.phase!=Succeeded"}
 _RIGHTS_SECONDS = 60.0
+_RIGHTS_RETRY_SECONDS = 10.0
 _GRANT_RIGHTS = "Allow deleting pods and watching poddisruptionbudgets, or pass --no-preemption."
 
 
@@ -59,13 +60,13 @@ class Loop:
             reports=self._reporter,
         )
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
-        self.last_turn = time.monotonic()
+        self._last_turn = time.monotonic()
         parse = partial(parse_with_rejections, scheduler_name=scheduler_name)
         self.watches: list[Watch[Any]] = [Watch(client, PODS, parse, self._on_pod, _NOT_SUCCEEDED)]
         self.watches += map(self._watch, SOURCES)
         self._disruption_budgets = self._watch(DISRUPTION_BUDGETS) if preempts else None
         self.watches += filter(None, [self._disruption_budgets])
-        self._next_rights_check, self._may_delete, self._had_rights = 0.0, True, True
+        self._next_rights_check, self._may_delete, self._had_rights = 0.0, False, True
 
     def start(self) -> None:
         for watch in self.watches:
@@ -84,6 +85,10 @@ class Loop:
         self._reporter.close()
         metrics.count_waiting((), ())
         metrics.PENDING.clear()
+
+    @property
+    def last_progress(self) -> float:
+        return max(self._last_turn, self._engine.last_step)
 
     @property
     def has_ended(self) -> bool:
@@ -114,24 +119,27 @@ class Loop:
                     self._inbox.get(timeout=wait)()
                 # Checked first, so that everything a watch had listed by then is in the inbox.
                 is_current = all(watch.is_current for watch in self.watches)
+                budgets = self._disruption_budgets
+                sees_budgets = budgets is not None and not budgets.is_unavailable
                 for _ in range(self._inbox.qsize()):
                     self._inbox.get_nowait()()
-                if is_current:
-                    self._check_rights()
+                if is_current and budgets:
+                    self._check_rights(sees_budgets=sees_budgets)
                 wait = self._engine.run() if is_current else 0.05
-                self.last_turn = time.monotonic()
+                self._last_turn = time.monotonic()
             except Exception:
                 _log.exception("the loop failed, and goes on")
                 wait = 0.01
 
-    def _check_rights(self) -> None:
-        if self._disruption_budgets is None:
-            return
+    def _check_rights(self, *, sees_budgets: bool) -> None:
         if time.monotonic() >= self._next_rights_check:
-            with contextlib.suppress(ApiError):  # The last answer stands.
+            try:
                 self._may_delete = may_delete_pods(self._client)
-            self._next_rights_check = time.monotonic() + _RIGHTS_SECONDS
-        has_rights = self._may_delete and not self._disruption_budgets.is_unavailable
+            except ApiError:  # The last answer stands.
+                self._next_rights_check = time.monotonic() + _RIGHTS_RETRY_SECONDS
+            else:
+                self._next_rights_check = time.monotonic() + _RIGHTS_SECONDS
+        has_rights = self._may_delete and sees_budgets
         if self._had_rights and not has_rights:
             _log.warning("preemption is off", remedy=_GRANT_RIGHTS)
         self._had_rights = has_rights
@@ -139,12 +147,13 @@ class Loop:
 
     def _write(self, entry: Entry, decision: str) -> None:
         """Runs on a binder's thread. The entry keeps its state meanwhile, unless the pod goes."""
-        failure = None
+        failure, decided = None, copy.copy(entry)
         try:
-            self._carry_out(entry, copy.copy(entry), decision)
+            self._carry_out(entry, decided, decision)
         except WriteError as error:
             failure = str(error)
-            self._next_rights_check = 0.0
+            if decided.state is State.PREEMPTING:
+                self._next_rights_check = 0.0
         except Exception as error:
             _log.exception("cannot bind a pod", pod=entry.pod.key)
             failure = f"Berth failed to bind this pod ({type(error).__name__}); see its log."

@@ -12,17 +12,21 @@ from scheduler.cache.pods import PendingPod
 from scheduler.entries import Entry
 from scheduler.filtering import apply_rules
 from scheduler.placing import SCORER_DOWN, Draw, held_by_board, slots_of
+from scheduler.rules import spread
 from scheduler.rules.interface import OTHER_ENGINE
 from scheduler.rules.registry import RULES
-from scheduler.victims import Candidate, candidates
+from scheduler.victims import Candidate, candidates, rules_at_stake
 from scheduler.waits import Cause, Reason, Wait, condition_of
 from scoring.model.arrays import Mask
+from scoring.model.board import Board
 
-# How long a nominated pod keeps to its node while only a limit refuses it there.
+# How long a nominated pod keeps to its node while only a limit or a budget refuses it there.
 PATIENCE_SECONDS = 120.0
 # As in kube-scheduler, a large cluster is searched until this many nodes, or a tenth, would do.
 _FEWEST_CANDIDATES = 100
 _MOST_BOARDS_REDRAWN = 8
+# How soon to look again whether the readings are good enough to preempt on.
+_DOUBT_SECONDS = 5.0
 _FOR_LACK_OF_A_NODE = (Cause.RULE, Cause.LIMIT, Cause.BUDGET)
 
 
@@ -37,7 +41,8 @@ def consider(
     if wait.reason.cause not in _FOR_LACK_OF_A_NODE or not _has_lessers(pod, cluster):
         return wait
     # A rule that did not refuse first may be what rules preemption out.
-    wait = wait._replace(wakes_on=wait.wakes_on | {Change.STORAGE, Change.NAMESPACE})
+    more = (change for rule in rules_at_stake(pod, cluster) for change in rule.wakes_on)
+    wait = wait._replace(wakes_on=wait.wakes_on.union([Change.STORAGE, Change.NAMESPACE], more))
     if not any(candidates(pod, cluster, cluster.nodes.present)):
         return wait
     if (budgets := draw()) is None:
@@ -45,7 +50,7 @@ def consider(
     slots = slots_of(budgets.board, cluster)
     with_room = wait.on_board.candidates if wait.on_board else np.zeros(len(slots), dtype=bool)
     if wait.on_board and not _are_refused(entry, with_room, cluster, budgets, now):
-        return wait
+        return wait._replace(good_for=_DOUBT_SECONDS)
     # Victims may make room on a node, but never in a limit or a budget alone.
     if found := _best(entry, pod, cluster, budgets, credits_victims=not with_room.any()):
         return found
@@ -63,12 +68,15 @@ def awaiting(node: str) -> Wait:
     )
 
 
-def is_worth_keeping(entry: Entry, wait: Wait, cluster: Cluster, draw: Draw) -> bool:
-    """Whether only time or the board keeps a pod from the node where it holds room."""
-    if wait.reason.cause is not Cause.VICTIMS and wait.on_board and (budgets := draw()):
-        slots = slots_of(budgets.board, cluster)[wait.on_board.candidates]
-        return entry.nominated is None or cluster.nodes.slots.get(entry.nominated, 0) in slots
-    return wait.reason.cause is not Cause.RULE
+def is_worth_keeping(entry: Entry, wait: Wait, cluster: Cluster, draw: Draw, now: float) -> bool:
+    """Whether a pod may yet get the node where it holds room."""
+    if wait.reason.cause is Cause.VICTIMS or not wait.on_board or not (budgets := draw()):
+        return wait.reason.cause is not Cause.RULE
+    nodes = wait.on_board.candidates
+    return entry.nominated is None or (
+        _includes_its_node(nodes, entry, budgets.board)
+        and not _are_refused(entry, nodes, cluster, budgets, now)
+    )
 
 
 def declined(pod: PendingPod, wait: Wait, cluster: Cluster) -> Wait:
@@ -103,9 +111,9 @@ def _awaits_victims(entry: Entry, cluster: Cluster) -> bool:
 
 def _are_refused(entry: Entry, nodes: Mask, cluster: Cluster, budgets: Budgets, now: float) -> bool:
     """Whether fresh values refuse every node that has room. Missing data must cost no victim."""
-    if entry.nominated and now - entry.since < PATIENCE_SECONDS:
-        return False
     board, (demand, holds, _) = budgets.board, budgets.applicant(entry)
+    if now - entry.since < PATIENCE_SECONDS and _includes_its_node(nodes, entry, board):
+        return False
     is_past = board.rank(demand, {}, nodes).past_worst & (board.measured.frozen_for == 0)
     is_spent = board.spending.spent(demand, holds) & ~board.spending.is_out[board.budgets.site_of]
     is_spent &= (board.measured.budget_frozen_for == 0)[:, np.newaxis]
@@ -132,6 +140,8 @@ def _best(
         among = cluster.nodes.mask_of(slots[nodes])
         for each in sorted(_sample(candidates(pod, cluster, among), enough), key=lambda c: c[:2]):
             column = int(np.flatnonzero(slots == each.slot)[0])
+            if not _truly_spreads(pod, each, cluster):
+                continue
             if is_allowed[column]:
                 return each
             is_worth_a_look = next(redraws) < _MOST_BOARDS_REDRAWN
@@ -141,6 +151,21 @@ def _best(
             ):
                 return each
     return None
+
+
+def _truly_spreads(pod: PendingPod, found: Candidate, cluster: Cluster) -> bool:
+    """kube-scheduler's search credits a terminating pod to a spread that never counted it."""
+    alive = [each for each in found.victims if not each.footprint.is_terminating]
+    if not pod.needs.spread or len(alive) == len(found.victims) + len(found.leaving):
+        return True
+    with cluster.supposing(cluster.nodes.names[found.slot], removed=alive):
+        node = cluster.nodes.mask_of([found.slot])
+        return not apply_rules([spread.RULE], pod, cluster, node).refusals
+
+
+def _includes_its_node(nodes: Mask, entry: Entry, board: Board) -> bool:
+    column = board.criteria.columns.get(entry.nominated or "")
+    return column is not None and bool(nodes[column])
 
 
 def _allowed(entry: Entry, budgets: Budgets) -> Mask:

@@ -36,7 +36,7 @@ class Scheduler:
 
     def unhealthy(self) -> str | None:
         loop, broken = self._loop, self._broken
-        if loop and time.monotonic() - loop.last_turn > _STUCK_SECONDS:
+        if loop and time.monotonic() - loop.last_progress > _STUCK_SECONDS:
             return "the scheduling loop is stuck"
         return f"cannot watch {broken.path}; the log says why" if broken else None
 

@@ -6,11 +6,10 @@ from typing import Protocol
 from runtime.logs import logger
 from scheduler.cache.pods import Condition, PendingPod
 from scheduler.entries import Entry
-from scheduler.waits import Wait
+from scheduler.waits import REWORD_SECONDS, Wait
 
 _log = logger("scheduler")
 
-REWORD_SECONDS = 60.0
 # The API server drops an event after an hour, and a new leader starts this count again.
 RENEW_SECONDS = 1500.0
 

@@ -10,6 +10,7 @@ from kube.selectors import selects
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod, Pod
 from scheduler.filtering import Trial, apply_rules
+from scheduler.rules.interface import Rule
 from scheduler.rules.registry import RULES
 from scoring.model.arrays import Floats, Mask
 
@@ -44,6 +45,10 @@ def _lowest_priorities(cluster: Cluster, below: int) -> Floats:
     return lowest
 
 
+def rules_at_stake(pod: PendingPod, cluster: Cluster) -> list[Rule]:
+    return [rule for rule in RULES if rule.eviction_helps and any(rule.refusals(pod, cluster))]
+
+
 def candidates(pod: PendingPod, cluster: Cluster, among: Mask) -> Iterator[Candidate]:
     """The pod's nominated node first, and then those with the least important pods."""
     lowest = _lowest_priorities(cluster, pod.footprint.priority)
@@ -51,7 +56,7 @@ def candidates(pod: PendingPod, cluster: Cluster, among: Mask) -> Iterator[Candi
     among = among & cluster.nodes.present & np.isfinite(lowest)
     if not len(slots := np.flatnonzero(apply_rules(fixed, pod, cluster, among).feasible)):
         return
-    concerned = [rule for rule in RULES if rule.eviction_helps and any(rule.refusals(pod, cluster))]
+    concerned = rules_at_stake(pod, cluster)
     # Among equals, nodes that other preemptors have been to are the least likely to do.
     for node in cluster.nominated_on:
         lowest[cluster.nodes.slots.get(node, 0)] += 0.5

@@ -11,6 +11,7 @@ from scoring.model.arrays import Mask
 UNSCHEDULABLE = "Unschedulable"
 PAUSED = "SchedulingPaused"
 SCHEDULER_ERROR = "SchedulerError"
+REWORD_SECONDS = 60.0
 
 
 class Cause(Enum):
@@ -51,6 +52,8 @@ class Wait(NamedTuple):
     wakes_on: frozenset[Change] = frozenset()
     on_board: OnBoard | None = None
     """Where the rules allow a node, and only the board is in the way."""
+    good_for: float = REWORD_SECONDS
+    """With a board in the way, the pod is tried again after this long though nothing changes."""
 
 
 def condition_of(cause: Cause, message: str) -> Condition:

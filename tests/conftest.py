@@ -1,6 +1,9 @@
 """Fixtures on the real sandbox. If it cannot start, the tests that need it fail."""
 
+import logging
+
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from berth.sandbox import servers
@@ -13,6 +16,8 @@ settings.register_profile(
     "berth", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("berth")
+# For code that runs in the tests' own process. Unconfigured, it would render every debug line.
+structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
 
 
 @pytest.fixture(scope="session")

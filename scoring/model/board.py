@@ -199,7 +199,8 @@ class Board:
         return list(nodes[ranking.eligible[nodes]].tolist())
 
     def assume(self, demand: Floats, node: int) -> None:
-        """Count a pod on a node from the moment of choice."""
+        """Count a pod on a node from the moment of choice. A negated demand takes that back."""
+        vars(self).pop("_might_take", None)
         self.requested[:, node] += demand[1:3]
         if self.impact.default_window:
             self.arriving[:, node] += demand[1:3]

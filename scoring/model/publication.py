@@ -45,6 +45,10 @@ class Criteria(_Versioned):
     cooldown: float
     preferences: dict[str, float]
 
+    @functools.cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.nodes)}
+
 
 @dataclass
 class Budgets(_Versioned):

@@ -1,15 +1,19 @@
 """When and where to preempt. The real engine, on a clock that the test controls."""
 
 import math
+from unittest.mock import patch
 
 import pytest
 
+from kube.selectors import REQUIRED
+from scheduler import filtering, victims
 from tests.support.boards import config_of, result_of
 from tests.support.rig import Rig
-from tests.support.specs import metric
+from tests.support.specs import metric, pod_term, spreading
 
 HOST = "kubernetes.io/hostname"
 TEMP = {"metrics": {"temp": metric("temp")}}
+HEATING = {"metrics": {"temp": metric("temp", impact={"perRequest": {"cpu": 10}})}}
 POWER = {"power": {"query": "power", "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}}
 
 
@@ -143,20 +147,20 @@ def test_a_node_past_a_limit_is_passed_over_until_it_recovers():
 
 
 @pytest.mark.parametrize(
-    ("spare", "victims"),
+    ("spare", "lost"),
     [
         pytest.param(result_of({"a": 0, "b": 0, "spare": 101}), ["a3"], id="past its limit"),
         pytest.param(result_of({"a": 0, "b": 0, "spare": math.nan}), [], id="no sample"),
         pytest.param(result_of({"a": 0, "b": 0, "spare": 101}).failing("down"), [], id="stale"),
     ],
 )
-def test_room_on_a_refused_node_stops_preemption_unless_fresh_values_refuse_it(spare, victims):
+def test_room_on_a_refused_node_stops_preemption_unless_fresh_values_refuse_it(spare, lost):
     rig = crowded({**TEMP, "maxAge": "2000000h"}, temp=spare)
     rig.node("spare")
 
     rig.see("urgent", **cores(2, 9))
 
-    assert rig.victims == victims
+    assert rig.victims == lost
 
 
 def test_a_spent_budget_stops_preemption_and_what_frees_of_it_is_kept():
@@ -206,3 +210,164 @@ def test_nothing_is_preempted_while_the_scorer_is_down():
     rig.run(1)
 
     assert rig.victims == ["a3"]
+
+
+def keeping(kind, app):
+    return {"affinity": {kind: {REQUIRED: [pod_term({"app": app})]}}}
+
+
+def test_two_preemptors_do_not_count_on_the_same_headroom():
+    rig = crowded(HEATING, temp={"a": 70, "b": 0})
+
+    for name in ("first", "second"):
+        rig.add(name, **cores(2, 9))
+    rig.run()
+
+    assert rig.nominations() == {"first": "a", "second": "b"}
+
+
+def test_a_lesser_pod_leaves_a_nominee_its_headroom():
+    rig = crowded(HEATING, temp={"a": 75, "b": 101})
+    rig.node("a", allocatable={"cpu": "9", "example.com/gpu": "1"})
+    rig.add("holder", requests={"cpu": "1m", "example.com/gpu": "1"}, nodeName="a")
+    rig.see("urgent", requests={"cpu": "500m", "example.com/gpu": "1"}, priority=9)
+    rig.end("a0")
+
+    rig.see("lesser", **cores(2.2))
+    end_victims(rig)
+
+    assert (rig.bound()["urgent"], "lesser" in rig.bound()) == ("a", False)
+
+
+def test_of_two_nominees_that_no_longer_both_fit_a_budget_the_older_goes():
+    rig = crowded({"clusterMetrics": POWER}, power=60)
+    for name in ("older", "newer"):
+        rig.see(name, **cores(2, 9))
+    rig.measure(power=80)
+
+    end_victims(rig)
+
+    assert ("older" in rig.bound(), rig.nominations()) == (True, {"newer": "a"})
+
+
+def test_a_nominee_keeps_its_share_of_a_budget_while_its_node_is_hot():
+    rig = crowded({"clusterMetrics": POWER, **TEMP}, power=75, temp={"a": 0, "b": 0, "c": 0})
+    rig.node("c", allocatable={"cpu": "1"})
+    rig.see("urgent", **cores(2, 9))
+    rig.see("lesser", **cores(1))
+    rig.measure(power=75, temp={"a": 101, "b": 0, "c": 0})
+    end_victims(rig)
+
+    rig.measure(power=75, temp={"a": 0, "b": 0, "c": 0})
+    rig.run(1)
+
+    assert (rig.bound()["urgent"], "lesser" in rig.bound()) == ("a", False)
+
+
+def test_patience_runs_from_when_the_victims_go_and_then_the_room_is_given_up():
+    rig = crowded(TEMP, temp={"a": 99, "b": 101})
+    rig.see("urgent", **cores(2, 9))
+    rig.run(125)
+    rig.measure(temp={"a": 101, "b": 101})
+    end_victims(rig)
+
+    rig.run(110)
+    assert rig.nominations() == {"urgent": "a"}
+    rig.run(20)
+    assert (rig.nominations(), rig.victims) == ({}, ["a3"])
+
+
+def test_a_victims_replacement_keeps_off_a_nominee_that_cannot_be_beside_it():
+    rig = Rig("a", preempts=True)
+    rig.see("victim", labels={"app": "web"})
+    rig.see("urgent", priority=9, **keeping("podAntiAffinity", "web"))
+
+    rig.see("replacement", labels={"app": "web"})
+    end_victims(rig)
+
+    assert (rig.victims, rig.bound()) == (["victim"], {"urgent": "a"})
+
+
+def test_a_failover_costs_no_extra_victim_though_a_hot_node_has_room():
+    rig = crowded(TEMP, temp={"a": 0, "b": 0, "c": 0, "spare": 101})
+    rig.node("spare")
+    rig.lands = False
+    rig.see("urgent", **cores(4, 9))
+    rig.nominate("urgent", "a")
+    rig.preempt("a2")
+    rig.node("c")
+    rig.add("c0", **cores(8, -1, nodeName="c"))
+
+    rig.fail_over()
+    rig.lands = True
+    for _ in range(3):
+        rig.run(1)
+        end_victims(rig)
+
+    assert (rig.victims, rig.bound()["urgent"]) == (["a2", "a3"], "a")
+
+
+def test_a_refused_binding_does_not_hand_the_room_to_the_victims_replacement():
+    rig = crowded()
+    rig.see("urgent", **cores(2, 9))
+    rig.see("replacement", **cores(2))
+    rig.lands = False
+    end_victims(rig)
+
+    rig.engine.pods.on_written(rig.unlanded.pop(), "The API server failed.")
+    rig.lands = True
+    rig.run(2)
+
+    assert (rig.victims, rig.bound()["urgent"]) == (["a3"], "a")
+
+
+def test_a_pod_preempts_once_the_pod_that_it_must_be_beside_arrives():
+    rig = crowded()
+    rig.see("urgent", **cores(2, 9), **keeping("podAffinity", "db"))
+
+    rig.see("db", labels={"app": "db"}, priority=10, nodeName="b")
+    rig.run(1)
+
+    assert rig.victims == ["b3"]
+
+
+def test_no_victim_goes_for_a_spread_that_a_terminating_pod_only_seems_to_meet():
+    rig, web = Rig("a", "b", preempts=True), {"app": "web"}
+    rig.add("fills-b", **cores(8, 99, nodeName="b"))
+    rig.add("stays", labels=web, **cores(2, 99, nodeName="a"))
+    rig.add("filler", **cores(5, nodeName="a"))
+    rig.add("ending", labels=web, **cores(1, nodeName="a"))
+    rig.pods["ending"]["metadata"]["deletionTimestamp"] = "2027-01-15T08:00:00Z"
+    rig.show("ending")
+
+    rig.see("urgent", labels=web, **cores(3, 9), topologySpreadConstraints=[spreading(web, HOST)])
+
+    assert (rig.victims, rig.nominations()) == ([], {})
+
+
+def test_preemption_starts_soon_after_stale_values_turn_fresh():
+    values = result_of({"a": 0, "b": 0, "spare": 101})
+    rig = crowded({**TEMP, "maxAge": "2000000h"}, temp=values.failing("down"))
+    rig.node("spare")
+    rig.see("urgent", **cores(2, 9))
+
+    rig.measure(temp=values)
+    rig.run(6)
+
+    assert rig.victims == ["a3"]
+
+
+@pytest.mark.parametrize(("at_fault", "most_asked"), [((), 2), ((7, 40), 2 + 2 * 8)])
+def test_the_rules_are_not_asked_about_each_occupant(at_fault, most_asked):
+    rig = Rig("a", preempts=True)
+    for number in range(64):
+        labels = {"app": "web" if number in at_fault else "other"}
+        rig.add(f"p{number}", labels=labels, **cores(0.125, -number, nodeName="a"))
+    rig.add("urgent", **cores(0.25, 9), **keeping("podAntiAffinity", "web"))
+    cluster, pod = rig.engine.cluster, rig.engine.pods.entries["ns/urgent"].pod
+
+    with patch.object(filtering, "apply_rules", wraps=filtering.apply_rules) as asked:
+        [found] = victims.candidates(pod, cluster, cluster.nodes.present)
+
+    assert [each.name for each in found.victims] == [f"p{n}" for n in at_fault or (62, 63)]
+    assert asked.call_count <= most_asked

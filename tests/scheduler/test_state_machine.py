@@ -234,10 +234,11 @@ class Scheduling(RuleBasedStateMachine):
             return Board(publication, ledger, self.rig.now)
 
     def answer_afresh(self, entry, without=None):
-        budgets = Budgets(self.board(without), Ledger(""), self.rig.now)
+        nominees = {each for each in self.engine.pods.entries.values() if each.nominated}
+        budgets = Budgets(self.board(without), Ledger(""), nominees, self.rig.now)
         pod = parse_pending(self.rig.pods[entry.pod.name])
         return choose(
-            Entry(pod, entry.order, entry.waiting_since),
+            Entry(pod, entry.order, entry.waiting_since, entry.state, node=entry.node),
             self.rebuilt(without),
             lambda: budgets if self.rig.is_scorer_up else None,
         )
