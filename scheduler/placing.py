@@ -87,7 +87,8 @@ def held_by_board(entry: Entry, budgets: Budgets, candidates: Mask, past_limits:
     arrays = (demand * board.impact.matters, applicant.holds, np.packbits(candidates))
     traits = b"".join(each.tobytes() for each in arrays if each is not None)
     question = (board.version, reason, entry.pod.footprint.priority, traits, entry.node and entry)
-    keys = () if sites is None else tuple(board.budgets.site_keys[at] for at in sites)
+    spent = (each for each in obstacles.values() if each is not None)
+    keys = tuple(board.budgets.site_keys[at] for each in spent for at in each)
     on_board = OnBoard(board.version, reason, candidates, question, keys)
     return Wait(reason, condition, past_limits.wakes_on, on_board)
 

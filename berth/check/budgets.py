@@ -43,8 +43,6 @@ def _sites(
         found[site] = _standing(
             where, budget, site, spending.values[at], spending.tolerances[at], effect
         )
-        if found[site].level == "ok" and spending.is_out[at]:
-            found[site] = Finding("problem", where, "A series is missing, NaN or infinite.")
     sites = sorted(found, key=lambda site: found[site].level == "ok")
     yield from (found[site] for site in sites[:MOST_LISTED])
     for level, words in (("problem", "Also over, or with no value"), ("ok", "Also within it")):
@@ -59,7 +57,11 @@ def _standing(
         key = "query" if math.isnan(value) else "toleranceQuery"
         label = "" if site is None else f' with {budget.site_label}="{site}"'
         remedy = "its names" if site is None else "its names, and topologyLabel"
-        return Finding("problem", subject, f"The {key} has no finite value{label}: check {remedy}.")
+        return Finding(
+            "problem",
+            subject,
+            f"The {key} has no value{label}, or one that is not finite: check {remedy}.",
+        )
     standing = f"It is {value:g}, and its tolerance is {tolerance:g}."
     if value <= tolerance or not effect:
         return Finding("ok", subject, standing)

@@ -68,9 +68,9 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
         yield Finding("problem", subject, f"The query failed: {result.error}")
         return
     if not cells:
-        yield Finding("note", subject, f"{len(result.series)} series, but it applies to no node.")
+        yield Finding("note", subject, f"{len(result.good)} series, but it applies to no node.")
         return
-    samples = state.samples(cells[0], result)
+    samples = state.samples(metric.query, metric.node_label)
     names: dict[bool, list[str]] = defaultdict(list)
     for node in np.sort(np.concatenate([cell.nodes for cell in cells])).tolist():
         names[math.isfinite(samples.highest[node])].append(state.view.criteria.nodes[node])
@@ -78,7 +78,7 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
     if not names[False]:
         yield Finding("ok", subject, matched)
         return
-    if not result.series:
+    if not result.good:
         why = "The query returned nothing: check its names, and that a range spans two scrapes."
     elif samples.strays and not names[True]:
         labels = ", ".join(f"{key}={quote(text)}" for key, text in samples.strays[0].labels.items())

@@ -27,7 +27,10 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A budget has no room left, at one site or more."}
       - alert: BerthBudgetExceeded
-        expr: max by (budget, site) (berth_scorer_budget_measured - berth_scorer_budget_tolerance) > 0
+        # A budget that holds only selected pods, as for clean power, opens no breaker.
+        expr: >-
+          max by (budget, site) (berth_scorer_budget_measured - berth_scorer_budget_tolerance) > 0
+          and on () max(berth_scorer_breaker_open) == 1
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Budget {{ $labels.budget }} {{ $labels.site }} is above its tolerance."}

@@ -39,6 +39,7 @@ class Prometheus:
         self.url = without_credentials(args.prometheus_url).rstrip("/")
         self._full_url = urlsplit(args.prometheus_url)
         self._settings, self._interval = args.prometheus, args.scrape_interval
+        self._max_age = args.max_age
         self._proxy = proxy_for(self.url)
         self._where = self.url
         if self._proxy:
@@ -56,7 +57,7 @@ class Prometheus:
         try:
             series, now = self.query(query), time.monotonic()
         except QueryError as error:
-            return last.failing(str(error), error.partial)
+            return last.failing(str(error), error.partial, time.monotonic(), self._max_age)
         return Result(series, now, None, due_by=now + self._interval + self._settings.timeout + 1)
 
     def probe(self) -> None:

@@ -1,6 +1,7 @@
 """A query's standing: its last good result, and whether it is failing now."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,15 +15,25 @@ class Result:
     error: str | None = "not queried yet"
     due_by: float = math.inf
     """When the next result should have come. After that it counts as failing, error or not."""
-    partial: Sequence[Series] = ()
-    """From an incomplete reply. The worst series counts, so these can refuse but never admit."""
+    doubted: Sequence[tuple[Series, float]] = ()
+    """From incomplete replies since, each with its time. These can refuse, but never admit."""
 
     @property
-    def series(self) -> Sequence[Series]:
-        return [*self.good, *self.partial] if self.partial else self.good
+    def partial(self) -> list[Series]:
+        return [series for series, _ in self.doubted]
 
-    def failing(self, error: str, partial: Sequence[Series] = ()) -> "Result":
-        return replace(self, error=error, partial=partial)
+    def failing(
+        self, error: str, partial: Sequence[Series] = (), now: float = 0.0, max_age: float = 0.0
+    ) -> "Result":
+        """Of each partial series, the lowest and the highest value within `max_age` are kept."""
+        by_labels = defaultdict(list)
+        for series, at in (*((each, now) for each in partial), *self.doubted):
+            if now - at <= max_age and math.isfinite(series.value):
+                by_labels[frozenset(series.labels.items())].append((series, at))
+        ends = (
+            end(seen, key=lambda s: s[0].value) for seen in by_labels.values() for end in (min, max)
+        )
+        return replace(self, error=error, doubted=list(ends))
 
     def frozen_for(self, now: float) -> float:
         return now - self.fetched_at if self.error is not None or now > self.due_by else 0.0

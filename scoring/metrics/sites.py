@@ -26,8 +26,8 @@ def tolerances_at(
     sites: Sequence[str | None], series: Sequence[Series], label: str | None
 ) -> BySite:
     groups = _grouped(series, label)
-    # Only a series that names no site serves them all: one that does may be the last one left.
-    return _by_site([None] * len(sites) if list(groups) == [None] else sites, groups, min)
+    # Only a series that names no site serves others: one that does may be the last one left.
+    return _by_site([site if site in groups else None for site in sites], groups, min)
 
 
 def _grouped(series: Sequence[Series], label: str | None) -> dict[str | None, list[float]]:

@@ -93,6 +93,10 @@ class Board:
             )
             self.in_flight[row] = (demand * impact.on_metrics[:, row]).sum(axis=0)
 
+    def plain_pod(self) -> Applicant:
+        """For questions about no pod in particular: it has no demand, labels or priority."""
+        return Applicant(None, self.spending.holding())
+
     def hold(self, pod: Applicant, candidates: Mask) -> str | None:
         """Why a pod must wait whatever its node among these, or None."""
         spent = next(self.spent_sites(pod, candidates), None)

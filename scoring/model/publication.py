@@ -109,8 +109,10 @@ class Measurements:
     """How long a value has stood still because its query is failing."""
     budget_values: Floats
     tolerances: Floats
+    is_whole: Mask
+    """These are by site. Where a value, or a tolerance, is not whole, it can only refuse."""
     budget_is_out: Mask
-    """By site, like those two: where pods must wait for lack of a value."""
+    """Where pods must wait for lack of a value."""
     budget_frozen_for: Floats
     outage: str | None
     """Why all pods must wait for Prometheus, if they must."""

@@ -55,15 +55,16 @@ def rank_within_budgets(
 def page_view(board: Board, weights: Mapping[str, float], search: str) -> Json:
     """The top of the ranking, so that a page left open costs little on a large fleet."""
     criteria, (everywhere, _) = board.criteria, candidates_among(board, None)
-    ranking, spent = rank_within_budgets(board, Applicant(), weights, everywhere)
+    pod = board.plain_pod()
+    ranking, spent = rank_within_budgets(board, pod, weights, everywhere)
     lists = board.order(ranking), np.flatnonzero(ranking.refused).tolist()
     ranked, refused = (
         [n for n in nodes if search in criteria.nodes[n]][:_ROWS_ON_PAGE] for nodes in lists
     )
     rows = zip(criteria.metrics, criteria.weight, criteria.applies, strict=True)
     return {
-        **_report(board, Applicant(), ranking, ranked, refused, spent),
-        "blocked": board.hold(Applicant(), everywhere),
+        **_report(board, pod, ranking, ranked, refused, spent),
+        "blocked": board.hold(pod, everywhere),
         "totals": {"nodes": len(lists[0]), "rejected": len(lists[1])},
         # Where groups weigh a metric differently, its slider starts at the commonest weight.
         "weights": {name: statistics.mode(row[on].tolist()) for name, row, on in rows if on.any()},

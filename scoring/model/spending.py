@@ -18,9 +18,11 @@ _MOST_SITES_NAMED = 3
 class Spending:
     def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
         _, self._impact, measured, self.budgets = publication
-        self.values, self.tolerances = measured.budget_values, measured.tolerances
+        self._values, tolerances = both = measured.budget_values, measured.tolerances
+        self.values, self.tolerances = np.where(measured.is_whole, both, np.nan)
+        """To be shown. What is known only in part is NaN here, though it may refuse a pod."""
         self.is_out = measured.budget_is_out
-        self._room = self.tolerances + SLACK * np.abs(self.tolerances) - self.values
+        self._room = tolerances + SLACK * np.abs(tolerances) - self._values
         self.is_over: Mask = self._room < 0
         self.in_flight = np.zeros_like(self.values)
         for row, windows in enumerate(self._impact.budget_windows):
@@ -33,7 +35,7 @@ class Spending:
         """By site. Where the measured value is over, nothing in flight can make up for it."""
         return np.where(self.is_over, -np.inf, self._room - self.in_flight)
 
-    def holding(self, priority: int, labels: Mapping[str, str], age: float) -> Mask:
+    def holding(self, priority: int = 0, labels: Mapping[str, str] = {}, age: float = 0) -> Mask:
         """The budgets that may hold such a pod. It counts toward the others all the same."""
         budgets = self.budgets
         is_selected = [each.items() <= labels.items() for each in budgets.pod_selectors]
@@ -58,9 +60,10 @@ class Spending:
         return more > room[sites] if holds is None else (more > room[sites]) & holds[:, np.newaxis]
 
     def spent_without(self, demand: Floats, holds: Mask, ended: Floats) -> Mask:
-        """The same, were that demand by node to end. No site goes below nothing."""
+        """The same, were that demand by node to end. Only a site that exports goes below 0."""
         freed = sum(self._drawn(ended, row) for row in range(len(holds)))
-        room = self._room + np.minimum(freed - self.in_flight, self.values)
+        most = np.where(self._values < 0, np.inf, self._values)
+        room = self._room + np.minimum(freed - self.in_flight, most)
         room = np.where(self.is_out, -np.inf, room)
         return (self.takes(demand) > room[self.budgets.site_of]) & holds[:, np.newaxis]
 

@@ -3,7 +3,6 @@
 import flask
 
 from runtime.web import create_app, json_response
-from scoring.model.board import Applicant
 from scoring.model.publication import CONTENT_TYPE
 from scoring.model.report import page_view, rank_report
 from scoring.server import extender
@@ -49,7 +48,7 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
         else:
             board = scorer.board()
             weights = read_weights(flask.request.args, board.criteria.metrics)
-            report = rank_report(board, Applicant(), weights, None)
+            report = rank_report(board, board.plain_pod(), weights, None)
         return json_response({**report, "freshness": scorer.freshness()})
 
     @routes.get("/internal/view")

@@ -19,7 +19,7 @@ class ScorerGauges(Collector):
         board = scorer.board()
         ranking = board.rank(None, {})
         spending = board.spending
-        is_spent = spending.room() < 0
+        is_spent = (spending.room() < 0)[:-1] & spending.holding()[board.budgets.site_rows]
         has_outage = bool(board.measured.outage) or spending.is_out.any()
         for name, text, value in (
             ("config_current", "0 while the config file has mistakes.", scorer.config_is_current),

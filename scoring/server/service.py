@@ -28,6 +28,7 @@ _log = logger("scorer")
 _RELOADS = Counter("berth_scorer_config_reloads", "Edits of the config file.", ["outcome"])
 _QUERY_FAILURES = Counter("berth_scorer_query_failures", "Failed Prometheus queries.", ["metric"])
 _CONFIG_POLL_SECONDS = 0.5
+_EMPTIED = "it returns nothing, where the old one has series; check its names"
 
 
 class Scorer:
@@ -173,20 +174,31 @@ class Scorer:
             for name, query in new.named_queries()
             if query not in old.results or (is_moved and not old.results[query].error)
         }
+        gave_series = {name for name, q in old.config.args.named_queries() if old.results[q].good}
         for query in names.keys() - trial.untried:
-            if error := trial.results[query].error:
-                self._reject(f"a query of {names[query]} fails: {error}")
+            name, result = names[query], trial.results[query]
+            if result.error or (name in gave_series and not result.good):
+                self._reject(f"a query of {name} fails: {result.error or _EMPTIED}")
                 return
         if trial.untried.isdisjoint(names):
             old.stop()
             self._apply(trial)
+            for query, name in names.items():
+                _report(name, query, Result(), trial.results[query])
             _RELOADS.labels("applied").inc()
             _log.info("config reloaded", file=self._config_path)
 
     def _apply(self, poller: Poller) -> None:
         self._poller, self._on_trial, self._is_rejected = poller, None, False
         self._state.set_results(poller.config, poller.results)
-        for name, budget in enforced(poller.config).items():
+        view = self._state.view
+        for row, (name, budget) in enumerate(enforced(poller.config).items()):
+            if (
+                view.fleet.nodes
+                and (view.budgets.site_of[row] == len(view.budgets.site_names)).all()
+            ):
+                remedy = "Check its nodeSelector and topologyKey."
+                _log.warning("a budget covers no node", budget=name, remedy=remedy)
             if not poller.config.args.holds_without(budget):
                 remedy = "Set onOutage: hold on it to make pods wait instead."
                 _log.warning(

@@ -7,10 +7,10 @@ import numpy as np
 
 from scoring.config.budgets import enforced, sites_of
 from scoring.config.criteria import Cell, cells_of, criteria_of, impact_of
-from scoring.config.schema import Budget, Config
+from scoring.config.schema import Budget, Config, Metric
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
-from scoring.model.arrays import Ints
+from scoring.model.arrays import Floats, Ints
 from scoring.model.fleet import Fleet, Node, Samples, node_named_by
 from scoring.model.publication import Budgets, Criteria, Impact, Measurements, Publication
 
@@ -60,13 +60,13 @@ class State:
         if node:
             self._nodes[name] = node
 
-    def samples(self, cell: Cell, result: Result) -> Samples:
-        key = _, label = cell.metric.query, cell.metric.node_label or self.config.args.node_label
-        view = self.view
+    def samples(self, query: str, node_label: str | None) -> Samples:
+        result, view = self.result(query), self.view
+        key = _, label = query, node_label or self.config.args.node_label
         names = _recall(
-            self._memo, key, result, lambda: [node_named_by(s, label) for s in result.series]
+            self._memo, key, result, lambda: [node_named_by(s, label) for s in result.good]
         )
-        return _recall(view.memo, key, result, lambda: view.fleet.match(result.series, names))
+        return _recall(view.memo, key, result, lambda: view.fleet.match(result.good, names))
 
     def publication(self, now: float) -> Publication:
         view = self.view
@@ -77,6 +77,7 @@ class State:
             frozen_for=np.zeros(shape),
             budget_values=np.full(sites, np.nan),
             tolerances=np.full(sites, np.nan),
+            is_whole=np.zeros((2, sites), dtype=bool),
             budget_is_out=np.zeros(sites, dtype=bool),
             budget_frozen_for=np.zeros(len(view.budgets.names)),
             outage=None,
@@ -89,43 +90,64 @@ class State:
 
     def _measure_nodes(self, measured: Measurements, cell: Cell, now: float) -> None:
         (name, metric, row, nodes), args, criteria = cell, self.config.args, self.view.criteria
-        result = self.result(metric.query)
-        if result.is_out(now, args.max_age_of(metric)):
+        result, max_age = self.result(metric.query), args.max_age_of(metric)
+        measured.frozen_for[row, nodes] = min(result.frozen_for(now), max_age)
+        if result.is_out(now, max_age):
             measured.is_out[row, nodes] = True
             is_used = criteria.enforces_limits or criteria.ranks_by_metrics
             if is_used and args.holds_without(metric) and not measured.outage:
                 measured.outage = f"the query of metric {name} is failing (onOutage: hold)"
-            return
-        samples = self.samples(cell, result)
-        worst_values = samples.highest if metric.worst > metric.ideal else samples.lowest
-        measured.values[row, nodes] = worst_values[nodes]
-        measured.frozen_for[row, nodes] = result.frozen_for(now)
+        else:
+            samples = self.samples(metric.query, metric.node_label)
+            measured.values[row, nodes] = _worst_of(samples, metric)[nodes]
+        if result.doubted and metric.limit:
+            values = _worst_of(self._partial_samples(metric, result), metric)
+            past = nodes[(values[nodes] - metric.worst) * (metric.worst - metric.ideal) > 0]
+            measured.values[row, past], measured.is_out[row, past] = values[past], False
+
+    def _partial_samples(self, metric: Metric, result: Result) -> Samples:
+        label, view = metric.node_label or self.config.args.node_label, self.view
+
+        def match() -> Samples:
+            series = result.partial
+            return view.fleet.match(series, [node_named_by(each, label) for each in series])
+
+        return _recall(view.memo, ("partial", id(metric)), result, match)
 
     def _measure_sites(self, measured: Measurements, row: int, budget: Budget, now: float) -> None:
         sites = np.flatnonzero(self.view.budgets.site_rows == row)
-        (values, is_whole), frozen_for = self._read(values_at, budget.query, budget, sites, now)
-        tolerances = np.full(len(sites), budget.tolerance, dtype=float)
+        values, partial = self._read(values_at, budget.query, budget, sites, now)
+        measured.budget_values[sites] = np.fmax(values.values, partial)
+        measured.is_whole[0, sites], measured.is_whole[1, sites] = values.is_whole, True
+        measured.tolerances[sites] = budget.tolerance
         if budget.tolerance_query:
-            queried, _ = self._read(tolerances_at, budget.tolerance_query, budget, sites, now)
-            tolerances, is_whole = np.fmin(tolerances, queried.values), is_whole & queried.is_whole
-        measured.budget_values[sites], measured.tolerances[sites] = values, tolerances
-        measured.budget_is_out[sites] = ~is_whole & self.config.args.holds_without(budget)
-        measured.budget_frozen_for[row] = frozen_for
+            queried, partial = self._read(tolerances_at, budget.tolerance_query, budget, sites, now)
+            each = [measured.tolerances[sites], queried.values, partial]
+            measured.tolerances[sites] = np.fmin.reduce(each)
+            measured.is_whole[1, sites] = queried.is_whole
+        args = self.config.args
+        is_whole = measured.is_whole[:, sites].all(axis=0)
+        measured.budget_is_out[sites] = ~is_whole & args.holds_without(budget)
+        frozen_for = self.result(budget.query).frozen_for(now)
+        measured.budget_frozen_for[row] = min(frozen_for, args.max_age_of(budget))
 
     def _read(
         self, reader: Callable[..., BySite], query: str, budget: Budget, sites: Ints, now: float
-    ) -> tuple[BySite, float]:
+    ) -> tuple[BySite, Floats]:
+        """What the last good reply says of these sites, and what partial ones do."""
         result, view = self.result(query), self.view
-        if result.is_out(now, self.config.args.max_age_of(budget)):
-            return BySite(np.full(len(sites), np.nan), np.zeros(len(sites), dtype=bool)), 0.0
+        is_out = result.is_out(now, self.config.args.max_age_of(budget))
 
-        def read() -> BySite:
-            names = [view.budgets.site_names[at] for at in sites]
-            # A site that only an incomplete reply has shown must not count as measured.
-            is_whole = reader(names, result.good, budget.site_label).is_whole
-            return reader(names, result.series, budget.site_label)._replace(is_whole=is_whole)
+        def read() -> tuple[BySite, Floats]:
+            names, label = [view.budgets.site_names[at] for at in sites], budget.site_label
+            good = reader(names, () if is_out else result.good, label)
+            return good, reader(names, result.partial, label).values
 
-        return _recall(view.memo, (reader, id(budget)), result, read), result.frozen_for(now)
+        return _recall(view.memo, (reader, id(budget), is_out), result, read)
+
+
+def _worst_of(samples: Samples, metric: Metric) -> Floats:
+    return samples.highest if metric.worst > metric.ideal else samples.lowest
 
 
 def _recall(memo: Memo, key: Hashable, result: Result, compute: Callable[[], T]) -> T:

@@ -94,7 +94,7 @@ def test_each_site_and_each_doubt_about_a_budget(lab):
     for words in [
         "problem clusterMetrics.feed at east It is 9, and its tolerance is 5.",
         "ok clusterMetrics.feed at west It is 1,",
-        'problem clusterMetrics.feed at north The query has no finite value with zone="north"',
+        'problem clusterMetrics.feed at north The query has no value with zone="north"',
         "lack the label zone. 1 node: unlabelled.",
         "note clusterMetrics.unsplit The query gives 2 series",
         "note clusterMetrics.unsplit It fails open",

@@ -80,23 +80,28 @@ def test_solar_with_a_battery(lab):
     weather(solar=200, battery=31)
     assert lab.node_of("large") == "roof"
 
+    lab.metrics.set(("inverter_load_watts", {}, 400), ("battery_percent", {}, 31))
+    wait_for_tolerance(None)
+
 
 def test_batch_that_waits_for_clean_power(lab):
     lab.node("a")
     lab.metrics.set(("grid_gco2_per_kwh", {}, 450))
-    lab.start_berth(clusterMetrics=recipe("Batch that waits for clean power"))
+    scorer, _ = lab.start_berth(clusterMetrics=recipe("Batch that waits for clean power"))
 
     lab.pod("batch", labels={"can-wait": "yes"})
     lab.pod("service")
     assert lab.node_of("service") == "a"
     assert lab.waiting("batch", "carbon is above its tolerance of 200")
+    assert lab.rank(scorer)["blocked"] is None
+    assert lab.exported(scorer, "berth_scorer_breaker_open") == 0
 
     lab.metrics.set(("grid_gco2_per_kwh", {}, 200))
     assert lab.node_of("batch") == "a"
 
 
 def test_the_other_guards(metrics):
-    repeated, vanished = re.findall(r"\| `((?:unless|and) on .*?)` \|", PAGE)
+    repeated, ended, vanished = re.findall(r"\| `((?:unless|and) on .*?)` \|", PAGE)
     for step in range(2):
         meters = [("live", 0), ("live", 1), ("live", 2), ("short", 0), ("stuck", 0)]
         meters += [("stuck", 1), ("stuck", 2)]
@@ -108,8 +113,10 @@ def test_the_other_guards(metrics):
         )
     prometheus = Prometheus(config_of(prometheusURL=metrics.url).args)
 
-    def sites(guard):
-        query = f"sum by (site) (feed_watts) {guard}".replace("feed_", "meter_")
+    def sites(guard, series="feed_watts"):
+        query = f"sum by (site) ({series}) {guard}".replace("feed_", "meter_")
         return sorted(each.labels["site"] for each in prometheus.query(query))
 
     assert (sites(repeated), sites(vanished)) == (["live", "short"], ["live", "stuck"])
+    metrics.set(("meter_watts", {"site": "live"}, 1))
+    assert sites(ended, "min_over_time(feed_watts[5m])") == ["live"]

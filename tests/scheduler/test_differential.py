@@ -249,7 +249,7 @@ def test_under_the_charts_defaults_berth_binds_whatever_kube_scheduler_would(lab
             q: {n: world.choice(readings) for n in NODES if readings} for q in config.args.queries()
         }
         board = board_of(state_of(config, nodes, **values))
-        budgets = Budgets(board, Ledger(""), 0.0)
+        budgets = Budgets(board, Ledger(""), set(), 0.0)
         for pod in pods:
             entry = Entry(parse_pending(pod), (0, 0.0, 0), 0.0)
             outcome = choose(entry, cluster, lambda budgets=budgets: budgets)

@@ -81,6 +81,7 @@ def test_a_node_selector_leaves_other_nodes_and_their_pods_out():
         pytest.param(None, by_site(east=30, west=0), 3, 0, id="for each site"),
         pytest.param(20, by_site(east=30, west=10), 2, 1, id="the lower of both"),
         pytest.param(None, 20, 2, 2, id="one series serves all"),
+        pytest.param(None, [*by_site(east=30), Series({}, 10)], 3, 1, id="one serves the rest"),
         pytest.param(20, by_site(east=30), 2, 0, id="one site's series serves no other"),
         pytest.param(20, by_site(east=30, west=math.inf), 2, 0, id="infinite"),
         pytest.param(None, [*by_site(east=30), *by_site(east=10)], 1, 0, id="the lowest series"),
@@ -185,6 +186,30 @@ def test_room_is_kept_for_a_waiting_pod_only_at_the_sites_that_it_could_use():
     rig.end("running")
     rig.run(1)
     assert rig.bound() == {"urgent": "east", "beside": "east", "anywhere": "west"}
+
+
+def test_room_is_kept_at_a_site_that_exports():
+    rig = two_sites({"toleranceQuery": "supply"}, watts=-60, supply=0)
+    rig.see("running", **at("east", 5))
+    rig.start("running")
+    rig.measure(watts=-10, supply=0)
+    rig.run(61)
+
+    rig.see("urgent", **at("east", 3, priority=9))
+    rig.see("small", **at("east"))
+
+    assert list(rig.bound()) == ["running"]
+
+
+def test_a_pod_waits_for_each_budget_that_refuses_it():
+    budgets = {site: {**FEED, "nodeSelector": {"zone": site}} for site in ("east", "west")}
+    rig = Rig(config=config_of(clusterMetrics=budgets), watts=101)
+    for site in budgets:
+        rig.node(site, {"zone": site})
+
+    rig.see("p")
+
+    assert rig.engine.pods.entries["ns/p"].wait.on_board.sites == (("east", ""), ("west", ""))
 
 
 def test_preemption_passes_over_a_spent_site():

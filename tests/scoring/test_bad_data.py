@@ -12,7 +12,7 @@ from scoring.model.fleet import Series
 from tests.support.boards import config_of, report_of, state_of
 from tests.support.cli import check
 from tests.support.gateway import Gateway
-from tests.support.lab import Metrics, log_lines
+from tests.support.lab import Metrics, log_lines, names
 from tests.support.specs import metric
 
 REJECTED = "config edit rejected; the last good one stays"
@@ -41,17 +41,20 @@ def test_an_edit_is_tried_first_and_an_empty_result_is_logged_once(lab, write):
     unused = {"groups": {"unused": {"late": metric("late")}}, "onOutage": "schedule"}
     scorer = lab.scorer(write(**power(), **unused))
 
-    for count, broken in enumerate((power("sum(power"), power(toleranceQuery="x[1m]")), 1):
+    edits = (power("sum(power"), power(toleranceQuery="x[1m]"), power("sum(powr)"))
+    for count, broken in enumerate(edits, 1):
         write(**broken, **unused)
         lab.wait_exported(scorer, "berth_scorer_config_reloads_total", count, outcome="rejected")
         assert "power is above its tolerance of 500" in lab.rank(scorer)["blocked"]
     assert lab.exported(scorer, "berth_scorer_config_current") == 0
     assert "a query of power fails: Prometheus says" in log_lines(scorer, REJECTED)[0]["error"]
 
+    unused["groups"]["unused"]["new"] = metric("absent")
     write(**power("sum(power) / 2"), **unused)
     assert lab.rank(scorer, lambda ranking: measured(ranking) == 350)["blocked"] is None
     lab.wait_exported(scorer, "berth_scorer_config_reloads_total", 1, outcome="applied")
-    assert len(log_lines(scorer, "query returned no results")) == 1
+    empty = log_lines(scorer, "query returned no results")
+    assert [line["metric"] for line in empty] == ["late", "new"]
     lab.metrics.set(("power", {}, 700), ("late", {}, 1))
     wait_for(lambda: log_lines(scorer, "query works again"), "the change to be logged")
     assert log_lines(scorer, "a budget holds nobody while it has no value")[0]["budget"] == "power"
@@ -124,15 +127,40 @@ def test_the_worst_usable_series_counts(broken, ideal, worst, value):
     assert refused["reason"] == f"temp is {value}, past its worst of {worst}"
 
 
-def test_a_partial_reply_can_refuse_a_node_but_not_clear_one():
+@pytest.mark.parametrize(
+    ("now", "on_outage", "eligible"),
+    [(1, "hold", ["fine"]), (121, "schedule", ["cools", "fine", "new"])],
+)
+def test_a_partial_reply_can_refuse_a_node_but_not_clear_one(now, on_outage, eligible):
     def by_node(**values):
         return [Series({"node": node}, value) for node, value in values.items()]
 
-    last = Result(by_node(heats=50, cools=101), 0, None)
-    partial = last.failing("partial", by_node(heats=101, cools=50))
-    state = state_of(config_of(metrics={"t": metric("t")}), ["heats", "cools"], t=partial)
+    last = Result(by_node(heats=50, cools=101, fine=50), 0, None)
+    partial = last.failing("partial", by_node(heats=101, cools=50, new=50))
+    config = config_of(metrics={"t": metric("t")}, onOutage=on_outage)
+    state = state_of(config, ["heats", "cools", "fine", "new"], t=partial)
 
-    assert report_of(state)["nodes"] == []
+    assert sorted(names(report_of(state, now)["nodes"])) == eligible
+
+
+@pytest.mark.parametrize("last", [Result([Series({}, 400)], 0, None), Result()])
+def test_the_worst_partial_value_refuses_for_max_age_even_where_the_budget_fails_open(last):
+    state, blocked = state_of(config_of(**power("power"), onOutage="schedule"), ["a"]), []
+    for now, values in ((10, [700]), (20, [300]), (30, []), (131, [300])):
+        last = last.failing("partial", [Series({}, each) for each in values], now, 120)
+        state.set_results(state.config, {"power": last})
+        blocked.append(bool(report_of(state, now)["blocked"]))
+
+    assert blocked == [True, True, True, False]
+
+
+def test_what_is_known_in_part_is_shown_as_unknown():
+    config = config_of(**power("power", toleranceQuery="supply"))
+    state = state_of(config, ["a"], power=[Series({}, 5), Series({}, math.nan)], supply=[])
+
+    shown = report_of(state)["clusterMetrics"]["power"]
+
+    assert (math.isnan(shown["measured"]), math.isnan(shown["tolerance"])) == (True, True)
 
 
 @pytest.mark.parametrize("name", ["a\nok forged", "a\rb", "a\x1b[2K", "a\u2028b", "a\x85b"])

@@ -112,7 +112,7 @@ def test_queries_run_together(proxy):
 
     results = client(proxy.url, **proxy.trust).refresh([f"temp + {n}" for n in range(8)], {})
 
-    assert [result.series[0].value for result in results.values()] == list(range(40, 48))
+    assert [result.good[0].value for result in results.values()] == list(range(40, 48))
 
 
 def test_a_token_rotates_and_no_secret_is_ever_shown(lab, proxy, tmp_path):
