@@ -8,10 +8,10 @@ demo: $(VENV)/.demo
 	@$(BIN)/berth demo $(ARGS)
 
 test: lint browser
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: $(VENV)/.dev
-	$(BIN)/pytest -n 2 -m "not sandbox" $(ARGS)
+	$(BIN)/pytest -n 2 -m "not sandbox and not slow" $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench.peers $(ARGS)

@@ -5,11 +5,13 @@ import time
 
 import numpy as np
 
-from bench.placement.policies import Policy
-from bench.placement.scenarios import HARDWARE, SCENARIOS
+from bench.placement.policies import BY_HAND
+from bench.placement.scenarios import SCENARIOS
+from bench.placement.world import World
 from berth.sandbox import objects
 from kube.annotations import GROUP_LABEL
 from scoring.metrics.results import Result
+from scoring.model.applicant import Applicant
 from scoring.model.board import Board
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
@@ -22,9 +24,10 @@ _REQUESTS = {"cpu": 10, "memory": 2**20}
 
 
 def _publication() -> Publication:
-    state = State(config := Policy("", window="60s", impact_scale=1.0).config(SCENARIOS["large"]))
+    world = World(SCENARIOS["heat"], seed=0)
+    state = State(config := BY_HAND.config(world))
     for index, name in enumerate(_NODES):
-        labels = {GROUP_LABEL: HARDWARE[index % len(HARDWARE)].name}
+        labels = {GROUP_LABEL: world.kinds[index % len(world.kinds)].name}
         state.set_node(name, Node.parse(objects.node(name, labels)))
     result = Result([Series({"node": name}, 40.0) for name in _NODES], 0.0, None)
     state.set_results(config, dict.fromkeys(config.args.queries(), result))
@@ -45,7 +48,7 @@ def _seconds_per_placement(publication: Publication, ledger: Ledger, batch: int)
     started = time.process_time()
     board = Board(publication, ledger, 1.0)
     for number in range(batch):
-        node = board.best(board.rank(demand, {}, everywhere))
+        node = board.best(board.rank(Applicant(demand), {}, everywhere))
         board.assume(demand, node)
         pod = Resident(str(started), board.criteria.nodes[node], _REQUESTS, "other", 1.0)
         ledger.set(f"new-{number}", pod, 1.0)

@@ -1,6 +1,7 @@
 """Reading Kubernetes objects as the plain JSON that they arrive in."""
 
 import re
+import sys
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,6 +14,7 @@ _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
 _NAME_PATTERN = re.compile(_NAME)
 _SUBDOMAIN_PATTERN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
+_GENERATED_SUFFIX = re.compile(r"-[0-9bcdfghjklmnpqrstvwxz]{6,10}$")
 NAME_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
@@ -49,6 +51,16 @@ def key_of(obj: Json) -> str:
 def controller_of(obj: Json) -> Json | None:
     owners: list[Json] = obj["metadata"].get("ownerReferences") or []
     return next((owner for owner in owners if owner.get("controller")), None)
+
+
+def family_of(pod: Json) -> str:
+    """What a workload's pods share through its roll-outs and runs. Empty for a bare pod."""
+    if (owner := controller_of(pod)) is None:
+        return ""
+    name = owner.get("name") or ""
+    if owner.get("kind") in ("ReplicaSet", "Job"):  # Those end in a hash, or a CronJob's time.
+        name = _GENERATED_SUFFIX.sub("", name)
+    return sys.intern(f"{pod['metadata'].get('namespace')}/{name}")
 
 
 def condition(pod: Json, kind: str) -> Json | None:

@@ -21,7 +21,9 @@ def hold(entry: Entry, cluster: Cluster, ledger: Ledger, now: float) -> None:
     cluster.set_pod(pod.key, pod, None if entry.nominated else entry.node)
     if entry.node and not entry.nominated and entry.state is not State.KEEPING_ROOM:
         load = Resident(pod.uid, entry.node, pod.footprint.requests, "", bound_at=math.inf)
-        load = load._replace(priority=pod.footprint.priority, created=pod.created)
+        load = load._replace(
+            priority=pod.footprint.priority, created=pod.created, family=pod.family
+        )
     ledger.set(pod.key, load, now)
     set_plan(entry, cluster)
 

@@ -9,8 +9,9 @@ import numpy as np
 from scheduler.cache.pods import Pod
 from scheduler.entries import Entry
 from scheduler.queue import Cohort
+from scoring.model.applicant import Applicant
 from scoring.model.arrays import Floats, Mask
-from scoring.model.board import Applicant, Board
+from scoring.model.board import Board
 from scoring.model.ledger import Ledger
 
 # For this long, pods of equal priority may pass one that waits.
@@ -29,11 +30,9 @@ class Budgets:
         own, board = entry.pod.footprint, self.board
         if (self._nominees or self._counted) and board.impact.matters.any():
             self._count_nominees_ahead_of(entry)
-        demand = board.impact.demand(own.requests)
-        if not board.budgets.names:
-            return Applicant(demand)
-        holds = board.spending.holding(own.priority, own.labels, self._now - entry.waiting_since)
-        return Applicant(demand, holds, self._kept_from(own.priority))
+        age = self._now - entry.waiting_since
+        pod = board.applicant(own.requests, entry.pod.family, own.priority, own.labels, age)
+        return pod._replace(kept=self._kept_from(own.priority)) if self._kept else pod
 
     def without(self, pods: Sequence[Pod]) -> "Budgets":
         """As they would be with today's readings, and none of these pods in flight."""
@@ -46,16 +45,16 @@ class Budgets:
     def keep_for(self, cohort: Cohort, candidates: Mask) -> None:
         """Keep all of each site that a pod is short of, and its share of those nodes' others."""
         board, first, now = self.board, cohort.entries[0], self._now
-        (demand, holds, _), priority = self.applicant(first), first.pod.footprint.priority
-        if demand is None or holds is None:
+        if not board.budgets.names:
             return
+        pod, priority = self.applicant(first)._replace(kept=None), first.pod.footprint.priority
         floor = priority + (now - first.waiting_since >= PATIENCE_SECONDS)
         site_of, kept = board.budgets.site_of, self._kept_from(floor - 1)
-        is_short = board.spending.spent(demand, holds) & candidates
+        is_short = board.spending.spent(pod) & candidates
         if not (is_short if kept is None else is_short & np.isfinite(kept[site_of])).any():
             return
         below = self._ledger.below(board.impact.resources, priority, first.pod.created)
-        able = board.would_fit(demand, holds, below) & candidates
+        able = board.would_fit(pod, below) & candidates
         # A pod that ends is below it no more, yet stays in the measured value for a while.
         until = now + board.impact.budget_windows[is_short].max()
         keys, remembered = board.budgets.site_keys, cohort.could_fit_until
@@ -65,7 +64,7 @@ class Budgets:
         ]
         if sites:
             amounts = board.spending.share_by_site(
-                demand, np.isin(site_of, sites).any(axis=0) & candidates
+                pod, np.isin(site_of, sites).any(axis=0) & candidates
             )
             amounts[sites] = np.inf
             self._keep(floor, amounts)
@@ -77,7 +76,7 @@ class Budgets:
         board, ahead = self.board, {(e, e.node) for e in self._nominees if e.order < bound}
         for each, node in ahead ^ self._counted:
             if (column := board.criteria.columns.get(node or "")) is not None:
-                demand = board.impact.demand(each.pod.footprint.requests)
+                demand = board.impact.demand(each.pod.footprint.requests, each.pod.family)
                 board.assume(demand if (each, node) in ahead else -demand, column)
         self._counted = ahead
 

@@ -110,6 +110,7 @@ class Engine:
         board = Board(publication, self.ledger, now)
         self._sites = board.budgets.site_keys
         self.queue.note_keys({key for each in board.budgets.pod_selectors for key in each})
+        self.queue.note_families(board.impact.uses.keys())
         if self.pods.in_state[State.BINDING] or self.pods.in_state[State.AWAITING_WATCH]:
             board.cooldown_left = board.criteria.cooldown  # It runs from when a bind is seen.
         return Budgets(board, self.ledger, self.pods.nominees, now)
@@ -183,7 +184,7 @@ class Engine:
         pod, board, node = entry.pod, choice.board, choice.decision["node"]
         plan = tuple(late_binding.plan(pod, self.cluster, node))
         self.pods.enter(entry, State.WRITING_VOLUMES if plan else State.BINDING, node, plan)
-        board.assume(board.impact.demand(pod.footprint.requests), choice.column)
+        board.assume(board.impact.demand(pod.footprint.requests, pod.family), choice.column)
         entry.wait = entry.told = None
         if plan:
             entry.told = condition_of(Cause.VOLUMES, f"waiting for the pod's volumes on {node}")

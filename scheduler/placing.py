@@ -14,8 +14,9 @@ from scheduler.entries import Entry
 from scheduler.filtering import Fit, find_feasible
 from scheduler.rules.registry import SOFT_RULES
 from scheduler.waits import Cause, OnBoard, Reason, Wait, condition_of
+from scoring.model.applicant import Applicant
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.board import Applicant, Board
+from scoring.model.board import Board
 from scoring.model.report import UNKNOWN_NODE, log_hold, log_ranking
 
 _log = logger("scheduler")
@@ -46,10 +47,10 @@ def choose(entry: Entry, cluster: Cluster, draw: Draw) -> Choice | Wait:
     board, slots = budgets.board, slots_of(budgets.board, cluster)
     candidates, applicant = fit.feasible[slots], budgets.applicant(entry)
     affordable = candidates & board.has_budget(applicant) if board.budgets.names else candidates
-    ranking = board.rank(applicant.demand, pod.weights, affordable)
+    ranking = board.rank(applicant, pod.weights, affordable)
     log_ranking(_log, pod.key, board, ranking)
     if board.measured.outage or board.cooldown_left or not ranking.eligible.any():
-        refusals = board.refusals(board.rank(applicant.demand, {}, candidates))
+        refusals = board.refusals(board.rank(applicant, {}, candidates))
         counts = [(text, int(nodes.sum())) for text, nodes in refusals]
         counts.append((UNKNOWN_NODE, int(fit.feasible.sum() - candidates.sum())))
         past_limits = Wait(Reason(Cause.LIMIT), _no_node(cluster, fit, counts), wakes_on)
@@ -83,8 +84,8 @@ def held_by_board(entry: Entry, budgets: Budgets, candidates: Mask, past_limits:
         message = _message(board, applicant, candidates, reason, sites)
         log_hold(_log, entry.pod.key, board, message)
         condition = condition_of(reason.cause, message)
-    demand = board.impact.demand(entry.pod.footprint.requests)
-    arrays = (demand * board.impact.matters, applicant.holds, np.packbits(candidates))
+    demand = None if applicant.demand is None else applicant.demand * board.impact.matters
+    arrays = (demand, applicant.holds, np.packbits(np.append(candidates, applicant.is_overdue)))
     traits = b"".join(each.tobytes() for each in arrays if each is not None)
     question = (board.version, reason, entry.pod.footprint.priority, traits, entry.node and entry)
     spent = (each for each in obstacles.values() if each is not None)
@@ -123,7 +124,7 @@ def _obstacles(
         yield Reason(Cause.OUTAGE), None
     for sites in board.spent_sites(pod, candidates):
         yield Reason(Cause.BUDGET, board.budgets.site_keys[sites[0]][0]), sites
-    if not board.within_limits(pod.demand, candidates).any():
+    if not board.within_limits(pod, candidates).any():
         yield Reason(Cause.LIMIT), None
     if board.cooldown_left:
         yield Reason(Cause.COOLDOWN), None
@@ -134,7 +135,7 @@ def _message(board: Board, pod: Applicant, nodes: Mask, reason: Reason, sites: I
         return str(
             board.measured.outage if reason.cause is Cause.OUTAGE else board.cooldown_message()
         )
-    has_room = ~board.spending.spent(pod.demand, pod.holds) & nodes
+    has_room = ~board.spending.spent(pod._replace(kept=None)) & nodes
     is_kept = (has_room & np.isin(board.budgets.site_of, sites)).any()
     ahead = ", counting a pod that goes first" if is_kept else ""
     return board.spending.message(sites, for_a_pod=True) + ahead

@@ -111,11 +111,11 @@ def _awaits_victims(entry: Entry, cluster: Cluster) -> bool:
 
 def _are_refused(entry: Entry, nodes: Mask, cluster: Cluster, budgets: Budgets, now: float) -> bool:
     """Whether fresh values refuse every node that has room. Missing data must cost no victim."""
-    board, (demand, holds, _) = budgets.board, budgets.applicant(entry)
+    board, pod = budgets.board, budgets.applicant(entry)._replace(kept=None)
     if now - entry.since < PATIENCE_SECONDS and _includes_its_node(nodes, entry, board):
         return False
-    is_past = board.rank(demand, {}, nodes).past_worst & (board.measured.frozen_for == 0)
-    is_spent = board.spending.spent(demand, holds) & ~board.spending.is_out[board.budgets.site_of]
+    is_past = board.rank(pod, {}, nodes).past_worst & (board.measured.frozen_for == 0)
+    is_spent = board.spending.spent(pod) & ~board.spending.is_out[board.budgets.site_of]
     is_spent &= (board.measured.budget_frozen_for == 0)[:, np.newaxis]
     is_unknown = cluster.nodes.present & ~cluster.nodes.mask_of(slots_of(board, cluster))
     return bool((is_past.any(axis=0) | is_spent.any(axis=0))[nodes].all() and not is_unknown.any())
@@ -170,7 +170,7 @@ def _includes_its_node(nodes: Mask, entry: Entry, board: Board) -> bool:
 
 def _allowed(entry: Entry, budgets: Budgets) -> Mask:
     pod = budgets.applicant(entry)
-    return budgets.board.within_limits(pod.demand, budgets.board.has_budget(pod))
+    return budgets.board.within_limits(pod, budgets.board.has_budget(pod))
 
 
 def _sample(found: Iterator[Candidate], enough: int) -> Iterator[Candidate]:

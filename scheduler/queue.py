@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Set
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -33,6 +33,7 @@ class Queue:
         self.has_newcomers = self.was_regrouped = False
         self._cohort_of: dict[Entry, Cohort] = {}
         self._firsts: list[Entry] = []
+        self._families: set[str] = set()
         self._selected_keys: set[str] = set()
         """The labels that can change an answer. Others, like a Job's index, part no cohort."""
 
@@ -70,18 +71,27 @@ class Queue:
     def note_keys(self, keys: set[str]) -> None:
         """A rule or a budget tells pods apart by these labels."""
         if not keys <= self._selected_keys:
-            self.was_regrouped = True
             self._selected_keys |= keys
-            entries = list(self._cohort_of)
-            self.cohorts, self._cohort_of, self._firsts = {}, {}, []
-            for entry in entries:
-                self.add(entry)
+            self._regroup()
+
+    def note_families(self, families: Set[str]) -> None:
+        """Their pods are charged for more than they request."""
+        if families != self._families:
+            self._families = set(families)
+            self._regroup()
+
+    def _regroup(self) -> None:
+        entries, self.was_regrouped = list(self._cohort_of), True
+        self.cohorts, self._cohort_of, self._firsts = {}, {}, []
+        for entry in entries:
+            self.add(entry)
 
     def _key_of(self, pod: PendingPod) -> Hashable:
         own = pod.footprint
         labels = frozenset(label for label in own.labels.items() if label[0] in self._selected_keys)
         rest = (value for value in own if not isinstance(value, dict))
-        return labels, frozenset(own.requests.items()), *rest, pod.needs
+        family = pod.family in self._families and pod.family
+        return labels, family, frozenset(own.requests.items()), *rest, pod.needs
 
     def _unlist(self, cohort: Cohort) -> None:
         if cohort.entries:

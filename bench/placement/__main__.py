@@ -1,65 +1,82 @@
 """`python -m bench.placement` prints a Markdown table for each scenario."""
 
 import itertools
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
 
-from bench.placement.policies import POLICIES, Policy
+from bench.placement.hardware import Traits
+from bench.placement.policies import BY_HAND, LEAST_ALLOCATED, POLICIES, WITH_HISTORY, Policy
 from bench.placement.scenarios import SCENARIOS, Scenario
-from bench.placement.simulation import Outcome, Simulation
+from bench.placement.simulation import Simulation
+from bench.placement.world import FAULTS
+from runtime.errors import InputError
+from scoring.model.arrays import Floats
 
-_COLUMNS = {
-    "seconds_past_worst": ("Node-seconds past `worst`", "{:,.0f}"),
-    "peak_over_budget": ("Peak over budget", "{:+.1%}"),
-    "budget_used": ("Budget used", "{:.1%}"),
-    "mean_wait": ("Mean wait, s", "{:,.1f}"),
-    "finished": ("Finished", "{:.0%}"),
-    "kilojoules_per_pod": ("kJ per finished pod", "{:,.2f}"),
-}
+_COLUMNS = (
+    "Node-seconds too hot",
+    "Of least allocated's",
+    "Work, of by hand's",
+    "Peak over budget",
+)
 
 
-def _run(scenario: Scenario, policy: Policy, seed: int) -> Outcome:
+def _run(scenario: Scenario, policy: Policy, seed: int) -> tuple[float, ...]:
     return Simulation(scenario, policy, seed).run()[0]
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(SCENARIOS)))
-@click.option("--seeds", type=click.IntRange(2), default=10, show_default=True)
+@click.argument("names", nargs=-1, type=click.Choice([*SCENARIOS, "faults"]))
+@click.option("--seeds", type=click.IntRange(1), default=10, show_default=True)
 @click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("--exact-usage", is_flag=True, help="Pods use exactly what they request.")
+@click.option("--measured", type=click.Path(path_type=Path), help="A folder of curves and jobs.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw the budget scenario instead.")
 def main(
-    names: tuple[str, ...], seeds: int, first_seed: int, exact_usage: bool, plot: Path | None
+    names: tuple[str, ...], seeds: int, first_seed: int, measured: Path | None, plot: Path | None
 ) -> None:
-    """Compare placement policies in simulation: mean ± standard deviation over seeds."""
+    """Compare placement policies in simulation. Each seed draws another fleet."""
+    try:
+        traits = Traits.read(measured) if measured else Traits()
+    except InputError as error:
+        raise click.UsageError(str(error)) from None
+    scenarios = {name: replace(each, traits=traits) for name, each in SCENARIOS.items()}
     if plot:
         from bench.placement.plot import draw
 
-        draw(SCENARIOS["budget"], first_seed, plot)
+        draw(scenarios["budget"], first_seed, plot)
         return
+    chosen = range(first_seed, first_seed + seeds)
     with ProcessPoolExecutor() as pool:
-        for chosen in names or SCENARIOS:
-            scenario = SCENARIOS[chosen]
-            if exact_usage:
-                scenario = replace(scenario, usage_spread=0.0)
-            fields = [name for name in _COLUMNS if scenario.budget_watts or "budget" not in name]
-            print(f"\n### {scenario.name}\n")
-            print(f"| Policy | {' | '.join(_COLUMNS[name][0] for name in fields)} |")
-            print(f"|---|{'--:|' * len(fields)}")
-            for policy in POLICIES:
-                same = itertools.repeat(scenario), itertools.repeat(policy)
-                outcomes = list(pool.map(_run, *same, range(first_seed, first_seed + seeds)))
-                cells = (_cell(name, outcomes) for name in fields)
-                print(f"| {policy.name} | {' | '.join(cells)} |", flush=True)
+        for name in names or (*scenarios, "faults"):
+            print(f"\n### {name}\n\n| | {' | '.join(_COLUMNS)} |\n|---|{'--:|' * len(_COLUMNS)}")
+            if name != "faults":
+                policies = (each for each in POLICIES if name == "budget" or not each.ranks_watts)
+                _print_rows(pool, scenarios[name], {each.name: each for each in policies}, chosen)
+            for fault in FAULTS if name == "faults" else ():
+                rows = {f"{fault}, by hand": BY_HAND, f"{fault}, `auto`": WITH_HISTORY}
+                _print_rows(pool, replace(scenarios["heat"], fault=fault), rows, chosen)
 
 
-def _cell(field: str, outcomes: list[Outcome]) -> str:
-    values, style = [getattr(each, field) for each in outcomes], _COLUMNS[field][1]
-    return f"{style.format(np.mean(values))} ± {style.format(np.std(values, ddof=1)).lstrip('+')}"
+def _print_rows(pool: Executor, scenario: Scenario, rows: dict[str, Policy], seeds: range) -> None:
+    def outcomes(policy: Policy) -> Floats:
+        return np.array(
+            list(pool.map(_run, itertools.repeat(scenario), itertools.repeat(policy), seeds))
+        )
+
+    found = {each.name: outcomes(each) for each in {LEAST_ALLOCATED, BY_HAND, *rows.values()}}
+    for label, policy in rows.items():
+        hot, over, work, _ = found[policy.name].T
+        work = work / found[BY_HAND.name][:, 2]
+        cells = [
+            f"{hot.mean():,.0f}",
+            f"{hot.sum() / max(found[LEAST_ALLOCATED.name][:, 0].sum(), 1):.3f}",
+            f"{work.mean():.2f} ({work.min():.2f})",
+            f"{over.mean():+.1%} ({over.max():+.1%})" if scenario.budget_share else "",
+        ]
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,11 +16,11 @@ def draw(scenario: Scenario, seed: int, path: Path) -> None:
     )
     axes = figure.subplots(2, len(POLICIES), sharex=True, sharey="row")
     for (power, heat), policy in zip(axes.T, POLICIES, strict=True):
-        _, trace = Simulation(scenario, policy, seed).run()
-        power.set_title(policy.name.replace(", ", ",\n", 1), fontsize=10)
+        _, trace = (simulation := Simulation(scenario, policy, seed)).run()
+        power.set_title(policy.name.replace("`", "").replace(", ", ",\n"), fontsize=10)
         heat.set_xlabel("minutes")
         for chart, values, limit, colour in (
-            (power, trace.watts, scenario.budget_watts, "#2f7fd1"),
+            (power, trace.watts, simulation.world.budget, "#2f7fd1"),
             (heat, trace.hottest, WORST_TEMPERATURE, "#d9731a"),
         ):
             chart.plot(trace.seconds / 60, values, color=colour)

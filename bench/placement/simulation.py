@@ -1,6 +1,7 @@
-"""One run: Berth's real engine and queue, placing simulated pods on a simulated fleet."""
+"""One run: Berth's real engine, queue and learner, placing simulated pods on a simulated fleet."""
 
 import heapq
+import itertools
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 import structlog
 
 from bench.placement.policies import Policy
-from bench.placement.scenarios import FIRST_ARRIVAL, Job, Scenario
+from bench.placement.scenarios import Job, Scenario
 from bench.placement.world import SCRAPE_SECONDS, STEP, World
 from berth.sandbox import objects
 from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
@@ -19,25 +20,29 @@ from scheduler.cache import nodes
 from scheduler.cache.pods import PendingPod, Pod, parse_pending
 from scheduler.engine import Engine
 from scheduler.entries import Entry
+from scoring.learning.study import Study
 from scoring.metrics.results import Result
 from scoring.model import fleet
 from scoring.model.arrays import Floats
 from scoring.model.residents import Resident
 from scoring.server.state import State
 
-# The scorer polls just before the next scrape, so its values are 6 to 14 s old.
+# The scorer polls just before the next scrape, so its values are 4 to 12 s old.
 _POLL_OFFSET = SCRAPE_SECONDS - STEP
+_MOST_QUEUED = 100
+# With no history, the scorer has still seen the fleet stand idle for this long.
+_IDLE_SECONDS = 128.0
+_HISTORY_SECONDS = 3600.0
+# In the hour before, pods request this share of the fleet on average.
+_HISTORY_LOAD = 0.4
 
 
 class Outcome(NamedTuple):
-    seconds_past_worst: float
+    seconds_too_hot: float
     peak_over_budget: float
-    budget_used: float
-    """Mean power over the budget, from a minute after the burst to the horizon."""
-    mean_wait: float
-    """A pod that is still waiting at the horizon counts its wait so far."""
-    finished: float
-    kilojoules_per_pod: float
+    work: float
+    """Core-hours that pods have used."""
+    started: int
 
 
 class Trace(NamedTuple):
@@ -56,114 +61,137 @@ class _Unheard:
 class Simulation:
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         """A seed gives every policy the same fleet, hidden load and pods."""
-        self._scenario = scenario
+        self._scenario, self._policy, self._seed = scenario, policy, seed
         structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
-        self._world = World(scenario.nodes, np.random.default_rng([seed, 0]))
+        self.world = World(scenario, seed)
         self._jobs = scenario.jobs(np.random.default_rng([seed, 1]))
-        self._scorer = State(policy.config(scenario))
+        self.scorer, self._now = State(policy.config(self.world)), 0.0
         self._chosen: list[Entry] = []
         self._engine = Engine(
             DEFAULT_SCHEDULER_NAME,
             clock=lambda: self._now,
-            fetch=lambda: self._scorer.publication(self._now),
+            fetch=lambda: self.scorer.publication(self._now),
             write=lambda entry, _decision: self._chosen.append(entry),
             reports=_Unheard(),
         )
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
-        for name, hardware in zip(self._names, self._world.hardware, strict=True):
+        for name, hardware in zip(self._names, self.world.hardware, strict=True):
             room = {"cpu": str(hardware.cores), "memory": f"{2 * hardware.cores}Gi"}
             node = objects.node(name, {GROUP_LABEL: hardware.name}, allocatable=room)
             self._engine.cluster.set_node(name, nodes.Node.parse(node))
-            self._scorer.set_node(name, fleet.Node.parse(node))
-        self._events: list[tuple[float, int, Callable[[], None]]] = []
-        self._waits: dict[int, float] = {}
-        self._finished = 0
-        self._now = 0.0
+            self.scorer.set_node(name, fleet.Node.parse(node))
+        self._engine.ledger.set_nodes(self.scorer.view.criteria.nodes)
+        self.study, self._next_lesson = Study(self.scorer.view), -np.inf
+        self._events: list[tuple[float, int, Callable[[], object]]] = []
+        self._order, self._arrived, self._started = itertools.count(), 0, 0
+        self._scraped = self._idle = self.world.scrape()
 
     def run(self) -> tuple[Outcome, Trace]:
-        world, scenario = self._world, self._scenario
-        for number, job in enumerate(self._jobs):
-            self._at(job.arrival, number, partial(self._arrive, number))
-        rows = []
-        scraped = world.scrape()
-        while self._now < scenario.horizon and self._finished < scenario.pods:
-            while self._events and self._events[0][0] <= self._now:
-                heapq.heappop(self._events)[2]()
-            world.advance()
-            if self._now % SCRAPE_SECONDS == 0:
-                scraped = world.scrape()
-            elif self._now % SCRAPE_SECONDS == _POLL_OFFSET:
-                self._poll(scraped)
+        world, rows = self.world, []
+        if self._policy.has_history:
+            self._plan_history()
+        self._now = -_HISTORY_SECONDS if self._policy.has_history else -_IDLE_SECONDS
+        while self._now < 0:
+            self._step()
+        world.work = 0.0
+        while self._now < self._scenario.horizon:
             self._place_waiting()
+            self._step()
             rows.append(
-                (self._now, world.watts.sum(), world.temperature.max(), world.nodes_past_worst)
+                (self._now, world.watts.sum(), world.temperature.max(), world.nodes_too_hot)
             )
-            self._now += STEP
-        seconds, watts, hottest, past_worst = np.array(rows).T
-        waits = [
-            self._waits.get(n, max(self._now - job.arrival, 0)) for n, job in enumerate(self._jobs)
-        ]
-        budget = scenario.budget_watts or np.nan
-        outcome = Outcome(
-            seconds_past_worst=past_worst.sum() * STEP,
-            peak_over_budget=watts.max() / budget - 1,
-            budget_used=watts[seconds >= FIRST_ARRIVAL + 60].mean() / budget,
-            mean_wait=float(np.mean(waits)),
-            finished=self._finished / scenario.pods,
-            kilojoules_per_pod=watts.sum() * STEP / 1000 / max(self._finished, 1),
-        )
+        seconds, watts, hottest, too_hot = np.array(rows).T
+        over = watts.max() / (world.budget or np.nan) - 1
+        outcome = Outcome(too_hot.sum() * STEP, over, world.work / 3600, self._started)
         return outcome, Trace(seconds, watts, hottest)
 
-    def _at(self, time: float, number: int, action: Callable[[], None]) -> None:
-        heapq.heappush(self._events, (time, number, action))
+    def _plan_history(self) -> None:
+        """Pods come and go on nodes chosen at random, and the last is gone in time to cool down."""
+        rng, world = np.random.default_rng([self._seed, 2]), self.world
+        count = round(_HISTORY_LOAD * world.cores.sum() * 2800 / (0.56 * 360))
+        for number, start in enumerate(rng.uniform(0, 2800, count) - _HISTORY_SECONDS, 10**6):
+            node = rng.choice(len(world.cores), p=world.cores / world.cores.sum())
+            job = self._scenario.job(rng, start)
+            self._at(start, partial(world.running.__setitem__, number, (node, start, job)))
+            self._at(start + job.duration, partial(world.running.pop, number))
 
-    def _poll(self, scraped: dict[str, Floats]) -> None:
+    def _step(self) -> None:
+        while self._events and self._events[0][0] <= self._now:
+            heapq.heappop(self._events)[2]()
+        self.world.advance(self._now)
+        if self._now % SCRAPE_SECONDS == 0:
+            self._scraped = self.world.scrape()
+        elif self._now % SCRAPE_SECONDS == _POLL_OFFSET:
+            self._poll()
+        if self._policy.impact == "auto" and self._now >= self._next_lesson:
+            self._next_lesson = max(self._next_lesson, self._now - STEP) + self.study.step
+            ledger = self._engine.ledger if self._now >= 0 else None
+            self.scorer.learnt = self.scorer.lesson(self.study, self._now, ledger)()
+        self._now += STEP
+
+    def _at(self, time: float, action: Callable[[], object]) -> None:
+        heapq.heappush(self._events, (time, next(self._order), action))
+
+    def _poll(self) -> None:
+        scraped, config = self._scraped, self.scorer.config
+        by_node = {
+            **scraped,
+            config.args.in_flight.usage["cpu"]: scraped["cores"],
+            "watts_over_idle": scraped["watts"] - self._idle["watts"],
+        }
         series = {
             query: [
                 fleet.Series({"node": n}, v)
                 for n, v in zip(self._names, values.tolist(), strict=True)
             ]
-            for query, values in scraped.items()
+            for query, values in by_node.items()
         }
         series["total_watts"] = [fleet.Series({}, float(scraped["watts"].sum()))]
-        series["zero"] = [fleet.Series({"node": name}, 0.0) for name in self._names]
-        results = {query: Result(found, self._now, None) for query, found in series.items()}
-        self._scorer.set_results(self._scorer.config, results)
+        self.scorer.set_results(
+            config, {q: Result(found, self._now, None) for q, found in series.items()}
+        )
+
+    def _admit(self) -> bool:
+        """A long queue is shown a part at a time, which only saves the simulation's CPU."""
+        is_due = self._arrived < len(self._jobs) and self._jobs[self._arrived].arrival <= self._now
+        if is_due := is_due and len(self._engine.pods.entries) < _MOST_QUEUED:
+            self._arrive(self._arrived)
+            self._arrived += 1
+        return is_due
 
     def _arrive(self, number: int) -> None:
         job = self._jobs[number]
-        pod = objects.pod(
-            str(number), requests={"cpu": str(job.request), "memory": f"{2 * job.request}Gi"}
-        )
-        pod["metadata"] |= {"namespace": "default", "uid": str(number)}
+        requests = {"cpu": str(job.request), "memory": f"{2 * job.request}Gi"}
+        pod = objects.pod(str(number), requests=requests if self._scenario.has_requests else None)
+        name = f"cores-{job.request}"
+        owner = {"kind": "Job", "name": name, "uid": name, "controller": True}
+        pod["metadata"] |= {"namespace": "default", "uid": str(number), "ownerReferences": [owner]}
         pending = replace(parse_pending(pod), created=job.arrival)
         self._engine.pods.on_pod(pending.key, pending)
 
     def _place_waiting(self) -> None:
         """Each bind is seen at once."""
-        while self._engine.run() <= 0 or self._chosen:
+        while self._admit() or self._engine.run() <= 0 or self._chosen:
             chosen, self._chosen = self._chosen, []
             for entry in chosen:
                 self._bind(entry.pod, str(entry.node))
 
     def _bind(self, pod: PendingPod, node: str) -> None:
-        job = self._jobs[number := int(pod.uid)]
-        # A pod placed at the first step after its arrival has not waited.
-        self._waits[number] = (self._now - job.arrival) // STEP * STEP
-        requests, scheduler = pod.footprint.requests, DEFAULT_SCHEDULER_NAME
-        resident = Resident(pod.uid, node, requests, scheduler, self._now, created=pod.created)
+        job, requests = self._jobs[int(pod.uid)], pod.footprint.requests
+        resident = Resident(pod.uid, node, requests, DEFAULT_SCHEDULER_NAME, self._now)
+        resident = resident._replace(created=pod.created, family=pod.family)
         self._show(pod, resident)
-        self._at(self._now + job.start_delay, number, partial(self._start, job, pod, resident))
+        self._at(self._now + job.start_delay, partial(self._start, job, pod, resident))
 
     def _start(self, job: Job, pod: PendingPod, resident: Resident) -> None:
-        self._world.pod_cores[node := int(resident.node[1:])] += job.usage
+        self.world.running[int(pod.uid)] = int(resident.node[1:]), self._now, job
+        self._started += 1
         self._show(pod, resident._replace(running_since=self._now))
-        self._at(self._now + job.duration, int(pod.uid), partial(self._finish, job, pod.key, node))
+        self._at(self._now + job.duration, partial(self._finish, pod))
 
-    def _finish(self, job: Job, key: str, node: int) -> None:
-        self._world.pod_cores[node] -= job.usage
-        self._engine.pods.on_pod(key, None)
-        self._finished += 1
+    def _finish(self, pod: PendingPod) -> None:
+        del self.world.running[int(pod.uid)]
+        self._engine.pods.on_pod(pod.key, None)
 
     def _show(self, pod: PendingPod, resident: Resident) -> None:
         self._engine.pods.on_pod(

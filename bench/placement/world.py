@@ -4,62 +4,96 @@ from collections import deque
 
 import numpy as np
 
-from bench.placement.scenarios import HARDWARE, WORST_CPU, WORST_TEMPERATURE
-from scoring.model.arrays import Floats
+from bench.placement.hardware import LOADS, USE_SECONDS
+from bench.placement.scenarios import WORST_TEMPERATURE, Job, Scenario
+from scoring.model.arrays import Floats, Mask
 
-STEP = 2.0
+STEP = 4.0
 SCRAPE_SECONDS = 8.0
-RATE_SECONDS = 30.0
+FAULTS = ("throttling", "warming", "fan", "outside", "stuck", "jumps", "dropouts", "lockstep")
+_FAULT_BEGINS = 600.0
 _DRIFT_SECONDS = 300.0
 
 
 class World:
-    def __init__(self, size: int, rng: np.random.Generator) -> None:
-        self._rng = rng
-        self.hardware = [HARDWARE[index % len(HARDWARE)] for index in range(size)]
-        specs = np.array([each[1:] for each in self.hardware]).T
-        self.cores, self._idle_watts, watts_per_core, degrees_per_watt, self._thermal_seconds = (
-            specs
-        )
+    def __init__(self, scenario: Scenario, seed: int) -> None:
+        rng, size = np.random.default_rng([seed, 0]), scenario.nodes
+        self._rng, self._fault = rng, scenario.fault
+        self.kinds = scenario.traits.hardware(rng)
+        self.hardware = [self.kinds[index % len(self.kinds)] for index in range(size)]
+        self.cores = np.array([each.cores for each in self.hardware], float)
+        self._settling = 1 - np.exp([-STEP / each.thermal_seconds for each in self.hardware])
         # No two machines of a kind are alike, and the scheduler is told only the kind's figures.
-        self._watts_per_core = watts_per_core * rng.uniform(0.95, 1.05, size)
-        self._degrees_per_watt = degrees_per_watt * rng.uniform(0.85, 1.15, size)
-        self._ambient = rng.uniform(20, 35, size)
+        self._curves = np.array([each.watts * rng.uniform(0.95, 1.05) for each in self.hardware])
+        self._cooling = np.array(
+            [h.degrees_per_watt * rng.uniform(0.85, 1.15) for h in self.hardware]
+        )
+        self._ambient = rng.uniform(20, 30, size)
         # Load that no request shows: three nodes in ten run something outside Kubernetes.
         is_busy = rng.random(size) < 0.3
-        shares = np.where(is_busy, rng.uniform(0.25, 0.55, size), rng.uniform(0.02, 0.08, size))
-        self._hidden_cores = shares * self.cores
-        self._drift = np.zeros(size)
-        self.pod_cores = np.zeros(size)
+        shares = np.where(is_busy, rng.uniform(0.1, 0.3, size), rng.uniform(0.02, 0.08, size))
+        self._hidden_cores, self._drift = shares * self.cores, np.zeros(size)
+        self._is_faulty: Mask = np.arange(size) % 4 == 0
+        self.running: dict[int, tuple[int, float, Job]] = {}
+        """Each job with its node and its start."""
+        self._now, self.work = -np.inf, 0.0
         self._measure_load()
-        self.temperature = self._steady_temperature()
-        self._recent_cpu = deque([self.cpu], maxlen=round(RATE_SECONDS / STEP))
+        self.temperature = self._sensed = self._steady_temperature()
+        self._recent = deque([self._busy] * round(120 / STEP), maxlen=round(120 / STEP))
+        idle, full = self.watts.sum(), self._curves[:, -1].sum()
+        self.budget = scenario.budget_share and round(idle + scenario.budget_share * (full - idle))
 
-    def advance(self) -> None:
-        pull = STEP / _DRIFT_SECONDS
+    def advance(self, now: float) -> None:
+        pull, self._now = STEP / _DRIFT_SECONDS, now
         noise = self._rng.normal(0, 0.1 * np.sqrt(2 * pull), len(self.cores))
         self._drift += noise - pull * self._drift
         self._measure_load()
-        settling = 1 - np.exp(-STEP / self._thermal_seconds)
         self.temperature = (
-            self.temperature + (self._steady_temperature() - self.temperature) * settling
+            self.temperature + (self._steady_temperature() - self.temperature) * self._settling
         )
-        self._recent_cpu.append(self.cpu)
+        self._recent.append(self._busy)
 
     def scrape(self) -> dict[str, Floats]:
-        cpu = np.mean(self._recent_cpu, axis=0)
-        return {"cpu": cpu, "temperature": self.temperature, "watts": self.watts}
+        """Temperatures come in whole degrees, and watts with an error of 1%."""
+        rng, size = self._rng, len(self.cores)
+        sensed = np.round(self.temperature + rng.normal(0, 0.3, size))
+        self._sensed = np.where(self._has("stuck"), self._sensed, sensed)
+        glitch = rng.random(size) < 0.05
+        temperature = self._sensed + np.where(self._has("jumps") & glitch, -40, 0)
+        temperature = np.where(
+            self._has("dropouts") & (rng.random(size) < 0.3), np.nan, temperature
+        )
+        return {
+            "cpu": 100 * np.mean(list(self._recent)[-round(30 / STEP) :], axis=0) / self.cores,
+            "cores": np.mean(self._recent, axis=0),
+            "temperature": temperature,
+            "watts": self.watts * rng.normal(1, 0.01, size),
+        }
 
     @property
-    def nodes_past_worst(self) -> int:
-        """By the true values, not the scraped ones."""
-        return int(((self.cpu > WORST_CPU) | (self.temperature > WORST_TEMPERATURE)).sum())
+    def nodes_too_hot(self) -> int:
+        """Over 2 degrees past `worst`, by the true values."""
+        return int((self.temperature > WORST_TEMPERATURE + 2).sum())
+
+    def _has(self, fault: str) -> Mask:
+        """On every fourth node, from ten minutes in."""
+        return self._is_faulty & (self._fault == fault and self._now >= _FAULT_BEGINS)
 
     def _measure_load(self) -> None:
-        busy = np.minimum(self.pod_cores + self._hidden_cores * (1 + self._drift), self.cores)
-        self.cpu: Floats = 100 * busy / self.cores
-        self.watts: Floats = self._idle_watts + self._watts_per_core * busy
+        pods = np.zeros_like(self.cores)
+        for node, start, job in self.running.values():
+            pods[node] += job.use[min(int((self._now - start) // USE_SECONDS), len(job.use) - 1)]
+        hidden = self._hidden_cores * (1 + self._drift) + 0.3 * self.cores * self._has("outside")
+        if self._fault == "lockstep" and self._now < 0:
+            pods, hidden = 0 * pods, self.cores * (0.1 + 0.3 * (max(self._now, -1e9) % 600 < 300))
+        self._busy: Floats = np.minimum(pods + hidden, self.cores)
+        self.work += STEP * (pods * self._busy / (pods + hidden)).sum()
+        loads = zip(self._busy / self.cores, self._curves, strict=True)
+        self.watts: Floats = np.array([np.interp(load, LOADS, curve) for load, curve in loads])
 
     def _steady_temperature(self) -> Floats:
-        result: Floats = self._ambient + self._degrees_per_watt * self.watts
+        air = self._ambient + (self._fault == "warming") * np.clip(self._now + 3600, 0, None) / 600
+        result: Floats = air + self._cooling * (1 + 0.6 * self._has("fan")) * self.watts
+        if self._fault == "throttling":
+            return np.minimum(result, 70 + (result - 70) / 5)
         return result

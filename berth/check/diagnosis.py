@@ -9,11 +9,13 @@ import numpy as np
 
 from berth.check.budgets import budget_findings
 from berth.check.findings import MOST_LISTED, Finding, listed
+from berth.check.impact import impact_findings
 from kube.annotations import GROUP_LABEL
 from runtime.errors import nearest, quote
 from scheduler.rules.registry import SOFT_RULES
 from scoring.config.schema import Config, Metric
 from scoring.metrics.results import Result
+from scoring.model.applicant import Applicant
 from scoring.model.board import Board
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
@@ -37,7 +39,7 @@ def diagnose(
             findings += _node_metric(state, f"groups.{group}.{name}", metric)
     board = Board(state.publication(now), Ledger(""), now)
     findings += budget_findings(state, board.spending, is_enforced=config.stages.budgets)
-    return [*findings, *_groups(state), *_limits(board)]
+    return [*findings, *_groups(state), *_limits(board), *impact_findings(state, now)]
 
 
 def _stages(config: Config) -> Iterator[Finding]:
@@ -54,7 +56,10 @@ def _stages(config: Config) -> Iterator[Finding]:
         text = f"Pods' soft preferences are ignored for {', '.join(off)}. Take those off the list"
         yield Finding("note", "plugins.score.disabled", f"{text} to honour them.")
     for name, source in dict(args.sources()).items():
-        if 0 < (window := args.window_of(source.impact)) < 2 * args.scrape_interval:
+        if (
+            not args.is_auto(source)
+            and 0 < (window := args.window_of(source.impact)) < 2 * args.scrape_interval
+        ):
             text = f"Pods fade from it before the next poll: {window:g}s is under 2 x"
             yield Finding("note", f"the window of {name}", f"{text} scrapeInterval. Lengthen it.")
     if not args.sources():
@@ -109,7 +114,7 @@ def _groups(state: State) -> Iterator[Finding]:
 
 
 def _limits(board: Board) -> Iterator[Finding]:
-    ranking = board.rank(None, {})
+    ranking = board.rank(Applicant(), {})
     past_worst = np.flatnonzero(ranking.past_worst.any(axis=0)).tolist()
     for node in past_worst[:MOST_LISTED]:
         text = f"It gets no pods: {refusal_reason(board, ranking, node)}."

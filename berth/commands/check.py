@@ -59,6 +59,8 @@ def _findings(config: Config, kubeconfig: str | None) -> Iterator[Finding]:
         remedy = "From outside the cluster, port-forward it and pass --prometheus-url."
         yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
         return
-    results = prometheus.refresh([*age_queries(config.args).values(), *config.args.queries()], {})
+    args = config.args
+    queries = [*age_queries(args).values(), *args.queries(), *args.in_flight.queries().values()]
+    results = prometheus.refresh(queries, {})
     yield from diagnose(config, results, nodes, time.monotonic())
     yield from age_findings(config.args, results)

@@ -77,6 +77,7 @@ def samples(cores_in_use: Callable[[str], float]) -> Iterator[Sample]:
     for machine in FLEET:
         cores, labels = cores_in_use(machine.name), {"node": machine.name, "site": machine.site}
         yield "node_cpu_percent", labels, machine.idle_cpu + 100 * cores / _CORES
+        yield "node_busy_cores", labels, machine.idle_cpu * _CORES / 100 + cores
         yield "node_celsius", labels, machine.idle_temperature + _DEGREES_PER_CORE * cores
         yield "node_watts", labels, _IDLE_WATTS + _WATTS_PER_CORE * cores
     for site, watts in _SUPPLY_WATTS.items():
@@ -87,7 +88,7 @@ def scorer_config(prometheus_url: str) -> Json:
     return {
         "prometheusURL": prometheus_url,
         "scrapeInterval": "500ms",
-        "inFlight": {"window": "4s"},
+        "inFlight": {"window": "3s", "usage": {"cpu": "node_busy_cores"}},
         "metrics": {
             "cpu": {
                 "query": "node_cpu_percent",
@@ -102,7 +103,7 @@ def scorer_config(prometheus_url: str) -> Json:
             "power": {
                 "query": "sum(node_watts)",
                 "tolerance": POWER_BUDGET,
-                "impact": {"perRequest": {"cpu": _WATTS_PER_CORE}},
+                "impact": "auto",
             },
             "feed": {
                 "query": "sum by (site) (node_watts)",

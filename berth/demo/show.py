@@ -50,6 +50,11 @@ def show_burst(stage: Stage) -> None:
     terminal.table(["Site", "Draws", "Supply"], rows)
     power = budgets["power"]["measured"]
     terminal.say(f"{len(pods) - len(held)} are running, and the fleet draws {power:.0f} W.")
+    learnt = stage.learnt_watts_per_core()
+    terminal.say(
+        f"That budget has impact: auto. Berth has learnt {learnt['likely']:.0f} W a core, "
+        f"and charges {learnt['cautious']:.0f} W."
+    )
     if held:
         terminal.say(f"{len(held)} wait: {dig(condition(held[0], 'PodScheduled'), 'message')}")
 

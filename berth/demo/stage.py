@@ -45,6 +45,12 @@ class Stage:
         ranking: Json = self._sandbox.http.request("GET", f"{self.scorer.url}/v1/rank").json()
         return ranking
 
+    def learnt_watts_per_core(self) -> Json:
+        report = self._sandbox.http.request("GET", f"{self.scorer.url}/v1/impact").json()
+        [kind] = report["clusterMetrics"]["power"].values()
+        figure: Json = kind["perRequest"]["cpu"]
+        return figure
+
     def place(self, pod: Json) -> Json:
         """Create a pod, and return it as the cluster has it once it is bound."""
         name = self.plane.client.post(_PODS, pod)["metadata"]["name"]
@@ -69,8 +75,11 @@ class Stage:
         def settled() -> list[Json] | None:
             url = f"{self.scorer.url}/v1/rank"
             for_one_more = self._sandbox.http.request("POST", url, json={"pod": pods[0]}).json()
-            if not for_one_more["blocked"] or for_one_more["clusterMetrics"]["power"]["inFlight"]:
+            power = for_one_more["clusterMetrics"]["power"]
+            if not for_one_more["blocked"] or power["inFlight"]:
                 return None
+            if power["measured"] + self.learnt_watts_per_core()["likely"] <= power["tolerance"]:
+                return None  # Only doubt holds the rest, and that will pass.
             current = [p for p in self.plane.client.items(_PODS) if p["metadata"]["name"] in names]
             return current if all(map(_is_running_or_held, current)) else None
 

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kube.annotations import weights_of
-from kube.objects import Json, condition, controller_of, dig, has_ended, key_of, parse_time
+from kube.objects import (
+    Json,
+    condition,
+    controller_of,
+    dig,
+    family_of,
+    has_ended,
+    key_of,
+    parse_time,
+)
 from kube.resources import Resources, is_sidecar, pod_requests
 from kube.selectors import (
     PREFERRED,
@@ -88,6 +97,7 @@ class Owner(NamedTuple):
     kind: str
     name: str
     uid: str
+    family: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +130,10 @@ class Pod:
     def workload(self) -> str:
         """What it has in common with a pod that replaces it."""
         return self.owner.uid if self.owner else self.key
+
+    @property
+    def family(self) -> str:
+        return self.owner.family if self.owner else ""
 
     def selected_keys(self) -> set[str]:
         """The labels by which this pod's hard rules tell pods apart."""
@@ -198,7 +212,8 @@ def parse_pending(pod: Json) -> PendingPod:
 def _identity(pod: Json) -> tuple[str, str, Owner | None, float | None]:
     started, owner = dig(pod, "status", "startTime"), None
     if controller := controller_of(pod):
-        owner = Owner(*(sys.intern(controller[name]) for name in Owner._fields))
+        kind, name, uid = (sys.intern(controller[key]) for key in ("kind", "name", "uid"))
+        owner = Owner(kind, name, uid, family_of(pod))
     return key_of(pod), pod["metadata"]["uid"], owner, parse_time(started) if started else None
 
 

@@ -102,11 +102,11 @@ def _metric_names(args: Args) -> list[str]:
 
 
 def _per_demand(impact: FlatImpact, resources: list[str]) -> Floats:
-    per_unit = (impact.per_request.get(name, 0.0) / _unit(name) for name in resources[1:])
+    per_unit = (impact.per_request.get(name, 0.0) / unit_of(name) for name in resources[1:])
     return np.array([impact.per_pod, *per_unit])
 
 
-def _unit(resource: str) -> int:
+def unit_of(resource: str) -> int:
     """`perRequest` is per core, GiB or device; requests are in millicores, bytes and devices."""
     if resource == "cpu":
         return 1000

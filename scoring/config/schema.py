@@ -77,9 +77,11 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Name = Annotated[str, AfterValidator(_one_line)]
 _Labels = dict[LabelKey, LabelValue]
 _Secret = Annotated[SecretStr, BeforeValidator(_secret)]
-_ByResource = dict[Annotated[str, AfterValidator(_resource_name)], _Number]
+_Resource = Annotated[str, AfterValidator(_resource_name)]
+_ByResource = dict[_Resource, _Number]
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
+_CPU_USAGE = 'sum by (instance) (rate(node_cpu_seconds_total{mode!="idle"}[2m]))'
 
 
 class FlatImpact(Section):
@@ -112,6 +114,19 @@ class BudgetImpact(FlatImpact):
         }
 
 
+# These stand for `impact: auto`, and are told from an empty one by identity.
+_AUTO, _AUTO_ON_BUDGET = Impact(), BudgetImpact()
+
+
+def _or_auto(auto: FlatImpact) -> BeforeValidator:
+    def read(value: object) -> object:
+        if isinstance(value, str) and value != "auto":
+            raise ValueError(f"{quote(value)} is no impact; write auto, or keys such as perRequest")
+        return auto if value == "auto" else value
+
+    return BeforeValidator(read)
+
+
 class Source(Section):
     query: _Text
     max_age: Duration | None = None
@@ -123,7 +138,7 @@ class Metric(Source):
     worst: _Number
     weight: float = Field(gt=0)
     limit: bool = True
-    impact: Impact | None = None
+    impact: Annotated[Impact | None, _or_auto(_AUTO)] = None
     node_label: _Text | None = None
     on_missing: OnMissing | None = None
 
@@ -141,7 +156,7 @@ class Budget(Source):
     node_selector: _Labels = Field(default_factory=dict)
     topology_key: LabelKey | None = None
     topology_label: _Text | None = None
-    impact: BudgetImpact | None = None
+    impact: Annotated[BudgetImpact | None, _or_auto(_AUTO_ON_BUDGET)] = None
     exempt_priority: int | None = Field(default=None, ge=-(2**31), lt=2**31)
     pod_selector: _Labels = Field(default_factory=dict)
     max_wait: Duration | None = None
@@ -191,6 +206,12 @@ class Connection(Section):
 
 class InFlight(Section):
     window: Duration = 60.0
+    impact: Literal["auto"] | None = None
+    usage: dict[_Resource, _Text] = Field(default_factory=dict)
+
+    def queries(self) -> dict[str, str]:
+        """By resource. Nothing is learnt without a window."""
+        return {"cpu": _CPU_USAGE, **self.usage} if self.window else {}
 
 
 class Args(Section):
@@ -243,6 +264,15 @@ class Args(Section):
         tolerances = ((name, each.tolerance_query) for name, each in self.cluster_metrics.items())
         pairs = [*((name, source.query) for name, source in self.sources()), *tolerances]
         return list(dict.fromkeys((name, query) for name, query in pairs if query))
+
+    def is_auto(self, source: Metric | Budget) -> bool:
+        own = source.impact is _AUTO or source.impact is _AUTO_ON_BUDGET
+        return bool(
+            self.in_flight.window and (own or (self.in_flight.impact and not source.impact))
+        )
+
+    def has_auto(self) -> bool:
+        return any(self.is_auto(source) for _, source in self.sources())
 
     def window_of(self, impact: FlatImpact | None) -> float:
         """How long a pod counts toward a metric; 0 for a metric that is not projected."""

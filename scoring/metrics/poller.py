@@ -24,7 +24,8 @@ class Poller:
     ) -> None:
         """`on_result` is given the result that a new one has replaced."""
         self.config, self._on_result = config, on_result
-        self.results = {query: earlier.get(query, Result()) for query in config.args.queries()}
+        queries = [*config.args.queries(), *config.args.in_flight.queries().values()]
+        self.results = {query: earlier.get(query, Result()) for query in queries}
         self.untried = set(self.results)
         self._prometheus, self._stopped = Prometheus(config.args), threading.Event()
 

@@ -1,13 +1,14 @@
-"""Instant queries against Prometheus. No error here holds a credential."""
+"""Queries against Prometheus. No error here holds a credential."""
 
 import base64
 import os
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote, urlencode, urlsplit
 
 import orjson
@@ -21,6 +22,8 @@ from runtime.proxies import proxy_for
 from scoring.config.schema import Args, without_credentials
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
+
+T = TypeVar("T")
 
 MAX_REPLY_BYTES = 64 * 2**20
 _CONCURRENT_QUERIES = 16
@@ -62,10 +65,31 @@ class Prometheus:
 
     def probe(self) -> None:
         """Whether it answers at all."""
-        self._ask("vector(1)")
+        self._ask("query", {"query": "vector(1)"}, _series_of)
 
     def query(self, expression: str) -> list[Series]:
-        series, warnings = self._ask(expression)
+        return self._whole(*self._ask("query", {"query": expression}, _series_of))
+
+    def history(self, expression: str, times: Sequence[float]) -> list[list[Series]]:
+        """For evenly spaced times, the series at each."""
+        step = times[1] - times[0] if len(times) > 1 else 1.0
+        fields = {"start": f"{times[0]:.3f}", "end": f"{times[-1] + step / 2:.3f}"}
+
+        def by_time(data: Json) -> list[list[Series]]:
+            found: list[list[Series]] = [[] for _ in times]
+            for each in data["result"]:
+                for at, value in each["values"]:
+                    found[round((at - times[0]) / step)].append(
+                        Series(each["metric"], float(value))
+                    )
+            return found
+
+        fields |= {"query": expression, "step": f"{step:.3f}"}
+        found, warnings = self._ask("query_range", fields, by_time)
+        self._whole([], warnings)
+        return found
+
+    def _whole(self, series: list[Series], warnings: list[str]) -> list[Series]:
         accepted = (*_HARMLESS_WARNINGS, *self._settings.accept_warnings)
         if doubts := [text for text in warnings if not any(part in text for part in accepted)]:
             warning = self._redacted(doubts[0])[:500]
@@ -75,11 +99,11 @@ class Prometheus:
             )
         return series
 
-    def _ask(self, expression: str) -> tuple[list[Series], list[str]]:
-        form = urlencode({"query": expression, "timeout": f"{self._settings.timeout:.3f}"})
-        status, body = self._send(form, as_get=False)
+    def _ask(self, route: str, fields: Json, read: Callable[[Json], T]) -> tuple[T, list[str]]:
+        form = urlencode({**fields, "timeout": f"{self._settings.timeout:.3f}"})
+        status, body = self._send(route, form, as_get=False)
         if status in (403, 405, 501):  # Some gateways pass only GET.
-            status, body = self._send(form, as_get=True)
+            status, body = self._send(route, form, as_get=True)
         try:
             reply = orjson.loads(body)
             if reply["status"] != "success":
@@ -88,7 +112,7 @@ class Prometheus:
                 *map(str, reply.get("warnings") or ()),
                 *["isPartial"] * bool(reply.get("isPartial")),
             ]
-            return _series_of(reply["data"]), warnings
+            return read(reply["data"]), warnings
         except (ValueError, KeyError, TypeError, IndexError):
             # The body is left out: a proxy's error page can echo the request's headers.
             remedy = "the credentials" if status in (401, 403) else "prometheusURL and its path"
@@ -96,7 +120,7 @@ class Prometheus:
                 f"{self._where} answered HTTP {status}, and not as Prometheus does; check {remedy}"
             ) from None
 
-    def _send(self, form: str, *, as_get: bool) -> tuple[int, bytes]:
+    def _send(self, route: str, form: str, *, as_get: bool) -> tuple[int, bytes]:
         """By libcurl, whose timeout is for the whole exchange and not for each read."""
         curl: pycurl.Curl = vars(self._connections).setdefault("curl", pycurl.Curl())
         query = "&".join(filter(None, [self._full_url.query, form * as_get]))
@@ -106,7 +130,7 @@ class Prometheus:
             curl.reset()
             for option, value in {
                 pycurl.URL: requests.utils.requote_uri(
-                    f"{self.url}/api/v1/query?{query}".rstrip("?")
+                    f"{self.url}/api/v1/{route}?{query}".rstrip("?")
                 ),
                 **({} if as_get else {pycurl.POSTFIELDS: form}),
                 pycurl.HTTPHEADER: [f"{k}: {v}".encode() for k, v in headers.items()],

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model import topsis
+from scoring.model.applicant import OVERDUE_WINDOWS, Applicant
 from scoring.model.arrays import SLACK, Floats, Ints, Mask, ratio
 from scoring.model.ledger import Ledger
 from scoring.model.publication import Publication
@@ -18,16 +19,7 @@ from scoring.model.spending import Spending
 
 # Keeps squares finite whatever Prometheus returns.
 _FARTHEST = 1e150
-
-
-class Applicant(NamedTuple):
-    """A pod, as limits and budgets see it. With no demand, no incoming pod is assumed."""
-
-    demand: Floats | None = None
-    holds: Mask | None = None
-    """The budgets that may hold it; None for all."""
-    kept: Floats | None = None
-    """What is kept of each site for pods that go first."""
+_NOWHERE = np.zeros((), dtype=bool)
 
 
 class Weighting(NamedTuple):
@@ -63,7 +55,8 @@ class Board:
         criteria, impact, measured, self.budgets = publication
         self.criteria, self.impact, self.measured = criteria, impact, measured
         self.publication = publication
-        self.version = criteria.version + impact.version
+        self.version = f"{criteria.version} {impact.resources} {impact.matters}"
+        """Figures may change under one version, but not what they are for."""
         self._count_pods(ledger, now)
         self.spending = Spending(publication, ledger, now)
         self.cooldown_left = ledger.cooldown_left(criteria.cooldown, now)
@@ -76,6 +69,8 @@ class Board:
         self._limit = 1 + SLACK if criteria.enforces_limits else np.inf
         self._positions = self._scaled(measured.values + self.in_flight - criteria.ideal)
         self._impact = self._scaled(impact.on_metrics)
+        likely = impact.likely_on_metrics
+        self._likely = None if likely is None else self._scaled(likely)
         self._is_out = measured.is_out.any(axis=0)
         self._per_capacity = 1.0 / np.maximum(criteria.allocatable, 1.0)
         self._last_weighed: tuple[Mapping[str, float], Weighting] = ({}, self._weigh({}))
@@ -84,6 +79,7 @@ class Board:
         """Pods in flight do not fade while the values that should replace them stand still."""
         impact, measured, resources = self.impact, self.measured, self.impact.resources
         ledger.set_nodes(self.criteria.nodes)
+        ledger.set_uses(impact.uses)
         self.requested = ledger.requested(resources[1:3])
         self.arriving = ledger.in_flight(resources[1:3], impact.default_window, now)
         self.in_flight = np.zeros_like(measured.values)
@@ -92,6 +88,18 @@ class Board:
                 resources, impact.windows[row], now - measured.frozen_for[row]
             )
             self.in_flight[row] = (demand * impact.on_metrics[:, row]).sum(axis=0)
+
+    def applicant(
+        self,
+        requests: Mapping[str, int],
+        family: str,
+        priority: int,
+        labels: Mapping[str, str],
+        age: float,
+    ) -> Applicant:
+        holds = self.spending.holding(priority, labels, age) if self.budgets.names else None
+        is_overdue = self._likely is not None and age > OVERDUE_WINDOWS * self.impact.default_window
+        return Applicant(self.impact.demand(requests, family), holds, None, is_overdue)
 
     def plain_pod(self) -> Applicant:
         """For questions about no pod in particular: it has no demand, labels or priority."""
@@ -109,14 +117,14 @@ class Board:
 
     def has_budget(self, pod: Applicant) -> Mask:
         """The nodes that no spent budget takes from the pod."""
-        return np.logical_not(self.spending.spent(*pod).any(axis=0))
+        return np.logical_not(self.spending.spent(pod).any(axis=0))
 
     def spent_sites(self, pod: Applicant, candidates: Mask) -> Iterator[Ints]:
         """If budgets are what leave a pod none of these nodes, each such budget's sites."""
-        if not self.budgets.names or not (spent := self.spending.spent(*pod) & candidates).any():
+        if not self.budgets.names or not (spent := self.spending.spent(pod) & candidates).any():
             return
         if (open_nodes := candidates & ~spent.any(axis=0)).any():
-            within_limits = self.within_limits(pod.demand, candidates)
+            within_limits = self.within_limits(pod, candidates)
             spent &= within_limits & (not (within_limits & open_nodes).any())
         by_budget = [
             np.unique(sites[on])
@@ -129,31 +137,27 @@ class Board:
         message = f"cooling down for {self.criteria.cooldown:g}s after each bind (postBindDelay)"
         return message if self.cooldown_left > 0 else None
 
-    def within_limits(self, demand: Floats | None, nodes: Mask) -> Mask:
-        """Those of the nodes that could take the demand."""
+    def within_limits(self, pod: Applicant, nodes: Mask) -> Mask:
         nodes = nodes & self._might_take
-        return (
-            nodes & (self._projected(demand) <= self._limit).all(axis=0) if nodes.any() else nodes
-        )
+        return nodes & (self._projected(pod) <= self._limit).all(axis=0) if nodes.any() else nodes
 
-    def would_fit(self, demand: Floats, holds: Mask, ended: Floats) -> Mask:
+    def would_fit(self, pod: Applicant, ended: Floats) -> Mask:
         """The nodes that limits and budgets would allow, were that demand by node to end."""
-        positions = self._projected(demand) - np.einsum("dn,dmn->mn", ended, self._impact)
-        is_spent = self.spending.spent_without(demand, holds, ended).any(axis=0)
+        positions = self._projected(pod) - np.einsum("dn,dmn->mn", ended, self._impact)
+        is_spent = self.spending.spent_without(pod, ended).any(axis=0)
         is_refused: Mask = is_spent | self._is_unmeasured | (positions > self._limit).any(axis=0)
         return ~is_refused
 
     @functools.cached_property
     def _might_take(self) -> Mask:
         """Most pods that wait for a limit are answered by this alone."""
-        is_past = (self._projected(None) > self._limit) & ~(self._impact < 0).any(axis=0)
+        is_past = (self._projected(Applicant()) > self._limit) & ~(self._impact < 0).any(axis=0)
         return np.logical_not(is_past.any(axis=0) | self._is_unmeasured)
 
     def rank(
-        self, demand: Floats | None, weights: Mapping[str, float], candidates: Mask | bool = True
+        self, pod: Applicant, weights: Mapping[str, float], candidates: Mask | bool = True
     ) -> Ranking:
-        """Rank `candidates`. With no demand, no incoming pod is assumed."""
-        positions = self._projected(demand)
+        positions = self._projected(pod)
         past_worst = positions > self._limit
         refused = np.logical_and(candidates, past_worst.any(axis=0) | self._is_unmeasured)
         eligible = candidates & ~refused
@@ -168,10 +172,15 @@ class Board:
             and not (eligible & self._is_out).any()
         )
         if by_metrics:
-            closeness = topsis.closeness(positions, weighting.normalised)
+            ranked = positions
+            if (
+                self._likely is not None
+            ):  # Doubt must not keep pods from the nodes that would end it.
+                ranked = self._bounded(pod.adds(self._likely, None, _NOWHERE))
+            closeness = topsis.closeness(ranked, weighting.normalised)
             closeness -= self.share_in_flight() * weighting.unprojected_part
         else:
-            closeness = self._share_free(demand)
+            closeness = self._share_free(pod.demand)
             compared, is_last = eligible, np.zeros_like(is_last)
         scores = np.zeros_like(closeness)
         scores[compared] = topsis.rescaled(closeness[compared])
@@ -243,8 +252,16 @@ class Board:
             weights, normalised, ratio(unprojected, normalised.sum(axis=0)), lacks_sample
         )
 
-    def _projected(self, demand: Floats | None) -> Floats:
-        more = 0.0 if demand is None else np.einsum("d,dmn->mn", demand, self._impact)
+    def incoming(self, pod: Applicant) -> Floats:
+        return pod.adds(self.impact.on_metrics, self.impact.likely_on_metrics, self._is_quiet(pod))
+
+    def _is_quiet(self, pod: Applicant) -> Mask:
+        return np.abs(self.in_flight) <= SLACK * np.abs(self._span) if pod.is_overdue else _NOWHERE
+
+    def _projected(self, pod: Applicant) -> Floats:
+        return self._bounded(pod.adds(self._impact, self._likely, self._is_quiet(pod)))
+
+    def _bounded(self, more: Floats) -> Floats:
         positions: Floats = np.minimum(self._positions + more, self._ceiling)
         return np.maximum(positions, -_FARTHEST, out=positions)
 

@@ -4,17 +4,25 @@ It holds requests and times only, so neither impact nor the set of nodes is buil
 """
 
 import contextlib
-import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from scoring.model.arrays import Floats, Ints, Mask, ratio
-from scoring.model.residents import Resident
+from scoring.model.residents import Resident, Uses
 
 # How long a pod that has not started, as in a slow image pull, counts in full.
 LONGEST_START = 600.0
+
+
+class Running(NamedTuple):
+    pods: Floats
+    requests: Floats
+    """These two are by node."""
+    started: list[tuple[float, int, Resident]]
+    """Those that started lately, each with its time and its node's place."""
 
 
 class Ledger:
@@ -28,7 +36,8 @@ class Ledger:
         self._spare_rows: list[int] = []
         self._nodes: Sequence[str] = ()
         self._column_of: dict[str, int] = {}
-        self._node_names: list[str] = []
+        self._owners: list[Resident | None] = []
+        self._uses: Uses = {}
         self._columns: Ints = np.zeros(0, dtype=np.int64)
         """A row's node, counted from 1. 0 is for a spare row, or a node that is not known."""
         self._facts: Floats = np.zeros((4, 0))
@@ -42,7 +51,7 @@ class Ledger:
             return
         self._pods.pop(key, None)
         for row in old_rows:
-            self._columns[row], self._node_names[row] = 0, ""
+            self._columns[row], self._owners[row] = 0, None
             self._spare_rows.append(row)
         if pod is None:
             return
@@ -53,7 +62,7 @@ class Ledger:
             self._last_bind = max(self._last_bind, min(bound_at + 1, now))
         stamps = (load.running_since for load in old.loads()) if old else ()
         starts, rows = dict(zip(stamps, old_rows.values(), strict=False)), {}
-        for load in pod.loads():
+        for load in pod.loads(self._uses):
             if (stamp := load.running_since) is None:
                 start = bound_at + LONGEST_START
             else:
@@ -65,7 +74,7 @@ class Ledger:
             # Ending a stalled load would free nothing, so it is below no pod.
             priority = math.inf if load.is_stalled else pod.priority
             self._facts[:, row] = (fades_from, stamp is not None, priority, pod.created)
-            self._columns[row], self._node_names[row] = self._column_of.get(pod.node, 0), pod.node
+            self._columns[row], self._owners[row] = self._column_of.get(pod.node, 0), pod
             for name, amounts in self._amounts.items():
                 amounts[row] = load.requests.get(name, 0)
         self._pods[key] = (pod, rows)
@@ -74,8 +83,16 @@ class Ledger:
         """Every result has a column for each of these."""
         if nodes is not self._nodes:
             self._nodes, self._column_of = nodes, {name: at for at, name in enumerate(nodes, 1)}
-            columns = map(self._column_of.get, self._node_names, itertools.repeat(0))
+            columns = (self._column_of.get(pod.node, 0) if pod else 0 for pod in self._owners)
             self._columns = np.fromiter(columns, np.int64)
+
+    def set_uses(self, uses: Uses) -> None:
+        old, self._uses = self._uses, uses
+        if uses != old:
+            changed = {name for name in {*old, *uses} if old.get(name) != uses.get(name)}
+            self._fill(
+                self._amounts, (each for each in self._pods.values() if each[0].family in changed)
+            )
 
     @contextlib.contextmanager
     def without(self, uids: Mapping[str, str | None]) -> Iterator[None]:
@@ -95,6 +112,15 @@ class Ledger:
     def requested(self, resources: Sequence[str]) -> Floats:
         """The demand of all pods, by node."""
         return self._by_node(resources, slice(None))
+
+    def running(self, resources: Sequence[str], since: float) -> Running:
+        starts, is_running = self._facts[0], (self._facts[1] > 0) & (self._columns > 0)
+        sums = self._by_node(["pods", *resources], is_running)
+        rows = np.flatnonzero(is_running & (starts > since) & (self._of("pods") > 0)).tolist()
+        started = [
+            (starts[row], self._columns[row] - 1, pod) for row in rows if (pod := self._owners[row])
+        ]
+        return Running(sums[0], sums[1:], started)
 
     def below(self, resources: Sequence[str], priority: int, created: float) -> Floats:
         """The demand of the pods that come after this one by priority, then age."""
@@ -127,11 +153,17 @@ class Ledger:
     def _of(self, resource: str) -> Floats:
         """A resource gets its column when it is first asked for."""
         if resource not in self._amounts:
-            amounts = self._amounts[resource] = np.zeros(len(self._columns))
-            for pod, rows in self._pods.values():
-                for row, load in zip(rows, pod.loads(), strict=True):
-                    amounts[row] = load.requests.get(resource, 0)
+            self._amounts[resource] = np.zeros(len(self._columns))
+            self._fill([resource], self._pods.values())
         return self._amounts[resource]
+
+    def _fill(
+        self, resources: Iterable[str], pods: Iterable[tuple[Resident, Iterable[int]]]
+    ) -> None:
+        for pod, rows in pods:
+            for row, load in zip(rows, pod.loads(self._uses), strict=True):
+                for name in resources:
+                    self._amounts[name][row] = load.requests.get(name, 0)
 
     def _spare_row(self) -> int:
         if not self._spare_rows:
@@ -142,6 +174,6 @@ class Ledger:
                 np.pad(self._columns, more),
                 np.pad(self._facts, ((0, 0), more)),
             )
-            self._node_names += [""] * more[1]
+            self._owners += [None] * more[1]
             self._amounts = {name: np.pad(each, more) for name, each in self._amounts.items()}
         return self._spare_rows.pop()

@@ -15,7 +15,7 @@ import numpy as np
 import orjson
 
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.residents import counted_requests
+from scoring.model.residents import Uses, counted_requests
 
 CONTENT_TYPE = "application/vnd.berth.publication"
 
@@ -87,14 +87,18 @@ class Impact(_Versioned):
     budget_windows: Floats
     """These two are the same, with budgets in place of metrics."""
     default_window: float
+    likely_on_metrics: Floats | None = None
+    likely_on_budgets: Floats | None = None
+    """Learnt impact errs high. These are the same without its doubt."""
+    uses: Uses = field(default_factory=dict)
 
     @functools.cached_property
     def matters(self) -> Mask:
         """The entries of a demand that have any impact."""
         return np.logical_or(self.on_metrics.any(axis=(1, 2)), self.on_budgets.any(axis=(1, 2)))
 
-    def demand(self, requests: Mapping[str, int]) -> Floats:
-        counted = counted_requests(requests)
+    def demand(self, requests: Mapping[str, int], family: str = "") -> Floats:
+        counted = counted_requests(requests, self.uses.get(family))
         return np.array([counted.get(name, 0) for name in self.resources], dtype=float)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from kube.objects import Json
 from runtime.logs import Log, is_verbose
 from scoring.model import topsis
-from scoring.model.arrays import Floats, Mask
-from scoring.model.board import Applicant, Board, Ranking
+from scoring.model.applicant import Applicant
+from scoring.model.arrays import Mask
+from scoring.model.board import Board, Ranking
 
 UNKNOWN_NODE = "node(s) are not known to the scorer yet"
 _ROWS_ON_PAGE = 100
@@ -40,14 +41,14 @@ def rank_within_budgets(
     board: Board, pod: Applicant, weights: Mapping[str, float], candidates: Mask
 ) -> tuple[Ranking, dict[int, str]]:
     """Also gives the nodes that budgets refuse, with why. If they leave none, they refuse none."""
-    spent = board.spending.spent(*pod) & candidates
+    spent = board.spending.spent(pod) & candidates
     if not spent.any() or next(board.spent_sites(pod, candidates), None) is not None:
-        return board.rank(pod.demand, weights, candidates), {}
+        return board.rank(pod, weights, candidates), {}
     nodes = np.flatnonzero(is_spent := spent.any(axis=0))
     sites = board.budgets.site_of[spent.argmax(axis=0)[nodes], nodes].tolist()
     for_a_pod = pod.demand is not None
     words = {at: board.spending.message(np.array([at]), for_a_pod=for_a_pod) for at in set(sites)}
-    ranking = board.rank(pod.demand, weights, candidates & ~is_spent)
+    ranking = board.rank(pod, weights, candidates & ~is_spent)
     reasons = {node: words[site] for node, site in zip(nodes.tolist(), sites, strict=True)}
     return ranking._replace(refused=ranking.refused | is_spent), reasons
 
@@ -97,8 +98,7 @@ def _report(
     spent: Mapping[int, str],
 ) -> Json:
     criteria, in_flight = board.criteria, board.share_in_flight()
-    incoming = np.zeros(len(board.impact.resources)) if pod.demand is None else pod.demand
-    details = _metric_details(board, incoming, ranking, ranked + refused)
+    details = _metric_details(board, pod, ranking, ranked + refused)
     return {
         "rankedBy": ranking.basis,
         "nodes": [
@@ -122,15 +122,15 @@ def _report(
             }
             for n in refused
         ],
-        "clusterMetrics": _budget_details(board, pod.demand),
+        "clusterMetrics": _budget_details(board, pod),
         "preferenceWeights": criteria.preferences,
     }
 
 
-def _budget_details(board: Board, demand: Floats | None) -> Json:
+def _budget_details(board: Board, pod: Applicant) -> Json:
     """Sites come with the least room first, and the first stands for its budget."""
     budgets, spending = board.budgets, board.spending
-    incoming = spending.share_by_site(demand, np.ones(len(board.criteria.nodes), dtype=bool))
+    incoming = spending.share_by_site(pod, np.ones(len(board.criteria.nodes), dtype=bool))
     columns = {
         "measured": spending.values,
         "inFlight": spending.in_flight,
@@ -151,9 +151,9 @@ def _budget_details(board: Board, demand: Floats | None) -> Json:
 
 
 def _metric_details(
-    board: Board, demand: Floats, ranking: Ranking, nodes: list[int]
+    board: Board, pod: Applicant, ranking: Ranking, nodes: list[int]
 ) -> dict[int, Json]:
-    criteria, incoming = board.criteria, np.tensordot(demand, board.impact.on_metrics, axes=1)
+    criteria, incoming = board.criteria, board.incoming(pod)
     columns = {
         "value": board.measured.values + board.in_flight + incoming,
         "measured": board.measured.values,

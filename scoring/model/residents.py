@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from kube.objects import Json, condition, dig, has_ended, parse_time
+from kube.objects import Json, condition, dig, family_of, has_ended, parse_time
 from kube.resources import Resources, container_requests, is_sidecar, pod_requests
 
 _BACK_OFFS = frozenset(
@@ -21,9 +21,18 @@ _BACK_OFFS = frozenset(
 _WITHOUT_REQUESTS = {"cpu": 100, "memory": 200 * 2**20, "pods": 1}
 
 
-def counted_requests(requests: Mapping[str, int]) -> dict[str, int]:
+Uses = dict[str, dict[str, int]]
+"""By family and resource: what pods have been seen to use, where that is more than they request."""
+
+
+def counted_requests(
+    requests: Mapping[str, int], seen: Mapping[str, int] | None = None
+) -> dict[str, int]:
     """A pod that leaves out CPU or memory still uses some."""
-    return {**_WITHOUT_REQUESTS, **requests}
+    counted = {**_WITHOUT_REQUESTS, **requests}
+    for name, amount in (seen or {}).items():
+        counted[name] = max(counted.get(name, 0), amount)
+    return counted
 
 
 class Load(NamedTuple):
@@ -48,9 +57,10 @@ class Resident(NamedTuple):
     is_terminating: bool = False
     priority: int = 0
     created: float = 0.0
+    family: str = ""
 
-    def loads(self) -> Iterator[Load]:
-        rest = counted_requests(self.requests)
+    def loads(self, uses: Uses | None = None) -> Iterator[Load]:
+        rest = counted_requests(self.requests, (uses or {}).get(self.family))
         for load in self.others:
             for name, amount in load.requests.items():
                 rest[name] = max(rest.get(name, 0) - amount, 0)
@@ -81,6 +91,7 @@ def parse_resident(pod: Json) -> Resident | None:
         is_terminating="deletionTimestamp" in metadata,
         priority=spec.get("priority") or 0,
         created=created,
+        family=family_of(pod),
     )
 
 

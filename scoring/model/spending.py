@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from scoring.model.applicant import Applicant
 from scoring.model.arrays import SLACK, Floats, Ints, Mask
 from scoring.model.ledger import Ledger
 from scoring.model.publication import Publication
@@ -43,34 +44,29 @@ class Spending:
         holds &= age <= budgets.max_waits
         return holds
 
-    def takes(self, demand: Floats | None) -> Floats:
-        if demand is None:
-            return np.zeros(self.budgets.site_of.shape)
-        taken: Floats = np.einsum("d,dbn->bn", demand, self._impact.on_budgets)
-        return taken
+    def takes(self, pod: Applicant) -> Floats:
+        is_quiet = (self.in_flight <= SLACK)[self.budgets.site_of]
+        return pod.adds(self._impact.on_budgets, self._impact.likely_on_budgets, is_quiet)
 
-    def spent(
-        self, demand: Floats | None, holds: Mask | None = None, kept: Floats | None = None
-    ) -> Mask:
-        """Where there is no room for the demand, beside what is kept of each site for others."""
-        sites, more = self.budgets.site_of, self.takes(demand)
-        if kept is not None:
-            more += np.where(more > 0, kept[sites], 0.0)
-        room = np.where(self.is_out, -np.inf, self.room())
-        return more > room[sites] if holds is None else (more > room[sites]) & holds[:, np.newaxis]
+    def spent(self, pod: Applicant) -> Mask:
+        """Where there is no room for the pod, beside what is kept of each site for others."""
+        more = self.takes(pod)
+        if pod.kept is not None:
+            more += np.where(more > 0, pod.kept[self.budgets.site_of], 0.0)
+        return self._beyond(self.room(), more, pod)
 
-    def spent_without(self, demand: Floats, holds: Mask, ended: Floats) -> Mask:
+    def spent_without(self, pod: Applicant, ended: Floats) -> Mask:
         """The same, were that demand by node to end. Only a site that exports goes below 0."""
-        freed = sum(self._drawn(ended, row) for row in range(len(holds)))
+        freed = sum(self._drawn(ended, row) for row in range(len(self.budgets.names)))
         most = np.where(self._values < 0, np.inf, self._values)
-        room = self._room + np.minimum(freed - self.in_flight, most)
-        room = np.where(self.is_out, -np.inf, room)
-        return (self.takes(demand) > room[self.budgets.site_of]) & holds[:, np.newaxis]
+        return self._beyond(
+            self._room + np.minimum(freed - self.in_flight, most), self.takes(pod), pod
+        )
 
-    def share_by_site(self, demand: Floats | None, nodes: Mask) -> Floats:
-        """The most that the demand takes from each site, on any of these nodes."""
+    def share_by_site(self, pod: Applicant, nodes: Mask) -> Floats:
+        """The most that the pod takes from each site, on any of these nodes."""
         shares = np.full_like(self.values, -np.inf)
-        np.maximum.at(shares, self.budgets.site_of[:, nodes], self.takes(demand)[:, nodes])
+        np.maximum.at(shares, self.budgets.site_of[:, nodes], self.takes(pod)[:, nodes])
         return np.where(np.isfinite(shares), shares, 0.0)
 
     def assume(self, demand: Floats, node: int) -> None:
@@ -99,6 +95,10 @@ class Spending:
         if for_a_pod:
             return f"this pod would take {subject} {above}"
         return f"{subject} is {above} with the pods in flight"
+
+    def _beyond(self, room: Floats, taken: Floats, pod: Applicant) -> Mask:
+        is_beyond = taken > np.where(self.is_out, -np.inf, room)[self.budgets.site_of]
+        return is_beyond if pod.holds is None else is_beyond & pod.holds[:, np.newaxis]
 
     def _drawn(self, demand: Floats, row: int) -> Floats:
         """What a demand by node takes from the sites of one budget."""

@@ -19,7 +19,7 @@ def create_scorer_app(scorer: Scorer) -> flask.Flask:
     app.register_blueprint(_ranking_routes(scorer))
 
     @app.get("/")
-    @app.get("/<any('page.css', 'page.js'):path>")
+    @app.get("/<any('page.css', 'page.js', 'impact.js', 'elements.js'):path>")
     def page(path: str = "index.html") -> flask.Response:
         reply = flask.send_from_directory("page", path)
         reply.headers.update(
@@ -50,6 +50,10 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
             weights = read_weights(flask.request.args, board.criteria.metrics)
             report = rank_report(board, board.plain_pod(), weights, None)
         return json_response({**report, "freshness": scorer.freshness()})
+
+    @routes.get("/v1/impact")
+    def impact() -> flask.Response:
+        return json_response(scorer.impact())
 
     @routes.get("/internal/view")
     def view() -> flask.Response:

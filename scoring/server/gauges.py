@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from scoring.model.applicant import Applicant
 from scoring.server.service import Scorer
 
 
@@ -17,7 +18,7 @@ class ScorerGauges(Collector):
         if scorer.starting():
             return
         board = scorer.board()
-        ranking = board.rank(None, {})
+        ranking = board.rank(Applicant(), {})
         spending = board.spending
         is_spent = (spending.room() < 0)[:-1] & spending.holding()[board.budgets.site_rows]
         has_outage = bool(board.measured.outage) or spending.is_out.any()

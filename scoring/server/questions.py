@@ -7,16 +7,23 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from kube.annotations import parse_weight, weights_of
-from kube.objects import Json, dig, parse_time
+from kube.objects import Json, dig, family_of, parse_time
 from kube.resources import Resources, pod_requests
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
-from scoring.model.board import Applicant, Board
+from scoring.model.applicant import Applicant
+from scoring.model.board import Board
 
 _PARAMETER_PREFIX = "weight-"
 _OBJECT = TypeAdapter(fields())
 _METADATA = fields(
-    name=str, namespace=str, uid=str, annotations=TEXTS, labels=TEXTS, creationTimestamp=str
+    name=str,
+    namespace=str,
+    uid=str,
+    annotations=TEXTS,
+    labels=TEXTS,
+    creationTimestamp=str,
+    ownerReferences=list_of(fields(kind=str, name=str)),
 )
 _NODES = fields(items=list_of(fields(metadata=fields(name=str))))
 _POD = fields(metadata=_METADATA, spec=fields(priority=int))
@@ -27,6 +34,7 @@ class Question(NamedTuple):
     pod_name: str
     uid: str | None
     requests: Resources
+    family: str
     priority: int
     labels: dict[str, str]
     created: float | None
@@ -37,8 +45,8 @@ class Question(NamedTuple):
 
     def applicant(self, board: Board, now: float) -> Applicant:
         """`now` is by the API server's clock."""
-        holds = board.spending.holding(self.priority, self.labels, now - (self.created or now))
-        return Applicant(board.impact.demand(self.requests), holds)
+        age = now - (self.created or now)
+        return board.applicant(self.requests, self.family, self.priority, self.labels, age)
 
 
 def read_question(body: bytes) -> Question:
@@ -63,8 +71,18 @@ def read_question(body: bytes) -> Question:
     created = None
     with contextlib.suppress(ValueError):  # Without a usable time it counts as new.
         created = parse_time(metadata.get("creationTimestamp") or "")
+    family = family_of({"metadata": metadata})
     return Question(
-        pod_name, metadata.get("uid"), requests, priority, labels, created, weights, names, nodes
+        pod_name,
+        metadata.get("uid"),
+        requests,
+        family,
+        priority,
+        labels,
+        created,
+        weights,
+        names,
+        nodes,
     )
 
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from prometheus_client import Counter
@@ -13,7 +14,8 @@ from runtime.errors import InputError
 from runtime.files import read_text
 from runtime.logs import is_verbose, logger
 from scoring.config.budgets import enforced
-from scoring.config.schema import Config, parse_config
+from scoring.config.schema import Args, Config, parse_config
+from scoring.learning.report import impact_report
 from scoring.metrics.poller import Poller
 from scoring.metrics.results import Result
 from scoring.model.board import Board
@@ -21,6 +23,7 @@ from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
 from scoring.model.publication import Publication
 from scoring.model.residents import Resident, parse_resident
+from scoring.server.learning import Learning
 from scoring.server.state import State
 
 _log = logger("scorer")
@@ -44,6 +47,7 @@ class Scorer:
         self._poller = Poller(self._state.config, {}, self._on_result)
         self._on_trial: Poller | None = None
         """For an edited config, until its queries have been seen to work."""
+        self._learning = Learning(self._state, self._ledger, self._lock)
         self._watches = (
             Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
             Watch(client, "/api/v1/pods", parse_resident, self._on_pod, ON_A_NODE),
@@ -61,6 +65,10 @@ class Scorer:
         for watch in self._watches:
             watch.start()
         threading.Thread(target=self._follow_config, name="config", daemon=True).start()
+        learn = partial(
+            self._learning.run, lambda: not (self.starting() or self._poller.untried), self._stopped
+        )
+        threading.Thread(target=learn, name="learning", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -72,7 +80,8 @@ class Scorer:
     def starting(self) -> str | None:
         if not all(watch.synced.is_set() for watch in self._watches):
             return "nodes and pods are not listed yet"
-        self._has_polled = self._has_polled or not self._poller.untried
+        queries = self._poller.config.args.queries()
+        self._has_polled = self._has_polled or self._poller.untried.isdisjoint(queries)
         return None if self._has_polled else "Prometheus is not queried yet"
 
     def not_ready(self) -> str | None:
@@ -93,6 +102,11 @@ class Scorer:
         # Binds that the ledger has missed must not open a budget.
         board.measured.outage = board.measured.outage or self.not_ready()
         return board
+
+    def impact(self) -> Json:
+        with self._lock:
+            view, knowledge = self._state.view, self._state.learnt.knowledge
+        return {"history": self._learning.history, **impact_report(view, knowledge)}
 
     def freshness(self) -> list[Json]:
         """For each metric, the age of its values and its error. Its worst query counts."""
@@ -128,7 +142,7 @@ class Scorer:
             if poller is self._on_trial:
                 self._judge(poller)
         if poller is self._poller:
-            for name, its_query in poller.config.args.named_queries():
+            for name, its_query in _watched(poller.config.args):
                 if its_query == query:
                     _report(name, query, last, poller.results[query])
 
@@ -171,10 +185,10 @@ class Scorer:
         )
         names = {
             query: name
-            for name, query in new.named_queries()
+            for name, query in _watched(new)
             if query not in old.results or (is_moved and not old.results[query].error)
         }
-        gave_series = {name for name, q in old.config.args.named_queries() if old.results[q].good}
+        gave_series = {name for name, q in _watched(old.config.args) if old.results[q].good}
         for query in names.keys() - trial.untried:
             name, result = names[query], trial.results[query]
             if result.error or (name in gave_series and not result.good):
@@ -210,6 +224,12 @@ class Scorer:
             self._is_rejected = True
             _RELOADS.labels("rejected").inc()
             _log.warning("config edit rejected; the last good one stays", error=error)
+
+
+def _watched(args: Args) -> list[tuple[str, str]]:
+    """The default usage query is left out. It may well give nothing, and then requests serve."""
+    usage = args.in_flight.usage if args.in_flight.window else {}
+    return [*args.named_queries(), *((f"usage.{name}", query) for name, query in usage.items())]
 
 
 def _report(name: str, query: str, last: Result, result: Result) -> None:

@@ -1,30 +1,25 @@
 """The config, the nodes and the queries' results, and what they publish. No I/O and no clock."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from scoring.config.budgets import enforced, sites_of
-from scoring.config.criteria import Cell, cells_of, criteria_of, impact_of
+from scoring.config.budgets import enforced
+from scoring.config.criteria import Cell
 from scoring.config.schema import Budget, Config, Metric
+from scoring.config.view import View
+from scoring.learning.charges import Learnt
+from scoring.learning.study import Study, terms_of_config
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints
-from scoring.model.fleet import Fleet, Node, Samples, node_named_by
-from scoring.model.publication import Budgets, Criteria, Impact, Measurements, Publication
+from scoring.model.fleet import Node, Samples, node_named_by
+from scoring.model.ledger import Ledger
+from scoring.model.publication import Measurements, Publication
 
 T = TypeVar("T")
 Memo = dict[Hashable, tuple[Result, Any]]
-
-
-class View(NamedTuple):
-    fleet: Fleet
-    cells: list[Cell]
-    criteria: Criteria
-    impact: Impact
-    budgets: Budgets
-    memo: Memo
 
 
 class State:
@@ -33,17 +28,22 @@ class State:
         self._nodes: dict[str, Node] = {}
         self._results: Mapping[str, Result] = {}
         self._memo: Memo = {}
+        self._view_memo: Memo = {}
         self._view: View | None = None
+        self.learnt = Learnt()
 
     @property
     def view(self) -> View:
         """Worked out again when it is first needed after a change of the config or the nodes."""
         if self._view is None:
-            fleet = Fleet(self._nodes.values())
-            parts = (self.config, fleet, cells := cells_of(self.config.args, fleet))
-            budgets = sites_of(enforced(self.config), fleet)
-            self._view = View(fleet, cells, criteria_of(*parts), impact_of(*parts), budgets, {})
+            self._view, self._view_memo = View(self.config, self._nodes.values()), {}
         return self._view
+
+    def copy(self) -> "State":
+        """With the same view, for another thread to give other results."""
+        other = State(self.config)
+        other._view, other._results = self.view, dict(self._results)
+        return other
 
     def result(self, query: str) -> Result:
         return self._results.get(query) or Result()
@@ -51,6 +51,8 @@ class State:
     def set_results(self, config: Config, results: Mapping[str, Result]) -> None:
         """A new config takes effect with its queries' results, which may go on changing."""
         if config is not self.config:
+            if terms_of_config(config) != terms_of_config(self.config):
+                self.learnt = Learnt()
             self.config, self._view, self._memo = config, None, {}
         self._results = results
 
@@ -66,9 +68,37 @@ class State:
         names = _recall(
             self._memo, key, result, lambda: [node_named_by(s, label) for s in result.good]
         )
-        return _recall(view.memo, key, result, lambda: view.fleet.match(result.good, names))
+        return _recall(self._view_memo, key, result, lambda: view.fleet.match(result.good, names))
 
     def publication(self, now: float) -> Publication:
+        view, measured = self.view, self.measurements(now)
+        self.learnt = self.learnt.for_(view, measured)
+        return Publication(view.criteria, self.learnt.impact or view.impact, measured, view.budgets)
+
+    def lesson(self, study: Study, now: float, ledger: Ledger | None) -> Callable[[], Learnt]:
+        """Gathers one step's readings. What it returns does the work, and needs no lock."""
+        view, measured, usage, running = self.view, self.measurements(now), self._usage(now), None
+        if ledger:
+            ledger.set_nodes(view.criteria.nodes)
+            running = ledger.running(view.resources, now - study.looks_back)
+        return lambda: Learnt(study.observe(now, view, measured, usage, running)).for_(
+            view, measured
+        )
+
+    def _usage(self, now: float) -> Floats:
+        """By resource and node. NaN where no fresh value is known."""
+        queries, view = self.config.args.in_flight.queries(), self.view
+        usage = np.full((len(view.resources), len(view.fleet.nodes)), np.nan)
+        for name, query in queries.items():
+            if not self.result(query).frozen_for(now):
+                # The default query keeps only `instance`, whatever `nodeLabel` says.
+                own = name in self.config.args.in_flight.usage
+                usage[view.resources.index(name)] = self.samples(
+                    query, None if own else "instance"
+                ).highest
+        return usage
+
+    def measurements(self, now: float) -> Measurements:
         view = self.view
         shape, sites = view.criteria.applies.shape, len(view.budgets.site_names) + 1
         measured = Measurements(
@@ -86,7 +116,7 @@ class State:
             self._measure_nodes(measured, cell, now)
         for row, budget in enumerate(enforced(self.config).values()):
             self._measure_sites(measured, row, budget, now)
-        return Publication(view.criteria, view.impact, measured, view.budgets)
+        return measured
 
     def _measure_nodes(self, measured: Measurements, cell: Cell, now: float) -> None:
         (name, metric, row, nodes), args, criteria = cell, self.config.args, self.view.criteria
@@ -112,17 +142,17 @@ class State:
             series = result.partial
             return view.fleet.match(series, [node_named_by(each, label) for each in series])
 
-        return _recall(view.memo, ("partial", id(metric)), result, match)
+        return _recall(self._view_memo, ("partial", id(metric)), result, match)
 
     def _measure_sites(self, measured: Measurements, row: int, budget: Budget, now: float) -> None:
         sites = np.flatnonzero(self.view.budgets.site_rows == row)
-        values, partial = self._read(values_at, budget.query, budget, sites, now)
-        measured.budget_values[sites] = np.fmax(values.values, partial)
+        values, in_part = self._read(values_at, budget.query, budget, sites, now)
+        measured.budget_values[sites] = np.fmax(values.values, in_part)
         measured.is_whole[0, sites], measured.is_whole[1, sites] = values.is_whole, True
         measured.tolerances[sites] = budget.tolerance
         if budget.tolerance_query:
-            queried, partial = self._read(tolerances_at, budget.tolerance_query, budget, sites, now)
-            each = [measured.tolerances[sites], queried.values, partial]
+            queried, in_part = self._read(tolerances_at, budget.tolerance_query, budget, sites, now)
+            each = [measured.tolerances[sites], queried.values, in_part]
             measured.tolerances[sites] = np.fmin.reduce(each)
             measured.is_whole[1, sites] = queried.is_whole
         args = self.config.args
@@ -143,7 +173,7 @@ class State:
             good = reader(names, () if is_out else result.good, label)
             return good, reader(names, result.partial, label).values
 
-        return _recall(view.memo, (reader, id(budget), is_out), result, read)
+        return _recall(self._view_memo, (reader, id(budget), is_out), result, read)
 
 
 def _worst_of(samples: Samples, metric: Metric) -> Floats:

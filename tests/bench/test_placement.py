@@ -1,28 +1,58 @@
 from dataclasses import replace
 
-from bench.placement.policies import POLICIES
+import numpy as np
+import pytest
+
+from bench.placement.hardware import LOADS, Traits
+from bench.placement.policies import BY_HAND, FROM_NOTHING, LEAST_ALLOCATED
 from bench.placement.scenarios import SCENARIOS
 from bench.placement.simulation import Simulation
+from runtime.errors import InputError
 
-BY_NAME = {policy.name: policy for policy in POLICIES}
+SMALL = replace(SCENARIOS["busy-pods"], nodes=6, pods=150, horizon=600)
 
 
-def outcome(scenario, policy, seed=0):
-    return Simulation(scenario, BY_NAME[policy], seed).run()[0]
+def outcome(policy, seed=0, scenario=SMALL):
+    return Simulation(scenario, policy, seed).run()[0]
 
 
 def test_a_seed_fixes_the_outcome():
-    scenario = replace(SCENARIOS["budget"], horizon=200)
+    scenario = replace(SMALL, horizon=120)
 
-    first, again, other = (outcome(scenario, "Berth, right impact", seed) for seed in (0, 0, 1))
+    first, again, other = (outcome(BY_HAND, seed, scenario) for seed in (0, 0, 1))
 
     assert first == again != other
 
 
-def test_every_policy_finishes_a_burst_and_counting_pods_in_flight_beats_stale_metrics():
-    outcomes = {name: outcome(SCENARIOS["burst"], name) for name in BY_NAME}
+def test_with_no_figures_berth_holds_what_least_allocated_breaks():
+    plain, learnt = outcome(LEAST_ALLOCATED), outcome(FROM_NOTHING)
 
-    assert {each.finished for each in outcomes.values()} == {1}
-    assert outcomes["TOPSIS, 10 s cooldown"].mean_wait == 10 * (135 - 1) / 2
-    past_worst = {name: each.seconds_past_worst for name, each in outcomes.items()}
-    assert past_worst["Berth, right impact"] < past_worst["stale TOPSIS"] / 3
+    assert (plain.peak_over_budget > 0.3, plain.seconds_too_hot > 500) == (True, True)
+    assert (-0.15 < learnt.peak_over_budget < 0.02, learnt.seconds_too_hot) == (True, 0)
+
+
+def test_the_model_has_the_traits_of_measured_hardware_and_jobs():
+    rng, traits = np.random.default_rng(0), Traits()
+    curves = [kind.watts for _ in range(100) for kind in traits.hardware(rng)]
+    jobs = [traits.use(rng, 480) for _ in range(1000)]
+
+    low_by = [1 - np.polyfit(LOADS[1:5], each[1:5], 1).sum() / each[-1] for each in curves]
+    starts = np.array([each[0] for each in jobs])
+    assert np.median(low_by) == pytest.approx(0.2, abs=0.02)
+    assert ((starts < 0.1).mean(), (starts > 0.9).mean()) == pytest.approx((0.43, 0.34), abs=0.04)
+    assert 0.05 < np.mean([np.ptp(each) > 0.25 for each in jobs]) < 0.15
+
+
+def test_measured_files_are_read_as_people_save_them_and_mistakes_are_named(tmp_path):
+    columns = ", ".join(f"watts_{10 * step}" for step in range(11))
+    curves = f"\ufeff{columns}\r\n{', '.join(map(str, range(1, 12)))}\r\n\r\n"
+    (tmp_path / "specpower_curves.csv").write_text(curves)
+    (jobs := tmp_path / "surf_jobs_cpu.csv").write_text("cpu_percent_every_30s\n0 50\n")
+
+    traits = Traits.read(tmp_path)
+
+    assert list(traits.curves[0]) == list(range(1, 12))
+    assert list(traits.use(np.random.default_rng(0), 60)) == [0, 0.5, 0]
+    jobs.write_text("cpu_percent_every_30s\n0 50\nhalf\n")
+    with pytest.raises(InputError, match=r"surf_jobs_cpu.csv:3: .*half"):
+        Traits.read(tmp_path)

@@ -76,6 +76,7 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
     assert "require joulie.io/power-profile NotIn [eco]" in output
     assert 'Did you mean "performance"?' in output
     assert "13 are running, and the fleet draws 297 W" in output
+    assert re.search("Berth has learnt 1[123] W a core", output)
     assert re.search(r"solar +78 W +85 W\s+grid +219 W +250 W", output)
     assert "feed at solar 78 +6 this pod, tolerance 85" in explain.stdout
     assert [each.returncode for each in (kubectl, explain, check)] == [0, 0, 1]

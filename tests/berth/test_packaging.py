@@ -3,11 +3,14 @@ import sys
 import zipfile
 from shutil import copy, copytree, ignore_patterns
 
+import pytest
+
 from tests.support.paths import ROOT
 
 PACKAGES = ["berth", "certs", "kube", "runtime", "scheduler", "scoring", "webhook"]
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_of_every_package(tmp_path):
     source = tmp_path / "source"
     for package in PACKAGES:

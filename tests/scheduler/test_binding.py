@@ -52,7 +52,7 @@ def test_the_lease_is_not_renewed_while_the_loop_is_stuck(lab):
     stopped = threading.Event()
 
     class StuckLoop:
-        last_turn, watches = -float("inf"), ()
+        last_progress, watches = -float("inf"), ()
 
         def __init__(self, is_leader):
             self._is_leader = is_leader

@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -16,6 +17,7 @@ from scheduler.cache.pods import parse_pending, parse_pod
 from scheduler.entries import Entry, State
 from scheduler.placing import Choice, choose
 from scheduler.waits import Cause, Wait
+from scoring.model.applicant import Applicant
 from scoring.model.board import Board
 from scoring.model.ledger import Ledger
 from tests.support.boards import config_of
@@ -23,6 +25,7 @@ from tests.support.rig import Rig
 from tests.support.specs import metric, pod_term, spreading
 
 RUNS = int(os.environ.get("BERTH_STATE_MACHINE_RUNS", "40"))
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(120 + 2 * RUNS)]
 NODES = ["a", "b", "c"]
 RESOURCES = ["pods", "cpu", "memory"]
 TOLERANCE, WATTS_PER_CORE = 100, 10
@@ -256,7 +259,10 @@ class Scheduling(RuleBasedStateMachine):
         )
         demand = board.impact.demand(entry.pod.footprint.requests)
         has_watts = max(rest, 0) + WATTS_PER_CORE * cores_of(pods[entry.pod.name]) <= TOLERANCE
-        return has_watts and board.rank(demand, {}, answer.on_board.candidates).eligible.any()
+        return (
+            has_watts
+            and board.rank(Applicant(demand), {}, answer.on_board.candidates).eligible.any()
+        )
 
 
 def cores_of(pod):

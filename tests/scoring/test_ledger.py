@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from berth.sandbox.objects import container, pod
 from kube.objects import format_time
+from scoring.model.applicant import Applicant
 from scoring.model.residents import Resident, parse_resident
 from tests.support.boards import board_of, config_of, report_of, result_of, scores_of, state_of
 from tests.support.specs import metric
@@ -137,8 +138,8 @@ def test_the_schedulers_marks_on_a_board_equal_the_scorers_next_board(choices):
             state.set_resident(str(number), None, 0)
 
     drawn, everywhere = board_of(state), np.ones(3, dtype=bool)
-    assert marked.rank(None, {}, everywhere).closeness == pytest.approx(
-        drawn.rank(None, {}, everywhere).closeness
+    assert marked.rank(Applicant(), {}, everywhere).closeness == pytest.approx(
+        drawn.rank(Applicant(), {}, everywhere).closeness
     )
     assert marked.spending.in_flight == pytest.approx(drawn.spending.in_flight)
     assert marked.requested == pytest.approx(drawn.requested)

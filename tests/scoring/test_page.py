@@ -2,10 +2,12 @@
 
 import re
 import shutil
+import time
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from berth.sandbox.processes import wait_for
 from tests.support.specs import metric
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -87,3 +89,28 @@ def test_a_large_fleet_is_shown_from_the_top_and_can_be_searched(lab, page):
     expect(page.locator("#ranked-count")).to_have_text("(100 of 201)")
     page.locator("#search").fill("N200")
     expect(page.locator("#ranked tr td:nth-child(-n+2)")).to_have_text(["n200", "0.0"])
+
+
+def test_learnt_impact_is_plotted_beside_the_configured_one(lab, page):
+    def samples():
+        cores = int(time.monotonic() * 2) % 5
+        return [("page_cores", {"node": "a"}, cores), ("page_temp", {"node": "a"}, 30 + 4 * cores)]
+
+    lab.node("a", {"happyedge.io/group": "fanless"})
+    with lab.metrics.following(samples):
+        scorer = lab.scorer(
+            metrics={MARKUP: metric("page_temp", impact={"perRequest": {"cpu": 7}})},
+            inFlight={"window": "1s", "usage": {"cpu": "page_cores"}},
+        )
+        url = f"{scorer.url}/v1/impact"
+        wait_for(lambda: b'"sure":true' in lab.http.request("GET", url).data, "a sure figure")
+        page.set_viewport_size({"width": 375, "height": 700})
+
+        page.goto(scorer.url)
+
+        plot = page.locator("#plots figure")
+        expect(plot).to_contain_text(f"{MARKUP} on fanless, 8 cores, 16Gi")
+        expect(plot).to_contain_text(re.compile(r"cpu: [34].*configured 7.*Not in use"))
+        expect(plot.locator("line.fitted")).to_have_count(1)
+        assert (plot.locator("circle").count() > 3, page.locator("img").count()) == (True, 0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375

@@ -5,7 +5,8 @@ import json
 from berth.sandbox import objects
 from scoring.config.schema import parse_config
 from scoring.metrics.results import Result
-from scoring.model.board import Applicant, Board
+from scoring.model.applicant import Applicant
+from scoring.model.board import Board
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
 from scoring.model.report import rank_report

@@ -1,19 +1,51 @@
 import json
+import multiprocessing
+import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
+
+from berth.cli import main
+
+# Imports are most of a short command's time, so each is forked from a process that has done them.
+_forks = multiprocessing.get_context("forkserver")
+_commands = [f"berth.commands.{name}" for name in ("check", "explain", "mutate", "scheduler")]
+_forks.set_forkserver_preload([__name__, "__main__", "kube.kubeconfig", *_commands])
 
 
 def berth(*arguments, stdin=b"", env=None):
-    """Run the real command. No mistake of a user's may end in a traceback."""
-    command = [sys.executable, "-m", "berth", *map(str, arguments)]
-    result = subprocess.run(command, input=stdin, capture_output=True, env=env, timeout=120)
-    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
-    assert "Traceback" not in result.stderr
-    return result
+    """Run the real command, in a process of its own. No mistake may end in a traceback."""
+    arguments = list(map(str, arguments))
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
+        streams[0].write_bytes(stdin)
+        child = _forks.Process(target=_run, args=(arguments, streams, dict(env or os.environ)))
+        child.start()
+        child.join(120)
+        child.kill()
+        output, errors = (each.read_bytes().decode() for each in streams[1:])
+    assert "Traceback" not in errors
+    return subprocess.CompletedProcess(arguments, child.exitcode, output, errors)
+
+
+def _run(arguments, streams, env):
+    for number, (path, mode) in enumerate(zip(streams, "rww", strict=True)):
+        stream = path.open(mode)
+        os.dup2(stream.fileno(), number)
+        setattr(sys, path.name, stream)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.argv[1:] = arguments
+    main()
+
+
+def run_check(lab, config, *flags):
+    file = lab.plane.sandbox.write("config.json", json.dumps(config))
+    return berth("check", "--config", file, "--kubeconfig", lab.plane.kubeconfig, *flags)
 
 
 def check(lab, config, *flags):
     """The exit code of `berth check`, and its output on one line."""
-    file = lab.plane.sandbox.write("config.json", json.dumps(config))
-    result = berth("check", "--config", file, "--kubeconfig", lab.plane.kubeconfig, *flags)
+    result = run_check(lab, config, *flags)
     return result.returncode, " ".join(result.stdout.split()) + result.stderr

@@ -11,6 +11,7 @@ class Gateway:
 
     def __init__(self, sandbox, upstream, *, tls=True):
         self.intercept, self.refuses_post, self.trickles = lambda headers: None, False, None
+        self.refuses_route = None
         self._sandbox, self._upstream, self._closed = sandbox, upstream, threading.Event()
         answer = self._answer
 
@@ -47,6 +48,9 @@ class Gateway:
             request.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
             while not self._closed.wait(0.05):
                 request.wfile.write(b"x")
+            return
+        if self.refuses_route and self.refuses_route in request.path:
+            request.send_error(404)
             return
         is_refused = self.refuses_post and request.command == "POST"
         own = (405, "") if is_refused else self.intercept(request.headers)

@@ -43,9 +43,17 @@ class Metrics:
 
     def __init__(self, sandbox, **options):
         self._http = sandbox.http
-        self._samples = []
-        self.monitoring = Monitoring(sandbox, lambda: self._samples, **options)
+        self._samples, self._live = [], list
+        self.monitoring = Monitoring(sandbox, lambda: [*self._samples, *self._live()], **options)
         self.url = self.monitoring.url
+
+    @contextlib.contextmanager
+    def following(self, samples):
+        """Each scrape calls `samples`."""
+        self._live = samples
+        self.set()
+        yield
+        self._live = list
 
     def set(self, *samples, **by_node):
         """Replace every sample, and wait for the scrape. `temp={"a": 40}` sets `temp{node="a"}`."""

@@ -1,20 +1,10 @@
-// Names come from the cluster, so they only ever enter the page as text nodes.
+import { byId, element, number } from "./elements.js";
 
 const REFRESH_MS = 3000;
 const chosenWeights = new Map();
 let sliderSignature;
 let isLoading = false;
 let isStale = false;
-
-const byId = (id) => document.getElementById(id);
-const number = (value) => String(Number(value.toPrecision(value < 1000 ? 3 : 6)));
-
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
 
 function segment(className, from, to) {
   const [left, right] = [from, to].map((x) => Math.min(Math.max(x, 0), 1)).sort((a, b) => a - b);

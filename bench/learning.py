@@ -1,0 +1,86 @@
+"""`python -m bench.learning`: what learning costs on 5,000 nodes, six metrics and 500 sites."""
+
+import json
+import statistics
+import time
+import tracemalloc
+
+import numpy as np
+
+from berth.sandbox import objects
+from scoring.config.schema import parse_config
+from scoring.learning.study import Study
+from scoring.metrics.results import Result
+from scoring.model.fleet import Node, Series
+from scoring.model.ledger import Ledger
+from scoring.server.state import State
+
+_NODES, _KINDS, _SITES = 5000, 10, 500
+_METRICS = [f"m{number}" for number in range(6)]
+_USAGE = "rate(busy[2m])"
+
+
+def _state() -> State:
+    args = {
+        "prometheusURL": "http://127.0.0.1",
+        "inFlight": {"impact": "auto", "usage": {"cpu": _USAGE}},
+        "metrics": {
+            name: {"query": name, "ideal": 0, "worst": 90, "weight": 1} for name in _METRICS
+        },
+        "clusterMetrics": {"feed": {"query": "feed", "tolerance": 900, "topologyKey": "site"}},
+    }
+    state = State(parse_config(json.dumps(args), "config"))
+    for number in range(_NODES):
+        labels = {
+            "site": str(number % _SITES),
+            "kubernetes.io/arch": str(number // _SITES % _KINDS),
+        }
+        state.set_node(f"n{number}", Node.parse(objects.node(f"n{number}", labels)))
+    return state
+
+
+def _poll(state: State, rng: np.random.Generator) -> dict[str, Result]:
+    cores = rng.uniform(0, 8, _NODES)
+    by_node = {_USAGE: cores} | dict.fromkeys(_METRICS, 10 * cores)
+    series = {
+        q: [Series({"node": f"n{n}"}, v) for n, v in enumerate(each)] for q, each in by_node.items()
+    }
+    sums = cores.reshape(-1, _SITES).sum(axis=0)
+    series["feed"] = [Series({"site": str(site)}, value) for site, value in enumerate(sums)]
+    results = {query: Result(each, 0.0, None) for query, each in series.items()}
+    state.set_results(state.config, results)
+    state.measurements(0.0)  # Matching these to nodes is the scorer's work in any case.
+    return results
+
+
+def main() -> None:
+    state, ledger, rng = _state(), Ledger(""), np.random.default_rng(0)
+    study, rounds = Study(state.view), []
+    for step in range(40):
+        _poll(state, rng)
+        marks = [time.process_time()]
+        learn = state.lesson(study, step * study.step, ledger)
+        marks.append(time.process_time())
+        state.learnt = learn()
+        marks.append(time.process_time())
+        state.publication(0.0)
+        rounds.append(np.diff([*marks, time.process_time()]))
+    gathering, fitting, publishing = (statistics.median(each) for each in zip(*rounds, strict=True))
+    print(f"{(gathering + fitting + publishing) / study.step:.1%} of a core")
+    print(f"{1000 * (gathering + publishing):.0f} ms under the lock, {1000 * fitting:.0f} outside")
+    polls = [_poll(state, rng) for _ in range(3)]
+    tracemalloc.start()
+    study = Study(state.view)
+    for step in range(80):
+        state.set_results(state.config, polls[step % len(polls)])
+        state.learnt = state.lesson(study, step * study.step, ledger)()
+        state.publication(0.0)
+    print(
+        "{:.0f} MB kept, {:.0f} MB at the peak".format(
+            *np.divide(tracemalloc.get_traced_memory(), 1e6)
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()

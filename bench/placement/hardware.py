@@ -1,0 +1,90 @@
+"""The simulated kinds of machine and of job: drawn from a model, or from measured files."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from runtime.errors import InputError, quote
+from runtime.files import read_text
+from scoring.model.arrays import Floats
+
+LOADS = np.linspace(0, 1, 11)
+USE_SECONDS = 30.0
+_CHANCE_OF_CHANGE = 0.01
+
+
+class Hardware(NamedTuple):
+    name: str
+    cores: int
+    watts: Floats
+    """At each of LOADS."""
+    degrees_per_watt: float
+    thermal_seconds: float
+
+    @property
+    def watts_per_core(self) -> float:
+        """As the manual has it measured: from idle to full load."""
+        return float(self.watts[-1] - self.watts[0]) / self.cores
+
+
+@dataclass(frozen=True)
+class Traits:
+    curves: tuple[Floats, ...] = ()
+    """Watts at each of LOADS. Only their shapes are used."""
+    jobs: tuple[Floats, ...] = ()
+    """Shares of the request, every USE_SECONDS."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Traits":
+        columns = [f"watts_{round(100 * load)}" for load in LOADS]
+        curves = numbers(folder / "specpower_curves.csv", columns)
+        jobs = numbers(folder / "surf_jobs_cpu.csv", ["cpu_percent_every_30s"])
+        return cls(tuple(curves), tuple(each / 100 for each in jobs))
+
+    def hardware(self, rng: np.random.Generator) -> list[Hardware]:
+        kinds = []
+        for name, cores in (("small", 4), ("medium", 8), ("large", 16)):
+            if self.curves:
+                shape = self.curves[rng.integers(len(self.curves))]
+            else:
+                idle, bend = rng.uniform(0.15, 0.45), rng.uniform(0.05, 0.65)
+                shape = idle + (1 - idle) * ((1 - bend) * LOADS + bend * LOADS**3)
+            watts = shape / shape[-1] * cores * rng.uniform(3, 14)
+            rise = rng.uniform(60, 85)
+            kinds.append(Hardware(name, cores, watts, rise / watts[-1], rng.uniform(15, 90)))
+        return kinds
+
+    def use(self, rng: np.random.Generator, seconds: float) -> Floats:
+        """One job's. A short measured one is repeated."""
+        length = int(seconds // USE_SECONDS) + 1
+        if self.jobs:
+            return np.resize(self.jobs[rng.integers(len(self.jobs))], length)
+        ranges = rng.choice([(0, 0.1), (0.1, 0.9), (0.9, 1)], length, p=[0.43, 0.23, 0.34])
+        levels: Floats = rng.uniform(*ranges.T)
+        changes = np.cumsum(rng.random(length) < _CHANCE_OF_CHANGE)
+        return levels.take(changes, mode="clip")
+
+
+def rows(path: Path, columns: list[str]) -> list[list[str]]:
+    """Those columns of a CSV file."""
+    table = csv.DictReader(read_text(path).strip().splitlines())
+    table.fieldnames = [name.strip() for name in table.fieldnames or ()]
+    if lacking := [name for name in columns if name not in table.fieldnames]:
+        raise InputError(f"{path} has no column {lacking[0]}. Separate its columns with commas.")
+    return [[(row[name] or "").strip() for name in columns] for row in table]
+
+
+def numbers(path: Path, columns: list[str]) -> list[Floats]:
+    """For each row, all the numbers in those columns."""
+    found = []
+    for line, cells in enumerate(rows(path, columns), 2):
+        try:
+            found.append(np.array([float(n) for cell in cells for n in cell.split() or [""]]))
+        except ValueError:
+            raise InputError(
+                f"{path}:{line}: {quote(','.join(cells))} is not all numbers. Mend it."
+            ) from None
+    return found

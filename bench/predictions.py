@@ -1,0 +1,83 @@
+"""`python -m bench.predictions FOLDER`: the learner's error on measured series."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import click
+import numpy as np
+
+from bench.placement.hardware import numbers, rows
+from runtime.errors import InputError
+from scoring.learning.figures import CPU, first_guess
+from scoring.learning.learner import Learner, Readings, Use
+from scoring.model.arrays import Floats
+
+_WINDOW, _STEP = 60.0, 15.0
+
+
+def errors(times: Floats, load: Floats, values: Floats, span: float, part: float) -> Floats:
+    """The mean error over a run's last part, of the prediction and of assuming no change.
+
+    First from the last fitted reading alone; then from each reading a window before, as in use.
+    """
+    grid = np.arange(times[0], times[-1], _STEP)
+    # Each load is the mean since the sample before, so it is averaged by way of its integral.
+    work = np.interp(grid, times, np.cumsum(np.append(0, np.diff(times) * load[1:])))
+    load, values = np.diff(work) / _STEP, np.interp(grid[1:], times, values)
+    last, learner = int(part * len(load)), Learner(_WINDOW / _STEP, [0, 0])
+    guess, node = first_guess(["cpu", "memory"], np.ones((1, 2)), is_budget=False), ["node"]
+    for at in range(last + 1):
+        use = Use(np.array([[load[at]], [0.0]]), np.ones((2, 1), dtype=bool))
+        readings = {"value": Readings(node, values[at : at + 1], np.array([span]), guess)}
+        figures = learner.observe(node, np.zeros(1, np.int64), use, readings)["value"].figures
+    kept, lagged = np.exp(-_STEP / max(figures.lag[0] * _WINDOW, 1e-9)), load.copy()
+    for at in range(1, len(load)):
+        lagged[at] = kept * lagged[at - 1] + (1 - kept) * load[at]
+    found, ahead = [], round(_WINDOW / _STEP)
+    ends = np.arange(last + 1, len(load))
+    for starts in (np.full_like(ends, last), ends - ahead):
+        change = values[ends] - values[starts]
+        predicted = figures.likely[0, CPU] * (lagged[ends] - lagged[starts])
+        found += [np.abs(predicted - change).mean(), np.abs(change).mean()]
+    return np.array(found)
+
+
+def _boards(folder: Path, part: float) -> Floats:
+    path, runs = folder / "sbc_load_temperature.csv", defaultdict(list)
+    for run, *cells in rows(path, ["run", "t_s", "cpu_percent", "temp_c"]):
+        if all(cells):
+            runs[run].append([float(cell) for cell in cells])
+    series = (np.array(samples).T for samples in runs.values())
+    return np.array(
+        [
+            errors(t, cpu / 100, heat, 50, part)
+            for t, cpu, heat in series
+            if t[-1] - t[0] > 8 * _STEP
+        ]
+    )
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--part", type=click.FloatRange(0.5, 0.85), default=0.67, show_default=True)
+def main(folder: Path, part: float) -> None:
+    """Fit on each run's first part, and judge on the rest."""
+    try:
+        boards = _boards(folder, part)
+        columns = ["t_s", "bpf_cpu_time", "platform_watts"]
+        times, cpu, watts = np.array(numbers(folder / "kepler_server_power.csv", columns)).T
+    except (InputError, ValueError) as error:
+        raise click.UsageError(str(error)) from None
+    print("| | From the fitted part | No change | A window ahead | No change |")
+    for name, found in {
+        f"{len(boards)} boards, median, °C": np.median(boards, axis=0),
+        "The same, ninth decile": np.percentile(boards, 90, axis=0),
+        f"One server, of {watts.mean():.0f} W": errors(
+            times, cpu / cpu.max(), watts, np.ptp(watts), part
+        ),
+    }.items():
+        print(f"| {name} | {' | '.join(f'{each:.1f}' for each in found)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""Findings on impact: what history teaches, as YAML to paste, and where the config differs."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from berth.check.findings import Finding
+from kube.objects import Json
+from scoring.config.schema import Args
+from scoring.learning.report import impact_report
+from scoring.learning.study import Study
+from scoring.server.learning import read_history
+from scoring.server.state import State
+
+_FAR_OFF = 0.3
+
+
+def impact_findings(state: State, now: float) -> Iterator[Finding]:
+    args = state.config.args
+    if not (args.in_flight.window and args.sources() and state.view.fleet.nodes):
+        return
+    for name, query in args.in_flight.usage.items():
+        if not (result := state.result(query)).good:
+            why = f"failed: {result.error}" if result.error else "returned nothing."
+            yield Finding("problem", f"inFlight.usage.{name}", f"The query {why}")
+    study = Study(state.view)
+    history = read_history(study, state.copy(), now)
+    yield Finding(
+        "note" if history.startswith("not") else "ok", "learnt impact", f"History was {history}."
+    )
+    report, to_paste = impact_report(state.view, study.knowledge), dict[str, Any]()
+    for section in ("metrics", "clusterMetrics"):
+        for name, kinds in report[section].items():
+            for kind, entry in kinds.items():
+                yield from _of_kind(f"{section}.{name} on {kind}", entry)
+                _add_to(to_paste, _path_to(args, section, name, entry["group"]), entry)
+    if to_paste:
+        text = yaml.safe_dump(
+            to_paste, default_flow_style=None, sort_keys=False, allow_unicode=True
+        )
+        yield Finding(
+            "ok", "to paste", f"The sure figures, the largest where kinds share a key:\n\n{text}"
+        )
+
+
+def _of_kind(subject: str, entry: Json) -> Iterator[Finding]:
+    if not entry["observations"]:
+        return
+    figures = entry["perRequest"]
+    parts = [f"{name} {_figure(each)}" for name, each in figures.items()]
+    basis = (
+        f"{entry['observations']} observations of {entry['nodes']} node{'s' * (entry['nodes'] > 1)}"
+    )
+    yield Finding(
+        "ok", subject, f"{'; '.join(parts)}. It lags {entry['lagSeconds']:g}s. From {basis}."
+    )
+    for name, each in figures.items():
+        configured, learnt = each["configured"], each["likely"]
+        if (
+            each["sure"]
+            and configured is not None
+            and abs(configured - learnt) > _FAR_OFF * abs(learnt)
+        ):
+            remedy = "Correct it, or set impact: auto."
+            yield Finding(
+                "note",
+                subject,
+                f"Its {name} is set to {configured:.3g}, but is {learnt:.3g} in history. {remedy}",
+            )
+
+
+def _figure(each: Json) -> str:
+    doubt = "" if each["sure"] else ", unsure"
+    return f"{each['likely']:.3g} (at most {each['cautious']:.3g}{doubt})"
+
+
+def _path_to(args: Args, section: str, name: str, group: str | None) -> list[str]:
+    if section == "clusterMetrics":
+        return [section, name, "impact", *(("groups", group) if group else ())]
+    is_the_groups = group and name in args.groups.get(group, ())
+    return [*(("groups", str(group)) if is_the_groups else (section,)), name, "impact"]
+
+
+def _add_to(config: Json, path: list[str], entry: Json) -> None:
+    sure = {name: each["cautious"] for name, each in entry["perRequest"].items() if each["sure"]}
+    if not any(sure.values()):
+        return
+    for key in path:
+        config = config.setdefault(key, {})
+    amounts = config.setdefault("perRequest", {})
+    for name, amount in sure.items():
+        amounts[name] = max(amounts.get(name, 0), float(f"{amount:.3g}"), key=abs)
+    window = max(int(config.get("window", "0s")[:-1]), math.ceil(entry["windowSeconds"]))
+    config["window"] = f"{window}s"

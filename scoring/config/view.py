@@ -1,0 +1,42 @@
+"""All that follows from a config and a fleet."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from scoring.config.budgets import enforced, sites_of
+from scoring.config.criteria import cells_of, criteria_of, impact_of, unit_of
+from scoring.config.schema import Config
+from scoring.model.arrays import Floats
+from scoring.model.fleet import Fleet, Node
+from scoring.model.kinds import kind_of, resources_of
+
+
+class View:
+    def __init__(self, config: Config, nodes: Iterable[Node]) -> None:
+        self.config, self.fleet = config, Fleet(nodes)
+        self.cells = cells_of(config.args, self.fleet)
+        self.criteria = criteria_of(config, self.fleet, self.cells)
+        self.budgets = sites_of(enforced(config), self.fleet)
+        self.impact = impact_of(config, self.fleet, self.cells)
+        """As configured."""
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        return [kind_of(node) for node in self.fleet.nodes]
+
+    @cached_property
+    def resources(self) -> list[str]:
+        """Those whose impact is learnt."""
+        return resources_of(self.fleet, self.config.args.in_flight.queries())
+
+    @cached_property
+    def units(self) -> Floats:
+        """A column: how much of a request makes one core, GiB or device."""
+        return np.array([[unit_of(name)] for name in self.resources], float)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """By resource and node, in those units."""
+        return np.array([self.fleet.capacity(name) for name in self.resources]) / self.units

@@ -1,0 +1,68 @@
+"""What has been learnt, beside what is configured: for /v1/impact, the page and `berth check`."""
+
+import numpy as np
+
+from kube.objects import Json
+from scoring.config.budgets import enforced
+from scoring.config.schema import Budget, Metric
+from scoring.config.view import View
+from scoring.learning.charges import Knowledge, window_for
+from scoring.learning.figures import CPU, MARGIN
+from scoring.learning.learner import Lesson
+from scoring.model.arrays import Floats, Ints
+
+
+def impact_report(view: View, knowledge: Knowledge) -> Json:
+    resources, fixed = knowledge.resources, view.impact
+    report: Json = {"metrics": {}, "clusterMetrics": {}}
+    subjects: list[tuple[str, str, Metric | Budget, Floats, Ints]] = [
+        ("metrics", name, metric, fixed.on_metrics[:, row], nodes)
+        for name, metric, row, nodes in view.cells
+    ]
+    for row, (name, budget) in enumerate(enforced(view.config).items()):
+        nodes = np.flatnonzero(view.budgets.site_of[row] < len(view.budgets.site_names))
+        subjects.append(("clusterMetrics", name, budget, fixed.on_budgets[:, row], nodes))
+    for section, name, source, configured, nodes in subjects if resources == view.resources else ():
+        lesson, kinds = knowledge.lessons.get(f"{section}.{name}"), np.array(view.kinds)[nodes]
+        for kind, first, count in zip(
+            *np.unique(kinds, return_index=True, return_counts=True), strict=True
+        ):
+            if lesson and kind in knowledge.slots:
+                entry = _entry(
+                    view, lesson, knowledge.slots[kind], nodes[first], source, configured
+                )
+                report[section].setdefault(name, {})[str(kind)] = {"nodes": int(count), **entry}
+    units = dict(zip(view.resources, view.units.ravel().tolist(), strict=True))
+    report["workloads"] = {
+        family: {name: amount / units.get(name, 1) for name, amount in uses.items()}
+        for family, uses in knowledge.uses.items()
+    }
+    return {**report, "nodesWithUsage": dict(knowledge.measured_nodes)}
+
+
+def _entry(
+    view: View, lesson: Lesson, slot: int, node: int, source: Metric | Budget, configured: Floats
+) -> Json:
+    args, figures, sizes = view.config.args, lesson.figures, view.sizes[:, node]
+    sign = -1 if isinstance(source, Metric) and source.worst < source.ideal else 1
+    own = dict(zip(view.impact.resources, configured[:, node], strict=True))
+    is_by_hand = bool(source.impact) and not args.is_auto(source) and not own["pods"]
+    by_resource = {
+        name: {
+            "likely": float(sign * figures.likely[slot, at] / sizes[at]),
+            "cautious": float(sign * MARGIN * figures.most[slot, at] / sizes[at]),
+            "sure": bool(figures.is_sure[slot, at]),
+            "configured": float(own.get(name, 0) * view.units[at, 0]) if is_by_hand else None,
+        }
+        for at, name in enumerate(view.resources)
+        if sizes[at]
+    }
+    return {
+        "group": view.fleet.nodes[node].group,
+        "auto": args.is_auto(source),
+        "perRequest": by_resource,
+        "lagSeconds": float(figures.lag[slot] * args.in_flight.window),
+        "windowSeconds": float(window_for(figures.lag, view.config)[slot]),
+        "observations": round(float(figures.observations[slot])),
+        "points": (lesson.points[slot] * (sizes[CPU], sign)).round(4).tolist(),
+    }

@@ -1,0 +1,122 @@
+"""Feeding the learner: a config's measurements and the nodes' use, one step at a time."""
+
+import math
+import re
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from runtime.durations import parse_duration
+from scoring.config.schema import Config
+from scoring.config.view import View
+from scoring.learning.charges import NOTHING, Knowledge, site_spans
+from scoring.learning.families import Families
+from scoring.learning.figures import first_guess
+from scoring.learning.learner import Learner, Readings, Use
+from scoring.model.arrays import Floats, ratio
+from scoring.model.kinds import slots_by_node, with_slots_for
+from scoring.model.ledger import Running
+from scoring.model.publication import Measurements
+
+HISTORY_WINDOWS = 60
+# A node whose usage has been missing for this many windows goes back to its requests.
+_GAP_WINDOWS = 10
+_AVERAGED = re.compile(r"\b(?:rate|increase|avg_over_time)\s*\(.*?\[\s*((?:\d+(?:ms|[smh]))+)")
+
+
+def terms_of(view: View) -> Hashable:
+    """What has been learnt stands for as long as these do."""
+    return terms_of_config(view.config), *view.resources
+
+
+def terms_of_config(config: Config) -> Hashable:
+    args = config.args
+    metrics = ((name, m.query, m.worst > m.ideal) for name, m in args.node_metrics())
+    budgets = ((name, b.query, b.topology_key) for name, b in args.cluster_metrics.items())
+    usage = args.in_flight.queries().items()
+    return *metrics, *budgets, *usage, args.in_flight.window, args.scrape_interval
+
+
+class Study:
+    def __init__(self, view: View) -> None:
+        config = view.config
+        window, usage = config.args.in_flight.window, config.args.in_flight.queries()
+        self.terms, self.step = terms_of(view), max(config.args.scrape_interval, window / 4)
+        self.knowledge, resources = NOTHING, view.resources
+        ranges = [round(_range_of(usage.get(name, "")) / self.step) for name in resources]
+        self._learner = Learner(window / self.step, ranges)
+        self._families = Families(resources, max(ranges) + 2, self.step, HISTORY_WINDOWS * window)
+        self.looks_back = self._families.span
+        self._longest_gap = _GAP_WINDOWS * window
+        self._view: View | None = None
+        self._has_requests = False
+
+    def observe(
+        self, now: float, view: View, measured: Measurements, usage: Floats, running: Running | None
+    ) -> Knowledge:
+        """`usage` is by resource and node, in cores, GiB or devices. History has no `running`."""
+        if not view.fleet.nodes:
+            return self.knowledge
+        if view is not self._view:
+            self._set_view(view)
+        nodes, resources = view.criteria.nodes, view.resources
+        used = usage * view.units
+        self._measured_at[np.isfinite(used)] = now
+        is_measured = now - self._measured_at <= self._longest_gap
+        # Without requests, CPU that is not measured is not known. The rest is taken to stand still.
+        unseen = np.where(np.arange(len(resources)) == 0, np.nan, 0.0)[:, np.newaxis]
+        amounts = np.where(is_measured, used, unseen if running is None else running.requests)
+        use = Use(ratio(amounts, view.sizes * view.units), is_measured)
+        if running and not self._has_requests:
+            self._has_requests, use = (
+                True,
+                use._replace(shares=np.where(is_measured, use.shares, np.nan)),
+            )
+        lessons = self._learner.observe(
+            nodes, self._kinds, use, _readings(view, measured, self._sizes)
+        )
+        if running:
+            self._families.observe(now, nodes, used, running.pods, running.started)
+        counts = dict(zip(resources, is_measured.sum(axis=1).tolist(), strict=True))
+        self.knowledge = Knowledge(resources, self._slots, lessons, self._families.uses, counts)
+        return self.knowledge
+
+    def _set_view(self, view: View) -> None:
+        old = self._view and dict(zip(self._view.criteria.nodes, self._measured_at.T, strict=True))
+        never = np.full(len(view.resources), -math.inf)
+        self._measured_at: Floats = np.array(
+            [(old or {}).get(n, never) for n in view.criteria.nodes]
+        ).T
+        self._view, self._slots = view, with_slots_for(view.kinds, self.knowledge.slots)
+        self._kinds = slots_by_node(view.kinds, self._slots)
+        self._sizes = np.ones((max(self._slots.values()) + 1, len(view.resources)))
+        self._sizes[self._kinds] = view.sizes.T
+
+
+def _range_of(query: str) -> float:
+    return max(map(parse_duration, _AVERAGED.findall(query)), default=0.0)
+
+
+def _readings(view: View, measured: Measurements, sizes: Floats) -> dict[str, Readings]:
+    """Values that are stale or partial count as missing."""
+    criteria, budgets, found = view.criteria, view.budgets, dict[str, Readings]()
+    for_nodes, for_sites = (first_guess(view.resources, sizes, is_budget=b) for b in (False, True))
+    spans = criteria.worst - criteria.ideal
+    values = np.where(measured.frozen_for == 0, measured.values, np.nan) * np.sign(spans)
+    for row, name in enumerate(criteria.metrics):
+        found[f"metrics.{name}"] = Readings(
+            criteria.nodes, values[row], np.abs(spans[row]), for_nodes
+        )
+    for row, name in enumerate(budgets.names):
+        sites = np.flatnonzero(budgets.site_rows == row)
+        is_fresh = measured.is_whole[0, sites] & (measured.budget_frozen_for[row] == 0)
+        keys: Sequence[tuple[str, str]] = [budgets.site_keys[at] for at in sites]
+        is_covered = budgets.site_of[row] < len(budgets.site_names)
+        found[f"clusterMetrics.{name}"] = Readings(
+            keys,
+            np.where(is_fresh, measured.budget_values[sites], np.nan),
+            site_spans(measured)[sites],
+            for_sites,
+            np.where(is_covered, budgets.site_of[row] - (sites[0] if len(sites) else 0), -1),
+        )
+    return found

@@ -1,0 +1,101 @@
+"""`impact: auto` on the sandbox, at ten times the usual pace. Power and use are simulated."""
+
+import textwrap
+
+import pytest
+
+from berth.sandbox.kubelets import Kubelets
+from berth.sandbox.processes import wait_for
+from runtime.yaml_reader import parse_yaml
+from scoring.metrics import history
+from scoring.metrics.prometheus import Prometheus
+from tests.support.boards import config_of
+from tests.support.cli import run_check
+from tests.support.gateway import Gateway
+from tests.support.lab import berth_pod, log_lines
+
+NODES = ["a", "b", "c", "d"]
+IDLE, PER_CORE, TOLERANCE = 100, 10, 605
+
+
+def budget(impact):
+    return {
+        "scrapeInterval": "1s",
+        "inFlight": {"window": "6s", "usage": {"cpu": "busy_cores"}},
+        "clusterMetrics": {"power": {"query": "drawn", "tolerance": TOLERANCE, "impact": impact}},
+    }
+
+
+@pytest.fixture
+def watts(lab):
+    for name in NODES:
+        lab.node(name, allocatable={"cpu": "32"})
+    kubelets = Kubelets(lab.plane)
+
+    def watts():
+        return IDLE + PER_CORE * sum(map(kubelets.cores_in_use, NODES))
+
+    def samples():
+        cores = {name: kubelets.cores_in_use(name) for name in NODES}
+        used = [("busy_cores", {"node": name}, each) for name, each in cores.items()]
+        return [*used, ("drawn", {}, IDLE + PER_CORE * sum(cores.values()))]
+
+    with lab.metrics.following(samples):
+        yield watts
+    kubelets.watch.stop()
+
+
+def report(lab, scorer):
+    return lab.http.request("GET", f"{scorer.url}/v1/impact").json()
+
+
+def test_a_budget_holds_from_nothing_through_a_restart_and_check_learns_the_same(lab, watts):
+    scorer, scheduler = lab.start_berth(**budget("auto"))
+    lab.create_all(lab.path(), [berth_pod(f"p{n}", requests={"cpu": "1"}) for n in range(80)])
+
+    wait_for(lambda: watts() > IDLE + 10 * PER_CORE, "a second round")
+    for server in (scorer, scheduler):
+        server.process.kill()
+    lab.api.request("DELETE", "/apis/coordination.k8s.io/v1/namespaces/default/leases")
+    for server in (scorer, scheduler):
+        server.process.restart()
+
+    wait_for(lambda: watts() > TOLERANCE - 2 * PER_CORE, "the budget to fill")
+    lab.rank(scorer, lambda ranking: not ranking["clusterMetrics"]["power"]["inFlight"])
+    assert IDLE + PER_CORE * (80 - lab.settled()[None]) <= TOLERANCE
+    [learnt] = report(lab, scorer)["clusterMetrics"]["power"].values()
+    assert learnt["perRequest"]["cpu"]["likely"] == pytest.approx(PER_CORE, rel=0.15)
+    assert log_lines(scorer, "learning starts from history")
+
+    output = run_check(lab, lab.config(**budget({"perRequest": {"cpu": 5}}))).stdout
+    assert "Its cpu is set to 5, but is 10" in output
+    pasted = parse_yaml(textwrap.dedent(output.split("key:\n")[1].split("\n\n")[0]), "pasted").value
+    impact = config_of(**budget(pasted["clusterMetrics"]["power"]["impact"])).args.cluster_metrics
+    assert PER_CORE <= impact["power"].impact.per_request["cpu"] < 1.4 * PER_CORE
+
+
+def test_without_history_it_starts_from_nothing_and_says_so(lab, watts):
+    with Gateway(lab.plane.sandbox, lab.metrics.url, tls=False) as gateway:
+        gateway.refuses_route = "query_range"
+        scorer = lab.scorer(**budget("auto"), prometheusURL=gateway.url)
+
+        [line] = wait_for(lambda: log_lines(scorer, "learning starts from nothing"), "the warning")
+
+        assert (line["level"], "HTTP 404" in report(lab, scorer)["history"]) == ("warning", True)
+        lab.scheduler(scorer)
+        lab.pod("p", requests={"cpu": "1"})
+        wait_for(lambda: watts() == IDLE + PER_CORE, "a first pod")
+
+
+def test_history_is_read_in_parts_and_within_its_bound(metrics, monkeypatch):
+    metrics.set()
+    prometheus, asked = Prometheus(config_of(prometheusURL=metrics.url).args), []
+    read = prometheus.history
+    monkeypatch.setattr(prometheus, "history", lambda q, at: asked.append(len(at)) or read(q, at))
+
+    steps = list(history.replay(prometheus, {"time()": 35_000}, 1e9, 15, 240))
+
+    assert [(at, found["time()"].good[0].value) for at, found in steps] == [
+        (1e9 - 15 * back,) * 2 for back in reversed(range(28))
+    ]
+    assert asked == [2] * 14

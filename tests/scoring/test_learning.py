@@ -1,0 +1,329 @@
+"""The learner on made-up plants whose true figures are known."""
+
+import math
+
+import numpy as np
+import pytest
+
+from berth.sandbox import objects
+from kube.objects import family_of
+from runtime.errors import InputError
+from scoring.learning.report import impact_report
+from scoring.learning.study import Study
+from scoring.model.fleet import Node
+from scoring.model.kinds import MOST_KINDS
+from scoring.model.residents import Resident
+from tests.support.boards import board_of, config_of, result_of, state_of
+from tests.support.rig import Rig
+from tests.support.specs import metric
+
+GPU = "example.com/gpu"
+NODES = [f"n{number}" for number in range(6)]
+BUDGET = {"power": {"query": "power", "tolerance": 900}}
+
+
+def machine(name, group):
+    return objects.node(name, {"happyedge.io/group": group}, allocatable={GPU: "4"})
+
+
+class Plant:
+    """Two kinds of eight-core node. `temp` follows `response(cores)` with a lag."""
+
+    def __init__(self, *, seed=0, pace=1, lag=60, temp=None, usage=None, **args):
+        self.usage = usage or {"cpu": "cores"}
+        config = config_of(
+            scrapeInterval=f"{15 / pace}s",
+            inFlight={"impact": "auto", "window": f"{60 / pace}s", "usage": self.usage},
+            **{"metrics": {"temp": temp or metric("temp", 30, 80)}, **args},
+        )
+        self.state = state_of(config, map(machine, NODES, "aaabbb"))
+        self.study, self.rng = Study(self.state.view), np.random.default_rng(seed)
+        self.gains, self.kept = np.repeat([5.0, 2.0], 3), math.exp(-15 / lag) if lag else 0
+        self.steps, self.cores, self.temp = 0, np.ones(6), None
+        self.response = lambda cores: 30 + self.gains * cores
+        self.sensor = lambda temp: temp + self.rng.normal(0, 0.2, 6)
+        self.more = dict
+
+    def wander(self, low=0, high=4):
+        return np.where(self.rng.random(6) < 0.15, self.rng.uniform(low, high, 6), self.cores)
+
+    def run(self, steps, load=None):
+        for _ in range(steps):
+            self.cores = (load or self.wander)()
+            steady = self.response(self.cores)
+            self.temp = steady if self.temp is None else steady + self.kept * (self.temp - steady)
+            readings = {
+                "temp": self.sensor(self.temp),
+                self.usage["cpu"]: self.cores,
+                **self.more(),
+            }
+            results = {q: result_of(dict(zip(NODES, v, strict=True))) for q, v in readings.items()}
+            watts = 100 + 3 * self.gains @ self.cores + self.rng.normal(0, 0.5)
+            self.state.set_results(self.state.config, {**results, "power": result_of(watts)})
+            self.steps += 1
+            now = self.steps * self.study.step
+            self.state.learnt = self.state.lesson(self.study, now, self.state.ledger)()
+        return self
+
+    def learnt(self, name="temp", section="metrics"):
+        report = impact_report(self.state.view, self.study.knowledge)
+        return [entry for _, entry in sorted(report[section][name].items())]
+
+    def charges(self, requests=None):
+        """What a pod adds to `temp`, by node."""
+        impact = self.state.publication(0).impact
+        demand = impact.demand({"memory": 0, **(requests or {"cpu": 1000})})
+        return demand @ impact.on_metrics[:, 0]
+
+
+@pytest.mark.parametrize("pace", [1, 10])
+@pytest.mark.parametrize("lag", [0, 30, 90])
+def test_each_kinds_gain_and_lag_are_found_at_any_pace(pace, lag):
+    plant = Plant(pace=pace, lag=lag, clusterMetrics=BUDGET).run(80)
+
+    for heat, power, gain in zip(
+        plant.learnt(), plant.learnt("power", "clusterMetrics"), (5, 2), strict=True
+    ):
+        assert heat["perRequest"]["cpu"]["likely"] == pytest.approx(gain, rel=0.05)
+        assert power["perRequest"]["cpu"]["likely"] == pytest.approx(3 * gain, rel=0.05)
+        assert (heat["lagSeconds"], power["lagSeconds"]) == (lag / pace, 0)
+        assert heat["perRequest"]["cpu"]["sure"]
+    assert plant.state.publication(0).impact.windows[0, 0] == max(60, 30 + 2.5 * lag) / pace
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_errs_high_at_every_step_and_then_comes_close(seed):
+    plant = Plant(seed=seed, lag=90)
+
+    charges = np.array([plant.run(1).charges() for _ in range(60)]) / plant.gains
+
+    assert (charges.min() > 0.95, charges[-1].max() < 1.3) == (True, True), charges
+
+
+def test_usage_that_is_an_average_does_not_hide_an_instant_gain():
+    plant, past = Plant(lag=0, usage={"cpu": "rate(busy[2m])"}), []
+
+    def averaged():
+        past.append(plant.cores)
+        return {"rate(busy[2m])": np.mean(past[-8:], axis=0)}
+
+    plant.more = averaged
+    [first, _] = plant.run(60).learnt()
+
+    assert (round(first["perRequest"]["cpu"]["likely"], 1), first["lagSeconds"]) == (5, 0)
+
+
+def test_memory_and_devices_are_told_apart_from_cpu():
+    plant, used = Plant(lag=0, usage={"cpu": "cores", "memory": "gib", GPU: "gpus"}), {}
+
+    def response(cores):
+        used.update(gib=plant.rng.uniform(0, 8, 6), gpus=plant.rng.integers(0, 3, 6))
+        return 30 + cores + 0.5 * used["gib"] + 9 * used["gpus"]
+
+    plant.response, plant.more = response, used.copy
+    plant.run(60)
+
+    charges = [
+        plant.charges(each)[0]
+        for each in ({"cpu": 1000}, {"cpu": 0, "memory": 2**30}, {"cpu": 0, GPU: 1})
+    ]
+    assert charges == pytest.approx([1.1, 0.55, 9.5], rel=0.06)
+
+
+def test_where_higher_is_better_load_is_charged_downward():
+    plant = Plant(temp=metric("temp", 80, 30))
+    plant.response = lambda cores: 80 - plant.gains * cores
+
+    assert plant.run(60).charges() == pytest.approx(-1.1 * plant.gains, rel=0.1)
+
+
+@pytest.mark.parametrize("response", [lambda _: np.full(6, 50.0), lambda cores: 50 - cores])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_metric_that_load_does_not_worsen_ends_with_no_impact(response, noise):
+    plant = Plant()
+    plant.response, plant.sensor = response, lambda temp: temp + plant.rng.normal(0, noise, 6)
+
+    assert not plant.run(120).charges().any()
+
+
+def throttle(plant):
+    plant.response = lambda cores: 30 + plant.gains * np.minimum(cores, 4)
+    plant.cores = np.full(6, 6.0)
+    return lambda: plant.wander(5, 8)
+
+
+def warm(plant):
+    plant.response = lambda cores: 30 + plant.gains * cores + plant.steps / 20
+
+
+def stick(plant):
+    last = plant.temp.round()
+    plant.sensor = lambda _: last
+
+
+def jump(plant):
+    plant.sensor = lambda temp: temp + plant.rng.choice([0, -20, 9999], 6, p=[0.96, 0.02, 0.02])
+
+
+def drop_out(plant):
+    plant.sensor = lambda temp: np.where(plant.rng.random(6) < 0.3, np.nan, temp)
+
+
+def lose_usage(plant):
+    plant.more = lambda: {"cores": np.where(plant.rng.random(6) < 0.3, np.nan, plant.cores)}
+
+
+def idle(plant):
+    return lambda: np.ones(6)
+
+
+@pytest.mark.parametrize("fault", [throttle, warm, stick, jump, drop_out, lose_usage, idle])
+def test_an_hour_of_a_fault_neither_frees_load_nor_loses_the_figure(fault):
+    plant = Plant().run(60)
+
+    charges = plant.run(240, fault(plant)).charges() / plant.gains
+
+    assert (charges.min() > 0.9, charges.max() < 2.5) == (True, True), charges
+
+
+def test_a_node_seen_only_while_it_throttles_is_not_free_once_it_is_idle():
+    plant = Plant()
+    plant.run(120, throttle(plant))
+
+    for _ in range(10):
+        assert (plant.run(1, lambda: np.zeros(6)).charges() > 0.9 * plant.gains).all()
+
+
+def test_failed_fans_raise_the_figure():
+    plant = Plant().run(60)
+    plant.gains = 2 * plant.gains
+
+    assert (plant.run(240).charges() / plant.gains).min() > 0.9
+
+
+def test_loads_that_move_together_leave_a_budgets_charge_high_but_bounded():
+    plant = Plant(clusterMetrics=BUDGET)
+
+    plant.run(120, lambda: np.full(6, 1.0 + 2 * (plant.steps // 8 % 2)))
+
+    for entry, gain in zip(plant.learnt("power", "clusterMetrics"), (15, 6), strict=True):
+        assert gain <= entry["perRequest"]["cpu"]["cautious"] < 23
+
+
+def test_a_new_node_starts_with_its_kinds_figures_and_a_new_kind_slowly():
+    plant = Plant().run(60)
+    for name, group in (("o-known", "b"), ("p-strange", "c")):
+        plant.state.set_node(name, Node.parse(machine(name, group)))
+
+    before, after = plant.charges(), plant.run(5).charges()
+
+    assert (before[6], before[7]) == (before[5], pytest.approx(1.05 * 100 / 8))
+    assert after == pytest.approx(before, rel=0.1)
+
+
+def test_rare_kinds_share_one_figure_so_that_the_cost_is_bounded():
+    plant = Plant(clusterMetrics=BUDGET)
+    for number in range(2 * MOST_KINDS):
+        plant.state.set_node(f"x{number}", Node.parse(machine(f"x{number}", f"g{number}")))
+
+    slots = plant.run(3).study.knowledge.slots
+
+    assert (len(slots), max(slots.values())) == (2 + 2 * MOST_KINDS, MOST_KINDS - 1)
+
+
+def test_requests_stand_in_where_usage_gives_nothing():
+    plant = Plant(lag=30)
+    plant.more = lambda: {"cores": np.full(6, np.nan)}
+
+    def load():
+        cores = plant.wander(0.1).round(3)
+        for node, each in zip(NODES, cores, strict=True):
+            pod = Resident(node, node, {"cpu": round(1000 * each)}, "", 0, running_since=0)
+            plant.state.set_resident(node, pod, 0)
+        return cores
+
+    assert plant.run(60, load).charges() == pytest.approx(1.1 * plant.gains, rel=0.1)
+
+
+def test_a_workload_is_charged_what_it_is_seen_to_use_until_it_is_forgotten():
+    plant = Plant().run(5, lambda: np.ones(6))
+    for number, node in enumerate(NODES):
+        now, family = (plant.steps + 0.5) * 15, "ns/hog" if number % 2 else "ns/modest"
+        requests = {} if number % 2 else {"cpu": 2000}
+        pod = Resident(node, node, requests, "", now, running_since=now, family=family)
+        plant.state.set_resident(node, pod, now)
+        plant.run(5, lambda n=number: 1 + 1.5 * (np.arange(6) <= n))
+    assert plant.state.publication(0).impact.uses == {"ns/hog": {"cpu": 1500}}
+
+    plant.state.set_resident("new", Resident("new", "n0", {}, "", 1e6, family="ns/hog"), 1e6)
+    board = board_of(plant.state, 1e6)
+    assert (board.arriving[0, 0], board.impact.demand({}, "ns/hog")[1]) == (1500, 1500)
+    assert plant.run(250, lambda: plant.cores).state.publication(0).impact.uses == {}
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "family"),
+    [
+        ("ReplicaSet", "web-5d4f8c9b7", "web"),
+        ("Job", "sum-29051234", "sum"),
+        ("Job", "a-import", "a-import"),
+    ],
+)
+def test_a_family_outlasts_roll_outs_and_runs(kind, name, family):
+    owner = {"kind": kind, "name": name, "controller": True}
+
+    assert (
+        family_of({"metadata": {"namespace": "ns", "ownerReferences": [owner]}}) == f"ns/{family}"
+    )
+
+
+@pytest.mark.parametrize("section", ["metrics", "clusterMetrics"])
+def test_knowing_nothing_it_lets_in_a_little_and_holds_no_pod_for_ever(section):
+    source = metric("m") if section == "metrics" else {"query": "m", "tolerance": 100}
+    rig = Rig("a", config=config_of(**{section: {"m": {**source, "impact": "auto"}}}), m={"a": 70})
+    for name, cpu in (("large", "4"), ("larger", "4")):
+        rig.see(name, requests={"cpu": cpu})
+
+    rig.run(595)
+    assert rig.bound() == {}
+    rig.run(10)
+    assert list(rig.bound()) == ["large"]
+
+
+@pytest.mark.parametrize(
+    ("in_flight", "impact", "is_auto"),
+    [
+        ({}, None, False),
+        ({}, "auto", True),
+        ({"impact": "auto"}, None, True),
+        ({"impact": "auto"}, {}, False),
+        ({"impact": "auto"}, {"perPod": 1}, False),
+        ({"window": "0s"}, "auto", False),
+    ],
+)
+def test_it_acts_only_under_auto(in_flight, impact, is_auto):
+    config = config_of(inFlight=in_flight, metrics={"m": metric("m", impact=impact)})
+    state = state_of(config, ["a"], m={"a": 1})
+    state.learnt = (
+        state.lesson(Study(state.view), 0, state.ledger)()
+        if "window" not in in_flight
+        else state.learnt
+    )
+
+    assert (state.publication(0).impact is not state.view.impact) == is_auto
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (
+            {"metrics": {"m": metric("m", impact="atuo")}},
+            'm.impact: "atuo" is no impact; write auto',
+        ),
+        ({"inFlight": {"impact": True}}, "inFlight.impact: true is not allowed; it must be 'auto'"),
+        ({"inFlight": {"usage": {"cpus": "q"}}}, 'usage.cpus: "cpus" is not a resource; use cpu'),
+    ],
+)
+def test_mistakes_are_named(args, words):
+    with pytest.raises(InputError, match=words):
+        config_of(**args)
