@@ -21,6 +21,7 @@ _COLUMNS = (
     "Of least allocated's",
     "Work, of by hand's",
     "Peak over budget",
+    "Wh a core-hour",
 )
 
 
@@ -53,7 +54,11 @@ def main(
         for name in names or (*scenarios, "faults"):
             print(f"\n### {name}\n\n| | {' | '.join(_COLUMNS)} |\n|---|{'--:|' * len(_COLUMNS)}")
             if name != "faults":
-                policies = (each for each in POLICIES if name == "budget" or not each.ranks_watts)
+                policies = (
+                    each
+                    for each in POLICIES
+                    if name in ("budget", "steady") or not each.ranks_watts
+                )
                 _print_rows(pool, scenarios[name], {each.name: each for each in policies}, chosen)
             for fault in FAULTS if name == "faults" else ():
                 rows = {f"{fault}, by hand": BY_HAND, f"{fault}, `auto`": WITH_HISTORY}
@@ -68,13 +73,14 @@ def _print_rows(pool: Executor, scenario: Scenario, rows: dict[str, Policy], see
 
     found = {each.name: outcomes(each) for each in {LEAST_ALLOCATED, BY_HAND, *rows.values()}}
     for label, policy in rows.items():
-        hot, over, work, _ = found[policy.name].T
-        work = work / found[BY_HAND.name][:, 2]
+        hot, over, work, energy = found[policy.name].T
+        per_core_hour, work = energy.sum() / work.sum(), work / found[BY_HAND.name][:, 2]
         cells = [
             f"{hot.mean():,.0f}",
             f"{hot.sum() / max(found[LEAST_ALLOCATED.name][:, 0].sum(), 1):.3f}",
             f"{work.mean():.2f} ({work.min():.2f})",
             f"{over.mean():+.1%} ({over.max():+.1%})" if scenario.budget_share else "",
+            f"{per_core_hour:.1f}",
         ]
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 

@@ -56,7 +56,7 @@ SCENARIOS = {
     for scenario in (
         Scenario("heat", 2000),
         Scenario("budget", 2000, budget_share=0.3),
-        Scenario("steady", 1400, arrivals_per_second=0.8),
+        Scenario("steady", 900, arrivals_per_second=0.5),
         Scenario("busy-pods", 2000, budget_share=0.3, uses_all=True),
         Scenario("no-requests", 2000, budget_share=0.3, uses_all=True, has_requests=False),
     )

@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     peak_over_budget: float
     work: float
     """Core-hours that pods have used."""
-    started: int
+    watt_hours: float
 
 
 class Trace(NamedTuple):
@@ -83,7 +83,7 @@ class Simulation:
         self._engine.ledger.set_nodes(self.scorer.view.criteria.nodes)
         self.study, self._next_lesson = Study(self.scorer.view), -np.inf
         self._events: list[tuple[float, int, Callable[[], object]]] = []
-        self._order, self._arrived, self._started = itertools.count(), 0, 0
+        self._order, self._arrived = itertools.count(), 0
         self._scraped = self._idle = self.world.scrape()
 
     def run(self) -> tuple[Outcome, Trace]:
@@ -102,7 +102,7 @@ class Simulation:
             )
         seconds, watts, hottest, too_hot = np.array(rows).T
         over = watts.max() / (world.budget or np.nan) - 1
-        outcome = Outcome(too_hot.sum() * STEP, over, world.work / 3600, self._started)
+        outcome = Outcome(too_hot.sum() * STEP, over, world.work / 3600, watts.sum() * STEP / 3600)
         return outcome, Trace(seconds, watts, hottest)
 
     def _plan_history(self) -> None:
@@ -185,7 +185,6 @@ class Simulation:
 
     def _start(self, job: Job, pod: PendingPod, resident: Resident) -> None:
         self.world.running[int(pod.uid)] = int(resident.node[1:]), self._now, job
-        self._started += 1
         self._show(pod, resident._replace(running_since=self._now))
         self._at(self._now + job.duration, partial(self._finish, pod))
 
