@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import yaml
 
 from berth.check.findings import Finding
 from kube.objects import Json
 from scoring.config.schema import Args
 from scoring.learning.report import impact_report
-from scoring.learning.study import Study
+from scoring.learning.study import Study, is_plausible
 from scoring.server.learning import read_history
 from scoring.server.state import State
 
@@ -25,6 +26,13 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
         if not (result := state.result(query)).good:
             why = f"failed: {result.error}" if result.error else "returned nothing."
             yield Finding("problem", f"inFlight.usage.{name}", f"The query {why}")
+    usage = state.usage(now)
+    for at in np.flatnonzero((np.isfinite(usage) & ~is_plausible(usage, state.view)).any(axis=1)):
+        text = (
+            f"It gives up to {np.nanmax(usage[at]):g}, which is more than a node has, or below 0."
+        )
+        remedy = "Such values are ignored. Give cores, GiB or devices."
+        yield Finding("note", f"inFlight.usage.{state.view.resources[at]}", f"{text} {remedy}")
     study = Study(state.view)
     history = read_history(study, state.copy(), now)
     yield Finding(

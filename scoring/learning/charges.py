@@ -9,7 +9,7 @@ from scoring.config.budgets import enforced
 from scoring.config.schema import Config
 from scoring.config.view import View
 from scoring.learning.figures import MARGIN, Figures, first_guess
-from scoring.learning.learner import Lesson
+from scoring.learning.subjects import Lesson
 from scoring.model.arrays import Floats, Ints, ratio
 from scoring.model.kinds import slots_by_node
 from scoring.model.publication import Impact, Measurements
@@ -23,6 +23,8 @@ class Knowledge(NamedTuple):
     resources: list[str]
     slots: Mapping[str, int]
     """Each kind's place in a lesson."""
+    sizes: Floats
+    """By slot and resource: the size of the node that a budget's gains are for."""
     lessons: Mapping[str, Lesson]
     """By `metrics.<name>` or `clusterMetrics.<name>`."""
     uses: Uses
@@ -30,7 +32,15 @@ class Knowledge(NamedTuple):
     """By resource: on how many nodes a usage query gives it."""
 
 
-NOTHING = Knowledge([], {}, {}, {}, {})
+NOTHING = Knowledge([], {}, np.zeros((0, 0)), {}, {}, {})
+
+
+def sizes_for(knowledge: Knowledge, slots: Ints, own: Floats, *, is_budget: bool) -> Floats:
+    """By resource and node: the amount that a gain is for. Kinds may share a slot."""
+    sizes = own.copy()
+    if is_budget and (known := slots >= 0).any():
+        sizes[:, known] = knowledge.sizes[slots[known]].T * (own[:, known] > 0)
+    return sizes
 
 
 class Learnt(NamedTuple):
@@ -75,13 +85,14 @@ def _impact(view: View, knowledge: Knowledge, spans: Floats) -> Impact:
     windows, budget_windows = fixed.windows.copy(), fixed.budget_windows.copy()
     entries = np.array([names.index(name) for name in resources])[:, np.newaxis]
     slots = slots_by_node(view.kinds, knowledge.slots if knowledge.resources == resources else {})
-    per_share = ratio(MARGIN, view.sizes * view.units)
 
     def charge(subject: str, span: float, nodes: Ints) -> tuple[Floats, Floats]:
         lesson = knowledge.lessons.get(subject)
-        guess = first_guess(resources, view.sizes.T[nodes], is_budget=subject[0] == "c")
+        is_budget = subject.startswith("clusterMetrics.")
+        sizes = sizes_for(knowledge, slots[nodes], view.sizes[:, nodes], is_budget=is_budget)
+        guess = first_guess(resources, sizes.T, is_budget=is_budget)
         gains, lag = _by_node(lesson and lesson.figures, slots[nodes], abs(span) * guess.T)
-        return np.sign(span) * gains * per_share[:, nodes], window_for(lag, config)
+        return np.sign(span) * gains * ratio(MARGIN, sizes * view.units), window_for(lag, config)
 
     for name, metric, row, nodes in view.cells:
         if args.is_auto(metric):

@@ -11,8 +11,8 @@ from scoring.model.arrays import Floats, Mask
 CPU, MEMORY = 0, 1
 # In spans, which run from ideal to worst, or from nothing to a budget's tolerance.
 _GUESS_FOR_A_NODE = 2.0
-# A gain that cannot be told from none is none below this: at first, and by 100 observations.
-_NEGLIGIBLE = (0.1, 0.3)
+# A gain that cannot be told from none is none below this, by the number of observations.
+_NEGLIGIBLE = {4: 0.0, 10: 0.1, 100: 0.3}
 # Until more is known, this many cores, GiB or devices use up a whole budget.
 _FILLS_A_BUDGET = {"cpu": 10, "memory": 128}
 # For nodes that are worse than their kind, and for curves that steepen with load.
@@ -41,7 +41,9 @@ def first_guess(resources: Sequence[str], sizes: Floats, *, is_budget: bool) -> 
     return np.full_like(sizes, _GUESS_FOR_A_NODE)
 
 
-def figures_of(fit: Fit, guess: Floats, spans: Floats, observations: Floats) -> Figures:
+def figures_of(
+    fit: Fit, guess: Floats, spans: Floats, observations: Floats, *, is_budget: bool
+) -> Figures:
     """A fit's groups are kinds, or else it has one group whose features go kind by kind.
 
     `spans` has one for each group. A budget's is divided among the nodes of a site.
@@ -49,10 +51,12 @@ def figures_of(fit: Fit, guess: Floats, spans: Floats, observations: Floats) -> 
     likely, least, most = (each.reshape(guess.shape).copy() for each in fit[:3])
     likely, moves = np.maximum(likely, 0), least > 0
     most = np.minimum(most, np.maximum(guess, 2 * likely))
-    # History has no requests to stand in for memory. Where CPU explains a metric, little is left.
-    left = likely[:, MEMORY] + fit.misfit * likely[:, CPU]
-    most[:, MEMORY] = np.where(moves[:, CPU], np.minimum(most[:, MEMORY], left), most[:, MEMORY])
-    negligible = np.interp(observations, (0, 100), _NEGLIGIBLE) * spans
+    # Where CPU explains a metric, little is left for memory. A node metric may be about memory, so
+    # there it must first have been seen to vary, which history without a usage query never shows.
+    is_explained = moves[:, CPU] & (is_budget | (most[:, MEMORY] < 0.9 * guess[:, MEMORY]))
+    left = np.minimum(most[:, MEMORY], likely[:, MEMORY] + fit.misfit * likely[:, CPU])
+    most[:, MEMORY] = np.where(is_explained, left, most[:, MEMORY])
+    negligible = np.interp(observations, [*_NEGLIGIBLE], [*_NEGLIGIBLE.values()]) * spans
     is_free = ~fit.moves.any(1, keepdims=True) & (most <= negligible[:, np.newaxis])
     likely[is_free] = most[is_free] = 0
     lag = np.where(fit.moves.any(1), LAGS[fit.longest_lag], 0.0)

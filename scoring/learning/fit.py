@@ -59,6 +59,8 @@ class Evidence:
         """With no data the bound on a gain is `guess`. `noise` is a reading's least error."""
         yy, xy, xx = self._sums[..., 0, 0], self._sums[..., 1:, 0], self._sums[..., 1:, 1:]
         count, floor = self.observations[:, np.newaxis] + 1, noise[:, np.newaxis] ** 2
+        # A few observations can be fitted exactly, so at first a part counts as unexplained.
+        floor = floor + yy / count**3
         prior = (_CAUTION / guess[:, np.newaxis, :, np.newaxis]) ** 2 * np.eye(xx.shape[-1])
         # The gains and the noise each depend on the other. It starts with nothing explained.
         variance = (yy + floor) / count

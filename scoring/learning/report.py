@@ -6,9 +6,9 @@ from kube.objects import Json
 from scoring.config.budgets import enforced
 from scoring.config.schema import Budget, Metric
 from scoring.config.view import View
-from scoring.learning.charges import Knowledge, window_for
+from scoring.learning.charges import Knowledge, sizes_for, window_for
 from scoring.learning.figures import CPU, MARGIN
-from scoring.learning.learner import Lesson
+from scoring.learning.subjects import Lesson
 from scoring.model.arrays import Floats, Ints
 
 
@@ -29,7 +29,7 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
         ):
             if lesson and kind in knowledge.slots:
                 entry = _entry(
-                    view, lesson, knowledge.slots[kind], nodes[first], source, configured
+                    view, knowledge, lesson, knowledge.slots[kind], nodes[first], source, configured
                 )
                 report[section].setdefault(name, {})[str(kind)] = {"nodes": int(count), **entry}
     units = dict(zip(view.resources, view.units.ravel().tolist(), strict=True))
@@ -41,9 +41,16 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
 
 
 def _entry(
-    view: View, lesson: Lesson, slot: int, node: int, source: Metric | Budget, configured: Floats
+    view: View,
+    knowledge: Knowledge,
+    lesson: Lesson,
+    slot: int,
+    node: int,
+    source: Metric | Budget,
+    configured: Floats,
 ) -> Json:
-    args, figures, sizes = view.config.args, lesson.figures, view.sizes[:, node]
+    args, figures, is_budget = view.config.args, lesson.figures, isinstance(source, Budget)
+    sizes = sizes_for(knowledge, np.array([slot]), view.sizes[:, [node]], is_budget=is_budget)[:, 0]
     sign = -1 if isinstance(source, Metric) and source.worst < source.ideal else 1
     own = dict(zip(view.impact.resources, configured[:, node], strict=True))
     is_by_hand = bool(source.impact) and not args.is_auto(source) and not own["pods"]

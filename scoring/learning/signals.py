@@ -4,12 +4,11 @@ NaN spreads to every change that it touches, which is how gaps and jumps are lef
 """
 
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from scoring.learning.fit import LAGS
-from scoring.model.arrays import Floats, Mask
+from scoring.model.arrays import Floats
 
 
 class Series:
@@ -37,23 +36,16 @@ class Series:
         terms = (sign * self.past[-1 - back] for back, sign in enumerate(signs))
         return sum(terms, np.zeros_like(self.past[-1]))
 
-    def is_still(self, over: int) -> Mask:
-        recent = list(self.past)[-1 - over :]
-        result: Mask = np.logical_and.reduce([each == recent[-1] for each in recent])
-        return result
 
+class Carried:
+    """A value for each series that is worked out from its last one, which at first is NaN."""
 
-class Lagged:
-    """Changes as a first-order lag would pass them on, for each of LAGS."""
-
-    def __init__(self, steps_per_window: float) -> None:
-        with np.errstate(divide="ignore"):
-            self._kept = np.exp(-1 / (LAGS * steps_per_window))[:, np.newaxis, np.newaxis]
+    def __init__(self) -> None:
         self._state = Series(2)
 
-    def push(self, keys: Sequence[Hashable], changes: Floats) -> Floats:
-        state = self._state
-        state.push(keys, (1 - self._kept) * changes)
-        if len(state.past) > 1:
-            state.past[1] += self._kept * np.nan_to_num(state.past[0])
-        return state.past[-1]
+    def update(
+        self, keys: Sequence[Hashable], like: Floats, step: Callable[[Floats], Floats]
+    ) -> Floats:
+        self._state.push(keys, np.full_like(like, np.nan))
+        self._state.past[-1] = step(self._state.past[0])
+        return self._state.past[-1]

@@ -12,9 +12,10 @@ from scoring.config.view import View
 from scoring.learning.charges import NOTHING, Knowledge, site_spans
 from scoring.learning.families import Families
 from scoring.learning.figures import first_guess
-from scoring.learning.learner import Learner, Readings, Use
-from scoring.model.arrays import Floats, ratio
-from scoring.model.kinds import slots_by_node, with_slots_for
+from scoring.learning.learner import Learner, Use
+from scoring.learning.subjects import Readings
+from scoring.model.arrays import Floats, Ints, Mask, ratio
+from scoring.model.kinds import MOST_KINDS, slots_by_node, with_slots_for
 from scoring.model.ledger import Running
 from scoring.model.publication import Measurements
 
@@ -24,7 +25,7 @@ _GAP_WINDOWS = 10
 _AVERAGED = re.compile(r"\b(?:rate|increase|avg_over_time)\s*\(.*?\[\s*((?:\d+(?:ms|[smh]))+)")
 
 
-def terms_of(view: View) -> Hashable:
+def _terms_of(view: View) -> Hashable:
     """What has been learnt stands for as long as these do."""
     return terms_of_config(view.config), *view.resources
 
@@ -41,7 +42,7 @@ class Study:
     def __init__(self, view: View) -> None:
         config = view.config
         window, usage = config.args.in_flight.window, config.args.in_flight.queries()
-        self.terms, self.step = terms_of(view), max(config.args.scrape_interval, window / 4)
+        self._terms, self.step = _terms_of(view), max(config.args.scrape_interval, window / 4)
         self.knowledge, resources = NOTHING, view.resources
         ranges = [round(_range_of(usage.get(name, "")) / self.step) for name in resources]
         self._learner = Learner(window / self.step, ranges)
@@ -49,7 +50,7 @@ class Study:
         self.looks_back = self._families.span
         self._longest_gap = _GAP_WINDOWS * window
         self._view: View | None = None
-        self._has_requests = False
+        self._has_requests, self._sizes = False, np.zeros((0, len(resources)))
 
     def observe(
         self, now: float, view: View, measured: Measurements, usage: Floats, running: Running | None
@@ -60,7 +61,7 @@ class Study:
         if view is not self._view:
             self._set_view(view)
         nodes, resources = view.criteria.nodes, view.resources
-        used = usage * view.units
+        used = np.where(is_plausible(usage, view), usage * view.units, np.nan)
         self._measured_at[np.isfinite(used)] = now
         is_measured = now - self._measured_at <= self._longest_gap
         # Without requests, CPU that is not measured is not known. The rest is taken to stand still.
@@ -72,14 +73,20 @@ class Study:
                 True,
                 use._replace(shares=np.where(is_measured, use.shares, np.nan)),
             )
-        lessons = self._learner.observe(
-            nodes, self._kinds, use, _readings(view, measured, self._sizes)
-        )
+        readings = _readings(view, measured, self._sizes, self._kinds)
+        lessons = self._learner.observe(nodes, self._kinds, use, readings)
         if running:
             self._families.observe(now, nodes, used, running.pods, running.started)
         counts = dict(zip(resources, is_measured.sum(axis=1).tolist(), strict=True))
-        self.knowledge = Knowledge(resources, self._slots, lessons, self._families.uses, counts)
+        self.knowledge = Knowledge(
+            resources, self._slots, self._sizes, lessons, self._families.uses, counts
+        )
         return self.knowledge
+
+    def fits(self, view: View) -> bool:
+        """Not if kinds share a slot only because others have come and gone."""
+        is_crowded = len(self.knowledge.slots) > MOST_KINDS >= 2 * len(set(view.kinds))
+        return _terms_of(view) == self._terms and not is_crowded
 
     def _set_view(self, view: View) -> None:
         old = self._view and dict(zip(self._view.criteria.nodes, self._measured_at.T, strict=True))
@@ -89,15 +96,25 @@ class Study:
         ).T
         self._view, self._slots = view, with_slots_for(view.kinds, self.knowledge.slots)
         self._kinds = slots_by_node(view.kinds, self._slots)
-        self._sizes = np.ones((max(self._slots.values()) + 1, len(view.resources)))
-        self._sizes[self._kinds] = view.sizes.T
+        firsts = (
+            np.argmax(self._kinds == slot)
+            for slot in range(len(self._sizes), self._kinds.max() + 1)
+        )
+        self._sizes = np.vstack([self._sizes, *(view.sizes[:, node] for node in firsts)])
+        self._sizes[self._sizes == 0] = 1
+
+
+def is_plausible(usage: Floats, view: View) -> Mask:
+    return (usage >= 0) & (usage <= 1.5 * view.sizes)
 
 
 def _range_of(query: str) -> float:
     return max(map(parse_duration, _AVERAGED.findall(query)), default=0.0)
 
 
-def _readings(view: View, measured: Measurements, sizes: Floats) -> dict[str, Readings]:
+def _readings(
+    view: View, measured: Measurements, sizes: Floats, kinds: Ints
+) -> dict[str, Readings]:
     """Values that are stale or partial count as missing."""
     criteria, budgets, found = view.criteria, view.budgets, dict[str, Readings]()
     for_nodes, for_sites = (first_guess(view.resources, sizes, is_budget=b) for b in (False, True))
@@ -118,5 +135,6 @@ def _readings(view: View, measured: Measurements, sizes: Floats) -> dict[str, Re
             site_spans(measured)[sites],
             for_sites,
             np.where(is_covered, budgets.site_of[row] - (sites[0] if len(sites) else 0), -1),
+            ratio(view.sizes.T, sizes[kinds]),
         )
     return found

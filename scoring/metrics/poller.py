@@ -20,9 +20,8 @@ class Poller:
         self,
         config: Config,
         earlier: Mapping[str, Result],
-        on_result: Callable[["Poller", str, Result], None],
+        on_result: Callable[["Poller", str], None],
     ) -> None:
-        """`on_result` is given the result that a new one has replaced."""
         self.config, self._on_result = config, on_result
         queries = [*config.args.queries(), *config.args.in_flight.queries().values()]
         self.results = {query: earlier.get(query, Result()) for query in queries}
@@ -43,7 +42,7 @@ class Poller:
             try:
                 self.results[query] = self._prometheus.refreshed(query, last)
                 self.untried.discard(query)
-                self._on_result(self, query, last)
+                self._on_result(self, query)
             except Exception:
                 _log.exception("polling failed", query=query)
             if self.results[query].error:

@@ -19,14 +19,15 @@ class Applicant(NamedTuple):
     """What is kept of each site for pods that go first."""
     is_overdue: bool = False
 
-    def adds(self, impact: Floats, likely: Floats | None, is_quiet: Mask) -> Floats:
-        """Where nothing is in flight, an overdue pod gets the benefit of the doubt.
+    def adds(self, impact: Floats, likely: Floats | None, in_flight: Floats | float = 0) -> Floats:
+        """Where nothing of its size is in flight, an overdue pod gets the benefit of the doubt.
 
-        So pods are let in one at a time, and no first guess can hold them for ever.
+        So such pods are let in one at a time, and no first guess can hold them for ever.
         """
         if self.demand is None:
             return np.zeros(impact.shape[1:])
         added: Floats = np.einsum("d,dmn->mn", self.demand, impact)
         if self.is_overdue and likely is not None:
-            return np.where(is_quiet, np.einsum("d,dmn->mn", self.demand, likely), added)
+            is_first = np.abs(in_flight) < np.abs(added) / 2
+            return np.where(is_first, np.einsum("d,dmn->mn", self.demand, likely), added)
         return added

@@ -19,7 +19,6 @@ from scoring.model.spending import Spending
 
 # Keeps squares finite whatever Prometheus returns.
 _FARTHEST = 1e150
-_NOWHERE = np.zeros((), dtype=bool)
 
 
 class Weighting(NamedTuple):
@@ -176,7 +175,7 @@ class Board:
             if (
                 self._likely is not None
             ):  # Doubt must not keep pods from the nodes that would end it.
-                ranked = self._bounded(pod.adds(self._likely, None, _NOWHERE))
+                ranked = self._bounded(pod.adds(self._likely, None))
             closeness = topsis.closeness(ranked, weighting.normalised)
             closeness -= self.share_in_flight() * weighting.unprojected_part
         else:
@@ -253,13 +252,11 @@ class Board:
         )
 
     def incoming(self, pod: Applicant) -> Floats:
-        return pod.adds(self.impact.on_metrics, self.impact.likely_on_metrics, self._is_quiet(pod))
-
-    def _is_quiet(self, pod: Applicant) -> Mask:
-        return np.abs(self.in_flight) <= SLACK * np.abs(self._span) if pod.is_overdue else _NOWHERE
+        return pod.adds(self.impact.on_metrics, self.impact.likely_on_metrics, self.in_flight)
 
     def _projected(self, pod: Applicant) -> Floats:
-        return self._bounded(pod.adds(self._impact, self._likely, self._is_quiet(pod)))
+        in_flight = self._scaled(self.in_flight) if pod.is_overdue else 0
+        return self._bounded(pod.adds(self._impact, self._likely, in_flight))
 
     def _bounded(self, more: Floats) -> Floats:
         positions: Floats = np.minimum(self._positions + more, self._ceiling)

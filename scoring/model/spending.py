@@ -45,8 +45,8 @@ class Spending:
         return holds
 
     def takes(self, pod: Applicant) -> Floats:
-        is_quiet = (self.in_flight <= SLACK)[self.budgets.site_of]
-        return pod.adds(self._impact.on_budgets, self._impact.likely_on_budgets, is_quiet)
+        in_flight = self.in_flight[self.budgets.site_of] if pod.is_overdue else 0
+        return pod.adds(self._impact.on_budgets, self._impact.likely_on_budgets, in_flight)
 
     def spent(self, pod: Applicant) -> Mask:
         """Where there is no room for the pod, beside what is kept of each site for others."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from runtime.logs import logger
 from scoring.learning.charges import Learnt
-from scoring.learning.study import HISTORY_WINDOWS, Study, terms_of
+from scoring.learning.study import HISTORY_WINDOWS, Study
 from scoring.metrics.history import replay
 from scoring.metrics.prometheus import Prometheus, QueryError
 from scoring.model.ledger import Ledger
@@ -66,7 +66,7 @@ class Learning:
             self._due = time.monotonic() + 1
             return
         has_come = self.history == _NO_USAGE and _has_usage(self._state)
-        if self._study is None or self._study.terms != terms_of(view) or has_come:
+        if self._study is None or not self._study.fits(view) or has_come:
             self._study = self._begin()
             learnt = Learnt(self._study.knowledge)
         else:

@@ -17,7 +17,6 @@ from scoring.config.budgets import enforced
 from scoring.config.schema import Args, Config, parse_config
 from scoring.learning.report import impact_report
 from scoring.metrics.poller import Poller
-from scoring.metrics.results import Result
 from scoring.model.board import Board
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
@@ -47,6 +46,7 @@ class Scorer:
         self._poller = Poller(self._state.config, {}, self._on_result)
         self._on_trial: Poller | None = None
         """For an edited config, until its queries have been seen to work."""
+        self._reported: dict[tuple[str, str], tuple[str | None, bool]] = {}
         self._learning = Learning(self._state, self._ledger, self._lock)
         self._watches = (
             Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
@@ -137,14 +137,25 @@ class Scorer:
                 self._is_cooling_down = left > 0
                 _log.debug(f"cooldown {'started' if left else 'ended'}", seconds_left=left)
 
-    def _on_result(self, poller: Poller, query: str, last: Result) -> None:
+    def _on_result(self, poller: Poller, query: str) -> None:
         with self._lock:
             if poller is self._on_trial:
                 self._judge(poller)
-        if poller is self._poller:
-            for name, its_query in _watched(poller.config.args):
+            for name, its_query in _watched(poller.config.args) if poller is self._poller else ():
                 if its_query == query:
-                    _report(name, query, last, poller.results[query])
+                    _QUERY_FAILURES.labels(name).inc(bool(poller.results[query].error))
+                    self._report(name, query)
+
+    def _report(self, name: str, query: str) -> None:
+        """Each state is logged when it begins, or at every poll under -v."""
+        result, last = self._poller.results[query], self._reported.get((name, query))
+        state = self._reported[name, query] = result.error, bool(result.good)
+        if result.error and (state != last or is_verbose(_log)):
+            _log.warning("query failed", metric=name, query=query, error=result.error)
+        elif not (result.error or result.good) and (state != last or is_verbose(_log)):
+            _log.warning("query returned no results", metric=name, query=query)
+        elif last and state != last:
+            _log.info("query works again", metric=name, query=query)
 
     def _follow_config(self) -> None:
         while not self._stopped.wait(_CONFIG_POLL_SECONDS):
@@ -198,7 +209,7 @@ class Scorer:
             old.stop()
             self._apply(trial)
             for query, name in names.items():
-                _report(name, query, Result(), trial.results[query])
+                self._report(name, query)
             _RELOADS.labels("applied").inc()
             _log.info("config reloaded", file=self._config_path)
 
@@ -230,16 +241,3 @@ def _watched(args: Args) -> list[tuple[str, str]]:
     """The default usage query is left out. It may well give nothing, and then requests serve."""
     usage = args.in_flight.usage if args.in_flight.window else {}
     return [*args.named_queries(), *((f"usage.{name}", query) for name, query in usage.items())]
-
-
-def _report(name: str, query: str, last: Result, result: Result) -> None:
-    """Each state is logged when it begins, or at every poll under -v."""
-    is_news = (result.error, bool(result.good)) != (last.error, bool(last.good))
-    if result.error:
-        _QUERY_FAILURES.labels(name).inc()
-    if result.error and (is_news or is_verbose(_log)):
-        _log.warning("query failed", metric=name, query=query, error=result.error)
-    elif not (result.error or result.good) and (is_news or is_verbose(_log)):
-        _log.warning("query returned no results", metric=name, query=query)
-    elif is_news and last.error != Result.error:
-        _log.info("query works again", metric=name, query=query)

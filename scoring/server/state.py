@@ -77,7 +77,7 @@ class State:
 
     def lesson(self, study: Study, now: float, ledger: Ledger | None) -> Callable[[], Learnt]:
         """Gathers one step's readings. What it returns does the work, and needs no lock."""
-        view, measured, usage, running = self.view, self.measurements(now), self._usage(now), None
+        view, measured, usage, running = self.view, self.measurements(now), self.usage(now), None
         if ledger:
             ledger.set_nodes(view.criteria.nodes)
             running = ledger.running(view.resources, now - study.looks_back)
@@ -85,7 +85,7 @@ class State:
             view, measured
         )
 
-    def _usage(self, now: float) -> Floats:
+    def usage(self, now: float) -> Floats:
         """By resource and node. NaN where no fresh value is known."""
         queries, view = self.config.args.in_flight.queries(), self.view
         usage = np.full((len(view.resources), len(view.fleet.nodes)), np.nan)

@@ -78,7 +78,7 @@ def test_a_partial_sum_opens_nothing_unless_its_warning_is_accepted(lab, write):
     rack.monitoring.process.kill()
 
     assert lab.rank(scorer, lambda ranking: measured(ranking) != 700)["blocked"]
-    assert "connection refused" in log_lines(scorer, "query failed")[0]["error"]
+    assert "remote_read: error sending request" in log_lines(scorer, "query failed")[0]["error"]
     code, output = check(lab, lab.config(**args))
     assert (code, "connection refused" in output, "acceptWarnings" in output) == (1, True, True)
     assert lab.waiting("p")

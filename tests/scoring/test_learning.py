@@ -42,7 +42,7 @@ class Plant:
         self.steps, self.cores, self.temp = 0, np.ones(6), None
         self.response = lambda cores: 30 + self.gains * cores
         self.sensor = lambda temp: temp + self.rng.normal(0, 0.2, 6)
-        self.more = dict
+        self.more, self.meter = dict, float
 
     def wander(self, low=0, high=4):
         return np.where(self.rng.random(6) < 0.15, self.rng.uniform(low, high, 6), self.cores)
@@ -58,7 +58,7 @@ class Plant:
                 **self.more(),
             }
             results = {q: result_of(dict(zip(NODES, v, strict=True))) for q, v in readings.items()}
-            watts = 100 + 3 * self.gains @ self.cores + self.rng.normal(0, 0.5)
+            watts = self.meter(100 + 3 * self.gains @ self.cores + self.rng.normal(0, 0.5))
             self.state.set_results(self.state.config, {**results, "power": result_of(watts)})
             self.steps += 1
             now = self.steps * self.study.step
@@ -68,6 +68,9 @@ class Plant:
     def learnt(self, name="temp", section="metrics"):
         report = impact_report(self.state.view, self.study.knowledge)
         return [entry for _, entry in sorted(report[section][name].items())]
+
+    def watts_charged(self):
+        return 1000 * self.state.publication(0).impact.on_budgets[1, 0]
 
     def charges(self, requests=None):
         """What a pod adds to `temp`, by node."""
@@ -194,6 +197,33 @@ def test_a_node_seen_only_while_it_throttles_is_not_free_once_it_is_idle():
         assert (plant.run(1, lambda: np.zeros(6)).charges() > 0.9 * plant.gains).all()
 
 
+@pytest.mark.parametrize("period", [8, 20, 30])
+def test_a_slow_meter_does_not_make_load_free(period):
+    plant, shown = Plant(clusterMetrics=BUDGET), {}
+    plant.meter = lambda watts: shown.setdefault(plant.steps // period, watts)
+
+    charges = np.array([plant.run(1).watts_charged() for _ in range(120)])
+
+    assert (charges / (3 * plant.gains)).min() > 0.5
+
+
+@pytest.mark.parametrize(
+    "glitch", [{"usage": 50}, {"usage": -1e200}, {"meter": 65535}, {"meter": 1e200}]
+)
+def test_one_absurd_reading_changes_nothing(glitch):
+    plant = Plant(clusterMetrics=BUDGET).run(80)
+    plant.more = lambda: {"cores": np.append(glitch.get("usage", plant.cores[0]), plant.cores[1:])}
+    plant.meter = lambda watts: glitch.get("meter", watts)
+    plant.run(1)
+    plant.more, plant.meter = dict, float
+
+    assert plant.run(10).watts_charged() == pytest.approx(3.3 * plant.gains, rel=0.1)
+
+
+def test_memory_that_was_never_seen_to_vary_is_not_taken_to_be_free():
+    assert Plant().run(60).charges({"cpu": 0, "memory": 16 * 2**30}) == pytest.approx([105] * 6)
+
+
 def test_failed_fans_raise_the_figure():
     plant = Plant().run(60)
     plant.gains = 2 * plant.gains
@@ -229,6 +259,11 @@ def test_rare_kinds_share_one_figure_so_that_the_cost_is_bounded():
     slots = plant.run(3).study.knowledge.slots
 
     assert (len(slots), max(slots.values())) == (2 + 2 * MOST_KINDS, MOST_KINDS - 1)
+    plant.state.set_node("z", Node.parse(objects.node("z", allocatable={"cpu": "128"})))
+    assert len(set(plant.run(1).watts_charged()[-2:])) == 1
+    for number in range(2 * MOST_KINDS):
+        plant.state.set_node(f"x{number}", None)
+    assert not plant.study.fits(plant.state.view)
 
 
 def test_requests_stand_in_where_usage_gives_nothing():
@@ -281,13 +316,15 @@ def test_a_family_outlasts_roll_outs_and_runs(kind, name, family):
 def test_knowing_nothing_it_lets_in_a_little_and_holds_no_pod_for_ever(section):
     source = metric("m") if section == "metrics" else {"query": "m", "tolerance": 100}
     rig = Rig("a", config=config_of(**{section: {"m": {**source, "impact": "auto"}}}), m={"a": 70})
-    for name, cpu in (("large", "4"), ("larger", "4")):
-        rig.see(name, requests={"cpu": cpu})
+    for name in ("large", "larger"):
+        rig.see(name, requests={"cpu": "3"})
 
-    rig.run(595)
-    assert rig.bound() == {}
+    for number in range(17):  # Small pods keep starting, which must not keep the door shut.
+        rig.see(f"small{number}", requests={"cpu": "1m", "memory": "1"}, nodeName="a")
+        rig.run(35)
+    assert "large" not in rig.bound()
     rig.run(10)
-    assert list(rig.bound()) == ["large"]
+    assert {"large", "larger"} & rig.bound().keys() == {"large"}
 
 
 @pytest.mark.parametrize(
