@@ -39,6 +39,7 @@ class World:
         self._now, self.work = -np.inf, 0.0
         self._measure_load()
         self.temperature = self._sensed = self._steady_temperature()
+        self._can_be_cool = self.temperature <= WORST_TEMPERATURE
         self._recent = deque([self._busy] * round(120 / STEP), maxlen=round(120 / STEP))
         idle, full = self.watts.sum(), self._curves[:, -1].sum()
         self.budget = scenario.budget_share and round(idle + scenario.budget_share * (full - idle))
@@ -72,8 +73,8 @@ class World:
 
     @property
     def nodes_too_hot(self) -> int:
-        """Over 2 degrees past `worst`, by the true values."""
-        return int((self.temperature > WORST_TEMPERATURE + 2).sum())
+        """Over 2 degrees past `worst`, by the true values. Not those that are too hot idle."""
+        return int((self.temperature > WORST_TEMPERATURE + 2)[self._can_be_cool].sum())
 
     def _has(self, fault: str) -> Mask:
         """On every fourth node, from ten minutes in."""
