@@ -74,7 +74,9 @@ def rows(path: Path, columns: list[str]) -> list[list[str]]:
     table.fieldnames = [name.strip() for name in table.fieldnames or ()]
     if lacking := [name for name in columns if name not in table.fieldnames]:
         raise InputError(f"{path} has no column {lacking[0]}. Separate its columns with commas.")
-    return [[(row[name] or "").strip() for name in columns] for row in table]
+    if found := [[(row[name] or "").strip() for name in columns] for row in table]:
+        return found
+    raise InputError(f"{path} has no rows. Add some under its header.")
 
 
 def numbers(path: Path, columns: list[str]) -> list[Floats]:

@@ -56,3 +56,6 @@ def test_measured_files_are_read_as_people_save_them_and_mistakes_are_named(tmp_
     jobs.write_text("cpu_percent_every_30s\n0 50\nhalf\n")
     with pytest.raises(InputError, match=r"surf_jobs_cpu.csv:3: .*half"):
         Traits.read(tmp_path)
+    jobs.write_text("cpu_percent_every_30s\n")
+    with pytest.raises(InputError, match="has no rows"):
+        Traits.read(tmp_path)
