@@ -139,7 +139,7 @@ def _best(
     for nodes in (*searches, is_allowed):
         among = cluster.nodes.mask_of(slots[nodes])
         for each in sorted(_sample(candidates(pod, cluster, among), enough), key=lambda c: c[:2]):
-            column = int(np.flatnonzero(slots == each.slot)[0])
+            column = board.criteria.columns[cluster.nodes.names[each.slot]]
             if not _truly_spreads(pod, each, cluster):
                 continue
             if is_allowed[column]:

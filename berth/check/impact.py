@@ -36,7 +36,7 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
     study = Study(state.view)
     history = read_history(study, state.copy(), now)
     yield Finding(
-        "note" if history.startswith("not") else "ok", "learnt impact", f"History was {history}."
+        "ok" if history.is_read else "note", "learnt impact", f"History was {history.text}."
     )
     report, to_paste = impact_report(state.view, study.knowledge), dict[str, Any]()
     for section in ("metrics", "clusterMetrics"):

@@ -60,7 +60,7 @@ def _findings(config: Config, kubeconfig: str | None) -> Iterator[Finding]:
         yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
         return
     args = config.args
-    queries = [*age_queries(args).values(), *args.queries(), *args.in_flight.queries().values()]
+    queries = [*age_queries(args).values(), *args.queries_with_usage()]
     results = prometheus.refresh(queries, {})
     yield from diagnose(config, results, nodes, time.monotonic())
     yield from age_findings(config.args, results)

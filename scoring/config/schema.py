@@ -260,6 +260,9 @@ class Args(Section):
     def queries(self) -> list[str]:
         return list(dict.fromkeys(query for _, query in self.named_queries()))
 
+    def queries_with_usage(self) -> list[str]:
+        return [*self.queries(), *self.in_flight.queries().values()]
+
     def named_queries(self) -> list[tuple[str, str]]:
         tolerances = ((name, each.tolerance_query) for name, each in self.cluster_metrics.items())
         pairs = [*((name, source.query) for name, source in self.sources()), *tolerances]

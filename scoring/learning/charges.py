@@ -86,9 +86,8 @@ def _impact(view: View, knowledge: Knowledge, spans: Floats) -> Impact:
     entries = np.array([names.index(name) for name in resources])[:, np.newaxis]
     slots = slots_by_node(view.kinds, knowledge.slots if knowledge.resources == resources else {})
 
-    def charge(subject: str, span: float, nodes: Ints) -> tuple[Floats, Floats]:
+    def charge(subject: str, span: float, nodes: Ints, *, is_budget: bool) -> tuple[Floats, Floats]:
         lesson = knowledge.lessons.get(subject)
-        is_budget = subject.startswith("clusterMetrics.")
         sizes = sizes_for(knowledge, slots[nodes], view.sizes[:, nodes], is_budget=is_budget)
         guess = first_guess(resources, sizes.T, is_budget=is_budget)
         gains, lag = _by_node(lesson and lesson.figures, slots[nodes], abs(span) * guess.T)
@@ -97,13 +96,13 @@ def _impact(view: View, knowledge: Knowledge, spans: Floats) -> Impact:
     for name, metric, row, nodes in view.cells:
         if args.is_auto(metric):
             on_metrics[:, entries, row, nodes], windows[row, nodes] = charge(
-                f"metrics.{name}", metric.worst - metric.ideal, nodes
+                f"metrics.{name}", metric.worst - metric.ideal, nodes, is_budget=False
             )
     for row, (name, budget) in enumerate(enforced(config).items()):
         if args.is_auto(budget):
             nodes = np.arange(len(slots))
             on_budgets[:, entries, row, nodes], budget_windows[row] = charge(
-                f"clusterMetrics.{name}", spans[row], nodes
+                f"clusterMetrics.{name}", spans[row], nodes, is_budget=True
             )
     return Impact(
         resources=names,

@@ -20,7 +20,7 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
         for name, metric, row, nodes in view.cells
     ]
     for row, (name, budget) in enumerate(enforced(view.config).items()):
-        nodes = np.flatnonzero(view.budgets.site_of[row] < len(view.budgets.site_names))
+        nodes = np.flatnonzero(view.budgets.covers(row))
         subjects.append(("clusterMetrics", name, budget, fixed.on_budgets[:, row], nodes))
     for section, name, source, configured, nodes in subjects if resources == view.resources else ():
         lesson, kinds = knowledge.lessons.get(f"{section}.{name}"), np.array(view.kinds)[nodes]

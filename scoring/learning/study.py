@@ -128,7 +128,7 @@ def _readings(
         sites = np.flatnonzero(budgets.site_rows == row)
         is_fresh = measured.is_whole[0, sites] & (measured.budget_frozen_for[row] == 0)
         keys: Sequence[tuple[str, str]] = [budgets.site_keys[at] for at in sites]
-        is_covered = budgets.site_of[row] < len(budgets.site_names)
+        is_covered = budgets.covers(row)
         found[f"clusterMetrics.{name}"] = Readings(
             keys,
             np.where(is_fresh, measured.budget_values[sites], np.nan),

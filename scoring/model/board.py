@@ -172,9 +172,8 @@ class Board:
         )
         if by_metrics:
             ranked = positions
-            if (
-                self._likely is not None
-            ):  # Doubt must not keep pods from the nodes that would end it.
+            # Doubt must not keep pods from the nodes that would end it.
+            if self._likely is not None:
                 ranked = self._bounded(pod.adds(self._likely, None))
             closeness = topsis.closeness(ranked, weighting.normalised)
             closeness -= self.share_in_flight() * weighting.unprojected_part

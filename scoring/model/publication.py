@@ -66,6 +66,11 @@ class Budgets(_Versioned):
     max_waits: Floats
     pod_selectors: list[dict[str, str]]
 
+    def covers(self, row: int) -> Mask:
+        """The nodes that are at one of this budget's sites."""
+        is_covered: Mask = self.site_of[row] < len(self.site_names)
+        return is_covered
+
     @functools.cached_property
     def site_keys(self) -> list[tuple[str, str]]:
         return [

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from runtime.logs import logger
 from scoring.learning.charges import Learnt
@@ -14,19 +15,25 @@ from scoring.server.state import State
 
 _log = logger("scorer")
 
-_NO_USAGE = "not read, since no usage query gives anything"
+
+class History(NamedTuple):
+    is_read: bool
+    text: str
+
+
+_NO_USAGE = History(False, "not read, since no usage query gives anything")
 
 
 def _has_usage(state: State) -> bool:
     return any(state.result(query).good for query in state.config.args.in_flight.queries().values())
 
 
-def read_history(study: Study, state: State, now: float) -> str:
-    """`state` is a copy, with results for its queries. Says how it went."""
+def read_history(study: Study, state: State, now: float) -> History:
+    """`state` is a copy, with results for its queries."""
     args = state.config.args
     if not _has_usage(state):
         return _NO_USAGE
-    queries = [*args.queries(), *args.in_flight.queries().values()]
+    queries = args.queries_with_usage()
     series = {query: len(state.result(query).good) for query in queries if state.result(query).good}
     prometheus, steps = Prometheus(args), 0
     most = round(HISTORY_WINDOWS * args.in_flight.window / study.step)
@@ -37,8 +44,8 @@ def read_history(study: Study, state: State, now: float) -> str:
             state.lesson(study, now + at - until, None)()
             steps += 1
     except QueryError as error:
-        return f"not read, since {error}"
-    return f"read for {steps * study.step:g}s"
+        return History(False, f"not read, since {error}")
+    return History(True, f"read for {steps * study.step:g}s")
 
 
 class Learning:
@@ -48,7 +55,7 @@ class Learning:
         self._state, self._ledger, self._lock = state, ledger, lock
         self._study: Study | None = None
         self._due = 0.0
-        self.history = "not read yet"
+        self.history = History(False, "not read yet")
 
     def run(self, is_ready: Callable[[], bool], stopped: threading.Event) -> None:
         while not stopped.wait(min(max(self._due - time.monotonic(), 0.02), 1)):
@@ -86,9 +93,9 @@ class Learning:
         with self._lock:
             past = self._state.copy()
         self.history = read_history(study := Study(past.view), past, time.monotonic())
-        if not self.history.startswith("not"):
-            _log.info("learning starts from history", history=self.history)
+        if self.history.is_read:
+            _log.info("learning starts from history", history=self.history.text)
             return study
         report = _log.warning if past.config.args.has_auto() else _log.info
-        report("learning starts from nothing", history=self.history)
+        report("learning starts from nothing", history=self.history.text)
         return Study(past.view)

@@ -80,8 +80,8 @@ class Scorer:
     def starting(self) -> str | None:
         if not all(watch.synced.is_set() for watch in self._watches):
             return "nodes and pods are not listed yet"
-        queries = self._poller.config.args.queries()
-        self._has_polled = self._has_polled or self._poller.untried.isdisjoint(queries)
+        if not self._has_polled:
+            self._has_polled = self._poller.untried.isdisjoint(self._poller.config.args.queries())
         return None if self._has_polled else "Prometheus is not queried yet"
 
     def not_ready(self) -> str | None:
@@ -106,7 +106,7 @@ class Scorer:
     def impact(self) -> Json:
         with self._lock:
             view, knowledge = self._state.view, self._state.learnt.knowledge
-        return {"history": self._learning.history, **impact_report(view, knowledge)}
+        return {"history": self._learning.history.text, **impact_report(view, knowledge)}
 
     def freshness(self) -> list[Json]:
         """For each metric, the age of its values and its error. Its worst query counts."""
@@ -218,10 +218,7 @@ class Scorer:
         self._state.set_results(poller.config, poller.results)
         view = self._state.view
         for row, (name, budget) in enumerate(enforced(poller.config).items()):
-            if (
-                view.fleet.nodes
-                and (view.budgets.site_of[row] == len(view.budgets.site_names)).all()
-            ):
+            if view.fleet.nodes and not view.budgets.covers(row).any():
                 remedy = "Check its nodeSelector and topologyKey."
                 _log.warning("a budget covers no node", budget=name, remedy=remedy)
             if not poller.config.args.holds_without(budget):

@@ -41,6 +41,14 @@ def end_victims(rig):
     rig.run(1)
 
 
+def finish_under_a_new_leader(rig):
+    rig.fail_over()
+    rig.lands = True
+    for _ in range(3):
+        rig.run(1)
+        end_victims(rig)
+
+
 def test_the_room_is_held_from_lesser_pods_while_victims_linger_and_no_more_are_taken():
     rig = crowded()
     rig.see("urgent", **cores(4, 9))
@@ -86,11 +94,7 @@ def test_a_failover_at_any_point_costs_no_extra_victim(writes_done):
         rig.node("c")
         rig.add("c0", **cores(8, -1, nodeName="c"))
 
-    rig.fail_over()
-    rig.lands = True
-    for _ in range(3):
-        rig.run(1)
-        end_victims(rig)
+    finish_under_a_new_leader(rig)
 
     assert (sorted(rig.victims), rig.bound()["urgent"]) == (["a2", "a3"], "a")
 
@@ -298,11 +302,7 @@ def test_a_failover_costs_no_extra_victim_though_a_hot_node_has_room():
     rig.node("c")
     rig.add("c0", **cores(8, -1, nodeName="c"))
 
-    rig.fail_over()
-    rig.lands = True
-    for _ in range(3):
-        rig.run(1)
-        end_victims(rig)
+    finish_under_a_new_leader(rig)
 
     assert (rig.victims, rig.bound()["urgent"]) == (["a2", "a3"], "a")
 
