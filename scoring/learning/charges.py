@@ -28,11 +28,9 @@ class Knowledge(NamedTuple):
     lessons: Mapping[str, Lesson]
     """By `metrics.<name>` or `clusterMetrics.<name>`."""
     uses: Uses
-    measured_nodes: Mapping[str, int]
-    """By resource: on how many nodes a usage query gives it."""
 
 
-NOTHING = Knowledge([], {}, np.zeros((0, 0)), {}, {}, {})
+NOTHING = Knowledge([], {}, np.zeros((0, 0)), {}, {})
 
 
 def sizes_for(knowledge: Knowledge, slots: Ints, own: Floats, *, is_budget: bool) -> Floats:

@@ -15,6 +15,9 @@ _GUESS_FOR_A_NODE = 2.0
 _NEGLIGIBLE = {4: 0.0, 10: 0.1, 100: 0.3}
 # Until more is known, this many cores, GiB or devices use up a whole budget.
 _FILLS_A_BUDGET = {"cpu": 10, "memory": 128}
+# How much of the gap to the pooled bound a kind's own keeps, as a ratio, by the observations.
+# A gap that lasts comes from kinds that move together, and may hide a costly one.
+_OWN_PART = {15: 0.2, 40: 0.5}
 # For nodes that are worse than their kind, and for curves that steepen with load.
 MARGIN = 1.05
 
@@ -41,38 +44,51 @@ def first_guess(resources: Sequence[str], sizes: Floats, *, is_budget: bool) -> 
     return np.full_like(sizes, _GUESS_FOR_A_NODE)
 
 
-def figures_of(
-    fit: Fit, guess: Floats, spans: Floats, observations: Floats, *, is_budget: bool
-) -> Figures:
-    """A fit's groups are kinds, or else it has one group whose features go kind by kind.
-
-    `spans` has one for each group. A budget's is divided among the nodes of a site.
-    """
-    likely, least, most = (each.reshape(guess.shape).copy() for each in fit[:3])
-    likely, moves = np.maximum(likely, 0), least > 0
-    most = np.minimum(most, np.maximum(guess, 2 * likely))
-    # Where CPU explains a metric, little is left for memory. A node metric may be about memory, so
-    # there it must first have been seen to vary, which history without a usage query never shows.
-    is_explained = moves[:, CPU] & (is_budget | (most[:, MEMORY] < 0.9 * guess[:, MEMORY]))
+def node_figures(fit: Fit, guess: Floats, spans: Floats, observations: Floats) -> Figures:
+    """Each of the fit's groups is a kind."""
+    likely, most = _bounded(fit, guess)
+    # Where CPU explains a metric, little is left for memory. But the metric may be about memory,
+    # so that must first have been seen to vary, which history without a usage query never shows.
+    is_explained = fit.moves[:, CPU] & (most[:, MEMORY] < 0.9 * guess[:, MEMORY])
     left = np.minimum(most[:, MEMORY], likely[:, MEMORY] + fit.misfit * likely[:, CPU])
     most[:, MEMORY] = np.where(is_explained, left, most[:, MEMORY])
+    return _settled(fit, likely, most, spans, observations)
+
+
+def site_figures(
+    fit: Fit, pooled: Fit, guess: Floats, spans: Floats, observations: Floats
+) -> Figures:
+    """The fit has one group, whose features go kind by kind. `spans` is one node's part of it.
+
+    One series tells kinds apart slowly. So each borrows from `pooled`, a fit of all as one kind, in
+    multiples of the guess. A bound goes part of the way there, but not below a gain that shows.
+    """
+    likely, most = _bounded(fit, guess)
+    [shared], [shared_most] = _bounded(pooled, np.ones_like(pooled.most))
+    if pooled.moves[0, CPU]:  # Memory's guess was probably too high by as much as CPU's.
+        shared_most[MEMORY] = min(shared_most[MEMORY], shared[MEMORY] + shared_most[CPU])
+    own = np.interp(observations, [*_OWN_PART], [*_OWN_PART.values()])
+    borrowed = most**own * (shared_most * guess) ** (1 - own)
+    shown = 1.2 * likely * fit.moves.reshape(guess.shape)
+    most = np.minimum(np.maximum(borrowed, shown), most)
+    return _settled(fit, np.minimum(likely, most), most, spans, observations)
+
+
+def _bounded(fit: Fit, guess: Floats) -> tuple[Floats, Floats]:
+    """The likely and the largest gains. Doubt alone takes none above the guess."""
+    likely = np.maximum(fit.likely, 0).reshape(guess.shape)
+    return likely, np.minimum(fit.most.reshape(guess.shape), np.maximum(guess, 2 * likely))
+
+
+def _settled(
+    fit: Fit, likely: Floats, most: Floats, spans: Floats, observations: Floats
+) -> Figures:
     negligible = np.interp(observations, [*_NEGLIGIBLE], [*_NEGLIGIBLE.values()]) * spans
     is_free = ~fit.moves.any(1, keepdims=True) & (most <= negligible[:, np.newaxis])
     likely[is_free] = most[is_free] = 0
     lag = np.where(fit.moves.any(1), LAGS[fit.longest_lag], 0.0)
-    is_sure = is_free | (moves & (most <= 1.3 * likely))
-    return Figures(likely, most, is_sure, *np.broadcast_arrays(lag, observations, guess[:, 0])[:2])
-
-
-def across_kinds(figures: Figures, guess: Floats) -> Figures:
-    """A budget's one series tells kinds apart slowly, so each borrows from the best known.
-
-    A wide bound goes two thirds of the way there, as a ratio, but stays above the kind's own fit.
-    """
-    likely, most = figures.likely, figures.most
-    best_known = (most / guess).min(axis=0, where=most > 0, initial=1) * guess
-    borrowed = np.clip(1.2 * likely, np.cbrt(most * best_known**2), most)
-    return figures._replace(most=borrowed)
+    is_sure = is_free | (fit.moves.reshape(most.shape) & (most <= 1.3 * likely))
+    return Figures(likely, most, is_sure, *np.broadcast_arrays(lag, observations, most[:, 0])[:2])
 
 
 def across_loads(light: Figures, heavy: Figures, is_light: Mask) -> Figures:

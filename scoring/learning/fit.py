@@ -3,6 +3,7 @@
 Each group is fitted apart. A gain is for one feature, such as a whole node's CPU.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,13 @@ class Evidence:
         self._sums[group] = kept * self._sums[group] + weight * rows.transpose(0, 2, 1) @ rows
         self.observations[group] = kept * self.observations[group] + weight * len(changes)
 
+    def pooled(self, weights: Floats) -> "Evidence":
+        """The same, for fewer features. Each is a column of weights for the present ones."""
+        mixing = np.pad(weights, ((1, 0), (1, 0)))
+        mixing[0, 0], other = 1, copy.copy(self)
+        other._sums = mixing.T @ self._sums @ mixing
+        return other
+
     def fit(self, guess: Floats, noise: Floats) -> Fit:
         """With no data the bound on a gain is `guess`. `noise` is a reading's least error."""
         yy, xy, xx = self._sums[..., 0, 0], self._sums[..., 1:, 0], self._sums[..., 1:, 1:]
@@ -91,5 +99,5 @@ def _if_alone(xx: Floats, xy: Floats, most: Floats, variance: Floats) -> Floats:
     """Features that move together cannot be told apart, but none does more than all of them."""
     own = np.einsum("glaa->gla", xx)
     hidden_by_others = np.einsum("glab,glb->gla", np.maximum(-xx, 0), most)
-    error = _CAUTION * np.sqrt(own * variance[..., np.newaxis])
+    error = _CAUTION * np.sqrt(own) * np.sqrt(variance[..., np.newaxis])
     return ratio(np.maximum(xy + hidden_by_others, 0) + error, own, otherwise=np.inf)

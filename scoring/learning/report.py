@@ -37,7 +37,7 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
         family: {name: amount / units.get(name, 1) for name, amount in uses.items()}
         for family, uses in knowledge.uses.items()
     }
-    return {**report, "nodesWithUsage": dict(knowledge.measured_nodes)}
+    return report
 
 
 def _entry(

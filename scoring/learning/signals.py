@@ -19,7 +19,7 @@ class Series:
         self._keys: Sequence[Hashable] = ()
 
     def push(self, keys: Sequence[Hashable], values: Floats) -> None:
-        if keys is not self._keys and self.past:
+        if self.past and keys is not self._keys and keys != self._keys:
             old = {key: at for at, key in enumerate(self._keys)}
             columns = [old.get(key, -1) for key in keys]
             for at, each in enumerate(self.past):

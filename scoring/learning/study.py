@@ -1,6 +1,5 @@
 """Feeding the learner: a config's measurements and the nodes' use, one step at a time."""
 
-import math
 import re
 from collections.abc import Hashable, Sequence
 
@@ -11,8 +10,9 @@ from scoring.config.schema import Config
 from scoring.config.view import View
 from scoring.learning.charges import NOTHING, Knowledge, site_spans
 from scoring.learning.families import Families
-from scoring.learning.figures import first_guess
+from scoring.learning.figures import CPU, first_guess
 from scoring.learning.learner import Learner, Use
+from scoring.learning.signals import Carried
 from scoring.learning.subjects import Readings
 from scoring.model.arrays import Floats, Ints, Mask, ratio
 from scoring.model.kinds import MOST_KINDS, slots_by_node, with_slots_for
@@ -49,8 +49,9 @@ class Study:
         self._families = Families(resources, max(ranges) + 2, self.step, HISTORY_WINDOWS * window)
         self.looks_back = self._families.span
         self._longest_gap = _GAP_WINDOWS * window
+        self._measured_at, self._first_requests = Carried(), Carried()
         self._view: View | None = None
-        self._has_requests, self._sizes = False, np.zeros((0, len(resources)))
+        self._sizes = np.zeros((0, len(resources)))
 
     def observe(
         self, now: float, view: View, measured: Measurements, usage: Floats, running: Running | None
@@ -62,24 +63,18 @@ class Study:
             self._set_view(view)
         nodes, resources = view.criteria.nodes, view.resources
         used = np.where(is_plausible(usage, view), usage * view.units, np.nan)
-        self._measured_at[np.isfinite(used)] = now
-        is_measured = now - self._measured_at <= self._longest_gap
-        # Without requests, CPU that is not measured is not known. The rest is taken to stand still.
-        unseen = np.where(np.arange(len(resources)) == 0, np.nan, 0.0)[:, np.newaxis]
-        amounts = np.where(is_measured, used, unseen if running is None else running.requests)
+        measured_at = self._measured_at.update(
+            nodes, used, lambda last: np.where(np.isfinite(used), now, last)
+        )
+        is_measured = now - measured_at <= self._longest_gap
+        amounts = np.where(is_measured, used, self._stand_ins(nodes, running))
         use = Use(ratio(amounts, view.sizes * view.units), is_measured)
-        if running and not self._has_requests:
-            self._has_requests, use = (
-                True,
-                use._replace(shares=np.where(is_measured, use.shares, np.nan)),
-            )
         readings = _readings(view, measured, self._sizes, self._kinds)
         lessons = self._learner.observe(nodes, self._kinds, use, readings)
         if running:
             self._families.observe(now, nodes, used, running.pods, running.started)
-        counts = dict(zip(resources, is_measured.sum(axis=1).tolist(), strict=True))
         self.knowledge = Knowledge(
-            resources, self._slots, self._sizes, lessons, self._families.uses, counts
+            resources, self._slots, self._sizes, lessons, self._families.uses
         )
         return self.knowledge
 
@@ -88,12 +83,21 @@ class Study:
         is_crowded = len(self.knowledge.slots) > MOST_KINDS >= 2 * len(set(view.kinds))
         return _terms_of(view) == self._terms and not is_crowded
 
+    def _stand_ins(self, nodes: Sequence[str], running: Running | None) -> Floats:
+        """History shows no requests. There CPU is not known, and the rest is taken to stand still.
+
+        So the rest counts from when it was first seen, and makes no jump where history ends.
+        """
+        is_cpu = (np.arange(self._sizes.shape[1]) == CPU)[:, np.newaxis]
+        if running is None:
+            return np.where(is_cpu, np.nan, 0.0)
+        requests = running.requests
+        first = self._first_requests.update(
+            nodes, requests, lambda first: np.where(np.isnan(first), requests, first)
+        )
+        return np.where(is_cpu, requests, requests - first)
+
     def _set_view(self, view: View) -> None:
-        old = self._view and dict(zip(self._view.criteria.nodes, self._measured_at.T, strict=True))
-        never = np.full(len(view.resources), -math.inf)
-        self._measured_at: Floats = np.array(
-            [(old or {}).get(n, never) for n in view.criteria.nodes]
-        ).T
         self._view, self._slots = view, with_slots_for(view.kinds, self.knowledge.slots)
         self._kinds = slots_by_node(view.kinds, self._slots)
         firsts = (

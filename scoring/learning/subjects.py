@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.figures import CPU, Figures, across_kinds, across_loads, figures_of
+from scoring.learning.figures import CPU, Figures, across_loads, node_figures, site_figures
 from scoring.learning.fit import Evidence
 from scoring.learning.signals import Carried, Series
 from scoring.model.arrays import Floats, Ints, Mask
@@ -92,7 +92,8 @@ class Subject(ABC):
             row = rows[size[rows].argmax()]
             self._points[group].append(np.insert(uses[:, row], 0, changes[row], axis=1))
         noise = max(float(np.mean(self._noises)), _USUAL_NOISE / 10)
-        self._fit = self._evidence.fit(guess, noise * spans)
+        self._noise = noise * spans
+        self._fit = self._evidence.fit(guess, self._noise)
         self._moving = np.flatnonzero(self._fit.moves.any(axis=1))
 
     def _changes(self, readings: Readings, smoothed: int) -> tuple[Floats, Floats]:
@@ -135,7 +136,7 @@ class NodeSubject(Subject):
         self._learn(
             readings, load.smoothed, load.kinds * 2 + load.was_heavy, load.changes, guess, spans
         )
-        both = figures_of(self._fit, guess, spans, self._evidence.observations, is_budget=False)
+        both = node_figures(self._fit, guess, spans, self._evidence.observations)
         light, heavy = (both.at(slice(band, None, 2)) for band in (0, 1))
         points = [self._points_of(group, CPU) for group in range(2 * count)]
         return Lesson(
@@ -168,8 +169,8 @@ class SiteSubject(Subject):
             readings, load.smoothed, np.zeros(sites, np.int64), uses, guess.reshape(1, -1), spans
         )
         per_node = spans / np.bincount(site_of[nodes]).max(initial=1)
-        figures = figures_of(
-            self._fit, guess, per_node, self._evidence.observations, is_budget=True
-        )
+        observations = self._evidence.observations
         points = [self._points_of(0, kind * resources + CPU) for kind in range(count)]
-        return Lesson(across_kinds(figures, guess), points)
+        by_size = (guess[..., np.newaxis] * np.eye(resources)).reshape(guess.size, resources)
+        pooled = self._evidence.pooled(by_size).fit(np.ones((1, resources)), self._noise)
+        return Lesson(site_figures(self._fit, pooled, guess, per_node, observations), points)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model.arrays import Floats, Ints, Mask, ratio
-from scoring.model.residents import Resident, Uses
+from scoring.model.residents import Load, Resident, Uses
 
 # How long a pod that has not started, as in a slow image pull, counts in full.
 LONGEST_START = 600.0
@@ -75,8 +75,7 @@ class Ledger:
             priority = math.inf if load.is_stalled else pod.priority
             self._facts[:, row] = (fades_from, stamp is not None, priority, pod.created)
             self._columns[row], self._owners[row] = self._column_of.get(pod.node, 0), pod
-            for name, amounts in self._amounts.items():
-                amounts[row] = load.requests.get(name, 0)
+            self._set_amounts(self._amounts, row, load)
         self._pods[key] = (pod, rows)
 
     def set_nodes(self, nodes: Sequence[str]) -> None:
@@ -162,8 +161,11 @@ class Ledger:
     ) -> None:
         for pod, rows in pods:
             for row, load in zip(rows, pod.loads(self._uses), strict=True):
-                for name in resources:
-                    self._amounts[name][row] = load.requests.get(name, 0)
+                self._set_amounts(resources, row, load)
+
+    def _set_amounts(self, resources: Iterable[str], row: int, load: Load) -> None:
+        for name in resources:
+            self._amounts[name][row] = load.requests.get(name, 0)
 
     def _spare_row(self) -> int:
         if not self._spare_rows:

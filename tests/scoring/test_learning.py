@@ -364,3 +364,17 @@ def test_it_acts_only_under_auto(in_flight, impact, is_auto):
 def test_mistakes_are_named(args, words):
     with pytest.raises(InputError, match=words):
         config_of(**args)
+
+
+def test_requests_count_from_the_step_at_which_history_ends():
+    plant = Plant()
+    plant.state.ledger.set("old", Resident("old", "n0", {"memory": 2**33}, "", 0, 0), 0)
+    ledger, plant.state.ledger = plant.state.ledger, None
+    plant.run(60)
+    plant.state.ledger, guess = ledger, plant.charges({"cpu": 0, "memory": 2**30})[0]
+
+    plant.run(1)
+    ledger.set("new", Resident("new", "n1", {"memory": 2**33}, "", 0, 0), 0)
+    plant.run(1)
+
+    assert plant.charges({"cpu": 0, "memory": 2**30})[0] < guess / 2
