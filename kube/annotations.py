@@ -16,7 +16,11 @@ BUILD = "pergola.cloud/build"
 SCHEDULE = "happyedge.io/schedule"
 PROFILE = "berth.dev/profile"
 INJECT = "berth.dev/inject"
+EVICT = "berth.dev/evict"
 DECISION = "berth.dev/decision"
+# Relief's events: their reasons, their action, and their annotations.
+BREACHED, EVICTED, RELIEVING = "Breached", "Evicted", "Relieving"
+BREACH_METRIC, BREACH_PLACE = "berth.dev/metric", "berth.dev/place"
 
 _CLASSES = ("performance", "eco", "standard", "best-effort")
 _CLASS_SPELLINGS = (WORKLOAD_CLASS, POWER_PROFILE)
@@ -28,6 +32,7 @@ FIXED_VALUES = {
     BUILD: _SWITCH,
     SCHEDULE: _SWITCH,
     INJECT: _SWITCH,
+    EVICT: _SWITCH,
 }
 KEYS = frozenset([*FIXED_VALUES, PROJECT, STAGE, PROFILE])
 _DECIMAL = re.compile(r"\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")

@@ -97,6 +97,13 @@ class Client:
                     raise
             time.sleep(wait)
 
+    def may(self, verb: str, resource: str, subresource: str = "") -> bool:
+        """Whether this account has a right in the core group, in every namespace."""
+        wanted = {"verb": verb, "resource": resource, "subresource": subresource}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        review = self.request("POST", path, {"spec": {"resourceAttributes": wanted}}, timeout=2)
+        return bool(review["status"]["allowed"])
+
     def pages(self, path: str, query: Query | None = None) -> Iterator[Json]:
         """A consistent list, a page at a time so that it is never all in memory."""
         paging: dict[str, str | int] = {**(query or {}), "limit": _PAGE_SIZE}

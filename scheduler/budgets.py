@@ -39,7 +39,7 @@ class Budgets:
         after = copy.copy(self)
         after._counted = set()
         with self._ledger.without({pod.key: pod.uid for pod in pods}):
-            after.board = Board(self.board.publication, self._ledger, self._now)
+            after.board = Board(self.board.publication, self._ledger, self._now, self.board.margins)
         return after
 
     def keep_for(self, cohort: Cohort, candidates: Mask) -> None:

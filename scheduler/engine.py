@@ -14,6 +14,7 @@ from scheduler.entries import Entry, State
 from scheduler.lifecycle import Lifecycle
 from scheduler.placing import Choice, Draw, choose, still_stands
 from scheduler.queue import Cohort
+from scheduler.relief.controller import Relief, Writes
 from scheduler.rules import late_binding
 from scheduler.victims import Candidate
 from scheduler.waits import Cause, Reason, Wait, condition_of
@@ -38,11 +39,13 @@ class Engine:
         fetch: Callable[[], Publication | None],
         write: Callable[[Entry, str], object],
         reports: statuses.Reports,
+        relief: Writes | None = None,
     ) -> None:
         """`write` starts an entry's writes, given its decision; `pods.on_written` is to follow."""
         self.pods = Lifecycle(scheduler_name, clock, reports)
         self.cluster, self.ledger, self.queue = self.pods.cluster, self.pods.ledger, self.pods.queue
         self._clock, self._fetch, self._write, self._reports = clock, fetch, write, reports
+        self.relief = relief and Relief(self.pods, relief)
         self.last_step = clock()
         self._sites: list[tuple[str, str]] = []
         self._may_preempt = self._is_scorer_up = False
@@ -63,6 +66,8 @@ class Engine:
             self._next_review = now + 1
             statuses.review(self.pods.entries.values(), self._reports, now)
             metrics.count_waiting((each.wait for each in self.pods.entries.values()), self._sites)
+        if self.relief and now >= self.relief.due:
+            self.relief.step(self._fetch(), now)
         if self.cluster.changes and self.queue.wake(self.cluster.changes):
             self._next_pass = min(self._next_pass, self._rests_until)
         self.cluster.changes.clear()
@@ -107,7 +112,8 @@ class Engine:
         self._is_scorer_up = publication is not None
         if publication is None:
             return None
-        board = Board(publication, self.ledger, now)
+        margins = self.relief.margins(publication, now) if self.relief else ()
+        board = Board(publication, self.ledger, now, margins)
         self._sites = board.budgets.site_keys
         self.queue.note_keys({key for each in board.budgets.pod_selectors for key in each})
         self.queue.note_families(board.impact.uses.keys())

@@ -40,7 +40,7 @@ class Lifecycle:
         """`clock_offset` is how far the API server's clock is ahead of the engine's."""
         now, entry = self._clock(), self.entries.get(key)
         if isinstance(pod, Rejection):
-            if self.cluster.holds_room(key):  # Otherwise it is old news.
+            if self.cluster.placed(key):  # Otherwise it is old news.
                 self.cluster.shunned.setdefault(pod.workload, {})[pod.node] = now + SHUN_SECONDS
             pod = None
         if pod:

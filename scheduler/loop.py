@@ -15,12 +15,13 @@ from kube.watch import Watch
 from runtime.logs import logger
 from scheduler import metrics
 from scheduler.cache.pods import Pod, Rejection, parse_with_rejections
-from scheduler.cache.sources import DISRUPTION_BUDGETS, PODS, SOURCES, Source
+from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS, PODS, SOURCES, Source
 from scheduler.engine import Engine
 from scheduler.entries import Entry, State
 from scheduler.scorer_client import ScorerClient
 from scheduler.writes.binding import WriteError, bind, bind_volumes
-from scheduler.writes.preempting import may_delete_pods, preempt
+from scheduler.writes.evicting import Evictor, Journal
+from scheduler.writes.preempting import preempt
 from scheduler.writes.reporting import Reporter
 
 _log = logger("scheduler")
@@ -41,6 +42,7 @@ class Loop:
         *,
         scheduler_name: str,
         identity: str,
+        namespace: str,
         preempts: bool,
         is_leader: Callable[[], bool],
     ) -> None:
@@ -52,20 +54,26 @@ class Loop:
             client, scheduler_name=scheduler_name, identity=identity, may_act=self._may_act
         )
         self._writers = ThreadPoolExecutor(_BIND_CONNECTIONS, "binder")
+        journal = Journal(client, namespace, scheduler_name)
+        self._evictor = Evictor(
+            client, journal, self._reporter, post=self._post, may_act=self._may_act
+        )
         self._engine = Engine(
             scheduler_name,
             clock=time.monotonic,
             fetch=scorer.fetch,
             write=lambda entry, decision: self._writers.submit(self._write, entry, decision),
             reports=self._reporter,
+            relief=self._evictor,
         )
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self._last_turn = time.monotonic()
         parse = partial(parse_with_rejections, scheduler_name=scheduler_name)
         self.watches: list[Watch[Any]] = [Watch(client, PODS, parse, self._on_pod, _NOT_SUCCEEDED)]
         self.watches += map(self._watch, SOURCES)
-        self._disruption_budgets = self._watch(DISRUPTION_BUDGETS) if preempts else None
-        self.watches += filter(None, [self._disruption_budgets])
+        self._disruption_budgets, self._jobs = map(self._watch, (DISRUPTION_BUDGETS, JOBS))
+        self.watches += [self._disruption_budgets, self._jobs]
+        self._preempts = preempts
         self._next_rights_check, self._may_delete, self._had_rights = 0.0, False, True
 
     def start(self) -> None:
@@ -82,7 +90,9 @@ class Loop:
                 watch.stop()
         self._thread.join(timeout=5)
         self._writers.shutdown(cancel_futures=True)
+        self._evictor.thread.shutdown(cancel_futures=True)
         self._reporter.close()
+        metrics.show_only(metrics.BREACHES, {})
         metrics.count_waiting((), ())
         metrics.PENDING.clear()
 
@@ -119,12 +129,15 @@ class Loop:
                     self._inbox.get(timeout=wait)()
                 # Checked first, so that everything a watch had listed by then is in the inbox.
                 is_current = all(watch.is_current for watch in self.watches)
-                budgets = self._disruption_budgets
-                sees_budgets = budgets is not None and not budgets.is_unavailable
+                sees_budgets = not self._disruption_budgets.is_unavailable
+                sees_jobs = not self._jobs.is_unavailable
                 for _ in range(self._inbox.qsize()):
                     self._inbox.get_nowait()()
-                if is_current and budgets:
+                if is_current and self._preempts:
                     self._check_rights(sees_budgets=sees_budgets)
+                if is_current and (relief := self._engine.relief):
+                    relief.sees_jobs = sees_jobs
+                    self._evictor.prepare(relief)
                 wait = self._engine.run() if is_current else 0.05
                 self._last_turn = time.monotonic()
             except Exception:
@@ -134,7 +147,7 @@ class Loop:
     def _check_rights(self, *, sees_budgets: bool) -> None:
         if time.monotonic() >= self._next_rights_check:
             try:
-                self._may_delete = may_delete_pods(self._client)
+                self._may_delete = self._client.may("delete", "pods")
             except ApiError:  # The last answer stands.
                 self._next_rights_check = time.monotonic() + _RIGHTS_RETRY_SECONDS
             else:

@@ -1,7 +1,7 @@
 """The scheduler's own Prometheus metrics."""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from prometheus_client import Counter, Gauge
 
@@ -17,8 +17,16 @@ VICTIMS = Counter("berth_scheduler_preemption_victims", "Pods deleted to make ro
 BUDGET_WAITING = Gauge(
     "berth_scheduler_budget_waiting_pods", "Pods that wait for a budget.", ["budget", "site"]
 )
+EVICTIONS = Counter(
+    "berth_scheduler_evictions", "Evictions asked for, to bring relief.", ["metric", "result"]
+)
+BREACHES = Gauge(
+    "berth_scheduler_breach_seconds",
+    "How long a node or a site has been over.",
+    ["metric", "place"],
+)
 
-_sites_shown: set[tuple[str, str]] = set()
+_shown: dict[Gauge, set[tuple[str, str]]] = collections.defaultdict(set)
 
 
 def count_waiting(waits: Iterable[Wait | None], sites: Iterable[tuple[str, str]]) -> None:
@@ -33,9 +41,12 @@ def count_waiting(waits: Iterable[Wait | None], sites: Iterable[tuple[str, str]]
             by_site[site] += sharing[key]
     for reason, count in by_reason.items():
         PENDING.labels(reason).set(count)
-    for site in _sites_shown - by_site.keys():
-        BUDGET_WAITING.remove(*site)
-        _sites_shown.remove(site)
-    for site, count in by_site.items():
-        BUDGET_WAITING.labels(*site).set(count)
-        _sites_shown.add(site)
+    show_only(BUDGET_WAITING, by_site)
+
+
+def show_only(gauge: Gauge, values: Mapping[tuple[str, str], float]) -> None:
+    for labels in _shown[gauge] - values.keys():
+        gauge.remove(*labels)
+    for labels, value in values.items():
+        gauge.labels(*labels).set(value)
+    _shown[gauge] = set(values)

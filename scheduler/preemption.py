@@ -114,11 +114,12 @@ def _are_refused(entry: Entry, nodes: Mask, cluster: Cluster, budgets: Budgets, 
     board, pod = budgets.board, budgets.applicant(entry)._replace(kept=None)
     if now - entry.since < PATIENCE_SECONDS and _includes_its_node(nodes, entry, board):
         return False
-    is_past = board.rank(pod, {}, nodes).past_worst & (board.measured.frozen_for == 0)
-    is_spent = board.spending.spent(pod) & ~board.spending.is_out[board.budgets.site_of]
-    is_spent &= (board.measured.budget_frozen_for == 0)[:, np.newaxis]
+    is_past: Mask = board.rank(pod, {}, nodes).past_worst & board.measured.is_fresh
+    is_spent: Mask = (
+        board.spending.spent(pod) & board.measured.budget_is_fresh[board.budgets.site_of]
+    )
     is_unknown = cluster.nodes.present & ~cluster.nodes.mask_of(slots_of(board, cluster))
-    return bool((is_past.any(axis=0) | is_spent.any(axis=0))[nodes].all() and not is_unknown.any())
+    return bool(np.vstack([is_past, is_spent])[:, nodes].any(axis=0).all() and not is_unknown.any())
 
 
 def _best(

@@ -71,7 +71,7 @@ def _on_node(pod: PendingPod, cluster: Cluster, slot: int, trial: Trial) -> Cand
     lower = [each for each in cluster.pods_on[slot].values() if each.footprint.priority < priority]
     leaving = [each for each in lower if each.is_preempted]
     undecided = sorted((each for each in lower if not each.is_preempted), key=importance)
-    protected = _protected(undecided, cluster)
+    protected = protected_among(undecided, cluster)
     undecided.sort(key=lambda each: each.uid not in protected)
     victims = trial.victims_among(undecided, leaving)
     if victims is None or not (victims or leaving):
@@ -95,14 +95,16 @@ def importance(pod: Pod) -> tuple[float, float]:
     return -pod.footprint.priority, math.inf if pod.started is None else pod.started
 
 
-def _protected(pods: list[Pod], cluster: Cluster) -> set[str]:
+def protected_among(pods: list[Pod], cluster: Cluster, *, by_eviction: bool = False) -> set[str]:
     """The pods past what their PodDisruptionBudgets allow, if all went in this order."""
     protected, taken = set(), dict[tuple[str, str], int]()
     for pod in pods:
         namespace, labels = pod.footprint.namespace, pod.footprint.labels
         for name, budget in cluster.disruption_budgets.get(namespace, {}).items():
             # For kube-scheduler, though not for the Eviction API, an empty selector takes no pod.
-            is_covered = labels and budget.selector and selects(budget.selector, labels)
+            is_covered = (by_eviction or (labels and budget.selector)) and selects(
+                budget.selector, labels
+            )
             if is_covered and pod.name not in budget.disrupted:
                 taken[namespace, name] = taken.get((namespace, name), 0) + 1
                 if taken[namespace, name] > budget.allowed:

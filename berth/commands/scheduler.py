@@ -75,6 +75,7 @@ def command(
             ScorerClient(scorer_url),
             scheduler_name=scheduler_name,
             identity=identity,
+            namespace=namespace,
             preempts=preemption,
         )
         scheduler = Scheduler(new_loop, lease if leader_elect else None)

@@ -36,7 +36,8 @@ class Cluster:
         self.namespace_labels: dict[str, Mapping[str, str]] = {}
         self.disruption_budgets: dict[str, dict[str, DisruptionBudget]] = {}
         self.service_selectors: dict[str, dict[str, Requirements]] = {}
-        """These two are by namespace and name."""
+        self.job_failures_left: dict[str, dict[str, float]] = {}
+        """These three are by namespace and name."""
         self.device_classes: dict[str, str] = {}
         """The extended resource that each supplies."""
         self.shunned: dict[str, dict[str, float]] = {}
@@ -79,8 +80,8 @@ class Cluster:
             self._count(pod, self._slot_for(node), 1)
             self.changes.add(Change.POD_ADDED)
 
-    def holds_room(self, key: str) -> bool:
-        return key in self._slot_of
+    def placed(self, key: str) -> Pod | None:
+        return self.pods_on[slot][key] if (slot := self._slot_of.get(key)) else None
 
     def _set_nomination(self, key: str, pod: Pod | None, placed_on: str | None) -> None:
         old_node, node = self._nominations.pop(key, None), pod and pod.nominated_node

@@ -1,5 +1,6 @@
 """Pods, trimmed to what scheduling reads."""
 
+import functools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from kube.selectors import (
     required_node_terms,
 )
 from kube.taints import Toleration, tolerations_of
+from scheduler.cache.evictability import Evictability, evictability_of
 from scheduler.cache.pod_volumes import PodVolume, volumes_of
 from scoring.model.residents import Resident, parse_resident
 
@@ -100,6 +102,18 @@ class Owner(NamedTuple):
     family: str
 
 
+class Tenancy(NamedTuple):
+    evictability: Evictability
+    needs: Needs
+    """What its replacement will ask for."""
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(tenancy: Tenancy) -> Tenancy:
+    """One copy for all the pods that are alike."""
+    return tenancy
+
+
 @dataclass(frozen=True, slots=True)
 class Pod:
     key: str
@@ -113,6 +127,9 @@ class Pod:
     nominated_node: str | None
     is_preempted: bool = field(default=False, kw_only=True)
     """Terminating, as some scheduler's victim."""
+    is_ready: bool = field(default=False, kw_only=True)
+    tenancy: Tenancy | None = field(default=None, kw_only=True)
+    """For a bound pod of this scheduler's."""
 
     @property
     def node(self) -> str | None:
@@ -178,8 +195,16 @@ def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
     if resident := parse_resident(pod):
         mark = (resident.is_terminating and condition(pod, "DisruptionTarget")) or {}
         is_preempted = (mark.get("status"), mark.get("reason")) == ("True", PREEMPTED)
-        footprint = _footprint(pod, resident.requests)
-        return Pod(*_identity(pod), footprint, resident, None, is_preempted=is_preempted)
+        is_own = resident.scheduler == scheduler_name
+        return Pod(
+            *_identity(pod),
+            _footprint(pod, resident.requests),
+            resident,
+            None,
+            is_preempted=is_preempted,
+            is_ready=dig(condition(pod, "Ready"), "status") == "True",
+            tenancy=_shared(Tenancy(evictability_of(pod), _needs(pod))) if is_own else None,
+        )
     if has_ended(pod) or "deletionTimestamp" in pod["metadata"]:
         return None
     if spec.get("schedulerName") == scheduler_name:

@@ -81,6 +81,7 @@ class Volume(NamedTuple):
     is_available: bool
     is_deleting: bool
     attachable: Attachable | None
+    is_local: bool
 
     @classmethod
     def parse(cls, volume: Json) -> "Volume":
@@ -100,6 +101,7 @@ class Volume(NamedTuple):
             is_available=dig(volume, "status", "phase") == "Available",
             is_deleting="deletionTimestamp" in metadata,
             attachable=attachable_of(spec),
+            is_local="local" in spec or "hostPath" in spec,
         )
 
     def is_claimed_by(self, claim: Claim) -> bool:

@@ -19,6 +19,10 @@ class WriteError(Exception):
     """A write has failed. The pod is certainly not bound, and its room can be released."""
 
 
+def may_yet_land(error: ApiError) -> bool:
+    return error.status in _UNSETTLED or "etcdserver" in str(error)
+
+
 def bind(
     client: Client, pod: PendingPod, node: str, decision: str, *, may_act: Callable[[], bool]
 ) -> bool:
@@ -36,7 +40,7 @@ def bind(
             return True
         except ApiError as error:
             failure = error
-        if failure.status in _UNSETTLED or "etcdserver" in str(failure):
+        if may_yet_land(failure):
             may_land_until = time.monotonic() + _SERVER_TIMEOUT_SECONDS
         time.sleep(failure.retry_after)
         try:

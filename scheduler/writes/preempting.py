@@ -1,4 +1,4 @@
-"""The writes that carry out a preemption, and the question of whether they are allowed."""
+"""The writes that carry out a preemption."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -7,12 +7,6 @@ from kube.client import STRATEGIC_PATCH, ApiError, Client
 from kube.objects import Json, format_time
 from scheduler.cache.pods import PREEMPTED, PendingPod, Pod
 from scheduler.writes.binding import WriteError
-
-
-def may_delete_pods(client: Client) -> bool:
-    review = {"spec": {"resourceAttributes": {"verb": "delete", "resource": "pods"}}}
-    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-    return bool(client.request("POST", path, review, timeout=2)["status"]["allowed"])
 
 
 def preempt(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from kube.annotations import BREACH_METRIC, BREACH_PLACE, BREACHED, EVICTED, RELIEVING
 from kube.client import STRATEGIC_PATCH, ApiError, Client
 from kube.objects import format_micro_time, format_time
 from runtime.logs import logger
@@ -82,20 +83,41 @@ class Reporter:
         note = f"Preempted by pod {by.uid} on node {victim.node}"
         self._event(victim, "Normal", "Preempted", "Preempting", note)
 
+    def evicted(self, pod: Pod, note: str) -> None:
+        self._event(pod, "Warning", EVICTED, RELIEVING, note)
+
+    def breached(self, node: str, metric: str, place: str, note: str) -> None:
+        # As in a kubelet's events, a node's name stands for its UID.
+        regarding = {"kind": "Node", "name": node, "uid": node}
+        about = {BREACH_METRIC: metric, BREACH_PLACE: place}
+        self._post(regarding, ("Warning", BREACHED, RELIEVING), note, about)
+
     def _event(self, pod: Pod, kind: str, reason: str, action: str, note: str) -> None:
+        names = {"namespace": pod.footprint.namespace, "name": pod.name, "uid": pod.uid}
+        self._post({"kind": "Pod", **names}, (kind, reason, action), note, {})
+
+    def _post(
+        self,
+        regarding: dict[str, str],
+        what: tuple[str, str, str],
+        note: str,
+        about: dict[str, str],
+    ) -> None:
         if len(self._events.writes) >= _MOST_EVENTS_WAITING:
             return
-        namespace = pod.footprint.namespace
-        regarding = {"namespace": namespace, "name": pod.name, "uid": pod.uid}
+        (kind, reason, action), namespace = what, regarding.get("namespace", "default")
+        name = f"{regarding['name'][:230].rstrip('.-')}.{uuid.uuid4().hex[:16]}"
         event = {
-            "metadata": {"name": f"{pod.name[:230].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
+            "metadata": {"name": name, "annotations": about},
             "eventTime": format_micro_time(time.time()),
             "type": kind,
             "reason": reason,
             "action": action,
             "note": note.encode()[:_LONGEST_NOTE].decode(errors="ignore"),
-            "regarding": {"apiVersion": "v1", "kind": "Pod", **regarding},
+            "regarding": {"apiVersion": "v1", **regarding},
             **self._source,
         }
         path = f"/apis/events.k8s.io/v1/namespaces/{namespace}/events"
-        self._events.put(f"{pod.uid} {reason}", partial(self._client.post, path, event))
+        self._events.put(
+            f"{regarding['uid']} {reason} {about}", partial(self._client.post, path, event)
+        )

@@ -81,6 +81,7 @@ _Resource = Annotated[str, AfterValidator(_resource_name)]
 _ByResource = dict[_Resource, _Number]
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
+OnBreach = Literal["ignore", "report", "evict"]
 _CPU_USAGE = 'sum by (instance) (rate(node_cpu_seconds_total{mode!="idle"}[2m]))'
 
 
@@ -131,6 +132,8 @@ class Source(Section):
     query: _Text
     max_age: Duration | None = None
     on_outage: OnOutage | None = None
+    on_breach: OnBreach | None = None
+    breach_for: Duration | None = None
 
 
 class Metric(Source):
@@ -148,6 +151,14 @@ class Metric(Source):
         if worst == info.data.get("ideal"):
             raise ValueError(f"{worst:g} equals ideal; set it to the value that refuses a node")
         return worst
+
+    @model_validator(mode="after")
+    def _has_a_limit_to_breach(self) -> Self:
+        if self.on_breach in ("report", "evict") and not self.limit:
+            raise ValueError(
+                f"onBreach is {self.on_breach}, but limit is false; remove one of them"
+            )
+        return self
 
 
 class Budget(Source):
@@ -227,6 +238,9 @@ class Args(Section):
     on_missing: OnMissing = "reject"
     max_age: Duration = 120.0
     on_outage: OnOutage = "hold"
+    on_breach: OnBreach = "report"
+    breach_for: Duration = 120.0
+    evictions_per_minute: int = Field(default=10, ge=1, le=1000)
     # Plugin arguments in a KubeSchedulerConfiguration may carry their own type.
     api_version: str | None = None
     kind: Literal["HappyEdgeArgs"] | None = None

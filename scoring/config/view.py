@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from scoring.config.breaches import responses_of
 from scoring.config.budgets import enforced, sites_of
 from scoring.config.criteria import cells_of, criteria_of, impact_of, unit_of
 from scoring.config.schema import Config
@@ -19,6 +20,7 @@ class View:
         self.cells = cells_of(config.args, self.fleet)
         self.criteria = criteria_of(config, self.fleet, self.cells)
         self.budgets = sites_of(enforced(config), self.fleet)
+        self.responses = responses_of(config, self.criteria, self.cells)
         self.impact = impact_of(config, self.fleet, self.cells)
         """As configured."""
 

@@ -123,7 +123,7 @@ def _readings(
     criteria, budgets, found = view.criteria, view.budgets, dict[str, Readings]()
     for_nodes, for_sites = (first_guess(view.resources, sizes, is_budget=b) for b in (False, True))
     spans = criteria.worst - criteria.ideal
-    values = np.where(measured.frozen_for == 0, measured.values, np.nan) * np.sign(spans)
+    values = np.where(measured.is_fresh, measured.values, np.nan) * np.sign(spans)
     for row, name in enumerate(criteria.metrics):
         found[f"metrics.{name}"] = Readings(
             criteria.nodes, values[row], np.abs(spans[row]), for_nodes

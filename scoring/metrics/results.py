@@ -35,8 +35,11 @@ class Result:
         )
         return replace(self, error=error, doubted=list(ends))
 
+    def is_fresh(self, now: float) -> bool:
+        return self.error is None and now <= self.due_by
+
     def frozen_for(self, now: float) -> float:
-        return now - self.fetched_at if self.error is not None or now > self.due_by else 0.0
+        return 0.0 if self.is_fresh(now) else now - self.fetched_at
 
     def is_out(self, now: float, max_age: float) -> bool:
         return self.frozen_for(now) > max_age

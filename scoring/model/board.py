@@ -5,7 +5,7 @@ marks its own choices on it, so that every pod of a burst sees the ones before i
 """
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,15 @@ from scoring.model.spending import Spending
 
 # Keeps squares finite whatever Prometheus returns.
 _FARTHEST = 1e150
+
+
+class Margin(NamedTuple):
+    """Room that is kept from every pod, as if it were in flight."""
+
+    is_site: bool
+    at: tuple[int, ...]
+    """A site, or a metric and a node."""
+    amount: float
 
 
 class Weighting(NamedTuple):
@@ -50,14 +59,18 @@ class Ranking(NamedTuple):
 class Board:
     """Messages here hold no live values, so that a pod's status changes only with the cause."""
 
-    def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
-        criteria, impact, measured, self.budgets = publication
+    def __init__(
+        self, publication: Publication, ledger: Ledger, now: float, margins: Sequence[Margin] = ()
+    ) -> None:
+        criteria, impact, measured, self.budgets, _ = publication
         self.criteria, self.impact, self.measured = criteria, impact, measured
-        self.publication = publication
+        self.publication, self.margins = publication, margins
         self.version = f"{criteria.version} {impact.resources} {impact.matters}"
         """Figures may change under one version, but not what they are for."""
         self._count_pods(ledger, now)
         self.spending = Spending(publication, ledger, now)
+        for is_site, at, amount in margins:
+            (self.spending.in_flight if is_site else self.in_flight)[at] += amount
         self.cooldown_left = ledger.cooldown_left(criteria.cooldown, now)
         self._is_known = criteria.applies & np.isfinite(measured.values) & ~measured.is_out
         self.missing: Mask = criteria.applies & ~self._is_known & ~measured.is_out

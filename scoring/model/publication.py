@@ -1,4 +1,4 @@
-"""What the scorer publishes: criteria, budgets, impact and measurements.
+"""What the scorer publishes: criteria, budgets, impact, responses to a breach, and measurements.
 
 Matrices are metrics by nodes, unless they say otherwise.
 """
@@ -9,6 +9,7 @@ import io
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,6 +108,22 @@ class Impact(_Versioned):
         return np.array([counted.get(name, 0) for name in self.resources], dtype=float)
 
 
+class Action(IntEnum):
+    IGNORE = 0
+    REPORT = 1
+    EVICT = 2
+
+
+@dataclass
+class Responses(_Versioned):
+    """Each response is a pair: an action, and how long a breach must last first."""
+
+    to_limits: Floats
+    to_budgets: Floats
+    evictions_per_minute: int
+    scrape_interval: float
+
+
 @dataclass
 class Measurements:
     """A missing value is NaN."""
@@ -116,12 +133,16 @@ class Measurements:
     """Where the metric's query has failed for longer than `maxAge`."""
     frozen_for: Floats
     """How long a value has stood still because its query is failing."""
+    is_fresh: Mask
+    """Where the latest reply was whole, and came in time."""
     budget_values: Floats
     tolerances: Floats
     is_whole: Mask
     """These are by site. Where a value, or a tolerance, is not whole, it can only refuse."""
     budget_is_out: Mask
     """Where pods must wait for lack of a value."""
+    budget_is_fresh: Mask
+    """By site: where that is so of both its value and its tolerance."""
     budget_frozen_for: Floats
     outage: str | None
     """Why all pods must wait for Prometheus, if they must."""
@@ -132,6 +153,7 @@ class Publication(NamedTuple):
     impact: Impact
     measurements: Measurements
     budgets: Budgets
+    responses: Responses
 
     @property
     def versions(self) -> list[str]:
@@ -161,5 +183,5 @@ class Publication(NamedTuple):
                 if isinstance(value, dict) and isinstance(value.get("shape"), list):
                     fields[name] = np.empty(**value)
                     stream.readinto(fields[name])
-            parts[at] = (Criteria, Impact, Measurements, Budgets)[at](**fields)
+            parts[at] = (Criteria, Impact, Measurements, Budgets, Responses)[at](**fields)
         return cls(*parts)

@@ -73,7 +73,8 @@ class State:
     def publication(self, now: float) -> Publication:
         view, measured = self.view, self.measurements(now)
         self.learnt = self.learnt.for_(view, measured)
-        return Publication(view.criteria, self.learnt.impact or view.impact, measured, view.budgets)
+        impact = self.learnt.impact or view.impact
+        return Publication(view.criteria, impact, measured, view.budgets, view.responses)
 
     def lesson(self, study: Study, now: float, ledger: Ledger | None) -> Callable[[], Learnt]:
         """Gathers one step's readings. What it returns does the work, and needs no lock."""
@@ -90,7 +91,7 @@ class State:
         queries, view = self.config.args.in_flight.queries(), self.view
         usage = np.full((len(view.resources), len(view.fleet.nodes)), np.nan)
         for name, query in queries.items():
-            if not self.result(query).frozen_for(now):
+            if self.result(query).is_fresh(now):
                 # The default query keeps only `instance`, whatever `nodeLabel` says.
                 own = name in self.config.args.in_flight.usage
                 usage[view.resources.index(name)] = self.samples(
@@ -105,10 +106,12 @@ class State:
             values=np.full(shape, np.nan),
             is_out=np.zeros(shape, dtype=bool),
             frozen_for=np.zeros(shape),
+            is_fresh=np.zeros(shape, dtype=bool),
             budget_values=np.full(sites, np.nan),
             tolerances=np.full(sites, np.nan),
             is_whole=np.zeros((2, sites), dtype=bool),
             budget_is_out=np.zeros(sites, dtype=bool),
+            budget_is_fresh=np.zeros(sites, dtype=bool),
             budget_frozen_for=np.zeros(len(view.budgets.names)),
             outage=None,
         )
@@ -122,6 +125,7 @@ class State:
         (name, metric, row, nodes), args, criteria = cell, self.config.args, self.view.criteria
         result, max_age = self.result(metric.query), args.max_age_of(metric)
         measured.frozen_for[row, nodes] = min(result.frozen_for(now), max_age)
+        measured.is_fresh[row, nodes] = result.is_fresh(now)
         if result.is_out(now, max_age):
             measured.is_out[row, nodes] = True
             is_used = criteria.enforces_limits or criteria.ranks_by_metrics
@@ -158,6 +162,10 @@ class State:
         args = self.config.args
         is_whole = measured.is_whole[:, sites].all(axis=0)
         measured.budget_is_out[sites] = ~is_whole & args.holds_without(budget)
+        queries = filter(None, [budget.query, budget.tolerance_query])
+        measured.budget_is_fresh[sites] = is_whole & all(
+            self.result(q).is_fresh(now) for q in queries
+        )
         frozen_for = self.result(budget.query).frozen_for(now)
         measured.budget_frozen_for[row] = min(frozen_for, args.max_age_of(budget))
 

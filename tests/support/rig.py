@@ -6,7 +6,7 @@ from berth.sandbox import objects
 from kube.objects import format_time, key_of
 from scheduler.cache import nodes
 from scheduler.cache.pods import parse_with_rejections
-from scheduler.cache.sources import DISRUPTION_BUDGETS, SOURCES
+from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS, SOURCES
 from scheduler.engine import Engine
 from scheduler.entries import State
 from scoring.model import fleet
@@ -30,6 +30,7 @@ class Rig:
         self.pods, self.started, self.unlanded, self.events, self.conditions = {}, [], [], [], []
         self.scorer = state_of(config or config_of(), [])
         self._publication, self.victims = None, []
+        self.journal, self.evicted, self.breaches, self.refuses = "", [], [], set()
         self.engine = self._new_engine()
         self.engine.allow_preemption(preempts)
         for name in names:
@@ -116,7 +117,7 @@ class Rig:
 
     def store(self, kind, obj):
         [source] = [
-            each for each in (*SOURCES, DISRUPTION_BUDGETS) if each.path.endswith(f"/{kind}")
+            each for each in (*SOURCES, DISRUPTION_BUDGETS, JOBS) if each.path.endswith(f"/{kind}")
         ]
         source.store(self.engine.cluster, key_of(obj), source.parse(obj))
 
@@ -157,10 +158,32 @@ class Rig:
     def failed_scheduling(self, pod, message):
         self.events.append((pod.name, self.now))
 
+    def breached(self, node, key, note):
+        self.breaches.append((node, note))
+
+    def commit(self, relief, memory, evictions):
+        """An evicted pod lingers until the test ends it."""
+        self.journal = memory
+        outcomes = [
+            (e, "it was refused" if e.pod.name in self.refuses else None) for e in evictions
+        ]
+        for name in (each.pod.name for each, refusal in outcomes if not refusal):
+            self.evicted.append(name)
+            self.pods[name]["metadata"]["deletionTimestamp"] = format_time(self.now)
+            self.show(name)
+        relief.on_committed(outcomes, self.now)
+
     def _new_engine(self):
-        return Engine(
-            "berth", clock=lambda: self.now, fetch=self._fetch, write=self._write, reports=self
+        engine = Engine(
+            "berth",
+            clock=lambda: self.now,
+            fetch=self._fetch,
+            write=self._write,
+            reports=self,
+            relief=self,
         )
+        engine.relief.recall(self.journal)
+        return engine
 
     def _fetch(self):
         if not self.is_scorer_up:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from kube.annotations import INJECT, SCHEDULE, parse_weight
+from kube.annotations import EVICT, INJECT, SCHEDULE, parse_weight
 from kube.objects import Json, annotations_of, dig
 from kube.selectors import NodeTerm, required_node_terms
 from runtime.errors import quote
@@ -88,14 +88,16 @@ class _Admission:
         ]
         profiles = self._profiles()
         weights, schedule, inject = wishes.weights(), wishes.get(SCHEDULE), wishes.get(INJECT)
+        evict = wishes.get(EVICT)
         # Faults do not end the work: an UPDATE is judged by all of them, old and new.
         if inject and inject.value == "false":
             self._place([profile for profile in profiles if not profile.is_own])
             return
         self._place([*filter(None, built_in), *profiles])
-        for weight in weights:
-            if weight.key not in self._annotations and parse_weight(weight.value) is not None:
-                self._patch.set(("metadata", "annotations", weight.key), weight.value)
+        # The scheduler reads these from the pod alone.
+        for wish in (*(each for each in weights if parse_weight(each.value) is not None), evict):
+            if wish and wish.key not in self._annotations:
+                self._patch.set(("metadata", "annotations", wish.key), wish.value)
         if schedule is None or schedule.value == "true":
             self._name_scheduler([schedule, *weights] if schedule else weights)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import jsonpatch
 
-from kube.annotations import WEIGHT_PREFIX
+from kube.annotations import EVICT, WEIGHT_PREFIX
 from kube.objects import Json, annotations_of, dig
 from kube.selectors import PREFERRED, NodeTerm, required_node_terms
 from kube.taints import tolerations_of
@@ -52,3 +52,5 @@ def _phrases(pod: Json) -> Iterator[str]:
     for key, text in annotations_of(pod).items():
         if key.startswith(WEIGHT_PREFIX):
             yield f"weight {key.removeprefix(WEIGHT_PREFIX)}={text}"
+        elif key == EVICT:
+            yield f"{EVICT}: {text}"

@@ -1,0 +1,172 @@
+"""Choosing the pods to evict from one place: the lowest priority first, and as few as will do."""
+
+import contextlib
+import heapq
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.pods import PendingPod, Pod
+from scheduler.filtering import find_feasible
+from scheduler.placing import slots_of
+from scheduler.relief.places import Place, Places
+from scheduler.relief.sparing import Scene, objection_beside, objection_to
+from scheduler.victims import importance
+
+# These bound the time that one plan takes from placing pods.
+_MOST_CONSIDERED = 1000
+MOST_VICTIMS = 100
+
+
+class Victim(NamedTuple):
+    pod: Pod
+    column: int
+    worth: float
+    moves_to: int | None = None
+    """For a node's limit: the column of a node that could take its replacement."""
+
+
+class Goal(NamedTuple):
+    place: Place
+    amount: float
+    since: float
+    below: float = math.inf
+    """Only pods of lower priority may go."""
+
+
+class Plan(NamedTuple):
+    victims: list[Victim]
+    spared: dict[str, list[str]]
+    """Pods' keys, by the objection."""
+    is_enough: bool
+
+
+def plan(goal: Goal, places: Places, scene: Scene, going: Sequence[Victim]) -> Plan:
+    """`going` are those that are evicted, or about to be, but that the cluster does not show so."""
+    place, left = goal.place, goal.amount
+    chosen, spared = list[Victim](), defaultdict[str, list[str]](list)
+    candidates = _candidates(goal, places, scene, {each.pod.uid for each in going}, spared)
+    with contextlib.ExitStack() as moves:
+        for each in going:
+            moves.enter_context(_moved(each, scene))
+        for _, group in itertools.groupby(candidates, lambda each: each.pod.footprint.priority):
+            tier, taken_from = list(group), Counter(each.column for each in chosen)
+            while tier and (left > 0 or not chosen) and len(chosen) < MOST_VICTIMS:
+                tier.remove(victim := _next_of(tier, left))
+                if taken_from[victim.column] and not place.has_impact:
+                    continue
+                pod, others = victim.pod, [each.pod for each in (*going, *chosen)]
+                objection = objection_beside(pod, others, scene)
+                if not (objection or place.key.is_site):
+                    victim = victim._replace(moves_to=_destination(victim, scene))
+                    is_offered = pod.tenancy and pod.tenancy.evictability.is_offered
+                    if victim.moves_to is None and not is_offered:
+                        objection = "no other node could take it"
+                if objection:
+                    spared[objection].append(pod.key)
+                    continue
+                moves.enter_context(_moved(victim, scene))
+                chosen.append(victim)
+                taken_from[victim.column] += 1
+                left -= victim.worth
+    # A large pod of higher priority may have made smaller ones needless.
+    for victim in chosen[-2::-1]:
+        if left + victim.worth <= 0:
+            chosen.remove(victim)
+            left += victim.worth
+    return Plan(chosen, dict(spared), bool(chosen) and left <= 0)
+
+
+def pods_at(place: Place, scene: Scene) -> Iterator[tuple[Pod, int]]:
+    """The bound ones, each with its node's column."""
+    slots = slots_of(scene.board, scene.cluster)
+    for column in place.columns.tolist():
+        pods = scene.cluster.pods_on.get(slots[column], {}).values()
+        yield from ((pod, column) for pod in pods if pod.resident)
+
+
+def _candidates(
+    goal: Goal, places: Places, scene: Scene, going: set[str], spared: dict[str, list[str]]
+) -> list[Victim]:
+    """The least important first."""
+    place, found = goal.place, list[Victim]()
+    everyone = list(pods_at(place, scene))
+    staying = (
+        (pod, column)
+        for pod, column in everyone
+        if not (pod.footprint.is_terminating or pod.uid in going)
+        and pod.footprint.priority < goal.below
+    )
+    # With no impact known, one pod may do for a node. At a site, none draws more than its share.
+    guess = place.value / max(len(everyone), 1) if place.key.is_site else goal.amount
+
+    def order(pair: tuple[Pod, int]) -> tuple[bool, float, float]:
+        is_eligible = pair[0].tenancy is not None and not pair[0].tenancy.evictability.objection
+        return is_eligible, *importance(pair[0])
+
+    for pod, column in heapq.nlargest(_MOST_CONSIDERED, staying, key=order):
+        worth = places.worth(place, pod, column) if place.has_impact else max(guess, 0)
+        if objection := objection_to(pod, place, goal.since, scene):
+            spared[objection].append(pod.key)
+        elif worth <= 0 and place.has_impact:
+            spared["adds nothing to it"].append(pod.key)
+        else:
+            found.append(Victim(pod, column, worth))
+    return found
+
+
+def _next_of(tier: list[Victim], left: float) -> Victim:
+    """The smallest that would do, or else the largest. For a mere trial, the largest too."""
+
+    def size(victim: Victim) -> tuple[float, int]:
+        return victim.worth, victim.pod.footprint.requests.get("cpu", 0)
+
+    enough = [each for each in tier if 0 < left <= each.worth]
+    if enough and len({each.worth for each in tier}) > 1:
+        return min(enough, key=lambda each: each.worth)
+    return max(tier, key=size)
+
+
+def _destination(victim: Victim, scene: Scene) -> int | None:
+    pod, cluster, board = victim.pod, scene.cluster, scene.board
+    if pod.tenancy is None or board.measured.outage:
+        return None
+    replacement = PendingPod(
+        pod.key, pod.uid, pod.owner, None, pod.footprint, None, None,
+        version="", created=scene.now, needs=pod.tenancy.needs, weights={}, condition=None,
+    )  # fmt: skip
+    with cluster.supposing(pod.node, removed=[pod]):
+        nodes = find_feasible(replacement, cluster).feasible[slots_of(board, cluster)]
+    own, spending, site_of = pod.footprint, board.spending, board.budgets.site_of
+    applicant = board.applicant(own.requests, pod.family, own.priority, own.labels, 0)
+    # Within its own site, a pod brings its part of the budget along.
+    is_paid = (site_of == site_of[:, [victim.column]]) & ~(spending.is_over | spending.is_out)[
+        site_of
+    ]
+    nodes &= ~(spending.spent(applicant) & ~is_paid).any(axis=0)
+    nodes &= np.arange(len(nodes)) != victim.column
+    ranking = board.rank(applicant, {}, nodes)
+    return board.best(ranking) if ranking.eligible.any() else None
+
+
+@contextlib.contextmanager
+def _moved(victim: Victim, scene: Scene) -> Iterator[None]:
+    """So that no two victims count on the same room."""
+    pod, cluster, board, column = victim.pod, scene.cluster, scene.board, victim.moves_to
+    if column is None:
+        yield
+        return
+    demand = board.impact.demand(pod.footprint.requests, pod.family)
+    with (
+        cluster.supposing(pod.node, removed=[pod]),
+        cluster.supposing(board.criteria.nodes[column], added=[pod]),
+    ):
+        board.assume(demand, column)
+        try:
+            yield
+        finally:
+            board.assume(-demand, column)
