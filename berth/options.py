@@ -70,6 +70,15 @@ verbose = click.option(
     callback=lambda _context, _flag, value: configure_logs(verbose=value),
     help="Also log every patch, score and refusal.",
 )
+table_or_json = click.option(
+    "-o", "--output", type=click.Choice(["table", "json"]), default="table"
+)
+scorer_url = click.option(
+    "--scorer-url",
+    type=http_url,
+    metavar="URL",
+    help="Default: the scorer's Service, through the API server.",
+)
 webhook_config = click.option(
     "--config", type=FILE, metavar="FILE", help="The webhook's config: profiles and grants."
 )

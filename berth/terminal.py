@@ -1,4 +1,4 @@
-"""Printing for people. Users' text is never read as markup or as terminal codes."""
+"""Printing for people. Users' text is never read as markup, terminal codes or a new line."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,18 +7,24 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from runtime.errors import one_line
+
 _WIDTH_WHEN_PIPED = 130
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+
+Cell = str | list[str]
+"""One line, or several."""
 
 
-def say(text: str = "", *, style: str = "") -> None:
+def say(text: Cell = "", *, style: str = "") -> None:
     _console().print(_plain(text, style), soft_wrap=True)
 
 
 def heading(text: str) -> None:
-    say(f"\n{text}", style="bold")
+    say(["", text], style="bold")
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[str]], *, lines: bool = False) -> None:
+def table(columns: Sequence[str], rows: Iterable[Sequence[Cell]], *, lines: bool = False) -> None:
     grid = Table(box=box.SQUARE if lines else box.SIMPLE_HEAD, show_lines=lines, show_edge=lines)
     for column in columns:
         grid.add_column(_plain(column), overflow="fold")
@@ -27,10 +33,16 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]], *, lines: bool 
     _console().print(grid)
 
 
+def age(seconds: float) -> str:
+    """As kubectl shows one: 45s, 12m, 3h, 2d."""
+    size, unit = next(each for each in _UNITS if seconds >= 2 * each[0] or each[0] == 1)
+    return f"{seconds // size:.0f}{unit}"
+
+
 def _console() -> Console:
     console = Console()
     return console if console.is_terminal else Console(width=_WIDTH_WHEN_PIPED)
 
 
-def _plain(text: str, style: str = "") -> Text:
-    return Text("".join(c if c.isprintable() or c == "\n" else "?" for c in text), style)
+def _plain(text: Cell, style: str = "") -> Text:
+    return Text("\n".join(map(one_line, [text] if isinstance(text, str) else text)), style)

@@ -119,6 +119,7 @@ metadata:
     app.kubernetes.io/component: scheduler
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
   - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}

@@ -87,7 +87,7 @@ class ConfigFile:
 
     def failure(self) -> InputError:
         count = f"{len(self.mistakes)} mistake{'s' if len(self.mistakes) > 1 else ''}"
-        return InputError("\n  ".join([f"{self.name} has {count}:", *self.mistakes]))
+        return InputError(f"{self.name} has {count}:", *self.mistakes)
 
 
 def _explain(error: Mapping[str, Any], model: type[Section]) -> str:

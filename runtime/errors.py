@@ -12,6 +12,14 @@ _PLAIN_STEP = re.compile(r"[A-Za-z0-9_-]{1,63}")
 class InputError(Exception):
     """Unusable input. The message is complete, and is shown without a traceback."""
 
+    def __str__(self) -> str:
+        """Each argument is one line, whatever a file's name or a server's words in it hold."""
+        return "\n  ".join(one_line(str(line)) for line in self.args)
+
+
+def one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
 
 def quote(value: object) -> str:
     """Render a user's value on one short line, with control characters escaped."""

@@ -23,6 +23,7 @@ from scheduler.writes.binding import WriteError, bind, bind_volumes
 from scheduler.writes.evicting import Evictor, Journal
 from scheduler.writes.preempting import preempt
 from scheduler.writes.reporting import Reporter
+from scoring.model.publication import Publication
 
 _log = logger("scheduler")
 
@@ -46,7 +47,7 @@ class Loop:
         preempts: bool,
         is_leader: Callable[[], bool],
     ) -> None:
-        self._client = client
+        self._client, self._scorer = client, scorer
         self._is_leader = is_leader
         self._is_stopping = False
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
@@ -61,7 +62,7 @@ class Loop:
         self._engine = Engine(
             scheduler_name,
             clock=time.monotonic,
-            fetch=scorer.fetch,
+            fetch=self._fetch,
             write=lambda entry, decision: self._writers.submit(self._write, entry, decision),
             reports=self._reporter,
             relief=self._evictor,
@@ -72,7 +73,7 @@ class Loop:
         self.watches: list[Watch[Any]] = [Watch(client, PODS, parse, self._on_pod, _NOT_SUCCEEDED)]
         self.watches += map(self._watch, SOURCES)
         self._disruption_budgets, self._jobs = map(self._watch, (DISRUPTION_BUDGETS, JOBS))
-        self.watches += [self._disruption_budgets, self._jobs]
+        self.watches += [self._disruption_budgets] * preempts
         self._preempts = preempts
         self._next_rights_check, self._may_delete, self._had_rights = 0.0, False, True
 
@@ -85,7 +86,7 @@ class Loop:
         """Returns once no bind of this term is under way."""
         self._is_stopping = True
         self._inbox.put(lambda: None)
-        for watch in self.watches:
+        for watch in (*self.watches, self._disruption_budgets, self._jobs):
             if watch is not spared:
                 watch.stop()
         self._thread.join(timeout=5)
@@ -110,6 +111,16 @@ class Loop:
             self._is_stopping = True
         return not self._is_stopping
 
+    def _fetch(self) -> Publication | None:
+        """What only eviction needs is not asked for until a config wants it."""
+        publication, relief = self._scorer.fetch(), self._engine.relief
+        if publication and publication.responses.evicts and relief:
+            self._evictor.prepare(relief)
+            for watch in {self._disruption_budgets, self._jobs}.difference(self.watches):
+                self.watches.append(watch)
+                watch.start()
+        return publication
+
     def _watch(self, source: Source) -> Watch[Any]:
         store = partial(self._post, source.store, self._engine.cluster)
         return Watch(self._client, source.path, source.parse, store, is_optional=source.is_optional)
@@ -130,14 +141,14 @@ class Loop:
                 # Checked first, so that everything a watch had listed by then is in the inbox.
                 is_current = all(watch.is_current for watch in self.watches)
                 sees_budgets = not self._disruption_budgets.is_unavailable
-                sees_jobs = not self._jobs.is_unavailable
+                sees_jobs = self._jobs.is_current and not self._jobs.is_unavailable
                 for _ in range(self._inbox.qsize()):
                     self._inbox.get_nowait()()
                 if is_current and self._preempts:
                     self._check_rights(sees_budgets=sees_budgets)
                 if is_current and (relief := self._engine.relief):
                     relief.sees_jobs = sees_jobs
-                    self._evictor.prepare(relief)
+                    relief.clock_offset = relief.clock_offset or self._client.clock_offset
                 wait = self._engine.run() if is_current else 0.05
                 self._last_turn = time.monotonic()
             except Exception:

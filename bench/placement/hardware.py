@@ -1,7 +1,7 @@
 """The simulated kinds of machine and of job: drawn from a model, or from measured files."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from scoring.model.arrays import Floats
 
 LOADS = np.linspace(0, 1, 11)
 USE_SECONDS = 30.0
+SUN_SECONDS = 900.0
+_SUN_READINGS = 17
 _CHANCE_OF_CHANGE = 0.01
 
 
@@ -36,6 +38,8 @@ class Traits:
     """Watts at each of LOADS. Only their shapes are used."""
     jobs: tuple[Floats, ...] = ()
     """Shares of the request, every USE_SECONDS."""
+    skies: tuple[Floats, ...] = ()
+    """Shares of the clearest day's output, every SUN_SECONDS."""
 
     @classmethod
     def read(cls, folder: Path) -> "Traits":
@@ -43,6 +47,23 @@ class Traits:
         curves = numbers(folder / "specpower_curves.csv", columns)
         jobs = numbers(folder / "surf_jobs_cpu.csv", ["cpu_percent_every_30s"])
         return cls(tuple(curves), tuple(each / 100 for each in jobs))
+
+    def with_skies(self, folder: Path) -> "Traits":
+        """From 10:00 to 14:00, on the quarter of the days on which the output falls the most."""
+        path = folder / "solar_15min.csv"
+        watts = np.concatenate(numbers(path, ["ac_watts"]))
+        starts = (at for at, [time] in enumerate(rows(path, ["time"])) if "T10:00" in time)
+        days = [watts[at : at + _SUN_READINGS] for at in starts if at + _SUN_READINGS <= len(watts)]
+        if not days:
+            raise InputError(f"{path} has no day from T10:00 to T14:00. Add one, with ISO times.")
+        days.sort(key=lambda day: np.minimum(np.diff(day), 0).sum())
+        cloudy = np.clip(days[: len(days) // 4 + 1], 0, None) / np.max(days)
+        return replace(self, skies=tuple(cloudy))
+
+    def sun(self, rng: np.random.Generator) -> Floats:
+        if self.skies:
+            return self.skies[rng.integers(len(self.skies))]
+        return np.where(rng.random(_SUN_READINGS) < 0.35, rng.uniform(0.2, 0.8, _SUN_READINGS), 0.9)
 
     def hardware(self, rng: np.random.Generator) -> list[Hardware]:
         kinds = []

@@ -20,6 +20,8 @@ class Policy(NamedTuple):
     cooldown: str = "0s"
     has_history: bool = False
     ranks_watts: bool = False
+    breach_for: str | None = None
+    """With one, it evicts."""
 
     def config(self, world: World) -> Config:
         args: Json = {
@@ -32,7 +34,9 @@ class Policy(NamedTuple):
             cpu = {"query": "cpu", "ideal": 0, "worst": WORST_CPU, "weight": 1}
             args["metrics"] = {"cpu": cpu, "heat": _HEAT}
         if self.uses_metrics and world.budget:
-            args["clusterMetrics"] = {"power": {"query": "total_watts", "tolerance": world.budget}}
+            args["clusterMetrics"] = {"power": {"query": "total_watts", "toleranceQuery": "supply"}}
+        if self.breach_for:
+            args |= {"onBreach": "evict", "breachFor": self.breach_for}
         if self.ranks_watts:
             watts = {"query": "watts_over_idle", "ideal": 0, "worst": 100, "weight": 3}
             args["metrics"]["watts"] = {**watts, "limit": False}

@@ -1,7 +1,7 @@
 """The simulated workloads."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Scenario:
     has_requests: bool = True
     uses_all: bool = False
     """Every pod uses its whole request."""
+    lives: tuple[float, float] = (240, 480)
+    """The shortest and the longest time that a pod runs."""
+    sky: Literal["gradual", "sudden"] | None = None
+    """The budget above idle follows the sun, whose readings are joined by lines or by steps."""
     traits: Traits = field(default_factory=Traits)
 
     def jobs(self, rng: np.random.Generator) -> list[Job]:
@@ -45,7 +49,7 @@ class Scenario:
 
     def job(self, rng: np.random.Generator, arrival: float) -> Job:
         request = float(rng.choice((0.25, 0.5, 0.5, 1.0))) if self.has_requests else 0.75
-        duration = rng.uniform(240, 480)
+        duration = rng.uniform(*self.lives)
         shares = self.traits.use(rng, duration)
         use = request * (np.ones_like(shares) if self.uses_all else shares)
         return Job(arrival, request, use, rng.uniform(2, 15), duration)

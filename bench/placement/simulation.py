@@ -49,6 +49,7 @@ class Trace(NamedTuple):
     seconds: Floats
     watts: Floats
     hottest: Floats
+    budget: Floats
 
 
 class _Unheard:
@@ -62,7 +63,7 @@ class Simulation:
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         """A seed gives every policy the same fleet, hidden load and pods."""
         self._scenario, self._policy, self._seed = scenario, policy, seed
-        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
         self.world = World(scenario, seed)
         self._jobs = scenario.jobs(np.random.default_rng([seed, 1]))
         self.scorer, self._now = State(policy.config(self.world)), 0.0
@@ -98,12 +99,18 @@ class Simulation:
             self._place_waiting()
             self._step()
             rows.append(
-                (self._now, world.watts.sum(), world.temperature.max(), world.nodes_too_hot)
+                (
+                    self._now,
+                    world.watts.sum(),
+                    world.temperature.max(),
+                    world.budget or np.nan,
+                    world.nodes_too_hot,
+                )
             )
-        seconds, watts, hottest, too_hot = np.array(rows).T
-        over = watts.max() / (world.budget or np.nan) - 1
+        seconds, watts, hottest, budget, too_hot = np.array(rows).T
+        over = (watts / budget).max() - 1
         outcome = Outcome(too_hot.sum() * STEP, over, world.work / 3600, watts.sum() * STEP / 3600)
-        return outcome, Trace(seconds, watts, hottest)
+        return outcome, Trace(seconds, watts, hottest, budget)
 
     def _plan_history(self) -> None:
         """Pods come and go on nodes chosen at random, and the last is gone in time to cool down."""
@@ -111,7 +118,7 @@ class Simulation:
         count = round(_HISTORY_LOAD * world.cores.sum() * 2800 / (0.56 * 360))
         for number, start in enumerate(rng.uniform(0, 2800, count) - _HISTORY_SECONDS, 10**6):
             node = rng.choice(len(world.cores), p=world.cores / world.cores.sum())
-            job = self._scenario.job(rng, start)
+            job = replace(self._scenario, lives=Scenario.lives).job(rng, start)
             self._at(start, partial(world.running.__setitem__, number, (node, start, job)))
             self._at(start + job.duration, partial(world.running.pop, number))
 
@@ -147,13 +154,16 @@ class Simulation:
             for query, values in by_node.items()
         }
         series["total_watts"] = [fleet.Series({}, float(scraped["watts"].sum()))]
+        series["supply"] = [fleet.Series({}, self.world.budget or 0)]
         self.scorer.set_results(
             config, {q: Result(found, self._now, None) for q, found in series.items()}
         )
 
     def _admit(self) -> bool:
         """A long queue is shown a part at a time, which only saves the simulation's CPU."""
-        is_due = self._arrived < len(self._jobs) and self._jobs[self._arrived].arrival <= self._now
+        is_due = (
+            self._arrived < self._scenario.pods and self._jobs[self._arrived].arrival <= self._now
+        )
         if is_due := is_due and len(self._engine.pods.entries) < _MOST_QUEUED:
             self._arrive(self._arrived)
             self._arrived += 1
@@ -163,11 +173,18 @@ class Simulation:
         job = self._jobs[number]
         requests = {"cpu": str(job.request), "memory": f"{2 * job.request}Gi"}
         pod = objects.pod(str(number), requests=requests if self._scenario.has_requests else None)
-        name = f"cores-{job.request}"
-        owner = {"kind": "Job", "name": name, "uid": name, "controller": True}
+        owner = {
+            "kind": "Job",
+            "name": f"cores-{job.request}",
+            "uid": self._owner(number),
+            "controller": True,
+        }
         pod["metadata"] |= {"namespace": "default", "uid": str(number), "ownerReferences": [owner]}
         pending = replace(parse_pending(pod), created=job.arrival)
         self._engine.pods.on_pod(pending.key, pending)
+
+    def _owner(self, number: int) -> str:
+        return f"cores-{self._jobs[number].request}"
 
     def _place_waiting(self) -> None:
         """Each bind is seen at once."""
@@ -189,7 +206,7 @@ class Simulation:
         self._at(self._now + job.duration, partial(self._finish, pod))
 
     def _finish(self, pod: PendingPod) -> None:
-        del self.world.running[int(pod.uid)]
+        self.world.running.pop(int(pod.uid), None)
         self._engine.pods.on_pod(pod.key, None)
 
     def _show(self, pod: PendingPod, resident: Resident) -> None:

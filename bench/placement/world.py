@@ -1,10 +1,11 @@
 """The simulated machines: load, power and heat, and what Prometheus would see of them."""
 
 from collections import deque
+from collections.abc import Container
 
 import numpy as np
 
-from bench.placement.hardware import LOADS, USE_SECONDS
+from bench.placement.hardware import LOADS, SUN_SECONDS, USE_SECONDS
 from bench.placement.scenarios import WORST_TEMPERATURE, Job, Scenario
 from scoring.model.arrays import Floats, Mask
 
@@ -38,11 +39,13 @@ class World:
         """Each job with its node and its start."""
         self._now, self.work = -np.inf, 0.0
         self._measure_load()
-        self.temperature = self._sensed = self._steady_temperature()
+        self.temperature = self._sensed = self._steady_temperature(self.watts)
         self._can_be_cool = self.temperature <= WORST_TEMPERATURE
         self._recent = deque([self._busy] * round(120 / STEP), maxlen=round(120 / STEP))
         idle, full = self.watts.sum(), self._curves[:, -1].sum()
         self.budget = scenario.budget_share and round(idle + scenario.budget_share * (full - idle))
+        self._sky, self._floor, self._clear = scenario.sky, 1.05 * idle, self.budget or 0
+        self._sun = scenario.traits.sun(np.random.default_rng([seed, 3]))
 
     def advance(self, now: float) -> None:
         pull, self._now = STEP / _DRIFT_SECONDS, now
@@ -50,9 +53,19 @@ class World:
         self._drift += noise - pull * self._drift
         self._measure_load()
         self.temperature = (
-            self.temperature + (self._steady_temperature() - self.temperature) * self._settling
+            self.temperature
+            + (self._steady_temperature(self.watts) - self.temperature) * self._settling
         )
         self._recent.append(self._busy)
+        if self._sky:
+            at = now // SUN_SECONDS if self._sky == "sudden" else now / SUN_SECONDS
+            sun = float(np.interp(at, range(len(self._sun)), self._sun))
+            self.budget = self._floor + sun * max(self._clear - self._floor, 0)
+
+    def settled_without(self, gone: Container[int]) -> tuple[Floats, Floats]:
+        """The watts and the temperatures that today's load would end at, less these jobs."""
+        watts = self._watts_at(np.minimum(self._pods_use(gone) + self._hidden, self.cores))
+        return watts, self._steady_temperature(watts)
 
     def scrape(self) -> dict[str, Floats]:
         """Temperatures come in whole degrees, and watts with an error of 1%."""
@@ -80,21 +93,30 @@ class World:
         """On every fourth node, from ten minutes in."""
         return self._is_faulty & (self._fault == fault and self._now >= _FAULT_BEGINS)
 
-    def _measure_load(self) -> None:
+    def _pods_use(self, gone: Container[int] = ()) -> Floats:
         pods = np.zeros_like(self.cores)
-        for node, start, job in self.running.values():
-            pods[node] += job.use[min(int((self._now - start) // USE_SECONDS), len(job.use) - 1)]
+        for number, (node, start, job) in self.running.items():
+            if number not in gone:
+                at = min(int((self._now - start) // USE_SECONDS), len(job.use) - 1)
+                pods[node] += job.use[at]
+        return pods
+
+    def _watts_at(self, busy: Floats) -> Floats:
+        loads = zip(busy / self.cores, self._curves, strict=True)
+        return np.array([np.interp(load, LOADS, curve) for load, curve in loads])
+
+    def _measure_load(self) -> None:
+        pods = self._pods_use()
         hidden = self._hidden_cores * (1 + self._drift) + 0.3 * self.cores * self._has("outside")
         if self._fault == "lockstep" and self._now < 0:
             pods, hidden = 0 * pods, self.cores * (0.1 + 0.3 * (max(self._now, -1e9) % 600 < 300))
         self._busy: Floats = np.minimum(pods + hidden, self.cores)
         self.work += STEP * (pods * self._busy / (pods + hidden)).sum()
-        loads = zip(self._busy / self.cores, self._curves, strict=True)
-        self.watts: Floats = np.array([np.interp(load, LOADS, curve) for load, curve in loads])
+        self._hidden, self.watts = hidden, self._watts_at(self._busy)
 
-    def _steady_temperature(self) -> Floats:
+    def _steady_temperature(self, watts: Floats) -> Floats:
         air = self._ambient + (self._fault == "warming") * np.clip(self._now + 3600, 0, None) / 600
-        result: Floats = air + self._cooling * (1 + 0.6 * self._has("fan")) * self.watts
+        result: Floats = air + self._cooling * (1 + 0.6 * self._has("fan")) * watts
         if self._fault == "throttling":
             return np.minimum(result, 70 + (result - 70) / 5)
         return result

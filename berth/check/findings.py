@@ -10,6 +10,8 @@ class Finding(NamedTuple):
     level: Literal["ok", "note", "problem"]
     subject: str
     text: str
+    lines: Sequence[str] = ()
+    """To be shown below it, as they are."""
 
 
 def listed(names: Sequence[str], noun: str = "node") -> str:

@@ -49,7 +49,10 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
             to_paste, default_flow_style=None, sort_keys=False, allow_unicode=True
         )
         yield Finding(
-            "ok", "to paste", f"The sure figures, the largest where kinds share a key:\n\n{text}"
+            "ok",
+            "to paste",
+            "The sure figures, the largest where kinds share a key:",
+            ["", *text.split("\n")],
         )
 
 

@@ -37,9 +37,9 @@ def command(config: Path, prometheus_url: str | None, kubeconfig: str | None) ->
         args = parsed.args.model_copy(update={"prometheus_url": prometheus_url})
         parsed = Config(args, parsed.stages)
     problems = 0
-    for level, subject, text in _findings(parsed, kubeconfig):
+    for level, subject, text, lines in _findings(parsed, kubeconfig):
         terminal.say(f"{level:7} {subject}", style=_STYLES[level])
-        terminal.say(f"{'':7} {text}")
+        terminal.say([f"{'':7} {text}", *lines])
         problems += level == "problem"
     terminal.heading(f"{problems or 'No'} problem{'s' * (problems != 1)}.")
     sys.exit(1 if problems else 0)

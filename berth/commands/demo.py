@@ -28,14 +28,14 @@ def command(keep: bool) -> None:
         with Sandbox() as sandbox:
             terminal.say("Starting etcd, kube-apiserver, Prometheus and Berth on 127.0.0.1...")
             stage = Stage(sandbox)
-            for act in (show.show_fleet, show.show_placements, show.show_denial, show.show_burst):
+            for act in show.ACTS:
                 act(stage)
             if kubectl:
                 _keep(stage, str(kubectl))
     except (SandboxError, ApiError) as error:
         raise click.ClickException(str(error)) from error
     except KeyboardInterrupt:
-        terminal.say("\nStopped. Nothing is left running.")
+        terminal.say(["", "Stopped. Nothing is left running."])
         sys.exit(130)
 
 
@@ -50,6 +50,7 @@ def _keep(stage: Stage, kubectl: str) -> None:
     terminal.heading("Still running. Press Ctrl-C to stop. In another terminal, try:")
     for words in (
         [kubectl, "get", "pods", "-n", "demo", "-o", "wide"],
+        [*berth, "status", "--scorer-url", stage.scorer.url],
         [*berth, "explain", "api", "-n", "demo", "--scorer-url", stage.scorer.url],
         [*berth, "check", "--config", str(stage.scorer_config_file)],
     ):

@@ -12,8 +12,8 @@ from berth import options
 from berth.explain import admission
 from berth.explain.manifest import only_workload, pod_of
 from berth.explain.placement import explain_placement
-from berth.explain.scorer_access import at_url, through_api_server
 from berth.explain.table import print_explanation
+from berth.scorer_access import find_scorer
 from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
 from kube.objects import Json, annotations_of, condition, dig, is_subdomain
@@ -26,13 +26,8 @@ from webhook.rules.model import Namespace, Settings
 @click.argument("name", required=False)
 @click.option("-f", "--filename", "source", metavar="FILE|-", help="A manifest with one workload.")
 @click.option("-n", "--namespace", type=options.resource_name, metavar="NAME")
-@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
-@click.option(
-    "--scorer-url",
-    type=options.http_url,
-    metavar="URL",
-    help="Default: the scorer's Service, through the API server.",
-)
+@options.table_or_json
+@options.scorer_url
 @options.webhook_config
 @options.scheduler_name
 @options.kubeconfig
@@ -74,7 +69,7 @@ def _placement(
 ) -> Json:
     if (scheduler := pod["spec"].get("schedulerName")) != settings.scheduler_name:
         notes.append(f"Its scheduler is {quote(scheduler)}, so Berth's ranking does not place it.")
-    ask = at_url(scorer_url) if scorer_url else through_api_server(client)
+    ask = find_scorer(client, scorer_url)
     cluster = read_cluster(client, settings.scheduler_name)
     try:
         return explain_placement(pod, cluster, ask, notes)

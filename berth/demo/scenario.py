@@ -12,10 +12,12 @@ from webhook.rules.joulie import DRAINING
 NAMESPACE = objects.namespace("demo", {SCHEDULE: "true"})
 POWER_BUDGET = 300
 _SITE = "topology.kubernetes.io/zone"
-_SUPPLY_WATTS = {"grid": 250, "solar": 85}
+_GRID_WATTS = 225
+CLEAR_SKY_WATTS = 85
+SKIES = (("cloudy", 60), ("clear again", CLEAR_SKY_WATTS))
 _CORES = 8
 _IDLE_WATTS = 15
-_WATTS_PER_CORE = 12
+WATTS_PER_CORE = 12
 _DEGREES_PER_CORE = 2
 
 
@@ -70,17 +72,27 @@ PODS = [
     }.items()
 ]
 MISSPELT_POD = objects.pod("typo", {WORKLOAD_CLASS: "perfomance"})
-BURST = [objects.pod(f"burst-{number:02}", requests={"cpu": "1"}) for number in range(20)]
+BURST_SIZE = 20
+_BURST_LABELS = {"app": "burst"}
+BURST_POD = objects.pod("", labels=_BURST_LABELS, requests={"cpu": "1"})
+BURST = {
+    "metadata": {"name": "burst"},
+    "spec": {
+        "replicas": BURST_SIZE,
+        "selector": {"matchLabels": _BURST_LABELS},
+        "template": BURST_POD,
+    },
+}
 
 
-def samples(cores_in_use: Callable[[str], float]) -> Iterator[Sample]:
+def samples(cores_in_use: Callable[[str], float], solar_watts: float) -> Iterator[Sample]:
     for machine in FLEET:
         cores, labels = cores_in_use(machine.name), {"node": machine.name, "site": machine.site}
         yield "node_cpu_percent", labels, machine.idle_cpu + 100 * cores / _CORES
         yield "node_busy_cores", labels, machine.idle_cpu * _CORES / 100 + cores
         yield "node_celsius", labels, machine.idle_temperature + _DEGREES_PER_CORE * cores
-        yield "node_watts", labels, _IDLE_WATTS + _WATTS_PER_CORE * cores
-    for site, watts in _SUPPLY_WATTS.items():
+        yield "node_watts", labels, _IDLE_WATTS + WATTS_PER_CORE * cores
+    for site, watts in (("grid", _GRID_WATTS), ("solar", solar_watts)):
         yield "supply_watts", {"site": site}, watts
 
 
@@ -110,7 +122,9 @@ def scorer_config(prometheus_url: str) -> Json:
                 "toleranceQuery": "supply_watts",
                 "topologyKey": _SITE,
                 "topologyLabel": "site",
-                "impact": {"perRequest": {"cpu": _WATTS_PER_CORE}},
+                "onBreach": "evict",
+                "breachFor": "1s",
+                "impact": {"perRequest": {"cpu": WATTS_PER_CORE}},
             },
         },
     }

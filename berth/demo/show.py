@@ -31,16 +31,16 @@ def show_placements(stage: Stage) -> None:
 
 
 def show_denial(stage: Stage) -> None:
-    terminal.heading(f"A pod with {_asked_for(scenario.MISSPELT_POD)} is denied")
+    terminal.heading(f"A pod with {_asked_for(scenario.MISSPELT_POD)[0]} is denied")
     terminal.say(stage.denial_of(scenario.MISSPELT_POD))
 
 
 def show_burst(stage: Stage) -> None:
-    count, budget = len(scenario.BURST), scenario.POWER_BUDGET
+    count, budget = scenario.BURST_SIZE, scenario.POWER_BUDGET
     terminal.heading(
         f"A burst of {count} one-core pods, against {budget} W in all and each site's supply"
     )
-    pods = stage.burst(scenario.BURST)
+    pods = stage.burst()
     held = [pod for pod in pods if not pod["spec"].get("nodeName")]
     budgets = stage.ranking()["clusterMetrics"]
     rows = [
@@ -59,14 +59,26 @@ def show_burst(stage: Stage) -> None:
         terminal.say(f"{len(held)} wait: {dig(condition(held[0], 'PodScheduled'), 'message')}")
 
 
-def _placement_row(sent: Json, bound: Json) -> list[str]:
+def show_cloud(stage: Stage) -> None:
+    terminal.heading("A cloud passes over the solar site, whose budget has onBreach: evict")
+    rows = []
+    for sky, supply in scenario.SKIES:
+        site = stage.settled_under(supply)
+        rows.append([sky, f"{site['tolerance']:.0f} W", f"{site['measured']:.0f} W"])
+    terminal.table(["Sky", "Supply", "Draws"], rows)
+    for eviction in stage.evictions():
+        terminal.say(f"{eviction['pod']}: {eviction['message']}")
+
+
+ACTS = (show_fleet, show_placements, show_denial, show_burst, show_cloud)
+
+
+def _placement_row(sent: Json, bound: Json) -> list[terminal.Cell]:
     injected = additions(sent, bound)
     decision = json.loads(annotations_of(bound)[DECISION])
     name, node = bound["metadata"]["name"], bound["spec"]["nodeName"]
-    return [name, _asked_for(bound), "\n".join(injected), node, f"{decision['score']:.0f}"]
+    return [name, _asked_for(bound), injected, node, f"{decision['score']:.0f}"]
 
 
-def _asked_for(pod: Json) -> str:
-    return "\n".join(
-        f"{key}: {text}" for key, text in annotations_of(pod).items() if is_berths(key)
-    )
+def _asked_for(pod: Json) -> list[str]:
+    return [f"{key}: {text}" for key, text in annotations_of(pod).items() if is_berths(key)]

@@ -10,23 +10,28 @@ from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.monitoring import Monitoring
 from berth.sandbox.processes import wait_for
 from berth.sandbox.tools import SandboxError, tool
+from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError
 from kube.objects import Json, condition, dig
 from scheduler.waits import PAUSED
+from scoring.server.activity import read_activity
 
-_PODS = f"/api/v1/namespaces/{scenario.NAMESPACE['metadata']['name']}/pods"
+_IN_NAMESPACE = f"/namespaces/{scenario.NAMESPACE['metadata']['name']}"
+_PODS = f"/api/v1{_IN_NAMESPACE}/pods"
 
 
 class Stage:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        for name in ("etcd", "kube-apiserver", "prometheus"):
+        for name in ("etcd", "kube-apiserver", "kube-controller-manager", "prometheus"):
             tool(name)  # All downloads come first, so that a failed one has nothing to undo.
         self._kubelets: Kubelets | None = None
+        self._sun: float = scenario.CLEAR_SKY_WATTS
         # Prometheus takes seconds to find its target, which it does while the rest starts.
-        monitoring = Monitoring(sandbox, lambda: scenario.samples(self._cores_in_use))
+        monitoring = Monitoring(sandbox, lambda: scenario.samples(self._cores_in_use, self._sun))
         self.plane = plane = ControlPlane(sandbox)
         self._kubelets = Kubelets(plane)
+        plane.start_controller_manager(["replicaset"])
         for machine in scenario.FLEET:
             plane.client.post("/api/v1/nodes", machine.node)
         plane.client.post("/api/v1/namespaces", scenario.NAMESPACE)
@@ -68,22 +73,43 @@ class Stage:
             return str(error)
         raise SandboxError(f"Pod {pod['metadata']['name']} should have been denied.")
 
-    def burst(self, pods: list[Json]) -> list[Json]:
+    def burst(self) -> list[Json]:
         """Create pods at once. Returns them when the budget is spent, and none is in flight."""
-        names = {self.plane.client.post(_PODS, pod)["metadata"]["name"] for pod in pods}
+        self.plane.client.post(f"/apis/apps/v1{_IN_NAMESPACE}/replicasets", scenario.BURST)
 
         def settled() -> list[Json] | None:
             url = f"{self.scorer.url}/v1/rank"
-            for_one_more = self._sandbox.http.request("POST", url, json={"pod": pods[0]}).json()
+            for_one_more = self._sandbox.http.request(
+                "POST", url, json={"pod": scenario.BURST_POD}
+            ).json()
             power = for_one_more["clusterMetrics"]["power"]
             if not for_one_more["blocked"] or power["inFlight"]:
                 return None
             if power["measured"] + self.learnt_watts_per_core()["likely"] <= power["tolerance"]:
                 return None  # Only doubt holds the rest, and that will pass.
-            current = [p for p in self.plane.client.items(_PODS) if p["metadata"]["name"] in names]
-            return current if all(map(_is_running_or_held, current)) else None
+            current = list(self.plane.client.items(_PODS, {"labelSelector": "app"}))
+            is_whole = len(current) == scenario.BURST_SIZE
+            return current if is_whole and all(map(_is_running_or_held, current)) else None
 
         return wait_for(settled, "the burst to settle")
+
+    def settled_under(self, solar_watts: float) -> Json:
+        """The solar site's figures, once it is within that supply and has room for no more."""
+        self._sun = solar_watts
+
+        def settled() -> Json | None:
+            site: Json = self.ranking()["clusterMetrics"]["feed"]["sites"]["solar"]
+            is_full = 0 <= solar_watts - site["measured"] < scenario.WATTS_PER_CORE
+            return (
+                site
+                if site["tolerance"] == solar_watts and is_full and not site["inFlight"]
+                else None
+            )
+
+        return wait_for(settled, "the solar site to settle")
+
+    def evictions(self) -> list[Json]:
+        return read_activity(self.plane.client, DEFAULT_SCHEDULER_NAME).evictions
 
     def _cores_in_use(self, node: str) -> float:
         return self._kubelets.cores_in_use(node) if self._kubelets else 0.0

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from berth.explain.scorer_access import Ask
+from berth.scorer_access import Ask
 from kube.objects import Json
 from runtime.errors import quote
 from scheduler.cache.cluster import Cluster
@@ -20,7 +20,9 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
     if pod["spec"].get("nodeName"):
         cluster.set_pod(pending.key, None)
     feasible, refusals, _ = find_feasible(pending, cluster)
-    ranking = ask({"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]})
+    ranking = ask(
+        "/v1/rank", {"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]}
+    )
 
     listed = (*ranking["nodes"], *ranking["rejected"])
     metrics = {name for node in listed for name in node.get("metrics", ())}

@@ -59,11 +59,11 @@ def _print_ranking(report: Json) -> None:
     by = "" if report["rankedBy"] == "metrics" else ", ranked by least allocated"
     terminal.heading(f"Nodes, best first{by}")
     shown = [n for at, n in enumerate(nodes) if at < _MOST_ROWS or n["name"] == report["node"]]
-    rows = [
+    rows: list[list[terminal.Cell]] = [
         [
-            node["name"] + ("\n(ranked last)" if node["rankedLast"] else ""),
+            [node["name"], *["(ranked last)"] * node["rankedLast"]],
             *(f"{node[key]:.1f}" for key in ("total", "score", "preferences")),
-            "\n".join(_metric(name, each) for name, each in node["metrics"].items()),
+            [_metric(name, each) for name, each in node["metrics"].items()],
         ]
         for node in shown
     ]

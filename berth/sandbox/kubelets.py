@@ -29,6 +29,7 @@ class Kubelets:
         path = "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
         with contextlib.suppress(ApiError):
             if "deletionTimestamp" in pod["metadata"]:
+                self._client.patch(f"{path}/status", {"status": {"phase": "Failed"}})
                 self._client.request("DELETE", path, {"gracePeriodSeconds": 0})
             elif pod["status"]["phase"] == "Running":
                 cores = pod_requests(pod).get("cpu", 0) / 1000

@@ -47,6 +47,11 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations: {summary: "Pods have been waiting for budget {{ $labels.budget }} {{ $labels.site }}."}
+      - alert: BerthBreachLasting
+        expr: max by (metric, place) (berth_scheduler_breach_seconds) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.metric }} {{ $labels.place }} stays past its limit. berth status says what is spared."}
       - alert: BerthWatchFailing
         expr: min(berth_scheduler_watches_up) == 0
         for: 1m

@@ -38,3 +38,9 @@ panels:
   - title: Pods waiting for a budget
     unit: none
     expr: max by (budget, site) (berth_scheduler_budget_waiting_pods)
+  - title: Breaches
+    unit: s
+    expr: max by (metric, place) (berth_scheduler_breach_seconds)
+  - title: Evictions
+    unit: ops
+    expr: sum by (metric, result) (rate(berth_scheduler_evictions_total[5m]))

@@ -49,6 +49,9 @@ scheduler:
   # Whether pods of lower priority are deleted to make room. For the lightweight engine, false also
   # drops the rights to do so.
   preemption: true
+  # Grants the rights to evict, for a config that the chart cannot see. With `onBreach: evict` under
+  # scorer.config they are granted anyway.
+  eviction: false
   replicas: 1
   port: 8081
   # For the scheduler and the scorer. Use "::" in an IPv6 cluster.

@@ -80,8 +80,10 @@ class Cluster:
             self._count(pod, self._slot_for(node), 1)
             self.changes.add(Change.POD_ADDED)
 
-    def placed(self, key: str) -> Pod | None:
-        return self.pods_on[slot][key] if (slot := self._slot_of.get(key)) else None
+    def placed(self, key: str, uid: str | None = None) -> Pod | None:
+        """The pod that holds room under this key, if it has that UID."""
+        pod = self.pods_on[slot][key] if (slot := self._slot_of.get(key)) else None
+        return pod if pod and uid in (None, pod.uid) else None
 
     def _set_nomination(self, key: str, pod: Pod | None, placed_on: str | None) -> None:
         old_node, node = self._nominations.pop(key, None), pod and pod.nominated_node

@@ -1,9 +1,11 @@
 """What waiting pods lack of their budgets, which pods of lower priority may have to give up."""
 
+import math
 from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 
+from scheduler.cache.cluster import Cluster
 from scheduler.entries import Entry
 from scheduler.queue import Queue
 from scheduler.relief.batch import Batch
@@ -17,9 +19,9 @@ _MOST_CLAIMS = 16
 _MOST_SITES_TRIED = 3
 
 
-def claimants(queue: Queue, lowest: float) -> Iterator[Entry]:
-    """In order. `lowest` is the lowest priority of any pod on a node."""
-    count = 0
+def claimants(queue: Queue, cluster: Cluster) -> Iterator[Entry]:
+    """In order."""
+    count, lowest = 0, min(cluster.occupants.priorities.by_key, default=math.inf)
     for cohort in queue:
         if cohort.entries[0].pod.footprint.priority <= lowest:
             return
@@ -52,7 +54,7 @@ def _options(
     _, firsts = np.unique(site_of[:, columns], axis=1, return_index=True)
     for column in columns[np.sort(firsts)[:_MOST_SITES_TRIED]].tolist():
         goals = [
-            Goal(places.site(int(site)), float(amount), scene.now, own.priority)
+            Goal(places.site(int(site)), float(amount), own.priority)
             for site, amount in zip(site_of[:, column], short[:, column], strict=True)
             if amount
         ]

@@ -1,19 +1,23 @@
 """What relief remembers, and hands on to the next leader. Times are the API server's."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import orjson
 
+from kube.objects import Json
+from scheduler.cache.pods import Pod
 from scheduler.relief.places import Key, Place
 
 # For this long a margin stands, and a workload that was moved stays put. The second doubles.
 REST_SECONDS = 600.0
 _FORGET_SECONDS = 3600.0
 # A Lease's annotations hold 256 KiB.
-_MOST_MOVES, _MOST_RECORDS = 500, 200
+_MOST_MOVES, _MOST_NODES_LEFT, _MOST_RECORDS = 300, 5, 150
 _MOST_STRIKES = 3
+_LEAST_SHARE = 1 / 3
 # In spans. Less than this may be noise.
 _NOTICEABLE = 0.01
 _CLOSED = 1e100
@@ -34,11 +38,14 @@ class Round:
     value: float
     pods: int
     """How many were at the place."""
-    victims: dict[str, str]
-    """UIDs by key."""
-    worth: float
+    victims: dict[str, tuple[str, float]]
+    """By UID: each one's key and worth."""
     gone_at: float | None = None
     has_shown: bool = False
+
+    @property
+    def worth(self) -> float:
+        return sum(worth for _, worth in self.victims.values())
 
 
 @dataclass
@@ -51,6 +58,8 @@ class Record:
     last_need: float = 0.0
     was_over: bool = False
     """These four are as of the last round."""
+    planned: float = 0.0
+    brought: float = 0.0
     strikes: int = 0
     """Rounds that did not move the reading, less those that did."""
     rests_until: float = 0.0
@@ -63,7 +72,7 @@ class Record:
         """`wanted` is how far the reading is from where it should be."""
         if self.rounds:  # A reading that lags may still be rising.
             wanted -= max(place.value - self.rounds[0].value, 0)
-        left = wanted - sum(each.worth for each in self.rounds)
+        left = wanted / self.share_brought(place) - sum(each.worth for each in self.rounds)
         is_stopped = self.strikes >= _MOST_STRIKES
         growth = max(2 * _NOTICEABLE * place.span, self.last_need * is_stopped)
         is_in_doubt = self.rests_until > 0 and wanted <= self.last_need + growth
@@ -73,6 +82,12 @@ class Record:
             next_step = "No more are made for an hour" if is_stopped else "Backing off"
             return Need(0, f"Evictions have not moved it. {next_step}.")
         return Need(0 if is_in_doubt else left)
+
+    def share_brought(self, place: Place) -> float:
+        """Of what was planned: pods use less than they request. A node has too few to tell."""
+        doubt = 5 * _NOTICEABLE * place.span
+        share = (self.brought + doubt) / (self.planned + doubt) if self.planned else 1.0
+        return min(max(share, _LEAST_SHARE), 1.0) if place.key.is_site else 1.0
 
     def add(self, place: Place, made: Round, need: float) -> None:
         self.rounds.append(made)
@@ -92,17 +107,20 @@ class Record:
                 self.rounds.remove(each)
                 self.strikes = max(self.strikes - 1, 0) if each.has_shown else self.strikes + 1
                 self.rests_until = 0 if each.has_shown else now + place.window * (self.strikes - 1)
-                # Pods that ended meanwhile share the credit.
-                self.margin = max(self.margin, fall / max(each.pods - pods(), len(each.victims)))
+                # Pods that went meanwhile share the credit.
+                per_pod = fall / max(each.pods - pods(), len(each.victims))
+                if self.was_over:
+                    self.planned += each.worth
+                    self.brought += per_pod * len(each.victims)
+                self.margin = max(self.margin, min(per_pod, place.span / 2))
 
-    def keep_out(self, priority: int, worth: float) -> None:
-        self.margin = max(self.margin, worth)
-        self.margin_below = max(priority + 1, self.margin_below or priority)
+    def drop_margin(self) -> None:
+        self.margin, self.margin_below = 0.0, None
 
     def kept(self, place: Place, now: float) -> float:
         """All room until the evictions show, and then one pod's, or the same pods would return."""
         if now > self.last_at + REST_SECONDS or place.limit >= self.last_value:
-            self.margin, self.margin_below = 0.0, None
+            self.drop_margin()
         return 0 if self.margin_below is None else _CLOSED if self.rounds else self.margin
 
 
@@ -121,48 +139,75 @@ class Memory:
     """By the controller's UID."""
     evicted_at: dict[str, float] = field(default_factory=dict)
     """By UID, for the last minute."""
+    jobs: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """By UID: when it last lost a pod, and how many more it can. Its status may lag by minutes."""
 
     def resting(self, workload: str, now: float) -> Move | None:
         move = self.moves.get(workload)
         return move if move and now < move.at + move.rest else None
 
-    def note_move(self, workload: str, node: str, now: float) -> None:
+    def confirm(self, pod: Pod, worth: float, cause: Key, at: float) -> None:
+        """An eviction that was made."""
+        if record := self.records.get(cause):
+            above = pod.footprint.priority + 1
+            record.margin = max(record.margin, worth)
+            record.margin_below = max(
+                above, above if record.margin_below is None else record.margin_below
+            )
+        if not cause.is_site:
+            self._note_move(pod.workload, cause.name, at)
+
+    def _note_move(self, workload: str, node: str, now: float) -> None:
         if move := self.resting(workload, now):
-            self.moves[workload] = move._replace(nodes=[*dict.fromkeys([*move.nodes, node])][-3:])
+            self.moves[workload] = move._replace(
+                nodes=[*dict.fromkeys([*move.nodes, node])][-_MOST_NODES_LEFT:]
+            )
         else:
             last = self.moves.pop(workload, None)
             rest = min(2 * last.rest, 6 * _FORGET_SECONDS) if last else REST_SECONDS
             self.moves[workload] = Move(now, rest, [node])
 
-    def withdraw(self, uid: str, worths: dict[Key, float], at: float) -> None:
-        """An eviction that was refused."""
-        self.evicted_at.pop(uid, None)
-        for key, worth in worths.items():
-            record = self.records.get(key, Record())
-            for each in (each for each in record.rounds if each.at == at):
-                each.victims = {name: own for name, own in each.victims.items() if own != uid}
-                each.worth -= worth
+    def note_loss(self, job: str, left_before: float, now: float) -> None:
+        if math.isfinite(left_before):
+            self.jobs[job] = now, min(left_before, self.jobs.pop(job, (0, math.inf))[1]) - 1
+
+    def withdraw(self, pod: Pod) -> None:
+        """An eviction that was refused, or that the last leader did not get to."""
+        self.evicted_at.pop(pod.uid, None)
+        if last := self.jobs.get(pod.workload):
+            self.jobs[pod.workload] = last[0], last[1] + 1
+        for record in self.records.values():
+            for each in record.rounds:
+                each.victims.pop(pod.uid, None)
             record.rounds = [each for each in record.rounds if each.victims]
 
     def forget(self, now: float) -> None:
         self.evicted_at = {uid: at for uid, at in self.evicted_at.items() if now - at < 60}
         moves = [(k, m) for k, m in self.moves.items() if now < m.at + m.rest + _FORGET_SECONDS]
         records = [(k, r) for k, r in self.records.items() if now < r.last_at + _FORGET_SECONDS]
+        jobs = [(k, each) for k, each in self.jobs.items() if now < each[0] + _FORGET_SECONDS]
+        self.jobs = dict(jobs[-_MOST_MOVES:])
         records.sort(key=lambda pair: pair[1].last_at)
         self.moves, self.records = dict(moves[-_MOST_MOVES:]), dict(records[-_MOST_RECORDS:])
 
     def encode(self) -> str:
-        parts = list(self.records.items()), self.moves, self.evicted_at
+        parts = list(self.records.items()), self.moves, self.evicted_at, self.jobs
         return orjson.dumps(parts, default=list).decode() if any(parts) else ""
 
     @classmethod
     def decode(cls, text: str) -> "Memory":
-        records, moves, evicted_at = orjson.loads(text) if text else ([], {}, {})
+        records, moves, evicted_at, jobs = orjson.loads(text) if text else ([], {}, {}, {})
         return cls(
             {
-                Key(*key): Record(**own | {"rounds": [Round(**each) for each in own["rounds"]]})
+                Key(*key): Record(**own | {"rounds": list(map(_round, own["rounds"]))})
                 for key, own in records
             },
             {workload: Move(*move) for workload, move in moves.items()},
             dict(evicted_at),
+            {job: (at, left) for job, (at, left) in jobs.items()},
         )
+
+
+def _round(fields: Json) -> Round:
+    victims = {uid: (key, worth) for uid, (key, worth) in fields["victims"].items()}
+    return replace(Round(**fields), victims=victims)

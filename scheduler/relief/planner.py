@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +27,13 @@ class Victim(NamedTuple):
     pod: Pod
     column: int
     worth: float
-    moves_to: int | None = None
-    """For a node's limit: the column of a node that could take its replacement."""
+    moves_to: str | None = None
+    """For a node's limit: a node that could take its replacement."""
 
 
 class Goal(NamedTuple):
     place: Place
     amount: float
-    since: float
     below: float = math.inf
     """Only pods of lower priority may go."""
 
@@ -46,7 +46,7 @@ class Plan(NamedTuple):
 
 
 def plan(goal: Goal, places: Places, scene: Scene, going: Sequence[Victim]) -> Plan:
-    """`going` are those that are evicted, or about to be, but that the cluster does not show so."""
+    """`going` are earlier victims, whose going the cluster may not show in full yet."""
     place, left = goal.place, goal.amount
     chosen, spared = list[Victim](), defaultdict[str, list[str]](list)
     candidates = _candidates(goal, places, scene, {each.pod.uid for each in going}, spared)
@@ -81,7 +81,11 @@ def plan(goal: Goal, places: Places, scene: Scene, going: Sequence[Victim]) -> P
     return Plan(chosen, dict(spared), bool(chosen) and left <= 0)
 
 
-def pods_at(place: Place, scene: Scene) -> Iterator[tuple[Pod, int]]:
+def count_pods(place: Place, scene: Scene) -> int:
+    return sum(1 for _ in _pods_at(place, scene))
+
+
+def _pods_at(place: Place, scene: Scene) -> Iterator[tuple[Pod, int]]:
     """The bound ones, each with its node's column."""
     slots = slots_of(scene.board, scene.cluster)
     for column in place.columns.tolist():
@@ -94,7 +98,7 @@ def _candidates(
 ) -> list[Victim]:
     """The least important first."""
     place, found = goal.place, list[Victim]()
-    everyone = list(pods_at(place, scene))
+    everyone = list(_pods_at(place, scene))
     staying = (
         (pod, column)
         for pod, column in everyone
@@ -110,7 +114,7 @@ def _candidates(
 
     for pod, column in heapq.nlargest(_MOST_CONSIDERED, staying, key=order):
         worth = places.worth(place, pod, column) if place.has_impact else max(guess, 0)
-        if objection := objection_to(pod, place, goal.since, scene):
+        if objection := objection_to(pod, place, scene):
             spared[objection].append(pod.key)
         elif worth <= 0 and place.has_impact:
             spared["adds nothing to it"].append(pod.key)
@@ -131,7 +135,7 @@ def _next_of(tier: list[Victim], left: float) -> Victim:
     return max(tier, key=size)
 
 
-def _destination(victim: Victim, scene: Scene) -> int | None:
+def _destination(victim: Victim, scene: Scene) -> str | None:
     pod, cluster, board = victim.pod, scene.cluster, scene.board
     if pod.tenancy is None or board.measured.outage:
         return None
@@ -150,21 +154,20 @@ def _destination(victim: Victim, scene: Scene) -> int | None:
     nodes &= ~(spending.spent(applicant) & ~is_paid).any(axis=0)
     nodes &= np.arange(len(nodes)) != victim.column
     ranking = board.rank(applicant, {}, nodes)
-    return board.best(ranking) if ranking.eligible.any() else None
+    return board.criteria.nodes[board.best(ranking)] if ranking.eligible.any() else None
 
 
 @contextlib.contextmanager
 def _moved(victim: Victim, scene: Scene) -> Iterator[None]:
     """So that no two victims count on the same room."""
-    pod, cluster, board, column = victim.pod, scene.cluster, scene.board, victim.moves_to
-    if column is None:
+    pod, board = victim.pod, scene.board
+    if (column := board.criteria.columns.get(victim.moves_to or "")) is None or (
+        victim.moves_to not in scene.cluster.nodes.slots
+    ):
         yield
         return
     demand = board.impact.demand(pod.footprint.requests, pod.family)
-    with (
-        cluster.supposing(pod.node, removed=[pod]),
-        cluster.supposing(board.criteria.nodes[column], added=[pod]),
-    ):
+    with scene.cluster.supposing(victim.moves_to, added=[replace(pod, key=f"{pod.uid} moved")]):
         board.assume(demand, column)
         try:
             yield

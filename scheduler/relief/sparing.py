@@ -1,5 +1,6 @@
 """Why a pod must not be evicted, given the others that are going."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ class Scene(NamedTuple):
     now: float
 
 
-def objection_to(pod: Pod, place: Place, breached_at: float, scene: Scene) -> str | None:
+def objection_to(pod: Pod, place: Place, scene: Scene) -> str | None:
     """Whichever others go."""
     own, resident = pod.footprint, pod.resident
     if not (pod.tenancy and resident):
@@ -41,9 +42,9 @@ def objection_to(pod: Pod, place: Place, breached_at: float, scene: Scene) -> st
         age = scene.now - resident.created
         if not scene.board.spending.holding(own.priority, own.labels, age)[place.row]:
             return "is not held by this budget"
-    # The pods that were there when their workload's move began may still join it.
+    # Only pods that were on the same node when their workload's move began may still join it.
     elif (move := scene.memory.resting(pod.workload, scene.now)) and (
-        resident.created > move.at - _CLOCK_DOUBT or breached_at > move.at
+        resident.created > move.at - _CLOCK_DOUBT or pod.node not in move.nodes
     ):
         return "its workload was moved lately"
     return scene.refusals.get(pod.uid)
@@ -51,17 +52,27 @@ def objection_to(pod: Pod, place: Place, breached_at: float, scene: Scene) -> st
 
 def objection_beside(pod: Pod, going: Sequence[Pod], scene: Scene) -> str | None:
     cluster, owner = scene.cluster, pod.owner
-    if pod.uid in protected_among([*going, pod], cluster, by_eviction=True):
+    # The API server lowers a PodDisruptionBudget's allowance as it evicts.
+    seen = filter(None, (cluster.placed(each.key, each.uid) for each in going))
+    uncounted = [each for each in seen if not each.footprint.is_terminating]
+    if pod.uid in protected_among([*uncounted, pod], cluster, by_eviction=True):
         return "its PodDisruptionBudget allows no more"
     if owner and owner.kind == "Job":
-        unknown = len(going) + 1 if scene.sees_jobs else 0
-        left = cluster.job_failures_left.get(pod.footprint.namespace, {}).get(owner.name, unknown)
+        if not scene.sees_jobs:
+            return "its Job cannot be read"
+        remembered = scene.memory.jobs.get(owner.uid, (0, math.inf))[1]
+        left = min(failures_left(pod, cluster), remembered)
         if sum(each.workload == pod.workload for each in going) >= left:
-            return "its Job could fail" if scene.sees_jobs else "its Job cannot be read"
+            return "its Job could fail"
     is_offered = pod.tenancy and pod.tenancy.evictability.is_offered
     if not is_offered and _is_last_replica(pod, {pod.uid, *(each.uid for each in going)}, cluster):
         return "is the last ready replica"
     return None
+
+
+def failures_left(pod: Pod, cluster: Cluster) -> float:
+    jobs = cluster.job_failures_left.get(pod.footprint.namespace, {})
+    return jobs.get(pod.owner.name, math.inf) if pod.owner and pod.owner.kind == "Job" else math.inf
 
 
 def _has_local_volume(pod: Pod, cluster: Cluster) -> bool:

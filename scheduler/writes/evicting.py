@@ -66,10 +66,8 @@ class Evictor:
         self._next_check, self._is_read = 0.0, False
 
     def prepare(self, relief: Relief) -> None:
-        """The first call reads what the last leader did. Later ones matter only under `evict`."""
-        if not self._next_check:
-            relief.clock_offset = self._client.clock_offset
-        elif time.monotonic() < self._next_check or not relief.evicts:
+        """Read what the last leader did, and check the rights now and then."""
+        if time.monotonic() < self._next_check:
             return
         self._next_check = time.monotonic() + _CHECK_SECONDS
         try:
@@ -103,7 +101,7 @@ class Evictor:
         self._next_check = time.monotonic() + _CHECK_SECONDS
 
     def _carry_out(self, eviction: Eviction) -> str | None:
-        pod = eviction.pod
+        pod = eviction.victim.pod
         if refusal := _evict(self._client, pod, self._may_act):
             _log.info("eviction refused", pod=pod.key, reason=refusal)
         else:

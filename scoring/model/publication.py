@@ -123,6 +123,12 @@ class Responses(_Versioned):
     evictions_per_minute: int
     scrape_interval: float
 
+    @functools.cached_property
+    def evicts(self) -> bool:
+        return any(
+            (each[..., 0] == Action.EVICT).any() for each in (self.to_limits, self.to_budgets)
+        )
+
 
 @dataclass
 class Measurements:

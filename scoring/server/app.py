@@ -5,6 +5,7 @@ import flask
 from runtime.web import create_app, json_response
 from scoring.model.publication import CONTENT_TYPE
 from scoring.model.report import page_view, rank_report
+from scoring.model.standing import standing
 from scoring.server import extender
 from scoring.server.questions import read_question, read_weights
 from scoring.server.service import Scorer
@@ -19,7 +20,7 @@ def create_scorer_app(scorer: Scorer) -> flask.Flask:
     app.register_blueprint(_ranking_routes(scorer))
 
     @app.get("/")
-    @app.get("/<any('page.css', 'page.js', 'impact.js', 'elements.js'):path>")
+    @app.get("/<any('page.css', 'page.js', 'impact.js', 'status.js', 'elements.js'):path>")
     def page(path: str = "index.html") -> flask.Response:
         reply = flask.send_from_directory("page", path)
         reply.headers.update(
@@ -61,6 +62,15 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
         weights = read_weights(parameters, board.criteria.metrics)
         report = page_view(board, weights, parameters.get("search", ""))
         return json_response({**report, "freshness": scorer.freshness()})
+
+    # POST is for `berth status`, so that it needs no right on the proxy that `explain` does not.
+    @routes.post("/internal/standing")
+    def how_it_stands() -> flask.Response:
+        return json_response(standing(scorer.board()))
+
+    @routes.get("/internal/status")
+    def status() -> flask.Response:
+        return json_response(scorer.status.for_page(scorer.board()))
 
     @routes.post("/extender/<any(filter, prioritize):verb>")
     def extend(verb: str) -> flask.Response:

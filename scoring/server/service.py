@@ -24,6 +24,7 @@ from scoring.model.publication import Publication
 from scoring.model.residents import Resident, parse_resident
 from scoring.server.learning import Learning
 from scoring.server.state import State
+from scoring.server.status import StatusKeeper
 
 _log = logger("scorer")
 
@@ -48,6 +49,7 @@ class Scorer:
         """For an edited config, until its queries have been seen to work."""
         self._reported: dict[tuple[str, str], tuple[str | None, bool]] = {}
         self._learning = Learning(self._state, self._ledger, self._lock)
+        self.status = StatusKeeper(client, scheduler_name)
         self._watches = (
             Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
             Watch(client, "/api/v1/pods", parse_resident, self._on_pod, ON_A_NODE),
@@ -162,8 +164,14 @@ class Scorer:
             try:
                 self._log_cooldown()
                 self._read_config()
+                self._note_budgets()
             except Exception:
                 _log.exception("reading the config failed")
+
+    def _note_budgets(self) -> None:
+        now = time.monotonic()
+        if enforced(self._state.config) and self.status.wants_point(now) and not self.starting():
+            self.status.add_point(self.board(), now)
 
     def _read_config(self) -> None:
         """Compares text, because a ConfigMap update swaps a symlink and may keep the times."""

@@ -56,9 +56,9 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
         lines.append(demo.stdout.readline())
         assert lines[-1], "".join(lines)
     output = "".join(lines)
-    kubectl, explain, check = (
+    kubectl, status, explain, check = (
         subprocess.run(shlex.split(line), text=True, capture_output=True, check=False)
-        for line in lines[-4:-1]
+        for line in lines[-5:-1]
     )
 
     demo.send_signal(signal.SIGINT)
@@ -77,9 +77,12 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
     assert 'Did you mean "performance"?' in output
     assert "13 are running, and the fleet draws 297 W" in output
     assert re.search("Berth has learnt 1[123] W a core", output)
-    assert re.search(r"solar +78 W +85 W\s+grid +219 W +250 W", output)
+    assert re.search(r"grid +219 W +225 W\s+solar +78 W +85 W", output)
+    assert re.search(r"cloudy +60 W +54 W\s+clear again +85 W +78 W", output)
+    for text in (output, status.stdout):
+        assert text.count("Evicted by Berth: feed at site solar is 78") == 2
     assert "feed at solar 78 +6 this pod, tolerance 85" in explain.stdout
-    assert [each.returncode for each in (kubectl, explain, check)] == [0, 0, 1]
+    assert [each.returncode for each in (kubectl, status, explain, check)] == [0, 0, 0, 1]
     assert "shop-build" in kubectl.stdout
     assert "Bound to plain" in explain.stdout
     assert "It gets no pods: temperature is 91" in check.stdout

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from berth.explain.scorer_access import SERVICE_LABELS
 from berth.sandbox.objects import pod, taint
+from berth.scorer_access import SERVICE_LABELS
 from tests.support.cli import berth
 from tests.support.lab import names
 from tests.support.paths import EXAMPLES

@@ -23,7 +23,7 @@ from kube.client import STRATEGIC_PATCH, ApiError
 from tests.support import volumes
 from tests.support.chart import CHART, HOME, Release, is_mutating, render, steady_creation
 from tests.support.cli import berth
-from tests.support.lab import STORAGE, Lab, log_lines
+from tests.support.lab import STORAGE, Lab, berth_pod, log_lines
 from tests.support.paths import ROOT
 from tests.support.specs import deployment
 
@@ -300,7 +300,12 @@ def test_with_every_replica_down_only_changes_of_placement_are_stopped(lab, rele
 
 def test_every_metric_named_anywhere_is_exported_and_counters_add_up(lab, release):
     lab.metrics.set()
-    budgets = {"clusterMetrics": {"power": {"query": "vector(1)", "tolerance": 2}}}
+    lab.node("n")
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "j", "controller": True}
+    victim = berth_pod("victim", nodeName="n")
+    lab.submit({**victim, "metadata": {"name": "victim", "ownerReferences": [owner]}})
+    power = {"query": "vector(3)", "tolerance": 2, "onBreach": "evict", "breachFor": "0s"}
+    budgets = {"clusterMetrics": {"power": power}}
     notes = release.install(webhook={"workers": 4}, scorer={"config": budgets})
     assert "The budget power fails open" in notes
     running = {**release.run_ready("webhook"), **release.run_ready("scheduler")}
@@ -327,6 +332,7 @@ def test_every_metric_named_anywhere_is_exported_and_counters_add_up(lab, releas
         return set(re.findall(r"(?m)^berth_\w+", b"".join(pages).decode()))
 
     wait_for(lambda: named <= exported(), f"all of {named}")
+    assert "deletionTimestamp" in lab.get("victim")["metadata"], "with the chart's own rights"
     assert (
         lab.exported(running["webhook"], "berth_webhook_reviews_total", outcome="unreadable") == 40
     )

@@ -6,6 +6,7 @@ import pytest
 from scoring.config.schema import parse_config
 from tests.support.chart import CHART, documents, helm, render
 from tests.support.paths import ROOT
+from tests.support.specs import metric
 from webhook.config import parse_settings
 
 VARIANTS = [
@@ -61,6 +62,7 @@ def test_it_renders_the_same_every_time_with_no_key_and_narrow_rights(sandbox, v
     [
         ({"webhok": {}}, "webhok"),
         ({"scheduler": {"engine": "heavy"}}, "engine"),
+        ({"scheduler": {"engine": "kube-scheduler", "eviction": True}}, "only the lightweight"),
         ({"prometheusURL": "prometheus:9090"}, "prometheusURL"),
         ({"certificates": {"source": "existingSecret"}}, "set certificates.secretName"),
     ],
@@ -95,3 +97,19 @@ def test_switching_preemption_off_drops_its_rights(sandbox, value, preempts):
 
     assert ['"delete"' in text, "poddisruptionbudgets" in text] == [preempts] * 2
     assert ["--no-preemption" in text, "DefaultPreemption" in stock] == [not preempts] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "evicts"),
+    [
+        ({}, False),
+        ({"scorer": {"config": {"onBreach": "report"}}}, False),
+        ({"scorer": {"config": {"onBreach": "evict"}}}, True),
+        ({"scorer": {"config": {"groups": {"pi": {"t": metric("t", onBreach="evict")}}}}}, True),
+        ({"scorer": {"existingConfigMap": "mine"}, "scheduler": {"eviction": True}}, True),
+    ],
+)
+def test_the_rights_to_evict_come_only_when_asked_for(sandbox, values, evicts):
+    text = json.dumps(render(sandbox, **values))
+
+    assert ["pods/eviction" in text, "scheduler-relief" in text] == [evicts] * 2

@@ -30,7 +30,8 @@ class Rig:
         self.pods, self.started, self.unlanded, self.events, self.conditions = {}, [], [], [], []
         self.scorer = state_of(config or config_of(), [])
         self._publication, self.victims = None, []
-        self.journal, self.evicted, self.breaches, self.refuses = "", [], [], set()
+        self.journal, self.refuses = "", set()
+        self.evicted, self.notes, self.breaches = [], [], []
         self.engine = self._new_engine()
         self.engine.allow_preemption(preempts)
         for name in names:
@@ -51,11 +52,11 @@ class Rig:
         results = {query: result_of(value) for query, value in values.items()}
         self.scorer.set_results(self.scorer.config, results)
 
-    def add(self, name, uid=None, *, owner=None, status=None, **fields):
+    def add(self, name, uid=None, *, owner=None, workload=None, status=None, **fields):
         pod = objects.pod(name, **{"schedulerName": "berth", **fields})
         if owner:
-            reference = {"kind": owner, "name": "owner", "uid": owner, "controller": True}
-            pod["metadata"]["ownerReferences"] = [reference]
+            reference = {"kind": owner, "name": workload or "owner", "uid": workload or owner}
+            pod["metadata"]["ownerReferences"] = [{**reference, "controller": True}]
         if status:
             pod["status"] = status
         self.pods[name] = stored(pod, uid or name, self.now)
@@ -165,10 +166,11 @@ class Rig:
         """An evicted pod lingers until the test ends it."""
         self.journal = memory
         outcomes = [
-            (e, "it was refused" if e.pod.name in self.refuses else None) for e in evictions
+            (e, "it was refused" if e.victim.pod.name in self.refuses else None) for e in evictions
         ]
-        for name in (each.pod.name for each, refusal in outcomes if not refusal):
-            self.evicted.append(name)
+        for each in (each for each, refusal in outcomes if not refusal):
+            self.evicted.append(name := each.victim.pod.name)
+            self.notes.append(each.note)
             self.pods[name]["metadata"]["deletionTimestamp"] = format_time(self.now)
             self.show(name)
         relief.on_committed(outcomes, self.now)

@@ -5,6 +5,7 @@ import pytest
 from berth.sandbox.objects import pod
 from kube.annotations import (
     BUILD,
+    EVICT,
     INJECT,
     POWER_PROFILE,
     PROFILE,
@@ -41,6 +42,8 @@ SHOP, ANY = f"tolerate {PROJECT}=shop", f"tolerate {STAGE_TYPE}=any"
         ({WORKLOAD_CLASS: " Performance "}, {}, [NOT_ECO]),
         ({POWER_PROFILE: "eco", WORKLOAD_CLASS: "ECO"}, {}, ECO),
         ({WORKLOAD_CLASS: "best-effort"}, {}, []),
+        ({}, {EVICT: " False"}, [f"{EVICT}: false"]),
+        ({EVICT: "true"}, {EVICT: "false"}, []),
         ({PROJECT: "shop"}, {}, [SHOP, ANY]),
         (
             {PROJECT: "shop", STAGE: "Emea", STAGE_TYPE: "QA"},
@@ -227,3 +230,13 @@ def test_one_fault_does_not_hide_another():
     verdict, _ = judge(pod("p", own, nodeSelector={POWER_PROFILE: "eco"}))
 
     assert ["no possible node" in denial for denial in verdict.denials] == [False, True]
+
+
+def test_a_mistaken_value_of_evict_is_denied_and_a_mistaken_key_warned_of():
+    [denial] = judge(pod("p", {EVICT: "flase"}))[0].denials
+    [warning] = judge(pod("p", {"berth.dev/evcit": "false"}))[0].warnings
+
+    assert ('Did you mean "false"?' in denial, f'Did you mean "{EVICT}"?' in warning) == (
+        True,
+        True,
+    )

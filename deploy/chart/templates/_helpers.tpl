@@ -115,3 +115,13 @@ readinessProbe:
 {{- define "berth.preempts" -}}
 {{ if dig "preemption" true .Values.scheduler }}true{{ end }}
 {{- end }}
+
+{{/* Not empty if so. The config is searched as text, since the key may stand at several depths. */}}
+{{- define "berth.evicts" -}}
+{{- $asks := contains `"onBreach":"evict"` (toJson .Values.scorer.config) }}
+{{- if or .Values.scheduler.eviction (and $asks (not .Values.scorer.existingConfigMap)) }}
+{{- if ne .Values.scheduler.engine "lightweight" }}
+{{- fail "only the lightweight engine evicts: set scheduler.engine to it, or remove onBreach: evict and scheduler.eviction" }}
+{{- end }}true
+{{- end }}
+{{- end }}

@@ -1,5 +1,6 @@
 {{- if .Values.scheduler.enabled }}
-{{- $component := list . "scheduler" -}}
+{{- $component := list . "scheduler" }}
+{{- $evicts := include "berth.evicts" . -}}
 {{ include "berth.account" $component }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -9,7 +10,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ quote .Values.schedulerName }}]
+    resourceNames: [{{ quote .Values.schedulerName }}{{ if $evicts }}, "{{ .Values.schedulerName }}-relief"{{ end }}]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -17,6 +18,7 @@ kind: ClusterRole
 metadata: {{- include "berth.clusterMetadata" $component | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
 {{- if eq .Values.scheduler.engine "lightweight" }}
   - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
@@ -30,6 +32,12 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   {{- if include "berth.preempts" . }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
+  {{- if $evicts }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  {{- end }}
+  {{- if or $evicts (include "berth.preempts" .) }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   {{- end }}
 {{- else }}

@@ -9,3 +9,10 @@ export function element(tag, className, ...children) {
   made.append(...children);
   return made;
 }
+
+export function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}

@@ -1,16 +1,9 @@
 // Learnt impact: a plot for each metric and kind of hardware.
 
-import { byId, element, number } from "./elements.js";
+import { byId, element, number, shape } from "./elements.js";
 
 const REFRESH_MS = 5000;
 const MOST_PLOTS = 48;
-
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
-}
 
 function plot(points, cpu) {
   const reach = (values) => Math.max(...values.map(Math.abs)) || 1;

@@ -11,27 +11,31 @@ from runtime.proxies import proxy_for
 
 SERVICE_LABELS = {"app.kubernetes.io/name": "berth", "app.kubernetes.io/component": "scorer"}
 
-Ask = Callable[[Json], Json]
-"""Posts a question to /v1/rank."""
+Ask = Callable[[str, Json], Json]
+"""Posts a question to a route."""
 
 
-def at_url(url: str) -> Ask:
+def find_scorer(client: Client, url: str | None) -> Ask:
+    return _at_url(url) if url else _through_api_server(client)
+
+
+def _at_url(url: str) -> Ask:
     proxies = dict.fromkeys(("http", "https", "all"), proxy_for(url))
 
-    def ask(question: Json) -> Json:
+    def ask(route: str, question: Json) -> Json:
         try:
-            reply = requests.post(f"{url}/v1/rank", json=question, timeout=30, proxies=proxies)
+            reply = requests.post(url + route, json=question, timeout=30, proxies=proxies)
             answer: Json = reply.json()
         except requests.RequestException as error:
             raise InputError(f"No scorer answers at {url}. Check --scorer-url.") from error
-        if not reply.ok or "nodes" not in answer:
+        if not reply.ok or not (isinstance(answer, dict) and {"nodes", "budgets"} & answer.keys()):
             raise InputError(f"{url} answered HTTP {reply.status_code}: {reply.text[:200]}")
         return answer
 
     return ask
 
 
-def through_api_server(client: Client) -> Ask:
+def _through_api_server(client: Client) -> Ask:
     remedy = "Port-forward to the scorer, and pass --scorer-url."
     selector = ",".join(f"{key}={value}" for key, value in SERVICE_LABELS.items())
     try:
@@ -42,11 +46,11 @@ def through_api_server(client: Client) -> Ask:
         raise InputError(f"{len(services)} Services are labelled {selector}, not one. {remedy}")
     metadata, port = services[0]["metadata"], services[0]["spec"]["ports"][0]
     service = f"{metadata['name']}:{port.get('name') or port['port']}"
-    path = f"/api/v1/namespaces/{metadata['namespace']}/services/{service}/proxy/v1/rank"
+    path = f"/api/v1/namespaces/{metadata['namespace']}/services/{service}/proxy"
 
-    def ask(question: Json) -> Json:
+    def ask(route: str, question: Json) -> Json:
         try:
-            return client.post(path, question)
+            return client.post(path + route, question)
         except ApiError as error:
             raise InputError(f"The scorer's Service does not answer: {error}. {remedy}") from error
 

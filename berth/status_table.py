@@ -1,0 +1,64 @@
+"""The status, for people."""
+
+from berth import terminal
+from kube.objects import Json
+
+_MOST_ROWS = 15
+_MOST_PODS = 3
+
+
+def print_status(status: Json) -> None:
+    for problem in status["problems"]:
+        terminal.say(problem, style="bold red")
+    if status["outage"]:
+        terminal.say(f"Paused: {status['outage']}.", style="bold red")
+    figures = ("measured", "inFlight", "tolerance", "headroom")
+    _section(
+        "Budgets",
+        ["Budget", "Site", "Measured", "In flight", "Tolerance", "Headroom"],
+        [[e["name"], e["site"], *(_number(e[key]) for key in figures)] for e in status["budgets"]],
+    )
+    _print_relief(status["budgets"])
+    _section(
+        "Nodes past a limit",
+        ["Node", "Metric", "Value", "Limit"],
+        [
+            [e["node"], e["metric"], _number(e["value"]), _number(e["limit"])]
+            for e in status["pastLimits"]
+        ],
+    )
+    _print_relief(status["pastLimits"])
+    _section(
+        "Waiting pods",
+        ["Pods", "Oldest", "Reason", "Cause", "Among them"],
+        [_waiting_row(each) for each in status["waiting"]],
+    )
+    _section(
+        "Recent evictions",
+        ["Age", "Pod", "Why"],
+        [[terminal.age(e["ageSeconds"]), e["pod"], e["message"]] for e in status["evictions"]],
+    )
+
+
+def _section(title: str, columns: list[str], rows: list[list[terminal.Cell]]) -> None:
+    terminal.heading(title if rows else f"{title}: none seen")
+    if rows:
+        terminal.table(columns, rows[:_MOST_ROWS])
+    if len(rows) > _MOST_ROWS:
+        terminal.say(f"And {len(rows) - _MOST_ROWS} more; -o json lists them.")
+
+
+def _print_relief(entries: list[Json]) -> None:
+    for told in filter(None, (each["relief"] for each in entries[:_MOST_ROWS])):
+        terminal.say(f"  {terminal.age(told['ageSeconds'])} ago: {told['message']}")
+
+
+def _waiting_row(cause: Json) -> list[terminal.Cell]:
+    pods = cause["pods"]
+    names = [each["name"] for each in pods[:_MOST_PODS]]
+    oldest = terminal.age(pods[0]["ageSeconds"])
+    return [str(cause["count"]), oldest, cause["reason"], cause["message"], names]
+
+
+def _number(value: float | None) -> str:
+    return "unknown" if value is None else f"{value:.6g}"

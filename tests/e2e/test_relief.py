@@ -1,0 +1,206 @@
+"""Relief with the real controllers and Eviction API. Kubelets and power are simulated."""
+
+import json
+import subprocess
+from collections import Counter
+
+import pytest
+
+from berth.sandbox.kubelets import Kubelets
+from berth.sandbox.processes import wait_for
+from berth.sandbox.tools import tool
+from kube.annotations import DEFAULT_SCHEDULER_NAME
+from kube.objects import condition
+from kube.watch import Watch
+from tests.support.cli import berth
+from tests.support.lab import berth_pod, log_lines
+from tests.support.specs import deployment, metric
+
+APPS, POLICY = "/apis/apps/v1", "/apis/policy/v1"
+CORE = {"cpu": "1"}
+BRISK = {"onBreach": "evict", "breachFor": "300ms", "inFlight": {"window": "1500ms"}}
+
+
+class Site:
+    """Three nodes that draw 10 W a core, and a watch on how many pods of each app are ready."""
+
+    def __init__(self, lab):
+        self.lab, self.supply, self.fewest_web = lab, 105, None
+        self._ready = {}
+        for name in "abc":
+            lab.node(name)
+        self.kubelets = Kubelets(lab.plane)
+        self.watch = Watch(lab.api, lab.path(), dict, self._on_pod)
+        self.watch.start()
+
+    def samples(self):
+        watts = 10 * sum(map(self.kubelets.cores_in_use, "abc"))
+        return [("drawn", {}, watts), ("supply", {}, self.supply)]
+
+    def _on_pod(self, key, pod):
+        is_ready = pod and condition(pod, "Ready") and "deletionTimestamp" not in pod["metadata"]
+        self._ready[key] = pod if is_ready else None
+        if self.fewest_web is not None:
+            self.fewest_web = min(self.fewest_web, self.counts()["web"])
+
+    def ready(self, app):
+        pods = filter(None, list(self._ready.values()))
+        return [pod for pod in pods if pod["metadata"]["labels"]["app"] == app]
+
+    def counts(self):
+        return Counter({app: len(self.ready(app)) for app in ("web", "batch")})
+
+    def wait_for(self, **counts):
+        wait_for(lambda: self.counts() == Counter(counts), f"{counts} to be ready")
+
+
+@pytest.fixture
+def site(lab):
+    site = Site(lab)
+    with lab.metrics.following(site.samples):
+        yield site
+    site.watch.stop()
+    site.kubelets.watch.stop()
+
+
+def kubectl(lab, *arguments):
+    flags = ["--kubeconfig", lab.plane.kubeconfig, "-n", lab.namespace]
+    command = [tool("kubectl"), *flags, *arguments, "--timeout=60s"]
+    result = subprocess.run(command, env=lab.plane.sandbox.env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def status(lab, scorer, *flags):
+    return berth("status", "--scorer-url", scorer.url, "--kubeconfig", lab.plane.kubeconfig, *flags)
+
+
+def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab, site):
+    classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
+    lab.api.post(classes, {"metadata": {"name": lab.namespace}, "value": 1000})
+    lab.adopt(lab.plane.start_controller_manager(["deployment", "replicaset", "job", "disruption"]))
+    power = {"query": "drawn", "toleranceQuery": "supply", "impact": {"perRequest": {"cpu": 10}}}
+    scorer, first = lab.start_berth(
+        **BRISK, evictionsPerMinute=100, clusterMetrics={"power": power}
+    )
+    web = deployment(berth_pod("", requests=CORE, priorityClassName=lab.namespace), replicas=3)
+    lab.api.post(lab.path("deployments", group=APPS), web)
+    budget = {"selector": web["spec"]["selector"], "minAvailable": 2}
+    lab.api.post(
+        lab.path("poddisruptionbudgets", group=POLICY),
+        {"metadata": {"name": "web"}, "spec": budget},
+    )
+    ignore = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    template = berth_pod("", labels={"app": "batch"}, requests=CORE, restartPolicy="Never")
+    job = {"parallelism": 25, "podFailurePolicy": {"rules": [ignore]}, "template": template}
+    # Otherwise the Job's controller backs off for minutes, and meanwhile releases no ended pod.
+    job |= {"completionMode": "Indexed", "completions": 25, "backoffLimitPerIndex": 0}
+    site.wait_for(web=3)
+    lab.api.post(lab.path("jobs", group="/apis/batch/v1"), {"metadata": {"name": "j"}, "spec": job})
+    site.wait_for(web=3, batch=7)
+    site.fewest_web = 3
+
+    site.supply = 55
+    wait_for(lambda: log_lines(first, "evicted"), "the first eviction")
+    first.process.terminate()
+    second = lab.scheduler(scorer)
+    site.wait_for(web=3, batch=2)
+    site.supply = 15
+    site.wait_for(web=2)
+    told = wait_for(
+        lambda: "PodDisruptionBudget allows no more" in (out := status(lab, scorer).stdout) and out,
+        "the status to say who is spared",
+    )
+    assert "above its tolerance" in told
+    assert sum(len(log_lines(each, "evicted")) for each in (first, second)) == 8
+    site.supply = 105
+    site.wait_for(web=3, batch=7)
+
+    old = {pod["metadata"]["uid"] for pod in site.ready("web")}
+    rolled = {"spec": {"template": {"metadata": {"annotations": {"release": "2"}}}}}
+    lab.api.patch(lab.path("deployments", "web", APPS), rolled)
+    kubectl(lab, "rollout", "status", "deployment/web")
+    site.wait_for(web=3, batch=7)
+    assert old.isdisjoint(pod["metadata"]["uid"] for pod in site.ready("web"))
+    kubectl(lab, "drain", node := site.ready("web")[0]["spec"]["nodeName"])
+    wait_for(lambda: site.counts()["web"] == 3, "the drained replica's successor")
+
+    assert node not in {pod["spec"]["nodeName"] for pod in site.ready("web")}
+    assert site.fewest_web == 2
+    assert not lab.api.get(lab.path("jobs", "j", "/apis/batch/v1"))["status"].get("conditions")
+    notes = [
+        each["message"] for each in json.loads(status(lab, scorer, "-ojson").stdout)["evictions"]
+    ]
+    assert "Evicted by Berth: power is 50, against a tolerance of 15." in notes
+    assert any("to make room for pod" in each for each in notes)
+
+
+def job_pod(name, node="hot", **fields):
+    pod = berth_pod(name, requests=CORE, nodeName=node, **fields)
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name, "controller": True}
+    pod["metadata"]["ownerReferences"] = [owner]
+    return pod
+
+
+@pytest.fixture
+def hot_scorer(lab):
+    for name in ("hot", "cool"):
+        lab.node(name)
+    lab.metrics.set(temp={"hot": 83, "cool": 30})
+    heat = metric("temp", 30, 80, impact={"perRequest": {"cpu": 4}, "window": "1m"})
+    return lab.scorer(**BRISK, metrics={"temp": heat})
+
+
+def test_the_api_servers_refusal_is_respected_by_a_scheduler_that_cannot_see_it_coming(
+    lab, hot_scorer
+):
+    lab.submit(job_pod("guarded", labels={"app": "guarded"}))
+    lab.api.patch(lab.path(name="guarded/status"), {"status": {"phase": "Running"}})
+    lab.api.post(
+        "/apis/scheduling.k8s.io/v1/priorityclasses",
+        {"metadata": {"name": lab.namespace}, "value": 1},
+    )
+    lab.submit(job_pod("next", priorityClassName=lab.namespace))
+    budget = {"selector": {"matchLabels": {"app": "guarded"}}, "minAvailable": 1}
+    lab.api.post(
+        lab.path("poddisruptionbudgets", group=POLICY), {"metadata": {"name": "b"}, "spec": budget}
+    )
+    groups = ",batch,storage.k8s.io,coordination.k8s.io,events.k8s.io"
+    kubeconfig, _ = lab.account((groups, "*", "*"))
+
+    scheduler = lab.scheduler(hot_scorer, [f"--kubeconfig={kubeconfig}"])
+
+    lab.wait_exported(scheduler, "berth_scheduler_evictions_total", 1, result="evicted")
+    assert [line["pod"].split("/")[1] for line in log_lines(scheduler, "eviction refused")] == [
+        "guarded"
+    ]
+    assert ["deletionTimestamp" in lab.get(each)["metadata"] for each in ("guarded", "next")] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("lacking", "words"), [("pods/eviction", "may not create pods/eviction"), ("leases", "leases")]
+)
+def test_without_a_right_nothing_is_evicted_and_the_status_says_why(
+    lab, hot_scorer, lacking, words
+):
+    lab.submit(job_pod("p"))
+    kinds = {"pods/eviction", "leases", "events"} - {lacking}
+    kubeconfig, _ = lab.account(("*", "*", "list,watch"), ("*", ",".join(kinds), "*"))
+    name = f"{DEFAULT_SCHEDULER_NAME}-{lacking.replace('/', '-')}"
+    flags = [f"--scheduler-name={name}"]
+
+    scheduler = lab.scheduler(
+        hot_scorer, [f"--kubeconfig={kubeconfig}", "--no-leader-elect", *flags]
+    )
+
+    def past_limit():
+        [found] = json.loads(status(lab, hot_scorer, "-ojson", *flags).stdout)["pastLimits"]
+        return found["relief"] and found
+
+    found = wait_for(past_limit, "the event")
+    assert (found["node"], found["value"], found["limit"]) == ("hot", 83, 80)
+    assert all(each in found["relief"]["message"] for each in ("Nothing can be evicted", words))
+    assert lab.exported(scheduler, "berth_scheduler_breach_seconds", place="hot") > 0
+    assert "deletionTimestamp" not in lab.get("p")["metadata"]
