@@ -32,6 +32,7 @@ browser: $(VENV)/.dev
 		$(BIN)/playwright install --only-shell chromium
 
 manifests: $(VENV)/.dev
+	$(BIN)/python -m scoring.config.json_schema deploy/chart/values.schema.json
 	"$$($(BIN)/python -c 'from berth.sandbox.tools import tool; print(tool("helm"))')" \
 		template berth deploy/chart --namespace berth-system > deploy/berth.yaml
 

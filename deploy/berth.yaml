@@ -104,6 +104,9 @@ metadata:
   namespace: "berth-system"
 data:
   config.yaml: |
+    metrics:
+    - cpu
+    - memory
     profiles: {}
     requireGrant: false
     schedulerName: happy-edge-scheduler
@@ -120,16 +123,15 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
-  - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get]}
-  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch, patch]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces, services, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 
@@ -416,7 +418,7 @@ spec:
         app.kubernetes.io/component: webhook
       annotations:
         # The webhook reads its config at start-up.
-        checksum/config: 7ff3388c5fe7a24bbebad08c047be748b066f5c4d6be4b00b71668b216813cb8
+        checksum/config: bb95538eccde9cfc632bd4611138cf4a804e55d5f89d34ca64c5da30992522e4
     spec:
       serviceAccountName: berth-webhook
       securityContext:

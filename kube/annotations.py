@@ -1,8 +1,11 @@
 """The annotations and labels that Berth reads and writes."""
 
+import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+from runtime.errors import nearest, quote
 
 DEFAULT_SCHEDULER_NAME = "happy-edge-scheduler"
 GROUP_LABEL = "happyedge.io/group"
@@ -53,6 +56,18 @@ def weights_of(annotations: Mapping[str, str] | None) -> dict[str, float]:
         for key, text in (annotations or {}).items()
         if key.startswith(WEIGHT_PREFIX) and (weight := parse_weight(text)) is not None
     }
+
+
+def unknown_weights(keys: Iterable[str], metrics: Sequence[str]) -> list[str]:
+    """A warning for each weight that names none of these. Only ten, as fuzzy matching is slow."""
+    names = (key.removeprefix(WEIGHT_PREFIX) for key in keys)
+    warnings = []
+    for name in itertools.islice((each for each in names if each not in metrics), 10):
+        remedy = f"Use one of: {', '.join(metrics)}." if metrics else "Berth ranks by none."
+        if near := nearest(name, metrics):
+            remedy = f"Did you mean {quote(WEIGHT_PREFIX + near)}?"
+        warnings.append(f"The weight for {quote(name)} has no effect: it is no metric. {remedy}")
+    return warnings
 
 
 def is_berths(key: str) -> bool:

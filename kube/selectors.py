@@ -75,10 +75,6 @@ class NodeTerm(NamedTuple):
     def is_empty(self) -> bool:
         return not (self.labels or self.fields)
 
-    def implies(self, other: "NodeTerm") -> bool:
-        """Whether this term spells out all that `other` does."""
-        return set(other.labels) <= set(self.labels) and set(other.fields) <= set(self.fields)
-
 
 def equalities(labels: Mapping[str, str | None] | None) -> Requirements:
     """A `nodeSelector` or `matchLabels` mapping, as requirements."""

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import io
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -24,6 +25,16 @@ If so it runs on the event loop, and otherwise on a thread.
 
 _LARGEST_INLINE_BODY = 128 * 1024
 _THREADS = 32
+_PROBES = ("/healthz", "/readyz")
+# The API server gives a webhook no longer than this.
+BODY_SECONDS = 30.0
+# Larger bodies are answered one at a time, and together may take this many times the limit.
+_LARGE_BODIES_HELD = 2
+_SPARE_BYTES = 16 * 2**20
+
+
+class _RefusalError(Exception):
+    """Its arguments are a status, and the reason."""
 
 
 class Bridge:
@@ -32,7 +43,8 @@ class Bridge:
         self._is_quick = is_quick
         self._limit: int = app.config["MAX_CONTENT_LENGTH"]
         self._threads = ThreadPoolExecutor(_THREADS, "request")
-        self.requests_open = 0
+        self._thread_for_large = ThreadPoolExecutor(1, "large request")
+        self._bytes_held = self.requests_open = 0
         self.is_draining = False
 
     async def __call__(
@@ -44,33 +56,54 @@ class Bridge:
         if scope["type"] != "http":
             return
         self.requests_open += 1
+        environ, chunks = _environ(scope), list[bytes]()
         try:
-            environ = _environ(scope)
-            # A body past the limit is left unread; the app sees its length, and refuses it.
-            length = int(environ.get("CONTENT_LENGTH") or 0)
-            body = bytearray()
-            while max(length, len(body)) <= self._limit:
-                message = await receive()
-                if message["type"] == "http.disconnect":
-                    return
-                body += message["body"]
-                if not message.get("more_body"):
-                    break
-            length = max(length, len(body))
-            environ["CONTENT_LENGTH"] = str(length)
-            status, headers, reply = await self._respond(environ, bytes(body))
-            if self.is_draining or length > self._limit:
+            try:
+                is_whole = await self._read(environ, receive, chunks)
+                status, headers, reply = await self._respond(environ, chunks)
+            except _RefusalError as refusal:
+                is_whole, (status, reason) = False, refusal.args
+                headers, reply = [(b"content-type", b"text/plain")], f"{reason}\n".encode()
+            if self.is_draining or not is_whole:
                 headers.append((b"connection", b"close"))
             await send({"type": "http.response.start", "status": status, "headers": headers})
             await send({"type": "http.response.body", "body": reply})
+        except ConnectionError:
+            return
         finally:
             self.requests_open -= 1
+            self._bytes_held -= sum(map(len, chunks))
 
-    async def _respond(self, environ: Message, body: bytes) -> Reply:
-        if len(body) <= _LARGEST_INLINE_BODY and self._is_quick(environ, body):
+    async def _read(
+        self, environ: Message, receive: Callable[[], Awaitable[Message]], chunks: list[bytes]
+    ) -> bool:
+        """A body past the limit is left unread; the app sees its length, and refuses it."""
+        declared, size = int(environ.get("CONTENT_LENGTH") or 0), 0
+        deadline = time.monotonic() + BODY_SECONDS
+        while max(declared, size) <= self._limit:
+            if (message := await receive())["type"] == "http.disconnect":
+                raise ConnectionResetError
+            chunks.append(message["body"])
+            size, self._bytes_held = size + len(chunks[-1]), self._bytes_held + len(chunks[-1])
+            is_crowded = self._bytes_held > _LARGE_BODIES_HELD * self._limit + _SPARE_BYTES
+            if is_crowded and size > _LARGEST_INLINE_BODY:
+                raise _RefusalError(503, "Too many large requests at once. Try again.")
+            if not message.get("more_body"):
+                break
+            if time.monotonic() > deadline:
+                raise _RefusalError(408, f"The body took over {BODY_SECONDS:g}s. Send it faster.")
+        environ["CONTENT_LENGTH"] = str(max(declared, size))
+        return max(declared, size) <= self._limit
+
+    async def _respond(self, environ: Message, chunks: list[bytes]) -> Reply:
+        chunks[:] = [body := b"".join(chunks)]
+        is_small = len(body) <= _LARGEST_INLINE_BODY
+        if is_small and (environ["PATH_INFO"] in _PROBES or self._is_quick(environ, body)):
             return self._call_app(environ, body)
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, self._call_app, environ, body)
+        threads = self._threads if is_small else self._thread_for_large
+        return await asyncio.get_running_loop().run_in_executor(
+            threads, self._call_app, environ, body
+        )
 
     def _call_app(self, environ: Message, body: bytes) -> Reply:
         started: list[Any] = []

@@ -7,6 +7,8 @@ import durationpy
 
 from runtime.errors import quote
 
+DURATION_PATTERN = r"^\s*(0|\+?\s*([0-9.]+(ns|us|µs|μs|ms|s|m|h)\s*)+)\s*$"
+"""For a JSON Schema."""
 _LONGEST = 2**63 / 1e9  # Go counts nanoseconds in an int64.
 
 

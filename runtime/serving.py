@@ -11,8 +11,9 @@ from typing import Any
 
 import flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.asgi.protocol import ASGIProtocol
 from gunicorn.glogging import Logger
-from gunicorn.workers.gasgi import ASGIWorker
+from gunicorn.workers import gasgi
 
 from runtime.bridge import Bridge, IsQuick
 from runtime.errors import InputError
@@ -54,6 +55,7 @@ def serve(
     # The collector writes to each object that it visits, which would unshare the workers' pages.
     gc.freeze()
     _share_one_heap()
+    gasgi.ASGIProtocol = _Protocol
     _Application(start, options, shutdown_delay).run()
 
 
@@ -92,7 +94,15 @@ class _Application(BaseApplication):  # type: ignore[misc]
         return Bridge(self.service.app, self.service.is_quick)
 
 
-class _Worker(ASGIWorker):  # type: ignore[misc]
+class _Protocol(ASGIProtocol):  # type: ignore[misc]
+    """The stock one starts to time a connection only after its first request."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._arm_keepalive_timer()
+
+
+class _Worker(gasgi.ASGIWorker):  # type: ignore[misc]
     """On SIGTERM the stock worker stops accepting at once, then waits out idle connections."""
 
     _draining: asyncio.Task[None] | None = None

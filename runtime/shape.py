@@ -24,7 +24,7 @@ def list_of(entry: Any) -> Any:
 TEXTS: Any = Annotated[dict[str, str | None], Field(fail_fast=True)]
 
 
-def check_shape(value: Any, shape: TypeAdapter[Any], path: tuple[str, ...] = ()) -> None:
+def check_shape(value: Any, shape: TypeAdapter[Any], path: tuple[str | int, ...] = ()) -> None:
     """Raise for the first mistyped field."""
     try:
         shape.validate_python(value, strict=True)

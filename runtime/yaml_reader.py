@@ -14,6 +14,7 @@ from runtime.yaml_scalars import Scalar, resolve_plain
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
+MAX_ALIASED_TEXT = 32 * 2**20
 
 # A document marker is one wherever it starts a line, even inside a block scalar.
 _MARKER = re.compile(r"(?m)^---(?=\s|$)[ \t]*\n?")
@@ -43,7 +44,8 @@ class Document:
 def parse_documents(text: str, name: str) -> list[Document]:
     if text.lstrip().startswith("{") and (documents := _json_documents(text)):
         return documents
-    text = _DIRECTIVE.sub("#", text)
+    # kubectl ends the last line too, which matters inside a block scalar.
+    text = _DIRECTIVE.sub("#", text) + "\n" * (not text.endswith("\n"))
     documents = []
     start, line = 0, 1
     for marker in [*_MARKER.finditer(text), None]:
@@ -112,7 +114,7 @@ class _Loader(Composer, yaml.CSafeLoader):
         Composer.__init__(self)
         self._document = document
         self._path: list[Any] = []
-        self._aliased_values = 0
+        self._aliased_values = self._aliased_text = 0
 
     def compose_node(self, parent: Node, index: Any) -> Node:
         """`index` is a position in a list, the node of a key, or None for a key or the root."""
@@ -136,7 +138,11 @@ class _Loader(Composer, yaml.CSafeLoader):
         node: Node = yaml.ScalarNode("", "", event.start_mark, event.end_mark)
         node.target = target
         node.data, node.size, node.height = node.target.data, node.target.size, node.target.height
+        node.characters = node.target.characters
         self._aliased_values += node.size
+        self._aliased_text += node.characters
+        if self._aliased_text > MAX_ALIASED_TEXT:
+            raise _fault(event, f"aliases expand to more than {MAX_ALIASED_TEXT >> 20} MiB of text")
         if self._aliased_values > MAX_ALIASED_VALUES:
             raise _fault(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
         return node
@@ -144,6 +150,10 @@ class _Loader(Composer, yaml.CSafeLoader):
     def _interpret(self, node: Node, event: Any) -> None:
         children = children_of(node)
         node.size = 1 + sum(child.size for child in children)
+        parts = [each for pair in node.value for each in pair] if node.id == "mapping" else children
+        node.characters = (
+            len(node.value) if node.id == "scalar" else sum(e.characters for e in parts)
+        )
         node.height = max((child.height + 1 for child in children), default=0)
         if node.id == "mapping":
             node.data = self._mapping(node.value)

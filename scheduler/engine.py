@@ -4,12 +4,12 @@ import functools
 import math
 from collections.abc import Callable, Hashable
 
-import orjson
-
+from kube.annotations import unknown_weights
 from runtime.logs import logger
 from scheduler import metrics, preemption, statuses
 from scheduler.budgets import Budgets
 from scheduler.cache.cluster import Change
+from scheduler.decision import encoded
 from scheduler.entries import Entry, State
 from scheduler.lifecycle import Lifecycle
 from scheduler.placing import Choice, Draw, choose, still_stands
@@ -45,7 +45,7 @@ class Engine:
         self.pods = Lifecycle(scheduler_name, clock, reports)
         self.cluster, self.ledger, self.queue = self.pods.cluster, self.pods.ledger, self.pods.queue
         self._clock, self._fetch, self._write, self._reports = clock, fetch, write, reports
-        self.relief = relief and Relief(self.pods, relief)
+        self.relief = None if relief is None else Relief(self.pods, relief)
         self.last_step = clock()
         self._sites: list[tuple[str, str]] = []
         self._may_preempt = self._is_scorer_up = False
@@ -192,6 +192,7 @@ class Engine:
         self.pods.enter(entry, State.WRITING_VOLUMES if plan else State.BINDING, node, plan)
         board.assume(board.impact.demand(pod.footprint.requests, pod.family), choice.column)
         entry.wait = entry.told = None
+        entry.warnings = unknown_weights(pod.weights, board.criteria.metrics)
         if plan:
             entry.told = condition_of(Cause.VOLUMES, f"waiting for the pod's volumes on {node}")
             entry.wait, entry.told_at = Wait(Reason(Cause.VOLUMES), entry.told), entry.since
@@ -200,4 +201,4 @@ class Engine:
         self._reports.set_status(pod, entry.told, node)
         metrics.ATTEMPTS.labels("placed").inc()
         _log.info("volumes requested" if plan else "placed", pod=pod.key, **choice.decision)
-        self._write(entry, orjson.dumps(choice.decision).decode())
+        self._write(entry, encoded(choice.decision | choice.details))

@@ -40,6 +40,8 @@ class Entry:
     victims: Sequence[Pod] = ()
     made_room: bool = False
     """Whether it preempted for its node."""
+    warnings: Sequence[str] = ()
+    """For an event, once it is bound."""
     failures: int = 0
     wait: Wait | None = None
     told: Condition | None = None

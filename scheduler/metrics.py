@@ -20,6 +20,9 @@ BUDGET_WAITING = Gauge(
 EVICTIONS = Counter(
     "berth_scheduler_evictions", "Evictions asked for, to bring relief.", ["metric", "result"]
 )
+SHADOW = Counter(
+    "berth_scheduler_shadow_decisions", "Other schedulers' binds, judged.", ["outcome"]
+)
 BREACHES = Gauge(
     "berth_scheduler_breach_seconds",
     "How long a node or a site has been over.",

@@ -1,6 +1,6 @@
 """Choosing a pod's node: the rules, then the board's ranking plus soft preferences."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from runtime.logs import logger
 from scheduler.budgets import Budgets
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import Condition, PendingPod
+from scheduler.decision import details_of, summary_of
 from scheduler.entries import Entry
 from scheduler.filtering import Fit, find_feasible
 from scheduler.rules.registry import SOFT_RULES
@@ -33,7 +34,10 @@ class Choice(NamedTuple):
     board: Board
     column: int
     """The node's place on the board."""
+    totals: Floats
+    """Scores plus preferences, by column; -inf for a node that is refused."""
     decision: Json
+    details: Json
 
 
 def choose(entry: Entry, cluster: Cluster, draw: Draw) -> Choice | Wait:
@@ -41,7 +45,7 @@ def choose(entry: Entry, cluster: Cluster, draw: Draw) -> Choice | Wait:
     wakes_on = frozenset({Change.NODE}.union(*(each.rule.wakes_on for each in fit.refusals)))
     if not fit.feasible.any():
         reason = Reason(Cause.RULE, fit.refusals[-1].rule.name if fit.refusals else "")
-        return Wait(reason, _no_node(cluster, fit, []), wakes_on)
+        return Wait(reason, _no_node(cluster, _counts(fit, (), fit.feasible)), wakes_on)
     if (budgets := draw()) is None:
         return SCORER_DOWN._replace(wakes_on=wakes_on)
     board, slots = budgets.board, slots_of(budgets.board, cluster)
@@ -51,25 +55,22 @@ def choose(entry: Entry, cluster: Cluster, draw: Draw) -> Choice | Wait:
     log_ranking(_log, pod.key, board, ranking)
     if board.measured.outage or board.cooldown_left or not ranking.eligible.any():
         refusals = board.refusals(board.rank(applicant, {}, candidates))
-        counts = [(text, int(nodes.sum())) for text, nodes in refusals]
-        counts.append((UNKNOWN_NODE, int(fit.feasible.sum() - candidates.sum())))
-        past_limits = Wait(Reason(Cause.LIMIT), _no_node(cluster, fit, counts), wakes_on)
+        counts = _counts(fit, refusals, candidates)
+        past_limits = Wait(Reason(Cause.LIMIT), _no_node(cluster, counts), wakes_on)
         return held_by_board(entry, budgets, candidates, past_limits)
     eligible = np.zeros_like(fit.feasible)
     eligible[slots] = ranking.eligible
     bonus = preferences(pod, cluster, eligible, board.criteria.preferences)
     favoured = _favoured(pod, entry.nominated, eligible, cluster)[slots]
-    column = board.best(
-        ranking._replace(eligible=favoured), None if bonus is None else bonus[slots]
+    bonus = None if bonus is None else bonus[slots]
+    column = board.best(ranking._replace(eligible=favoured), bonus)
+    totals = np.where(ranking.eligible, ranking.scores + (0 if bonus is None else bonus), -np.inf)
+    counts = _counts(fit, board.refusals(ranking) if ranking.refused.any() else (), candidates)
+    counts.append(("have no room in a budget", int(np.count_nonzero(candidates != affordable))))
+    summary = summary_of(board, ranking, totals, column)
+    return Choice(
+        board, column, totals, summary, details_of(board, ranking, totals, column, counts)
     )
-    decision = {
-        "node": board.criteria.nodes[column],
-        "score": round(float(ranking.scores[column]), 2),
-        "preferences": 0.0 if bonus is None else round(float(bonus[slots[column]]), 2),
-        "candidates": int(np.count_nonzero(ranking.eligible)),
-        "rankedBy": ranking.basis,
-    }
-    return Choice(board, column, decision)
 
 
 def held_by_board(entry: Entry, budgets: Budgets, candidates: Mask, past_limits: Wait) -> Wait:
@@ -158,9 +159,15 @@ def slots_of(board: Board, cluster: Cluster) -> Ints:
     return table.cached(("board", board.criteria.version), lambda: np.fromiter(slots, np.int64))
 
 
-def _no_node(cluster: Cluster, fit: Fit, more: list[tuple[str, int]]) -> Condition:
+def _counts(fit: Fit, by_board: Iterable[tuple[str, Mask]], known: Mask) -> list[tuple[str, int]]:
+    """How many nodes each cause refuses. `known` are the feasible ones that the board has."""
+    refusals = (*((each.reason, each.nodes) for each in fit.refusals), *by_board)
+    counts = [(cause, int(np.count_nonzero(nodes))) for cause, nodes in refusals]
+    return [*counts, (UNKNOWN_NODE, int(np.count_nonzero(fit.feasible) - np.count_nonzero(known)))]
+
+
+def _no_node(cluster: Cluster, counts: list[tuple[str, int]]) -> Condition:
     if not cluster.nodes.nodes:
         return condition_of(Cause.RULE, "no nodes available to schedule pods")
-    counts = [*((refusal.reason, int(refusal.nodes.sum())) for refusal in fit.refusals), *more]
     summary = ", ".join(sorted(f"{count} {reason}" for reason, count in counts if count))
     return condition_of(Cause.RULE, f"0/{len(cluster.nodes.nodes)} nodes are available: {summary}.")

@@ -9,7 +9,7 @@ from kube.lease import Lease
 from kube.watch import Watch
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.loop import Loop
+from scheduler.following import Follower
 
 _log = logger("scheduler")
 
@@ -19,10 +19,10 @@ _BROKEN_SECONDS = 10.0
 
 
 class Scheduler:
-    def __init__(self, new_loop: Callable[..., Loop], lease: Lease | None) -> None:
+    def __init__(self, new_loop: Callable[..., Follower], lease: Lease | None) -> None:
         self._new_loop = new_loop
         self._lease = lease
-        self._loop: Loop | None = None
+        self._loop: Follower | None = None
         self._broken: Watch[Any] | None = None
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="election", daemon=True)

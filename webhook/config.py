@@ -154,6 +154,7 @@ class _Profile(Section):
 class _Config(Section):
     scheduler_name: _Subdomain = DEFAULT_SCHEDULER_NAME
     require_grant: bool = False
+    metrics: list[str] | None = None
     profiles: dict[_Name, _Profile] = Field(default_factory=dict)
 
 
@@ -161,4 +162,4 @@ def parse_settings(text: str, name: str) -> Settings:
     file = ConfigFile.parse(text, name)
     config = file.read(_Config, file.data)
     profiles = {key: profile.placement(key) for key, profile in config.profiles.items()}
-    return Settings(config.scheduler_name, config.require_grant, profiles)
+    return Settings(config.scheduler_name, config.require_grant, profiles, config.metrics)

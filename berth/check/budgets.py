@@ -7,7 +7,7 @@ import numpy as np
 
 from berth.check.findings import MOST_LISTED, Finding, listed
 from scoring.config.budgets import covers
-from scoring.config.schema import Budget
+from scoring.config.schema import Args, Budget
 from scoring.model.spending import Spending
 from scoring.server.state import State
 
@@ -89,7 +89,11 @@ def _doubts(state: State, budget: Budget) -> Iterator[str]:
                     f"The {name} gives {count} series, and only the strictest counts, on every "
                     "node. Sum them, or set topologyKey for a budget at each site."
                 )
-    if not state.config.args.holds_without(budget):
+    yield from fails_open(state.config.args, budget)
+
+
+def fails_open(args: Args, budget: Budget) -> Iterator[str]:
+    if not args.holds_without(budget):
         source = "its own" if budget.on_outage else "the top-level"
         yield (
             f"It fails open: under {source} onOutage: schedule, it holds no pod while it has no "

@@ -31,7 +31,7 @@ def diagnose(
     for node in nodes:
         state.set_node(node.name, node)
     state.set_results(state.config, results)
-    findings = list(_stages(config))
+    findings = list(stage_findings(config))
     for name, metric in config.args.metrics.items():
         findings += _node_metric(state, f"metrics.{name}", metric)
     for group, metrics in config.args.groups.items():
@@ -42,7 +42,7 @@ def diagnose(
     return [*findings, *_groups(state), *_limits(board), *impact_findings(state, now)]
 
 
-def _stages(config: Config) -> Iterator[Finding]:
+def stage_findings(config: Config) -> Iterator[Finding]:
     args, stages = config.args, config.stages
     for point, is_on, is_configured, effect in (
         ("preFilter", stages.budgets, args.cluster_metrics, "no tolerance is enforced"),

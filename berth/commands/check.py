@@ -9,7 +9,8 @@ import click
 
 from berth import options, terminal
 from berth.check.ages import age_findings, age_queries
-from berth.check.diagnosis import diagnose
+from berth.check.budgets import fails_open
+from berth.check.diagnosis import diagnose, stage_findings
 from berth.check.findings import Finding
 from kube.client import ApiError, Client
 from runtime.errors import InputError
@@ -29,15 +30,18 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
     metavar="URL",
     help="Query this in place of the config's URL, such as a port-forward.",
 )
+@click.option("--offline", is_flag=True, help="Read only the file: no cluster, no Prometheus.")
 @options.kubeconfig
-def command(config: Path, prometheus_url: str | None, kubeconfig: str | None) -> None:
+def command(
+    config: Path, prometheus_url: str | None, offline: bool, kubeconfig: str | None
+) -> None:
     """Check a scorer config against Prometheus and the cluster's nodes."""
     parsed = parse_config(read_text(config), str(config))
     if prometheus_url:
         args = parsed.args.model_copy(update={"prometheus_url": prometheus_url})
         parsed = Config(args, parsed.stages)
     problems = 0
-    for level, subject, text, lines in _findings(parsed, kubeconfig):
+    for level, subject, text, lines in _findings(parsed, kubeconfig, is_offline=offline):
         terminal.say(f"{level:7} {subject}", style=_STYLES[level])
         terminal.say([f"{'':7} {text}", *lines])
         problems += level == "problem"
@@ -45,8 +49,15 @@ def command(config: Path, prometheus_url: str | None, kubeconfig: str | None) ->
     sys.exit(1 if problems else 0)
 
 
-def _findings(config: Config, kubeconfig: str | None) -> Iterator[Finding]:
+def _findings(config: Config, kubeconfig: str | None, *, is_offline: bool) -> Iterator[Finding]:
     yield Finding("ok", "config", "It is valid.")
+    if is_offline:
+        yield from stage_findings(config)
+        for name, budget in config.args.cluster_metrics.items():
+            notes = fails_open(config.args, budget)
+            yield from (Finding("note", f"clusterMetrics.{name}", text) for text in notes)
+        yield Finding("note", "queries", "None was run, so their syntax and names are not checked.")
+        return
     nodes: list[Node] = []
     try:
         nodes = [Node.parse(node) for node in Client(kubeconfig).items("/api/v1/nodes")]

@@ -7,23 +7,31 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+from pydantic import TypeAdapter
 
 from berth import options
 from berth.explain import admission
 from berth.explain.manifest import only_workload, pod_of
 from berth.explain.placement import explain_placement
 from berth.explain.table import print_explanation
+from berth.explain.workloads import find
 from berth.scorer_access import find_scorer
 from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
 from kube.objects import Json, annotations_of, condition, dig, is_subdomain
 from runtime.errors import InputError, quote
+from runtime.shape import check_shape, fields
 from scheduler.cache.sources import read_cluster
 from webhook.rules.model import Namespace, Settings
+from webhook.rules.workloads import Workload
+
+# Anyone who may edit a pod can edit its annotation.
+_FIGURES = fields(measured=float, inFlight=float)
+_DECISION = TypeAdapter(fields(values=dict[str, _FIGURES], runnerUp=fields(), refused=fields()))  # type: ignore[valid-type]
 
 
 @click.command("explain")
-@click.argument("name", required=False)
+@click.argument("name", required=False, metavar="[POD|KIND/NAME]")
 @click.option("-f", "--filename", "source", metavar="FILE|-", help="A manifest with one workload.")
 @click.option("-n", "--namespace", type=options.resource_name, metavar="NAME")
 @options.table_or_json
@@ -43,16 +51,22 @@ def command(
 ) -> None:
     """Show what admission adds to a pod, and why each node wins, loses or is refused."""
     if (name is None) == (source is None):
-        raise click.UsageError("Give a pod's name, or -f FILE.")
+        raise click.UsageError("Give a pod's name, a workload's such as deploy/NAME, or -f FILE.")
     settings = options.read_settings(config)
     if scheduler_name != DEFAULT_SCHEDULER_NAME:
         settings = replace(settings, scheduler_name=scheduler_name)
     client = Client(kubeconfig)
     try:
-        if source:
-            report, pod = _of_manifest(client, source, namespace, settings)
+        subject, note = (
+            (only_workload(source), None)
+            if source
+            else find(client, str(name), namespace or client.namespace)
+        )
+        if isinstance(subject, Workload):
+            report, pod = _of_template(client, subject, namespace, settings)
         else:
-            report, pod = _of_existing(client, str(name), namespace or client.namespace, settings)
+            report, pod = _of_existing(client, subject, settings)
+        report["admission"]["notes"] += filter(None, [note])
         if not report["admission"]["denials"]:
             report |= _placement(client, pod, settings, scorer_url, report["admission"]["notes"])
     except ApiError as error:
@@ -78,13 +92,8 @@ def _placement(
         raise InputError(f"The pod is not valid ({error!r}). Check it with kubectl.") from error
 
 
-def _of_existing(
-    client: Client, name: str, namespace: str, settings: Settings
-) -> tuple[Json, Json]:
-    name = name.removeprefix("pod/")
-    if not is_subdomain(name):
-        raise InputError(f"{quote(name)} is not a pod's name. For a file, use -f.")
-    pod = client.get(f"/api/v1/namespaces/{namespace}/pods/{name}")
+def _of_existing(client: Client, pod: Json, settings: Settings) -> tuple[Json, Json]:
+    name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
     message = dig(condition(pod, "PodScheduled"), "message")
     report = {
         "pod": f"{namespace}/{name}",
@@ -92,17 +101,17 @@ def _of_existing(
         "status": f"Pending: {message}" if message else pod["status"]["phase"],
         "admission": admission.of_existing(pod, _read_namespace(client, namespace), settings),
     }
-    with contextlib.suppress(KeyError, TypeError, ValueError):
+    with contextlib.suppress(KeyError, TypeError, ValueError, InputError):
         decision = json.loads(annotations_of(pod)[DECISION])
         if decision["node"] == report["node"]:  # A copied pod carries its original's.
+            check_shape(decision, _DECISION)
             report["decision"] = decision
     return report, pod
 
 
-def _of_manifest(
-    client: Client, source: str, namespace: str | None, settings: Settings
+def _of_template(
+    client: Client, workload: Workload, namespace: str | None, settings: Settings
 ) -> tuple[Json, Json]:
-    workload = only_workload(source)
     metadata = (new_pod := pod_of(workload))["metadata"]
     metadata["namespace"] = namespace = namespace or metadata["namespace"] or client.namespace
     verdict, pod = admission.of_manifest(

@@ -1,5 +1,6 @@
 """`berth mutate`."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterator, Mapping
@@ -12,7 +13,7 @@ from berth.manifests import objects
 from berth.manifests.editor import edited_text, to_yaml
 from berth.manifests.objects import Manifest
 from kube.objects import NAME_RULE, is_label_key
-from runtime.errors import InputError, quote
+from runtime.errors import InputError, one_line, quote
 from webhook.rules.model import Namespace, Settings
 
 _EXIT_CODES = {"warning": 0, "denied": 1, "error": 2}
@@ -46,11 +47,15 @@ def _annotation(text: str) -> tuple[str, str]:
     metavar="KEY=VALUE",
     help="Set on each pod or template that lacks it. Repeatable.",
 )
+@click.option(
+    "--custom-workloads", is_flag=True, help="Also write into the pod templates of other kinds."
+)
 @options.webhook_config
 def command(
     sources: tuple[str, ...],
     output: str,
     annotations: tuple[tuple[str, str], ...],
+    custom_workloads: bool,
     config: Path | None,
 ) -> None:
     """Apply the webhook's rules to manifests, with no cluster.
@@ -58,10 +63,13 @@ def command(
     If any object is denied (exit code 1) or unreadable (2), nothing is printed to stdout.
     """
     settings = options.read_settings(config)
+    gc.disable()  # Nothing is freed before the end, and looking for it takes half the time.
     manifests = objects.read_manifests(sources)
     exit_code = 0
-    for where, severity, message in _mutate_all(manifests, settings, dict(annotations)):
-        click.echo(f"{where}: {severity}: {message}", err=True)
+    for where, severity, message in _mutate_all(
+        manifests, settings, dict(annotations), with_custom=custom_workloads
+    ):
+        _tell(where, severity, message)
         exit_code = max(exit_code, _EXIT_CODES[severity])
     if exit_code:
         sys.exit(exit_code)
@@ -69,8 +77,16 @@ def command(
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
 
 
+def _tell(where: str, severity: str, message: str) -> None:
+    click.echo(one_line(f"{where}: {severity}: {message}"), err=True)
+
+
 def _mutate_all(
-    manifests: list[Manifest], settings: Settings, annotations: Mapping[str, str]
+    manifests: list[Manifest],
+    settings: Settings,
+    annotations: Mapping[str, str],
+    *,
+    with_custom: bool,
 ) -> Iterator[tuple[str, str, str]]:
     for manifest in manifests:
         yield from ((manifest.where, "warning", warning) for warning in manifest.warnings())
@@ -84,8 +100,17 @@ def _mutate_all(
         try:
             if (namespace := objects.namespace_of(obj)) and namespace.mode:
                 namespaces[namespace.name] = namespace
-            elif workload := objects.workload_of(obj):
-                verdict = objects.mutate_in_place(workload, settings, namespaces, annotations)
+                continue
+            built_in = objects.workload_of(obj)
+            for each in (
+                [built_in]
+                if built_in
+                else list(objects.custom_workloads(obj, are_wanted=with_custom))
+            ):
+                if isinstance(each, str):
+                    yield where, "warning", each
+                    continue
+                verdict = objects.mutate_in_place(each, settings, namespaces, annotations)
                 yield from ((where, "denied", denial) for denial in verdict.denials)
                 yield from ((where, "warning", warning) for warning in verdict.warnings)
         except InputError as error:
@@ -109,6 +134,6 @@ def _yaml_text(manifest: Manifest) -> str:
     if text is None:
         if document.root is not None:
             note = "this document could not be edited in place, so its comments are left out"
-            click.echo(f"{manifest.where}: warning: {note}", err=True)
+            _tell(manifest.where, "warning", note)
         text = to_yaml(manifest.value)
     return text if text.endswith("\n") else f"{text}\n"

@@ -43,6 +43,9 @@ from scheduler.scorer_client import ScorerClient
     show_default=True,
     help="Delete pods of lower priority to make room, as kube-scheduler does.",
 )
+@click.option(
+    "--shadow", is_flag=True, help="Write nothing, and count where Berth would differ from others."
+)
 @options.kubeconfig
 @options.verbose
 def command(
@@ -53,6 +56,7 @@ def command(
     lease_namespace: str | None,
     lease_duration: float,
     preemption: bool,
+    shadow: bool,
     kubeconfig: str | None,
 ) -> None:
     """Bind pods to the best node that Kubernetes' rules allow."""
@@ -60,6 +64,7 @@ def command(
     from runtime.web import create_app
     from scheduler.loop import Loop
     from scheduler.service import Scheduler
+    from scheduler.shadow import Shadow
 
     if not 1 <= lease_duration <= 3600:
         raise click.BadParameter("use between 1s and 1h", param_hint="--lease-duration")
@@ -79,6 +84,8 @@ def command(
             preempts=preemption,
         )
         scheduler = Scheduler(new_loop, lease if leader_elect else None)
+        if shadow:
+            scheduler = Scheduler(partial(Shadow, client, ScorerClient(scorer_url)), None)
         scheduler.start()
         app = create_app(__name__, not_ready=scheduler.unhealthy, unhealthy=scheduler.unhealthy)
         return Service(app, scheduler.stop)

@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from berth.scorer_access import Ask
+from kube.annotations import unknown_weights
 from kube.objects import Json
-from runtime.errors import quote
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import parse_pending
 from scheduler.filtering import find_feasible
@@ -26,12 +26,7 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
 
     listed = (*ranking["nodes"], *ranking["rejected"])
     metrics = {name for node in listed for name in node.get("metrics", ())}
-    notes += [
-        f"Its weight for {quote(name)} has no effect: the metrics of its nodes are "
-        f"{', '.join(sorted(metrics))}."
-        for name in pending.weights
-        if metrics and name not in metrics
-    ]
+    notes += unknown_weights(pending.weights, sorted(metrics)) if metrics else []
     scored = table.mask_of(table.slots[node["name"]] for node in ranking["nodes"])
     weights = ranking["preferenceWeights"]
     bonus = preferences(pending, cluster, scored, weights) if ranking["nodes"] else None

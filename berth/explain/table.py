@@ -20,6 +20,7 @@ def print_explanation(report: Json) -> None:
     if not any(admission.values()):
         terminal.say("  adds nothing")
     if "nodes" in report:
+        _print_decision(report)
         _print_budgets(report)
         _print_ranking(report)
         _print_refusals(report["rejected"])
@@ -34,6 +35,40 @@ def _standing(report: Json) -> str:
     if report["node"]:
         return f"Bound to {report['node']}. The ranking below is as of now."
     return str(report["status"])
+
+
+def _print_decision(report: Json) -> None:
+    if "values" not in (decision := report.get("decision") or {}):
+        return
+    nodes = {each["name"]: each for each in (*report["nodes"], *report["rejected"])}
+    chosen, second = nodes.get(report["node"], {}), decision.get("runnerUp")
+    then, now = decision["values"] or {}, chosen.get("metrics", {})
+    rows = [[f"Score of {report['node']}", _score(decision), _score(chosen)]]
+    rows += [[f"  {name}", _past(then.get(name)), _past(now.get(name))] for name in {**then, **now}]
+    if second:
+        name = str(second.get("node"))
+        rows.append(
+            [f"Score of the runner-up, {name}", _score(second), _score(nodes.get(name, {}))]
+        )
+    rows.append(["Candidates", str(decision.get("candidates")), str(len(report["nodes"]))])
+    terminal.heading("When it was placed, and now")
+    terminal.table(["", "Then", "Now"], rows)
+    for cause, count in (decision.get("refused") or {}).items():
+        terminal.say(f"  Refused then: {count} {cause}")
+
+
+def _score(node: Json) -> str:
+    score, more = node.get("score"), node.get("preferences")
+    if not isinstance(score, int | float):
+        return "refused" if node else "gone"
+    return f"{score:.1f}" + (
+        f" {more:+.1f} preferences" if more and isinstance(more, float) else ""
+    )
+
+
+def _past(metric: Json | None) -> str:
+    figures = {key: (metric or {}).get(key) for key in ("measured", "inFlight")}
+    return _value({**figures, "incoming": 0}) if metric else ""
 
 
 def _print_budgets(report: Json) -> None:

@@ -136,7 +136,5 @@ class _Editor:
     def _insert_lines(self, after: int, value: Any, column: int) -> None:
         """Add block YAML below the line in which a value ends, and so below its comment."""
         lines = textwrap.indent(to_yaml(value), " " * column)
-        at = self._text.find("\n", after - 1) + 1
-        if at == 0:
-            at, lines = len(self._text), "\n" + lines.rstrip("\n")
+        at = self._text.index("\n", after - 1) + 1
         self._edits.append((at, at, lines))

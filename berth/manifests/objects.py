@@ -1,5 +1,6 @@
 """Finding the objects in manifest files, and applying admission to them with no cluster."""
 
+import copy
 import json
 import sys
 import unicodedata
@@ -8,6 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jsonpatch
+
+from berth.manifests.custom import templates_in
+from berth.manifests.leftovers import leftovers
 from kube.annotations import spellings_of
 from kube.objects import Json, annotations_of, dig
 from runtime.errors import InputError, format_path, nearest, quote
@@ -18,7 +23,6 @@ from webhook.rules.admission import Context
 from webhook.rules.model import AUDIT, Namespace, Settings, Verdict
 from webhook.rules.patch import Patch
 from webhook.rules.shape import NAMESPACE
-from webhook.rules.summary import patched
 from webhook.rules.workloads import Workload, kinds_in, pod_path
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -71,6 +75,18 @@ def workload_of(obj: Json) -> Workload | None:
     return None
 
 
+def custom_workloads(obj: Json, *, are_wanted: bool) -> Iterator[Workload | str]:
+    """Or for each that is skipped, a warning."""
+    for path, is_whole in templates_in(obj):
+        where = format_path(path) or "the top"
+        if not is_whole:
+            yield f"{where} is a bare pod spec, and is skipped. Write its constraints by hand."
+        elif are_wanted:
+            yield Workload(obj["kind"], obj, path)
+        else:
+            yield f"the pod template at {where} is skipped. Pass --custom-workloads to include it."
+
+
 def namespace_of(obj: Json) -> Namespace | None:
     if (obj["apiVersion"], obj["kind"]) != ("v1", "Namespace"):
         return None
@@ -91,11 +107,12 @@ def mutate_in_place(
     for key in annotations:
         if annotations_of(pod).keys().isdisjoint(spellings_of(key)):
             defaults.set(("metadata", "annotations", key), annotations[key])
-    pod.update(patched(pod, defaults.operations))
+    jsonpatch.apply_patch(pod, defaults.operations, in_place=True)
     name = dig(workload.obj, "metadata", "namespace") or ""
     context = Context(namespaces.get(name) or Namespace(name), settings)
     verdict = workload.admit(context, into_template=True)
-    pod.update(patched(pod, verdict.patch))
+    verdict.warnings += [] if verdict.denials else leftovers(pod, context)
+    jsonpatch.apply_patch(pod, copy.deepcopy(verdict.patch), in_place=True)
     return verdict.audited() if context.namespace.mode == AUDIT else verdict
 
 
@@ -130,6 +147,8 @@ def _unshared(document: Document, name: str) -> Any:
 def _objects_in(value: Any, where: str, implied: Json | None = None) -> Iterator[Json]:
     if not isinstance(value, dict):
         raise InputError(f"{where}: found {quote(value)}. Write a Kubernetes object there.")
+    if implied and pod_path(implied["apiVersion"].rpartition("/")[0], implied["kind"]) is None:
+        value = {**implied, **value}  # Its text stays as it is.
     for key in ("apiVersion", "kind"):
         if key not in value and implied:
             value[key] = implied[key]
@@ -137,9 +156,13 @@ def _objects_in(value: Any, where: str, implied: Json | None = None) -> Iterator
             raise InputError(f"{where}: {key} is {quote(value.get(key))}. Every object needs one.")
     # The items of a typed list, such as a PodList, leave out their type.
     kind, group = value["kind"].removesuffix("List"), value["apiVersion"].rpartition("/")[0]
-    is_list = kind != value["kind"] and (not kind or kind in kinds_in(group))
-    if is_list and isinstance(value.get("items", 0), list | None):
-        for item in value["items"] or ():
-            yield from _objects_in(item, where, {**value, "kind": kind} if kind else None)
+    items = value.get("items", 0)
+    is_list = kind != value["kind"] and isinstance(items, list | None)
+    is_known = not kind or kind in kinds_in(group)
+    if is_list and (is_known or all(isinstance(each, dict) for each in items or ())):
+        for item in items or ():
+            yield from _objects_in(
+                item, where, {"apiVersion": value["apiVersion"], "kind": kind} if kind else None
+            )
     else:
         yield value

@@ -27,6 +27,8 @@ webhook:
   shutdownDelaySeconds: 10
   requireGrant: false
   profiles: {}
+  # A weight for any other name is warned of. Default: those of scorer.config, if that is in use.
+  metrics: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
   nodeSelector: {}
@@ -52,6 +54,9 @@ scheduler:
   # Grants the rights to evict, for a config that the chart cannot see. With `onBreach: evict` under
   # scorer.config they are granted anyway.
   eviction: false
+  # Writes nothing, and counts where Berth would have differed from the scheduler that binds. A pod
+  # that names Berth's scheduler then stays pending.
+  shadow: false
   replicas: 1
   port: 8081
   # For the scheduler and the scorer. Use "::" in an IPv6 cluster.
@@ -74,6 +79,11 @@ scorer:
   existingConfigMap: ""
   # A Secret to mount at /etc/berth/prometheus, for a CA, a token or a password.
   prometheusSecret: ""
+  # The scorer has no authentication. This closes the scheduler's pod to all but these peers, such
+  # as your Prometheus. Port-forwarding still works, but the API server's proxy may not.
+  networkPolicy:
+    enabled: false
+    from: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
 

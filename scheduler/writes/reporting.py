@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -75,9 +75,11 @@ class Reporter:
     def failed_scheduling(self, pod: PendingPod, message: str) -> None:
         self._event(pod, "Warning", "FailedScheduling", "Scheduling", message)
 
-    def scheduled(self, pod: PendingPod, node: str) -> None:
+    def scheduled(self, pod: PendingPod, node: str, warnings: Sequence[str] = ()) -> None:
         note = f"Successfully assigned {pod.key} to {node}"
         self._event(pod, "Normal", "Scheduled", "Binding", note)
+        if warnings:
+            self._event(pod, "Warning", "UnknownMetric", "Binding", " ".join(warnings))
 
     def preempted(self, victim: Pod, by: Pod) -> None:
         note = f"Preempted by pod {by.uid} on node {victim.node}"

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -13,6 +13,7 @@ from pydantic import (
     SecretStr,
     StringConstraints,
     ValidationInfo,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -20,7 +21,7 @@ from pydantic import (
 from kube.objects import is_label_key
 from kube.validators import LabelKey, LabelValue
 from runtime.configfile import ConfigFile, Section
-from runtime.durations import parse_duration
+from runtime.durations import DURATION_PATTERN, parse_duration
 from runtime.errors import nearest, quote
 from scoring.config.profile import Stages, find_profile
 
@@ -67,17 +68,28 @@ def _mapping_of_secrets(value: object) -> object:
     return value
 
 
+def _may_be_blank(kind: Any) -> BeforeValidator:
+    return BeforeValidator(lambda value: {} if value is None else value, kind | None)
+
+
 _HoldsSecrets = BeforeValidator(_mapping_of_secrets)
-_MayBeBlank = BeforeValidator(lambda value: {} if value is None else value)
 _HeaderName = Annotated[str, AfterValidator(_header_name)]
-Duration = Annotated[float, BeforeValidator(parse_duration)]
-_Interval = Annotated[float, BeforeValidator(_positive_duration)]
+_AS_TEXT = WithJsonSchema(
+    {"type": ["string", "integer"], "pattern": DURATION_PATTERN, "minimum": 0, "maximum": 0}
+)
+Duration = Annotated[float, BeforeValidator(parse_duration), _AS_TEXT]
+_Interval = Annotated[float, BeforeValidator(_positive_duration), _AS_TEXT]
 _Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Name = Annotated[str, AfterValidator(_one_line)]
 _Labels = dict[LabelKey, LabelValue]
 _Secret = Annotated[SecretStr, BeforeValidator(_secret)]
-_Resource = Annotated[str, AfterValidator(_resource_name)]
+_RESOURCE_PATTERN = "^(cpu|memory|ephemeral-storage|hugepages-.*|.+/.+)$"
+_Resource = Annotated[
+    str,
+    AfterValidator(_resource_name),
+    WithJsonSchema({"pattern": _RESOURCE_PATTERN, "type": "string"}),
+]
 _ByResource = dict[_Resource, _Number]
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
@@ -102,7 +114,9 @@ class Impact(FlatImpact):
 
 
 class BudgetImpact(FlatImpact):
-    groups: dict[_Name, Annotated[FlatImpact, _MayBeBlank]] = Field(default_factory=dict)
+    groups: dict[_Name, Annotated[FlatImpact, _may_be_blank(FlatImpact)]] = Field(
+        default_factory=dict
+    )
 
     def resources(self) -> list[str]:
         return [name for each in self.by_group().values() for name in each.per_request]
@@ -125,7 +139,7 @@ def _or_auto(auto: FlatImpact) -> BeforeValidator:
             raise ValueError(f"{quote(value)} is no impact; write auto, or keys such as perRequest")
         return auto if value == "auto" else value
 
-    return BeforeValidator(read)
+    return BeforeValidator(read, type(auto) | Literal["auto"])
 
 
 class Source(Section):
@@ -161,7 +175,10 @@ class Metric(Source):
         return self
 
 
-class Budget(Source):
+_NEEDS_A_TOLERANCE: Any = {"anyOf": [{"required": ["tolerance"]}, {"required": ["toleranceQuery"]}]}
+
+
+class Budget(Source, json_schema_extra=_NEEDS_A_TOLERANCE):
     tolerance: Annotated[_Number, Field(gt=0)] | None = None
     tolerance_query: _Text | None = None
     node_selector: _Labels = Field(default_factory=dict)
@@ -232,7 +249,9 @@ class Args(Section):
     post_bind_delay: Duration = 0.0
     metrics: dict[_Name, Metric] = Field(default_factory=dict)
     cluster_metrics: dict[_Name, Budget] = Field(default_factory=dict)
-    groups: dict[_Name, Annotated[dict[_Name, Metric], _MayBeBlank]] = Field(default_factory=dict)
+    groups: dict[_Name, Annotated[dict[_Name, Metric], _may_be_blank(dict[str, Metric])]] = Field(
+        default_factory=dict
+    )
     in_flight: InFlight = InFlight()
     node_label: _Text | None = None
     on_missing: OnMissing = "reject"

@@ -1,6 +1,7 @@
 """The scorer's Flask app."""
 
 import flask
+import msgspec
 
 from runtime.web import create_app, json_response
 from scoring.model.publication import CONTENT_TYPE
@@ -78,7 +79,8 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
             flask.abort(503, f"The scorer is not ready: {reason}.")
         question = read_question(flask.request.get_data())
         board = scorer.board(question.pod_name, question.uid)
-        return json_response(extender.answer(verb, board, question, scorer.client.now()))
+        reply = extender.answer(verb, board, question, scorer.client.now())
+        return json_response(msgspec.json.encode(reply))
 
     @routes.get("/internal/publication")
     def publication() -> flask.Response:

@@ -7,6 +7,7 @@ pod again at once. So the messages hold no live values.
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import Raw
 
 from kube.objects import Json
 from runtime.logs import logger
@@ -44,7 +45,9 @@ def _failures(board: Board, ranking: Ranking, unknown: Sequence[str]) -> dict[st
     return failed
 
 
-def _filter_result(names: Sequence[str], nodes: list[Json] | None, failed: dict[str, str]) -> Json:
+def _filter_result(
+    names: Sequence[str], nodes: Sequence[Raw] | None, failed: dict[str, str]
+) -> Json:
     """Answer in the form that was asked in. Evicting pods would lift none of these failures."""
     result: Json = {"FailedNodes": {}, "FailedAndUnresolvableNodes": failed, "Error": ""}
     if nodes is None:

@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import msgspec
 from pydantic import TypeAdapter
 
 from kube.annotations import parse_weight, weights_of
-from kube.objects import Json, dig, family_of, parse_time
+from kube.objects import dig, family_of, parse_time
 from kube.resources import Resources, pod_requests
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
@@ -15,6 +16,10 @@ from scoring.model.applicant import Applicant
 from scoring.model.board import Board
 
 _PARAMETER_PREFIX = "weight-"
+# Parsed JSON can take thirty times its size. Whole nodes are not parsed, and so may be larger.
+_MOST_BYTES = 4 * 2**20
+_MOST_COMMAS = 4_000_000
+_MOST_NODES = 20_000
 _OBJECT = TypeAdapter(fields())
 _METADATA = fields(
     name=str,
@@ -25,9 +30,27 @@ _METADATA = fields(
     creationTimestamp=str,
     ownerReferences=list_of(fields(kind=str, name=str)),
 )
-_NODES = fields(items=list_of(fields(metadata=fields(name=str))))
 _POD = fields(metadata=_METADATA, spec=fields(priority=int))
-_QUESTION = TypeAdapter(fields(pod=_POD, nodeNames=list_of(str), nodes=_NODES))
+_QUESTION = TypeAdapter(fields(pod=_POD, nodeNames=list_of(str)))
+
+
+_KEYS = ("pod", "nodeNames", "nodes")
+_Parts = msgspec.defstruct(
+    "Parts",
+    [(key, msgspec.Raw, msgspec.Raw()) for own in _KEYS for key in (own, own[0].upper() + own[1:])],
+)
+
+
+class _Named(msgspec.Struct):
+    name: str | None = None
+
+
+class _Node(msgspec.Struct):
+    metadata: _Named | None = None
+
+
+class _NodeList(msgspec.Struct):
+    items: list[msgspec.Raw] | None = None
 
 
 class Question(NamedTuple):
@@ -40,8 +63,8 @@ class Question(NamedTuple):
     created: float | None
     weights: dict[str, float]
     node_names: list[str] | None
-    nodes: list[Json] | None
-    """Whole nodes, where kube-scheduler sent those."""
+    nodes: list[msgspec.Raw] | None
+    """Whole nodes, unparsed, where kube-scheduler sent those."""
 
     def applicant(self, board: Board, now: float) -> Applicant:
         """`now` is by the API server's clock."""
@@ -51,8 +74,11 @@ class Question(NamedTuple):
 
 def read_question(body: bytes) -> Question:
     """/v1/rank's body, or an extender call's, whose keys are capitalised."""
-    sent = read_json(body, _OBJECT, "a JSON object")
-    data = {key[:1].lower() + key[1:]: value for key, value in sent.items()}
+    parts = _parts_of(body)
+    nodes, their_names = _whole_nodes(parts.pop("nodes", None))
+    if sum(map(len, parts.values())) > _MOST_BYTES:
+        raise InputError(f"The pod and the names are over {_MOST_BYTES >> 20} MiB. Send less.")
+    data = read_json(msgspec.json.encode(parts), _OBJECT, "a JSON object")
     check_shape(data, _QUESTION)
     if (pod := data.get("pod")) is None:
         raise InputError('pod is missing. Send {"pod": <Pod>, "nodeNames": [...]}.')
@@ -60,10 +86,9 @@ def read_question(body: bytes) -> Question:
         requests = pod_requests(pod)
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise InputError(f"The pod's resource requests are unreadable: {error}.") from error
-    names, nodes = data.get("nodeNames"), None
-    if data.get("nodes") is not None:
-        nodes = data["nodes"].get("items") or []
-        names = [dig(node, "metadata", "name") or "" for node in nodes]
+    names = data.get("nodeNames") if nodes is None else their_names
+    if names and len(names) > _MOST_NODES:
+        raise InputError(f"nodeNames has {len(names):,} names. Send at most {_MOST_NODES:,}.")
     metadata = pod.get("metadata") or {}
     pod_name = f"{metadata.get('namespace')}/{metadata.get('name')}"
     weights = weights_of(metadata.get("annotations"))
@@ -84,6 +109,34 @@ def read_question(body: bytes) -> Question:
         names,
         nodes,
     )
+
+
+def _parts_of(body: bytes) -> dict[str, msgspec.Raw]:
+    if body.count(b",") > _MOST_COMMAS:
+        raise InputError(f"The body has over {_MOST_COMMAS:,} values. Send nodeNames, not nodes.")
+    try:
+        sent = msgspec.json.decode(body, type=_Parts)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"the body is not JSON, or no object ({error}). Send a JSON object."
+        ) from error
+    spellings = {
+        key: (getattr(sent, key), getattr(sent, key[0].upper() + key[1:])) for key in _KEYS
+    }
+    return {key: own or other for key, (own, other) in spellings.items() if own or other}
+
+
+def _whole_nodes(text: msgspec.Raw | None) -> tuple[list[msgspec.Raw] | None, list[str]]:
+    try:
+        found = msgspec.json.decode(text or b"null", type=_NodeList | None)
+        if found is None:
+            return None, []
+        if len(items := found.items or []) > _MOST_NODES:
+            raise InputError(f"nodes has {len(items):,} items. Send at most {_MOST_NODES:,}.")
+        named = (msgspec.json.decode(each, type=_Node).metadata for each in items)
+        return items, [(each and each.name) or "" for each in named]
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"nodes is not a NodeList ({error}). Send one, or nodeNames.") from error
 
 
 def read_weights(parameters: Mapping[str, str], metrics: list[str]) -> dict[str, float]:

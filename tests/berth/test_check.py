@@ -1,3 +1,4 @@
+import json
 import time
 
 from tests.support.boards import enabling, happyedge
@@ -104,3 +105,17 @@ def test_each_site_and_each_doubt_about_a_budget(lab):
     ]:
         assert words in output
     assert (output.count("fails open"), output.count("the samples of")) == (1, 1)
+
+
+def test_offline_needs_only_the_file(tmp_path):
+    file, budget = tmp_path / "config.yaml", {"query": "q", "tolerance": 1, "onOutage": "schedule"}
+    config = {"prometheusURL": "http://127.0.0.1:1", "clusterMetrics": {"b": budget}}
+
+    def check(config):
+        file.write_text(json.dumps(config))
+        return berth("check", "--offline", "--config", file, "--kubeconfig", tmp_path / "none")
+
+    good, bad = check(config), check({**config, "onBraech": "evict"})
+
+    assert (good.returncode, "It fails open" in good.stdout) == (0, True)
+    assert (bad.returncode, "did you mean onBreach?" in bad.stderr) == (2, True)

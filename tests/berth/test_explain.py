@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from berth.sandbox.objects import pod, taint
+from berth.sandbox.processes import wait_for
 from berth.scorer_access import SERVICE_LABELS
 from tests.support.cli import berth
 from tests.support.lab import names
@@ -141,3 +143,41 @@ def test_each_site_is_shown(lab):
 
     assert "feed at east 95 +6 this pod, tolerance 100\n  feed at west 10 +6" in table
     assert "east: this pod would take cluster metric feed at east above" in table
+
+
+def test_a_decision_is_shown_beside_how_things_are_now(lab, scorer):
+    lab.submit(pod("p", {**ASKS, "happyedge.io/weight-tmep": "1"}))
+    lab.node_of("p")
+    lab.metrics.set(temp={"cool": 90, "warm": 60, "hot": 120}, cpu={"cool": 0, "warm": 0, "hot": 0})
+    lab.rank(scorer, lambda ranking: names(ranking["nodes"]) == ["warm", "cool"])
+
+    decision = json.loads(explain(lab, scorer, "p", "-o", "json").stdout)["decision"]
+    table = explain(lab, scorer, "p").stdout
+
+    assert decision["values"]["temp"] == {"measured": 30, "inFlight": 0}
+    assert decision["runnerUp"] == {"node": "warm", "score": 0, "preferences": 0}
+    assert decision["refused"] == {
+        "had untolerated taint(s)": 1,
+        "didn't match Pod's node affinity/selector": 1,
+        "are past the worst value of temp": 1,
+    }
+    assert re.search(r"Score of cool +100.0 +0.0 .*temp +30 +90 .*warm +0.0 +100.0", table, re.S)
+
+    def warnings():
+        return [e["message"] for e in lab.api.items(lab.path("events")) if e["type"] == "Warning"]
+
+    assert 'Did you mean "happyedge.io/weight-temp"?' in wait_for(warnings, "an event")[0]
+
+
+def test_a_workload_stands_for_its_pending_pod_or_else_its_template(lab, scorer):
+    lab.api.post(lab.path("deployments", group="/apis/apps/v1"), deployment(pod("", ASKS)))
+
+    def explained(name):
+        return json.loads(explain(lab, scorer, name, "-o", "json").stdout)
+
+    assert "has no pods" in explained("deployments.apps/web")["admission"]["notes"][0]
+    for name, cpu in (("stuck", "9"), ("fine", "1")):
+        lab.submit(pod(name, ASKS, labels={"app": "web"}, requests={"cpu": cpu}))
+    lab.settled()
+    assert explained("deploy/web")["pod"].endswith("/stuck")
+    assert "Use deploy" in explain(lab, scorer, "depoly/web").stderr

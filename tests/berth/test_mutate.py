@@ -1,16 +1,17 @@
 import codecs
 import json
+import re
 
 import pytest
 
 from berth.manifests.editor import to_yaml
 from berth.sandbox.objects import namespace, pod
-from kube.annotations import PROJECT, STAGE, WORKLOAD_CLASS
+from kube.annotations import PROFILE, PROJECT, SCHEDULE, STAGE, WORKLOAD_CLASS
 from kube.objects import dig
 from runtime.files import MAX_FILE_BYTES
 from tests.support.cli import berth
 from tests.support.paths import EXAMPLES
-from tests.support.specs import terms_of
+from tests.support.specs import deployment, terms_of
 
 BEFORE = """\
 # The shop's front end.
@@ -224,3 +225,123 @@ def test_in_an_audit_namespace_a_denial_is_a_warning():
 
     assert result.returncode == 0
     assert "warning: Berth would deny this" in result.stderr
+
+
+def test_a_typed_list_of_any_kind_is_flattened_beside_other_objects():
+    roles = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "RoleList",
+        "items": [{"rules": []}],
+    }
+    text = f"{to_yaml(roles)}---\n{to_yaml(pod('p'))}"
+
+    items = json.loads(mutate(text, "-o", "json").stdout)["items"]
+
+    assert items[0] == {"apiVersion": roles["apiVersion"], "kind": "Role", "rules": []}
+    assert (len(items), mutate(text).stdout) == (2, text)
+
+
+def test_a_block_scalar_at_the_very_end_keeps_its_newline_and_the_comments_stay():
+    text = f"# Mine.\n{POD}    {WORKLOAD_CLASS}: eco\nspec:\n  hostname: |\n    last"
+
+    result = mutate(text)
+
+    assert (result.stdout.startswith(f"{text}\n"), result.stderr) == (True, "")
+    assert json.loads(mutate(text, "-o", "json").stdout)["spec"]["hostname"] == "last\n"
+
+
+def custom(template):
+    groups = [{"template": template}, {"podTemplate": {"metadata": {}}}]
+    policy = {"pattern": {"spec": {"containers": [{"image": "*"}]}}}
+    spec = {"template": template, "groups": groups, "validate": policy}
+    return {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "metadata": {}, "spec": spec}
+
+
+def test_each_template_of_another_kind_is_warned_of_or_with_the_flag_written_into():
+    rollout, flags = custom(pod("")), ["--annotation", f"{WORKLOAD_CLASS}=eco"]
+
+    skipped = mutate(to_yaml(rollout), *flags)
+    spec = as_json(rollout, *flags, "--custom-workloads")["spec"]
+    denied = mutate(to_yaml(custom(pod("", {WORKLOAD_CLASS: "fast"}))), "--custom-workloads")
+
+    assert (skipped.returncode, skipped.stdout) == (0, to_yaml(rollout))
+    assert re.findall(r"template at (\S+) is skipped", skipped.stderr) == [
+        "spec.template",
+        "spec.groups[0].template",
+        "spec.groups[1].podTemplate",
+    ]
+    assert spec["template"] == spec["groups"][0]["template"] == as_json(pod(""), *flags)
+    assert terms_of(spec["groups"][1]["podTemplate"]) == terms_of(spec["template"])
+    assert spec["validate"] == rollout["spec"]["validate"]
+    assert (denied.returncode, "in spec.groups[0].template, annotation" in denied.stderr) == (
+        1,
+        True,
+    )
+
+
+CONFIG = ["--config", EXAMPLES / "webhook-config.yaml"]
+
+
+def edited(before, after):
+    output = as_json(pod("p", before), *CONFIG)
+    output["metadata"]["annotations"] = after
+    return mutate(json.dumps(output), *CONFIG)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "stale"),
+    [
+        ({WORKLOAD_CLASS: "eco"}, {WORKLOAD_CLASS: "standard"}, "power-profile In [eco]"),
+        ({WORKLOAD_CLASS: "eco"}, {}, "power-profile In [eco]"),
+        ({WORKLOAD_CLASS: "performance"}, {WORKLOAD_CLASS: "standard"}, "NotIn [eco]"),
+        ({PROJECT: "shop"}, {PROJECT: "bank"}, f"tolerate {PROJECT}=shop."),
+        ({PROFILE: "eu-only"}, {PROFILE: "gpu"}, "topology.kubernetes.io/region"),
+        ({SCHEDULE: "true"}, {SCHEDULE: "false"}, "scheduler happy-edge-scheduler"),
+    ],
+)
+def test_what_an_edited_annotation_left_behind_is_warned_of(before, after, stale):
+    result = edited(before, after)
+
+    assert (result.returncode, stale in result.stderr.partition("no longer ask for")[2]) == (
+        0,
+        True,
+    )
+    assert edited(before, before).stderr == ""
+
+
+def test_a_denial_blames_only_what_conflicts():
+    profile = {PROFILE: "eu-only"}
+
+    result = edited({WORKLOAD_CLASS: "performance", **profile}, {WORKLOAD_CLASS: "eco", **profile})
+
+    assert (result.returncode, '"eco" would leave no possible node' in result.stderr) == (1, True)
+    assert "eu-only" not in result.stderr
+
+
+def test_a_daemon_set_gets_no_scheduler_name():
+    daemons = {**deployment(pod("", {WORKLOAD_CLASS: "eco"})), "kind": "DaemonSet"}
+    daemons["metadata"]["namespace"] = "shop"
+    shop = namespace("shop", {"happyedge.io/weight-cpu": "2"})
+
+    template = as_json({"apiVersion": "v1", "kind": "List", "items": [daemons, shop]})["items"][0][
+        "spec"
+    ]["template"]
+
+    assert ("schedulerName" in template["spec"], len(terms_of(template))) == (False, 1)
+
+
+def test_a_long_text_reached_through_many_aliases_is_refused():
+    lists = (f"l{n + 1}: &l{n + 1} [{', '.join([f'*l{n}'] * 50)}]" for n in range(3))
+
+    result = mutate("\n".join([f"l0: &l0 {'x' * 40_000}", *lists]))
+
+    assert (result.returncode, "more than 32 MiB of text" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("text", ["not: [yaml", f"{POD}    {WORKLOAD_CLASS}: fast"])
+def test_a_newline_in_a_files_name_forges_no_line(tmp_path, text):
+    (tmp_path / "a\nok: b.yaml").write_text(text)
+
+    [line] = berth("mutate", "-f", tmp_path).stderr.splitlines()
+
+    assert "a\\nok: b.yaml" in line

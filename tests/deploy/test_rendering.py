@@ -1,11 +1,16 @@
 import json
 import re
+from contextlib import nullcontext
 
 import pytest
+import yaml
 
+from runtime.errors import InputError
+from scoring.config.json_schema import with_scorer_config
 from scoring.config.schema import parse_config
+from tests.support.boards import URL, happyedge
 from tests.support.chart import CHART, documents, helm, render
-from tests.support.paths import ROOT
+from tests.support.paths import EXAMPLES, ROOT
 from tests.support.specs import metric
 from webhook.config import parse_settings
 
@@ -113,3 +118,77 @@ def test_the_rights_to_evict_come_only_when_asked_for(sandbox, values, evicts):
     text = json.dumps(render(sandbox, **values))
 
     assert ["pods/eviction" in text, "scheduler-relief" in text] == [evicts] * 2
+
+
+def test_the_schema_is_the_models():
+    schema = (CHART / "values.schema.json").read_text()
+
+    assert json.loads(schema) == with_scorer_config(json.loads(schema)), "make manifests"
+
+
+BUDGET = {"query": "q", "tolerance": 1}
+
+
+@pytest.mark.parametrize(
+    ("config", "mistake"),
+    [
+        (yaml.safe_load((EXAMPLES / "scorer-config.yaml").read_text()), None),
+        (happyedge({"prometheusURL": URL}, {}), None),
+        ({"postBindDelay": 0, "maxAge": " 1m30s", "groups": {"pi": None}}, None),
+        ({"clusterMetrics": {"b": {**BUDGET, "impact": "auto", "maxWait": None}}}, None),
+        ({"metrics": {"m": metric("q", impact={"perRequest": {"a.io/gpu": 1}})}}, None),
+        ({"metrics": {"cpu": {**metric("q"), "wieght": 1}}}, "wieght"),
+        ({"metrics": {"cpu": {"weight": 2}}}, "query"),
+        ({"metrics": {"m": metric("q", weight="2")}}, "weight"),
+        ({"metrics": {"m": metric("q", impact={"perRequest": {"cpus": 1}})}}, "cpus"),
+        ({"groups": {"pi": {"m": metric("q", impact="atuo")}}}, "impact"),
+        ({"clusterMetrics": {"b": {"query": "q"}}}, "tolerance"),
+        ({"clusterMetrics": {"b": {**BUDGET, "impact": {"perNodeShare": {}}}}}, "perNodeShare"),
+        ({"scrapeInterval": 15}, "scrapeInterval"),
+        ({"inFlight": {"window": "1d"}}, "window"),
+        ({"onBreach": "evcit"}, "onBreach"),
+    ],
+)
+def test_helm_and_the_scorer_agree_on_a_config(sandbox, config, mistake):
+    for read in (
+        lambda: parse_config(json.dumps({"prometheusURL": URL, **config}), "config"),
+        lambda: render(sandbox, scorer={"config": config}),
+    ):
+        with (
+            pytest.raises((InputError, AssertionError), match=mistake) if mistake else nullcontext()
+        ):
+            assert read()
+
+
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        ({}, ["cpu", "memory"]),
+        ({"scorer": {"config": {"groups": {"pi": {"t": metric("t")}}}}}, ["cpu", "memory", "t"]),
+        ({"scorer": {"existingConfigMap": "mine"}}, None),
+        ({"scorer": {"existingConfigMap": "mine"}, "webhook": {"metrics": ["t"]}}, ["t"]),
+    ],
+)
+def test_the_webhook_is_told_the_metrics_where_they_are_known(sandbox, values, names):
+    assert (
+        parse_settings(config_of(render(sandbox, **values), "berth-webhook"), "").metrics == names
+    )
+
+
+def test_a_shadow_has_no_right_to_write(sandbox):
+    rendered = render(sandbox, scheduler={"shadow": True}, scorer={"config": {"onBreach": "evict"}})
+
+    own = [each for each in rendered if each["metadata"]["name"] == "berth-scheduler"]
+    verbs = {verb for each in own for rule in each.get("rules") or () for verb in rule["verbs"]}
+    assert (verbs, "--shadow" in json.dumps(own)) == ({"list", "watch"}, True)
+
+
+def test_the_network_policy_admits_only_the_peers_named(sandbox):
+    peers = [{"namespaceSelector": {"matchLabels": {"name": "monitoring"}}}]
+
+    def ingress(**policy):
+        rendered = render(sandbox, scorer={"networkPolicy": policy})
+        return [e["spec"].get("ingress") for e in rendered if e["kind"] == "NetworkPolicy"]
+
+    assert (ingress(), ingress(enabled=True)) == ([], [None])
+    assert ingress(enabled=True, **{"from": peers}) == [[{"from": peers}]]

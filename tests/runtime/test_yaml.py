@@ -102,7 +102,7 @@ def test_unreadable_text_is_refused_with_its_place(parse, text, words):
     ],
 )
 def test_an_edit_touches_only_what_changes(before, value, after):
-    assert edited_text(read(before), value) == after
+    assert edited_text(read(before), value) == after.removesuffix("\n") + "\n"
 
 
 texts = st.sampled_from(["a", "on", "5", "", "x: y", "# no", "two\nlines\n", "é"])

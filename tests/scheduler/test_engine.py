@@ -1,8 +1,12 @@
 """Sequences of events that a real cluster produces only by accident."""
 
+import json
+
 from scheduler.cache.storage import Claim, StorageClass, Volume
 from tests.support import volumes
+from tests.support.boards import config_of
 from tests.support.rig import Rig, stored
+from tests.support.specs import metric
 
 
 def test_a_pod_that_moved_during_a_gap_in_the_watch_frees_its_node():
@@ -30,3 +34,17 @@ def test_each_pod_that_shares_a_claim_plans_to_write_its_volume():
         rig.see(name, volumes=[volumes.mounting("data")])
 
     assert [each.plan[0].volume for each in rig.started] == [storage.volumes["disk"]] * 2
+
+
+def test_a_decision_stays_within_a_kilobyte():
+    metrics = {f"{number}-{'m' * 60}": metric("m") for number in range(30)}
+    rig = Rig(
+        "a" * 253, "b" * 253, config=config_of(metrics=metrics), m={"a" * 253: 1, "b" * 253: 2}
+    )
+
+    rig.see("p")
+
+    [text] = rig.decisions
+    decision = json.loads(text)
+    assert (len(text) <= 1024, len(decision["values"]) + decision["omitted"]) == (True, 30)
+    assert decision["runnerUp"]["node"] == "b" * 253

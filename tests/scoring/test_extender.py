@@ -2,7 +2,9 @@
 
 import pytest
 
+from runtime.errors import InputError
 from runtime.yaml_reader import parse_yaml
+from scoring.server.questions import read_question
 from tests.support.chart import render
 from tests.support.lab import log_lines
 from tests.support.specs import expression, metric, preferring, term
@@ -82,3 +84,20 @@ def test_a_spent_site_refuses_only_its_own_nodes_and_only_the_pods_that_it_holds
         question = {"Pod": pod, "NodeNames": ["east"]}
         reply = lab.http.request("POST", f"{scorer.url}/extender/filter", json=question)
         assert reply.json()["NodeNames"] == allowed
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (b'{"pod": {}, "other": [%s0]}' % (b"0," * 4_000_000), "over 4,000,000 values"),
+        (b'{"pod": {"a": "%s"}}' % (b"x" * 2**22), "over 4 MiB"),
+        (b'{"pod": {}, "nodeNames": [%s"n"]}' % (b'"n",' * 20_000), "at most 20,000"),
+        (b'{"pod": {}, "Nodes": {"items": [%s{}]}}' % (b"{}," * 20_000), "at most 20,000"),
+        (b'{"pod": {}, "Nodes": {"items": [{"metadata": {"name": 7}}]}}', "not a NodeList"),
+        (b"[" * 100_000, "not JSON"),
+    ],
+    ids=["values", "pod", "names", "nodes", "mistyped", "deep"],
+)
+def test_a_question_past_a_limit_is_refused(body, words):
+    with pytest.raises(InputError, match=words):
+        read_question(body)

@@ -114,3 +114,30 @@ def test_learnt_impact_is_plotted_beside_the_configured_one(lab, page):
         expect(plot.locator("line.fitted")).to_have_count(1)
         assert (plot.locator("circle").count() > 3, page.locator("img").count()) == (True, 0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_the_page_says_who_waits_and_plots_each_budget(lab, page, width):
+    lab.node("hot")
+    lab.metrics.set(("power", {}, 90), temp={"hot": 120})
+    budgets = {MARKUP: {"query": "power", "tolerance": 100, "impact": {"perPod": 5}}}
+    scorer, _ = lab.start_berth(
+        metrics={"temp": metric("temp")}, clusterMetrics=budgets, breachFor="0s"
+    )
+    lab.pod("arriving", nodeName="hot")
+    lab.waiting(lab.pod("w" * 200)["metadata"]["name"])
+    page.set_viewport_size({"width": width, "height": 700})
+
+    page.goto(scorer.url)
+
+    expect(page.locator("#waiting")).to_contain_text(
+        re.compile(r"1 Unschedulable.*worst value.*/www")
+    )
+    expect(page.locator("#breaches")).to_contain_text("temp is 120, against 100")
+    expect(page.locator("#hours figcaption")).to_have_text(f"{MARKUP}: headroom 5")
+    for name, height in (("tolerance", 12), ("measured", 19.6)):
+        expect(page.locator(f"#hours path.{name}")).to_have_attribute(
+            "d", re.compile(rf"^M0.0 {height}")
+        )
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -31,7 +31,7 @@ class Rig:
         self.scorer = state_of(config or config_of(), [])
         self._publication, self.victims = None, []
         self.journal, self.refuses = "", set()
-        self.evicted, self.notes, self.breaches = [], [], []
+        self.evicted, self.notes, self.breaches, self.decisions = [], [], [], []
         self.engine = self._new_engine()
         self.engine.allow_preemption(preempts)
         for name in names:
@@ -198,7 +198,8 @@ class Rig:
     def before_write(self, entry):
         """For a test to replace."""
 
-    def _write(self, entry, _decision):
+    def _write(self, entry, decision):
+        self.decisions.append(decision)
         self.before_write(entry)
         self.started.append(copy.copy(entry))
         self.unlanded.append(entry)

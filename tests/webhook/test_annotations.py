@@ -240,3 +240,34 @@ def test_a_mistaken_value_of_evict_is_denied_and_a_mistaken_key_warned_of():
         True,
         True,
     )
+
+
+def test_multiplying_a_large_term_past_what_could_be_stored_is_denied():
+    two = {
+        f"p{n}": Placement("", required=[term(expression(f"k{n}", "In", v)) for v in "ab"])
+        for n in range(7)
+    }
+    large = requiring(term(*(expression(f"key-{n}", "Exists") for n in range(9000))))
+
+    verdict, _ = judge(
+        pod("p", {PROFILE: ",".join(two)}, affinity=large), settings=replace(SETTINGS, profiles=two)
+    )
+
+    assert "MiB, and the limit is 3 MiB" in verdict.denials[0]
+
+
+@pytest.mark.parametrize(
+    ("metrics", "words"),
+    [
+        (None, None),
+        (["temprature"], None),
+        (["cpu", "temperature"], 'Did you mean "happyedge.io/weight-temperature"?'),
+        (["cpu"], "Use one of: cpu."),
+    ],
+)
+def test_a_weight_for_no_metric_is_warned_of(metrics, words):
+    subject = pod("p", {"happyedge.io/weight-temprature": "2"})
+
+    warnings = judge(subject, settings=replace(SETTINGS, metrics=metrics))[0].warnings
+
+    assert [words in each for each in warnings] == [True] * bool(words)

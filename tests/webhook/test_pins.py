@@ -5,7 +5,10 @@ import pytest
 from berth.sandbox.objects import pod
 from kube.annotations import BUILD, INJECT, PROFILE, PROJECT, STAGE, STAGE_TYPE
 from tests.support.reviews import SETTINGS, judge
-from webhook.rules.model import Placement
+from tests.support.specs import deployment, expression, requiring, terms_of
+from webhook.rules.admission import Context
+from webhook.rules.model import Namespace, Placement
+from webhook.rules.workloads import Workload
 
 PINNED = {PROJECT: "shop", STAGE_TYPE: "Dev"}
 GRANTS = replace(SETTINGS, require_grant=True)
@@ -81,3 +84,33 @@ def test_a_profile_cannot_break_a_pin():
 )
 def test_require_grant(subject, granted, is_allowed):
     assert (judge(subject, granted, settings=GRANTS)[0].denials == []) == is_allowed
+
+
+EU_ONLY = {PROFILE: "eu-only"}
+
+
+def daemon(**fields):
+    owned = pod("p", **fields)
+    owned["metadata"]["ownerReferences"] = [{"kind": "DaemonSet"}]
+    return owned
+
+
+def test_under_grants_no_pod_escapes_its_namespaces_profile():
+    on_its_node = requiring({"matchFields": [expression("metadata.name", "In", "us-1")]})
+    mirror = pod("p", {"kubernetes.io/config.mirror": "x"}, nodeName="us-1")
+
+    for subject in (daemon(), daemon(affinity=on_its_node), pod("p", {INJECT: "false"})):
+        [term] = terms_of(judge(subject, EU_ONLY, settings=GRANTS)[1])
+        assert term["matchExpressions"][0]["key"] == "topology.kubernetes.io/region"
+    for subject in (pod("p", nodeName="us-1"), daemon(nodeName="us-1"), mirror):
+        assert "spec.nodeName" in judge(subject, EU_ONLY, settings=GRANTS)[0].denials[0]
+    assert judge(daemon(), EU_ONLY)[0].patch == []
+
+
+def test_under_grants_a_daemon_sets_template_must_spell_the_profile_out():
+    def denials(template):
+        workload = Workload("DaemonSet", deployment(template), ("spec", "template"))
+        return workload.admit(Context(Namespace("team", "enabled", EU_ONLY), GRANTS)).denials
+
+    assert "binds DaemonSets too" in denials(pod(""))[0]
+    assert denials(judge(pod(""), EU_ONLY)[1]) == []

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from kube.annotations import EVICT, INJECT, SCHEDULE, parse_weight
+from kube.annotations import EVICT, INJECT, SCHEDULE, parse_weight, unknown_weights
 from kube.objects import Json, annotations_of, dig
-from kube.selectors import NodeTerm, required_node_terms
+from kube.selectors import NodeTerm, Requirement, required_node_terms
 from runtime.errors import quote
 from webhook.rules.contradictions import contradiction
 from webhook.rules.joulie import power_placement
@@ -29,13 +29,20 @@ class Context:
     """Whether a kubelet sent the request."""
 
 
-def admit(pod: Json, context: Context, *, for_daemon_set: bool = False) -> Verdict:
-    """Judge a pod or a pod template. A verdict with denials has no patch."""
-    return _Admission(pod, context, for_daemon_set=for_daemon_set).run()
+def admit(
+    pod: Json, context: Context, *, of_daemon_set: bool = False, into_template: bool = False
+) -> Verdict:
+    """Judge a pod or a pod template. A verdict with denials has no patch.
+
+    A DaemonSet's controller picks nodes by its template, so affinity helps only `into_template`.
+    """
+    return _Admission(pod, context, of_daemon_set=of_daemon_set, into_template=into_template).run()
 
 
 class _Admission:
-    def __init__(self, pod: Json, context: Context, *, for_daemon_set: bool) -> None:
+    def __init__(
+        self, pod: Json, context: Context, *, of_daemon_set: bool, into_template: bool
+    ) -> None:
         self._spec: Json = pod.get("spec") or {}
         self._annotations = annotations_of(pod)
         self._context = context
@@ -44,7 +51,9 @@ class _Admission:
         self._patch = Patch(pod)
         self._pins = Pins(context.namespace, require_grant=context.settings.require_grant)
         self._node_is_chosen: str | None = None
-        if for_daemon_set or _is_daemon_set_pod(pod):
+        self._is_daemon = of_daemon_set or _is_daemon_set_pod(pod)
+        self._is_unwritten_template = of_daemon_set and not into_template
+        if self._is_daemon and not (of_daemon_set and into_template):
             self._node_is_chosen = (
                 "a DaemonSet's pods already have their nodes. "
                 "Write it into the DaemonSet's template, as `berth mutate` does."
@@ -89,6 +98,8 @@ class _Admission:
         profiles = self._profiles()
         weights, schedule, inject = wishes.weights(), wishes.get(SCHEDULE), wishes.get(INJECT)
         evict = wishes.get(EVICT)
+        if (metrics := self._context.settings.metrics) is not None:
+            verdict.warnings += unknown_weights((each.key for each in weights), metrics)
         # Faults do not end the work: an UPDATE is judged by all of them, old and new.
         if inject and inject.value == "false":
             self._place([profile for profile in profiles if not profile.is_own])
@@ -106,7 +117,9 @@ class _Admission:
         profiles = []
         for wish in self._wishes.profiles():
             if wish.value in known:
-                profiles.append(replace(known[wish.value], source=str(wish), is_own=wish.is_own))
+                binds = self._context.settings.require_grant and not wish.is_own
+                profile = replace(known[wish.value], source=str(wish), is_own=wish.is_own)
+                profiles.append(replace(profile, binds=True) if binds else profile)
                 continue
             remedy = "Define it under `profiles` in Berth's config, or remove it."
             if known:
@@ -117,12 +130,7 @@ class _Admission:
     def _place(self, placements: list[Placement]) -> None:
         try:
             if self._node_is_chosen:
-                self._verdict.warnings += [
-                    f"{placement.source} adds no affinity or spread: {self._node_is_chosen}"
-                    for placement in placements
-                    if placement.is_own and merge(self._spec, [placement]).steers
-                ]
-                placements = [Placement(p.source, tolerations=p.tolerations) for p in placements]
+                placements = list(map(self._for_a_chosen_node, placements))
             merged = merge(self._spec, placements)
         except TooManyTermsError as error:
             self._verdict.denials.append(str(error))
@@ -132,6 +140,21 @@ class _Admission:
         self._warn_of_kept_spread(placements)
         write_merged(self._patch, self._spec, merged)
 
+    def _for_a_chosen_node(self, placement: Placement) -> Placement:
+        """Anyone can name a DaemonSet as an owner, so under grants a namespace's profile binds."""
+        kept = Placement(placement.source, tolerations=placement.tolerations)
+        if placement.is_own and merge(self._spec, [placement]).steers:
+            warning = f"{placement.source} adds no affinity or spread: {self._node_is_chosen}"
+            self._verdict.warnings.append(warning)
+        if not (placement.binds and self._is_daemon):
+            return kept
+        if self._is_unwritten_template and merge(self._spec, [placement]).terms:
+            self._verdict.denials.append(
+                f"{placement.source} binds DaemonSets too, and this one would make pods for "
+                "other nodes. Write its node affinity into the template, as `berth mutate` does."
+            )
+        return replace(kept, required=placement.required)
+
     def _check_possible(self, merged: Merged, placements: list[Placement]) -> None:
         if merged.terms is None:
             return
@@ -139,7 +162,8 @@ class _Admission:
         clash = contradiction(selector, [NodeTerm.parse(term) for term in merged.terms])
         # A pod that was impossible already is not Berth's to deny.
         if clash and contradiction(selector, required_node_terms(self._spec)) is None:
-            sources = " and ".join(each.source for each in placements if each.required)
+            to_blame = (each for each in placements if _asks_for_any(each, clash))
+            sources = " and ".join(each.source for each in to_blame)
             needs = " and ".join(quote(str(requirement)) for requirement in clash[:4])
             self._verdict.denials.append(
                 f"{sources} would leave no possible node: none can meet {needs}. "
@@ -163,12 +187,19 @@ class _Admission:
         if not askers or current == wanted:
             return
         obstacle = self._node_is_chosen
+        if self._is_daemon:  # A node's exporter would wait for the sample that it is to supply.
+            obstacle = "a DaemonSet's pods already have their nodes. Remove the annotation."
         if current != _DEFAULT_SCHEDULER:
             obstacle = f"spec.schedulerName is {quote(current)}. Remove one of the two."
         if obstacle is None:
             self._patch.set(("spec", "schedulerName"), wanted)
         elif asker := next((wish for wish in askers if wish.is_own), None):
             self._verdict.warnings.append(f"{asker} does not select {wanted}: {obstacle}")
+
+
+def _asks_for_any(placement: Placement, requirements: list[Requirement]) -> bool:
+    terms = map(NodeTerm.parse, placement.required)
+    return any(each in requirements for term in terms for each in (*term.labels, *term.fields))
 
 
 def _is_daemon_set_pod(pod: Json) -> bool:

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import orjson
 
 from kube.objects import Json, dig
 from kube.selectors import PREFERRED, REQUIRED, NodeTerm, Requirement
@@ -10,6 +13,8 @@ from webhook.rules.model import Placement
 from webhook.rules.patch import Patch
 
 MAX_TERMS = 128
+# The API server takes no larger object.
+_MOST_BYTES = 3 * 2**20
 
 _NODE_AFFINITY = ("affinity", "nodeAffinity")
 _TERMS = (*_NODE_AFFINITY, REQUIRED, "nodeSelectorTerms")
@@ -17,11 +22,35 @@ _TERM_PARTS = ("matchExpressions", "matchFields")
 
 
 class TooManyTermsError(Exception):
-    def __init__(self, placement: Placement, count: int) -> None:
+    def __init__(self, placement: Placement, size: str, limit: object) -> None:
         super().__init__(
-            f"{placement.source} would multiply the required node affinity to {count} terms, and "
-            f"the limit is {MAX_TERMS}. Use fewer nodeSelectorTerms, or fewer profiles."
+            f"{placement.source} would multiply the required node affinity to {size}, and "
+            f"the limit is {limit}. Use fewer or smaller nodeSelectorTerms, or fewer profiles."
         )
+
+
+class _Term(NamedTuple):
+    """A term is parsed and weighed once, however often it is multiplied."""
+
+    json: Json
+    parts: tuple[frozenset[Requirement], ...]
+    size: int
+
+    @classmethod
+    def parse(cls, term: Json) -> "_Term":
+        return cls(term, tuple(map(frozenset, NodeTerm.parse(term))), len(orjson.dumps(term)))
+
+    def implies(self, other: "_Term") -> bool:
+        return all(own >= asked for own, asked in zip(self.parts, other.parts, strict=True))
+
+    def with_(self, other: "_Term") -> "_Term":
+        combined = dict(self.json)
+        for name, own in zip(_TERM_PARTS, self.parts, strict=True):
+            asked = _missing((), other.json.get(name) or (), Requirement.parse)
+            if added := [each for each in asked if Requirement.parse(each) not in own]:
+                combined[name] = [*(self.json.get(name) or ()), *added]
+        parts = tuple(own | asked for own, asked in zip(self.parts, other.parts, strict=True))
+        return _Term(combined, parts, self.size + other.size)
 
 
 @dataclass
@@ -40,10 +69,12 @@ class Merged:
 
 def merge(spec: Json, placements: Sequence[Placement]) -> Merged:
     own_terms = _own_terms(spec)
-    terms = own_terms
-    for placement in placements:
-        if placement.required:
-            terms = _narrowed(terms, placement)
+    terms, narrowing = own_terms, [each for each in placements if each.required]
+    if narrowing:
+        parsed = None if own_terms is None else list(map(_Term.parse, own_terms))
+        for placement in narrowing:
+            parsed = _narrowed(parsed, placement)
+        terms = [each.json for each in parsed or ()]
     return Merged(
         terms=None if terms == own_terms else terms,
         preferred=_missing(
@@ -88,33 +119,27 @@ def _own_terms(spec: Json) -> list[Json] | None:
     return dig(spec, *_TERMS) or []
 
 
-def _narrowed(terms: list[Json] | None, placement: Placement) -> list[Json]:
+def _narrowed(terms: list[_Term] | None, placement: Placement) -> list[_Term]:
     """(a or b) and (x or y) is ax or bx or ay or by."""
+    first, *others = alternatives = list(map(_Term.parse, placement.required))
     if terms is None:
-        return list(placement.required)
-    alternatives = [NodeTerm.parse(term) for term in placement.required]
+        return alternatives
     unmet = [
         index
-        for index, term in enumerate(map(NodeTerm.parse, terms))
+        for index, term in enumerate(terms)
         # An empty term matches no node, and adding to it would make it match some.
-        if not term.is_empty and not any(map(term.implies, alternatives))
+        if any(term.parts) and not any(map(term.implies, alternatives))
     ]
-    first, *others = placement.required
     count = len(terms) + len(unmet) * len(others)
     if count > max(MAX_TERMS, len(terms)):
-        raise TooManyTermsError(placement, count)
+        raise TooManyTermsError(placement, f"{count} terms", MAX_TERMS)
+    copied = sum(terms[index].size + other.size for other in others for index in unmet)
+    if copied and (size := copied + sum(each.size for each in terms)) > _MOST_BYTES:
+        raise TooManyTermsError(placement, f"{size / 2**20:.1f} MiB", f"{_MOST_BYTES >> 20} MiB")
     narrowed = list(terms)
     for index in unmet:
-        narrowed[index] = _both(terms[index], first)
-    return narrowed + [_both(terms[index], other) for other in others for index in unmet]
-
-
-def _both(term: Json, other: Json) -> Json:
-    combined = dict(term)
-    for part in _TERM_PARTS:
-        if added := _missing(term.get(part), other.get(part) or (), Requirement.parse):
-            combined[part] = [*(term.get(part) or ()), *added]
-    return combined
+        narrowed[index] = terms[index].with_(first)
+    return narrowed + [terms[index].with_(other) for other in others for index in unmet]
 
 
 def _missing(

@@ -24,6 +24,8 @@ class Placement:
     preferred: Sequence[Json] = ()
     tolerations: Sequence[Json] = ()
     spread: Sequence[Json] = ()
+    binds: bool = False
+    """Whether no pod may go without its required terms."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Settings:
     scheduler_name: str = DEFAULT_SCHEDULER_NAME
     require_grant: bool = False
     profiles: Mapping[str, Placement] = field(default_factory=dict)
+    metrics: Sequence[str] | None = None
+    """The scorer's, if they are known."""
 
 
 @dataclass(frozen=True)

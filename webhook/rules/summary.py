@@ -21,8 +21,8 @@ def patched(pod: Json, patch: list[Json]) -> Json:
 
 
 def additions(before: Json, after: Json) -> list[str]:
-    had = {*_phrases(before), *_KUBERNETES_OWN}
-    return [phrase for phrase in dict.fromkeys(_phrases(after)) if phrase not in had]
+    had = {*phrases_of(before), *_KUBERNETES_OWN}
+    return [phrase for phrase in dict.fromkeys(phrases_of(after)) if phrase not in had]
 
 
 def would_add(pod: Json, patch: list[Json]) -> list[str]:
@@ -33,7 +33,7 @@ def would_add(pod: Json, patch: list[Json]) -> list[str]:
     return [f"Berth would add: {phrase}" for phrase in phrases]
 
 
-def _phrases(pod: Json) -> Iterator[str]:
+def phrases_of(pod: Json) -> Iterator[str]:
     spec = pod.get("spec") or {}
     terms = [(*term.labels, *term.fields) for term in required_node_terms(spec) or ()]
     in_every_term = set.intersection(*[set(term) for term in terms if term] or [set()])

@@ -1,13 +1,16 @@
-"""Admission for any built-in object that is a pod or holds a pod template."""
+"""Admission for any object that is a pod or holds a pod template."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 from kube.annotations import is_berths
 from kube.objects import Json, annotations_of, dig
-from runtime.errors import quote
+from runtime.errors import format_path, quote
 from runtime.shape import check_shape
 from webhook.rules.admission import Context, admit
 from webhook.rules.model import Verdict
+from webhook.rules.patch import Path
 from webhook.rules.shape import with_pod_at
 
 _TEMPLATE = ("spec", "template")
@@ -37,25 +40,29 @@ def kinds_in(group: str) -> list[str]:
 class Workload:
     kind: str
     obj: Json
-    path: tuple[str, ...]
+    path: Path
 
     def __post_init__(self) -> None:
-        check_shape(self.obj, with_pod_at(self.path))
+        if self.path in _POD_PATHS.values():
+            check_shape(self.obj, with_pod_at(self.path))
+        else:
+            check_shape({"metadata": self.obj.get("metadata")}, with_pod_at(()))
+            check_shape(self.pod, with_pod_at(()), self.path)
 
     @property
     def pod(self) -> Json | None:
         """None for a fragment without a template, such as a kustomize patch."""
-        pod: Json | None = dig(self.obj, *self.path)
+        pod: Json | None = functools.reduce(_step, self.path, self.obj)
         return pod
 
     def admit(self, context: Context, *, into_template: bool = False) -> Verdict:
         """Judge its pods as the webhook will, or with the patch going `into_template`."""
         if self.pod is None:
             return Verdict()
-        for_daemon_set = self.kind == "DaemonSet" and not into_template
-        verdict = admit(self.pod, context, for_daemon_set=for_daemon_set)
+        is_daemon_set = self.kind == "DaemonSet"
+        verdict = admit(self.pod, context, of_daemon_set=is_daemon_set, into_template=into_template)
         if self.path:
-            template = ".".join(self.path)
+            template = format_path(self.path)
             verdict.denials = [f"in {template}, {denial}" for denial in verdict.denials]
             verdict.warnings += [
                 f"annotation {quote(key)} has no effect on the {self.kind} itself. "
@@ -67,7 +74,13 @@ class Workload:
     def _misplaced_keys(self, on_template: dict[str, str]) -> dict[str, None]:
         return {
             key: None
-            for depth in range(len(self.path))
-            for key, value in annotations_of(dig(self.obj, *self.path[:depth])).items()
+            for depth in range(len(self.path) if self.path in _POD_PATHS.values() else 1)
+            for key, value in annotations_of(
+                functools.reduce(_step, self.path[:depth], self.obj)
+            ).items()
             if is_berths(key) and on_template.get(key) != value
         }
+
+
+def _step(value: Any, step: str | int) -> Any:
+    return value[step] if isinstance(step, int) else dig(value, step)

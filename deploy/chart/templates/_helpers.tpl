@@ -107,8 +107,27 @@ readinessProbe:
 {{- end }}
 {{- end }}
 
+{{- define "berth.scorerConfig" -}}
+{{- $config := set (.Files.Get "scorer-defaults.yaml" | fromYaml) "prometheusURL" .Values.prometheusURL }}
+{{- range $key, $value := .Values.scorer.config }}
+{{- $_ := set $config $key $value }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}
+
 {{- define "berth.webhookConfig" -}}
-{{ toYaml (dict "schedulerName" .Values.schedulerName "requireGrant" .Values.webhook.requireGrant "profiles" .Values.webhook.profiles) }}
+{{- $config := dict "schedulerName" .Values.schedulerName "requireGrant" .Values.webhook.requireGrant "profiles" .Values.webhook.profiles }}
+{{- $scorer := include "berth.scorerConfig" . | fromYaml }}
+{{- if .Values.webhook.metrics }}
+{{- $_ := set $config "metrics" .Values.webhook.metrics }}
+{{- else if and .Values.scheduler.enabled (not .Values.scorer.existingConfigMap) (not $scorer.profiles) }}
+{{- $names := list }}
+{{- range append (values ($scorer.groups | default dict)) $scorer.metrics }}
+{{- $names = concat $names (keys (. | default dict)) }}
+{{- end }}
+{{- $_ := set $config "metrics" (sortAlpha (uniq (default list $names))) }}
+{{- end }}
+{{- toYaml $config }}
 {{- end }}
 
 {{/* Not empty if so. `helm upgrade --reuse-values` may bring values that lack the key. */}}

@@ -1,13 +1,9 @@
 {{- if and .Values.scheduler.enabled (not .Values.scorer.existingConfigMap) -}}
-{{- $config := set (.Files.Get "scorer-defaults.yaml" | fromYaml) "prometheusURL" .Values.prometheusURL }}
-{{- range $key, $value := .Values.scorer.config }}
-{{- $_ := set $config $key $value }}
-{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "berth.metadata" (list . "scorer") | nindent 2 }}
 data:
-  config.yaml: | {{- toYaml $config | nindent 4 }}
+  config.yaml: | {{- include "berth.scorerConfig" . | nindent 4 }}
 {{- end }}
 {{- if and .Values.scheduler.enabled (eq .Values.scheduler.engine "kube-scheduler") }}
 ---

@@ -1,17 +1,20 @@
 {{- if .Values.scheduler.enabled }}
 {{- $component := list . "scheduler" }}
-{{- $evicts := include "berth.evicts" . -}}
+{{- $writes := not .Values.scheduler.shadow }}
+{{- $evicts := and (include "berth.evicts" .) $writes -}}
 {{ include "berth.account" $component }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "berth.metadata" $component | nindent 2 }}
 rules:
+{{- if $writes }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote .Values.schedulerName }}{{ if $evicts }}, "{{ .Values.schedulerName }}-relief"{{ end }}]
     verbs: [get, update]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -20,17 +23,18 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
 {{- if eq .Values.scheduler.engine "lightweight" }}
-  - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get]}
-  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch, patch]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces, services, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
-  {{- if include "berth.preempts" . }}
+  {{- if $writes }}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  {{- end }}
+  {{- if and $writes (include "berth.preempts" .) }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- end }}
   {{- if $evicts }}
@@ -40,6 +44,8 @@ rules:
   {{- if or $evicts (include "berth.preempts" .) }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   {{- end }}
+{{- else if not $writes }}
+{{- fail "scheduler.shadow needs scheduler.engine: lightweight" }}
 {{- else }}
 {{- /* The cluster's own roles, which keep up with what its version of kube-scheduler needs. */}}
 {{- range list "kube-scheduler" "volume-scheduler" }}

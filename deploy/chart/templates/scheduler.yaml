@@ -42,6 +42,9 @@ spec:
             {{- if not (include "berth.preempts" .) }}
             - --no-preemption
             {{- end }}
+            {{- if $scheduler.shadow }}
+            - --shadow
+            {{- end }}
             - --scheduler-name={{ .Values.schedulerName }}
             {{- if .Values.verbose }}
             - -v

@@ -37,7 +37,7 @@ function plot(history) {
     // A missing value leaves a gap.
     const steps = line.map((value, at) => {
       const [x, y] = [200 + (200 * history[at][0]) / span, 88 - (76 * (value - low)) / (high - low || 1)];
-      return value === null ? "" : `${(line[at - 1] ?? null) === null ? "M" : "L"}${x} ${y}h0`;
+      return value === null ? "" : `${(line[at - 1] ?? null) === null ? "M" : "L"}${x.toFixed(1)} ${y.toFixed(1)}h0`;
     });
     return shape("path", { class: name, d: steps.join("") });
   });

@@ -1,0 +1,56 @@
+"""What `KIND/NAME` stands for: one of a workload's pods, or else its template."""
+
+from kube.client import Client
+from kube.objects import Json, dig, family_of, has_ended, is_subdomain
+from kube.selectors import equalities, label_selector, selects
+from runtime.errors import InputError, nearest, quote
+from webhook.rules.workloads import Workload, pod_path
+
+_KINDS = {
+    ("", "Pod"): "po",
+    ("", "ReplicationController"): "rc",
+    ("apps", "Deployment"): "deploy",
+    ("apps", "ReplicaSet"): "rs",
+    ("apps", "StatefulSet"): "sts",
+    ("apps", "DaemonSet"): "ds",
+    ("batch", "Job"): "job",
+    ("batch", "CronJob"): "cj",
+}
+_SPELLINGS = {
+    f"{word}{suffix}": (group, kind)
+    for (group, kind), short in _KINDS.items()
+    for word in (short, kind.lower(), f"{kind.lower()}s")
+    for suffix in ("", f".{group}" * bool(group))
+}
+
+
+def find(client: Client, text: str, namespace: str) -> tuple[Json | Workload, str | None]:
+    """A pending pod comes first, and then the newest. With a note on which it is."""
+    word, slash, name = text.rpartition("/")
+    if not is_subdomain(name):
+        raise InputError(f"{quote(text)} is not a pod's or a workload's name. For a file, use -f.")
+    if (found := _SPELLINGS.get(word.lower() if slash else "pod")) is None:
+        remedy = nearest(word, _SPELLINGS) or f"one of {', '.join(_KINDS.values())}"
+        raise InputError(f"{quote(word)} is not a kind of workload. Use {remedy}; for a file, -f.")
+    (group, kind), scope = found, f"v1/namespaces/{namespace}"
+    obj = client.get(f"{f'/apis/{group}' if group else '/api'}/{scope}/{kind.lower()}s/{name}")
+    if kind == "Pod":
+        return obj, None
+    pods = [e for e in client.items(f"/api/{scope}/pods") if _is_of(e, kind, obj)]
+    if not pods:
+        note = f"{kind} {name} has no pods, so this is for its template."
+        return Workload(kind, obj, pod_path(group, kind) or ()), note
+    return max(pods, key=_interest), f"This is one of the {len(pods)} pod(s) of {kind} {name}."
+
+
+def _is_of(pod: Json, kind: str, workload: Json) -> bool:
+    metadata, selector = workload["metadata"], dig(workload, "spec", "selector")
+    if kind == "CronJob":
+        return family_of(pod) == f"{metadata['namespace']}/{metadata['name']}"
+    parsed = equalities(selector) if kind == "ReplicationController" else label_selector(selector)
+    return selects(parsed, pod["metadata"].get("labels") or {})
+
+
+def _interest(pod: Json) -> tuple[bool, bool, str]:
+    is_live = not (has_ended(pod) or "deletionTimestamp" in pod["metadata"])
+    return is_live, not pod["spec"].get("nodeName"), pod["metadata"]["creationTimestamp"]

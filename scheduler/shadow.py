@@ -1,0 +1,100 @@
+"""`--shadow`: each pod that another scheduler binds is judged as if Berth had had it just then."""
+
+import time
+from collections.abc import Callable, Set
+from typing import Any
+
+import numpy as np
+
+from kube.client import Client
+from kube.objects import Json
+from kube.watch import Watch
+from runtime.logs import logger
+from scheduler import metrics
+from scheduler.budgets import Budgets
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod, Pod, parse_pod
+from scheduler.engine import TICK_SECONDS
+from scheduler.entries import Entry
+from scheduler.filtering import find_feasible
+from scheduler.following import Follower
+from scheduler.placing import Choice, choose
+from scheduler.scorer_client import ScorerClient
+from scheduler.waits import PAUSED
+from scoring.model.board import Board
+from scoring.model.ledger import Ledger
+from scoring.model.publication import Publication
+from scoring.model.report import refusal_reason
+
+_log = logger("shadow")
+
+AGREED, OTHERWISE, REFUSED, WAITED = OUTCOMES = ("agreed", "otherwise", "refused", "waited")
+
+
+def judge(entry: Entry, node: str, cluster: Cluster, budgets: Budgets) -> tuple[str, str]:
+    """An outcome, and the reason. Another node with the same total counts as agreement."""
+    board, own = budgets.board, choose(entry, cluster, lambda: budgets)
+    if not isinstance(own, Choice):
+        return WAITED if own.condition.reason == PAUSED else REFUSED, own.condition.message
+    instead = f"Berth would have chosen {own.decision['node']}."
+    column, slot = board.criteria.columns[node], cluster.nodes.slots[node]
+    if own.totals[column] >= own.totals[own.column] - 1e-6:
+        return AGREED, ""
+    if np.isfinite(own.totals[column]):
+        return OTHERWISE, instead
+    pod = budgets.applicant(entry)
+    by_rules = (
+        each.reason for each in find_feasible(entry.pod, cluster).refusals if each.nodes[slot]
+    )
+    by_limits = refusal_reason(board, board.rank(pod, {}), column)
+    return REFUSED, f"{next(by_rules, by_limits) or 'its budget has no room'}. {instead}"
+
+
+class Shadow(Follower):
+    def __init__(
+        self, client: Client, scorer: ScorerClient, *, is_leader: Callable[[], bool]
+    ) -> None:
+        super().__init__(client, is_leader)
+        self._scorer, self._cluster, self._ledger = scorer, Cluster(), Ledger("")
+        self._pending: dict[str, PendingPod] = {}
+        self._publication: Publication | None = None
+        self._fetched_at, self._has_listed = 0.0, False
+        self._follow(self._cluster, _parse, self._on_pod)
+        for outcome in OUTCOMES:
+            metrics.SHADOW.labels(outcome)
+
+    def _turn(self, seen: Set[Watch[Any]]) -> float:
+        if not self._has_listed:
+            _log.info("shadowing")
+        self._has_listed = True
+        return 1.0
+
+    def _on_pod(self, key: str, pod: Pod | None, clock_offset: float) -> None:
+        was, now = self._pending.pop(key, None), time.monotonic()
+        if isinstance(pod, PendingPod):
+            self._pending[key], pod = pod, None
+        try:
+            if was and pod and pod.node and pod.uid == was.uid and self._has_listed:
+                self._count(Entry(was, (0, 0, 0), was.created - clock_offset), pod.node, now)
+        finally:
+            self._cluster.set_pod(key, pod)
+            self._ledger.set(key, pod.resident if pod else None, now, clock_offset)
+
+    def _count(self, entry: Entry, node: str, now: float) -> None:
+        if now - self._fetched_at > TICK_SECONDS:
+            self._publication, self._fetched_at = self._scorer.fetch(), now
+        owner, published = entry.pod.owner, self._publication
+        is_known = published and node in published.criteria.columns
+        if not (published and is_known) or (owner and owner.kind == "DaemonSet"):
+            return
+        budgets = Budgets(Board(published, self._ledger, now), self._ledger, set(), now)
+        outcome, reason = judge(entry, node, self._cluster, budgets)
+        metrics.SHADOW.labels(outcome).inc()
+        tell = _log.debug if outcome == AGREED else _log.info
+        tell("shadow decision", pod=entry.pod.key, node=node, outcome=outcome, detail=reason)
+
+
+def _parse(pod: Json) -> Pod | None:
+    """Every pod without a node counts as pending here, and none with one as Berth's."""
+    spec = pod["spec"]
+    return parse_pod(pod, "" if spec.get("nodeName") else spec.get("schedulerName"))

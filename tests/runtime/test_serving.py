@@ -1,0 +1,53 @@
+"""A small app under the real server, with its time limits shortened."""
+
+import contextlib
+import socket
+import sys
+
+import pytest
+
+from berth.sandbox.processes import HOST, free_port
+
+MIB = 2**20
+APP = f"""
+import sys
+from runtime import bridge, serving, web
+serving.KEEP_ALIVE_SECONDS, bridge.BODY_SECONDS = 2, float(sys.argv[2])
+app = web.create_app("app", not_ready=lambda: None, max_body_bytes={8 * MIB})
+serving.serve(lambda: serving.Service(app, lambda: None), ("{HOST}", int(sys.argv[1])))
+"""
+HEAD = b"POST /healthz HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n"
+
+
+@pytest.fixture
+def connect(sandbox, request):
+    port = free_port()
+    command = [sys.executable, "-c", APP, port, request.param]
+    server = sandbox.start("app", command, ready_url=f"http://{HOST}:{port}/readyz")
+    server.wait_ready()
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(socket.create_connection((HOST, port), timeout=20))
+    server.kill()
+
+
+@pytest.mark.parametrize("connect", [0], indirect=True)
+def test_a_connection_that_never_finishes_a_request_is_closed(connect):
+    silent, half, slow = connect(), connect(), connect()
+    half.sendall(b"GET /healthz HTTP/1.1\r\n")
+    slow.sendall(HEAD % 100 + b"{")
+
+    assert slow.recv(12) == b"HTTP/1.1 408"
+    assert (silent.recv(1), half.recv(1)) == (b"", b"")
+
+
+@pytest.mark.parametrize("connect", [30], indirect=True)
+def test_large_bodies_are_held_only_up_to_a_bound_and_small_ones_go_on(connect):
+    replies = []
+    for connection in [connect() for _ in range(6)]:
+        with contextlib.suppress(OSError):
+            connection.sendall(HEAD % (8 * MIB) + bytes(8 * MIB - 1))
+        replies.append(connection)
+    (probe := connect()).sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
+
+    assert probe.recv(12) == b"HTTP/1.1 200"
+    assert replies[-1].recv(12) == b"HTTP/1.1 503"
