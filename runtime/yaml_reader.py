@@ -3,11 +3,11 @@
 import base64
 import json
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
-from yaml.composer import Composer
 
 from runtime.errors import InputError
 from runtime.yaml_scalars import Scalar, resolve_plain
@@ -25,10 +25,24 @@ _REMEDIES = (
     ("\u00a0", "Replace the no-break space with a plain one"),
     ("```", "Remove the Markdown fence"),
 )
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _TAG = "tag:yaml.org,2002:"
 
-Node = Any
-"""PyYAML's, with its meaning in `data`. An alias is a node of its own, with a `target`."""
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A value, and where it is in the text. An alias is a node of its own, with a `target`."""
+
+    data: Any
+    start: Any
+    end: Any
+    """These two are PyYAML's marks."""
+    children: Sequence["Node"] = ()
+    keys: Sequence["Node"] = ()
+    """A mapping has one for each child."""
+    is_flow: bool = False
+    is_merge_key: bool = False
+    target: "Node | None" = None
 
 
 @dataclass
@@ -36,8 +50,9 @@ class Document:
     text: str
     line: int
     value: Any = None
-    root: Node = None
+    root: Node | None = None
     """None for JSON, and for a document that holds only comments."""
+    has_aliases: bool = False
     duplicate_keys: list[tuple[str | int, ...]] = field(default_factory=list)
 
 
@@ -60,7 +75,7 @@ def parse_yaml(text: str, name: str, line: int = 1) -> Document:
     """One document, which starts at `line` of the file `name`."""
     document = Document(text, line)
     try:
-        document.root = _Loader(document).get_single_node()
+        document.root = _Reader(document).root()
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.line if error.problem_mark else 0
         problem = " ".join(filter(None, [error.problem, error.context]))
@@ -70,7 +85,7 @@ def parse_yaml(text: str, name: str, line: int = 1) -> Document:
     except yaml.YAMLError as error:
         problem = str(error).partition("\n")[0]
         raise InputError(f"{name}: {problem}. Remove it.") from error
-    document.value = document.root and document.root.data
+    document.value = document.root.data if document.root else None
     return document
 
 
@@ -108,101 +123,133 @@ def _height(value: Any) -> int:
     return 1 + max(map(_height, value), default=0) if isinstance(value, list) else 0
 
 
-class _Loader(Composer, yaml.CSafeLoader):
+class _Extent(NamedTuple):
+    values: int
+    characters: int
+    height: int
+
+
+class _Reader:
+    """Over libyaml's events. PyYAML's own composer hides aliases, and is three times as slow."""
+
     def __init__(self, document: Document) -> None:
-        yaml.CSafeLoader.__init__(self, document.text)
-        Composer.__init__(self)
+        self._next: Callable[[], Any] = yaml.CSafeLoader(document.text).get_event
         self._document = document
-        self._path: list[Any] = []
+        self._path: list[str | int] = []
+        self._anchors: dict[str, Node] = {}
+        self._extents: dict[Node, _Extent] = {}
         self._aliased_values = self._aliased_text = 0
 
-    def compose_node(self, parent: Node, index: Any) -> Node:
-        """`index` is a position in a list, the node of a key, or None for a key or the root."""
-        event: Any = self.peek_event()
-        self._path.append(index if isinstance(index, int | None) else key_text(index))
-        is_alias = isinstance(event, yaml.AliasEvent)
-        node: Node = self._alias() if is_alias else None
-        if len(self._path) - 1 + (node.height if node else 0) > MAX_DEPTH:
-            raise _fault(event, f"nested more than {MAX_DEPTH} levels deep")
-        if not is_alias:
-            self.anchors.pop(event.anchor, None)  # An anchor may be defined again.
-            node = super().compose_node(parent, index)
-            self._interpret(node, event)
-        self._path.pop()
-        return node
+    def root(self) -> Node | None:
+        self._next()
+        if isinstance(self._next(), yaml.StreamEndEvent):
+            return None
+        root, _, after = self._node(self._next()), self._next(), self._next()
+        if not isinstance(after, yaml.StreamEndEvent):
+            raise _fault(after.start_mark, "expected a single document, but found another")
+        return root
 
-    def _alias(self) -> Node:
-        event: Any = self.get_event()
-        if not hasattr(target := self.anchors.get(event.anchor), "data"):
-            raise _fault(event, f"*{event.anchor} has no complete &{event.anchor} before it")
-        node: Node = yaml.ScalarNode("", "", event.start_mark, event.end_mark)
-        node.target = target
-        node.data, node.size, node.height = node.target.data, node.target.size, node.target.height
-        node.characters = node.target.characters
-        self._aliased_values += node.size
-        self._aliased_text += node.characters
-        if self._aliased_text > MAX_ALIASED_TEXT:
-            raise _fault(event, f"aliases expand to more than {MAX_ALIASED_TEXT >> 20} MiB of text")
-        if self._aliased_values > MAX_ALIASED_VALUES:
-            raise _fault(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
-        return node
-
-    def _interpret(self, node: Node, event: Any) -> None:
-        children = children_of(node)
-        node.size = 1 + sum(child.size for child in children)
-        parts = [each for pair in node.value for each in pair] if node.id == "mapping" else children
-        node.characters = (
-            len(node.value) if node.id == "scalar" else sum(e.characters for e in parts)
-        )
-        node.height = max((child.height + 1 for child in children), default=0)
-        if node.id == "mapping":
-            node.data = self._mapping(node.value)
+    def _node(self, event: Any) -> Node:
+        if (kind := type(event)) is yaml.AliasEvent:
+            return self._alias(event)
+        if len(self._path) > MAX_DEPTH:
+            raise _fault(event.start_mark, _TOO_DEEP)
+        if kind is yaml.ScalarEvent:
+            node = Node(_scalar(event), event.start_mark, event.end_mark)
+            node.is_merge_key = event.value == "<<" and not event.style
         else:
-            node.data = _scalar(event) if node.id == "scalar" else [each.data for each in children]
+            self._anchors.pop(event.anchor, None)  # An anchor may be defined again.
+            node = self._mapping(event) if kind is yaml.MappingStartEvent else self._list(event)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
 
-    def _mapping(self, entries: list[tuple[Node, Node]]) -> dict[str, Any]:
-        mapping, spelled = {}, set()
-        for key, child in entries:
-            if not is_merge_key(key):
-                if (name := key_text(key)) in spelled:
-                    self._document.duplicate_keys.append((*self._path[1:], name))
-                spelled.add(name)
-                mapping[name] = child.data
+    def _list(self, start: Any) -> Node:
+        children: list[Node] = []
+        self._path.append(0)
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            self._path[-1] = len(children)
+            children.append(self._node(event))
+        self._path.pop()
+        data = [each.data for each in children]
+        return Node(data, start.start_mark, event.end_mark, children, (), start.flow_style)
+
+    def _mapping(self, start: Any) -> Node:
+        data, spelled, keys, children = dict[str, Any](), set(), [], []
+        self._path.append("")
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            keys.append(key := self._node(event))
+            name = self._path[-1] = key_text(key)
+            children.append(child := self._node(self._next()))
+            if key.is_merge_key:
+                data.update(_merged(key, child.data))
                 continue
-            # In kubectl a merge overrides the keys above it, and the first of several sources wins.
-            for source in reversed(child.data) if isinstance(child.data, list) else [child.data]:
-                if not isinstance(source, dict):
-                    raise _fault(key, "<< takes a mapping or a list of mappings")
-                mapping.update(source)
-        return mapping
+            if name in spelled:
+                self._document.duplicate_keys.append(tuple(self._path))
+            spelled.add(name)
+            data[name] = child.data
+        self._path.pop()
+        return Node(data, start.start_mark, event.end_mark, children, keys, start.flow_style)
+
+    def _alias(self, event: Any) -> Node:
+        mark, name = event.start_mark, event.anchor
+        if (target := self._anchors.get(name)) is None:
+            raise _fault(mark, f"*{name} has no complete &{name} before it")
+        values, characters, height = self._extent(target)
+        self._aliased_values += values
+        self._aliased_text += characters
+        if len(self._path) + height > MAX_DEPTH:
+            raise _fault(mark, _TOO_DEEP)
+        if self._aliased_values > MAX_ALIASED_VALUES:
+            raise _fault(mark, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        if self._aliased_text > MAX_ALIASED_TEXT:
+            raise _fault(mark, f"aliases expand to more than {MAX_ALIASED_TEXT >> 20} MiB of text")
+        self._document.has_aliases = True
+        return Node(target.data, mark, event.end_mark, target=target)
+
+    def _extent(self, node: Node) -> _Extent:
+        """With its own aliases spelled out."""
+        if (node := node.target or node) not in self._extents:
+            parts = list(map(self._extent, node.children))
+            texts = (each.data for each in (node, *node.keys) if isinstance(each.data, str))
+            self._extents[node] = _Extent(
+                1 + sum(each.values for each in parts),
+                sum(map(len, texts)) + sum(each.characters for each in parts),
+                max((each.height + 1 for each in parts), default=0),
+            )
+        return self._extents[node]
 
 
-def children_of(node: Node) -> list[Node]:
-    if node.id == "mapping":
-        return [child for _, child in node.value]
-    return node.value if node.id == "sequence" else []
-
-
-def is_merge_key(key: Node) -> bool:
-    return bool(key.value == "<<" and not key.style)
+def _merged(key: Node, sources: Any) -> dict[str, Any]:
+    """In kubectl a merge overrides the keys above it, and the first of several sources wins."""
+    merged: dict[str, Any] = {}
+    for source in reversed(sources) if isinstance(sources, list) else [sources]:
+        if not isinstance(source, dict):
+            raise _fault(key.start, "<< takes a mapping or a list of mappings")
+        merged.update(source)
+    return merged
 
 
 def key_text(key: Node) -> str:
+    if isinstance(key.data, str):
+        return key.data
     if isinstance(key.data, dict | list | None):
-        raise _fault(key, "a key must be text (is this a template that was not rendered?)")
-    return key.data if isinstance(key.data, str) else json.dumps(key.data)
+        raise _fault(key.start, "a key must be text (is this a template that was not rendered?)")
+    return json.dumps(key.data)
 
 
 def _scalar(event: Any) -> Scalar:
     text: str = event.value
+    if not event.tag:
+        return text if event.style else resolve_plain(text)
     if event.tag == f"{_TAG}binary":
         try:
             return base64.b64decode(text).decode(errors="replace")
         except ValueError as error:
-            raise _fault(event, "!!binary needs base64") from error
+            raise _fault(event.start_mark, "!!binary needs base64") from error
     is_typed = event.tag in (f"{_TAG}{kind}" for kind in ("int", "float", "bool", "null"))
-    return resolve_plain(text) if is_typed or not (event.style or event.tag) else text
+    return resolve_plain(text) if is_typed else text
 
 
-def _fault(event: Any, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+def _fault(mark: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)

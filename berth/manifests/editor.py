@@ -1,5 +1,7 @@
 """Writing YAML, and changing a document by editing its text so that the rest stays as it was."""
 
+import functools
+import json
 import re
 import sys
 import textwrap
@@ -8,7 +10,7 @@ from typing import Any
 import yaml
 
 from runtime.errors import InputError
-from runtime.yaml_reader import Document, Node, children_of, is_merge_key, key_text, parse_yaml
+from runtime.yaml_reader import Document, Node, key_text, parse_yaml
 from runtime.yaml_scalars import resolve_plain
 
 
@@ -44,7 +46,7 @@ def edited_text(document: Document, value: Any) -> str | None:
         return None
     if value == document.value:
         return document.text
-    editor = _Editor(document.text)
+    editor = _Editor(document)
     editor.update(document.root, value, in_flow=False)
     text = editor.result()
     try:
@@ -57,15 +59,21 @@ def _inline(value: Any) -> str:
     return to_yaml([value], flow=True).strip()[1:-1]
 
 
+@functools.lru_cache(maxsize=256)
+def _block(as_json: str, column: int) -> str:
+    """Most documents of a run get the same few additions, and PyYAML writes slowly."""
+    return textwrap.indent(to_yaml(json.loads(as_json)), " " * column)
+
+
 def _end(node: Node) -> int:
     """A block's own end mark is at whatever follows it."""
-    is_block = children_of(node) and not node.flow_style
-    return _end(children_of(node)[-1]) if is_block else int(node.end_mark.index)
+    is_block = node.children and not node.is_flow
+    return _end(node.children[-1]) if is_block else int(node.end.index)
 
 
 class _Editor:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, document: Document) -> None:
+        self._text, self._has_aliases = document.text, document.has_aliases
         self._edits: list[tuple[int, int, str]] = []
         self._changed: set[Node] = set()
 
@@ -78,35 +86,37 @@ class _Editor:
         return "".join(parts) + self._text[position:]
 
     def update(self, node: Node, value: Any, *, in_flow: bool) -> None:
+        if not self._has_aliases and node.data == value:
+            return
         edits_before = len(self._edits)
-        if node.id == "mapping" and node.value:
-            self._update_mapping(node, value, in_flow=in_flow or node.flow_style)
-        elif children_of(node):
-            self._update_sequence(node, value, in_flow=in_flow or node.flow_style)
+        if node.keys:
+            self._update_mapping(node, value, in_flow=in_flow or node.is_flow)
+        elif node.children:
+            self._update_sequence(node, value, in_flow=in_flow or node.is_flow)
         elif self._needs_replacing(node, value):
-            space = "" if self._text[node.start_mark.index - 1].isspace() else " "
-            self._edits.append((node.start_mark.index, node.end_mark.index, space + _inline(value)))
+            space = "" if self._text[node.start.index - 1].isspace() else " "
+            self._edits.append((node.start.index, node.end.index, space + _inline(value)))
         if len(self._edits) > edits_before:
             self._changed.add(node)
 
     def _needs_replacing(self, leaf: Node, value: Any) -> bool:
         # An alias of something that was edited must be spelled out, or the edit would spread.
-        return leaf.data != value or getattr(leaf, "target", None) in self._changed
+        return leaf.data != value or leaf.target in self._changed
 
     def _update_mapping(self, node: Node, value: dict[str, Any], *, in_flow: bool) -> None:
-        column = node.value[0][0].start_mark.column
-        effective = {key_text(key): child for key, child in node.value}
-        for key, child in node.value:
+        column = node.keys[0].start.column
+        effective = dict(zip(map(key_text, node.keys), node.children, strict=True))
+        for key, child in zip(node.keys, node.children, strict=True):
             name = key_text(key)
-            is_own = not is_merge_key(key) and effective[name] is child
+            is_own = not key.is_merge_key and effective[name] is child
             wanted = value[name] if is_own else child.data
-            is_leaf = not children_of(child)
+            is_leaf = not child.children
             fills_block = is_leaf and not in_flow and wanted and isinstance(wanted, dict | list)
             if fills_block and self._needs_replacing(child, wanted):
                 self._changed.add(child)
-                start = len(self._text[: child.start_mark.index].rstrip(" "))
-                self._edits.append((start, child.end_mark.index, ""))
-                self._insert_lines(child.end_mark.index, wanted, column + 2)
+                start = len(self._text[: child.start.index].rstrip(" "))
+                self._edits.append((start, child.end.index, ""))
+                self._insert_lines(child.end.index, wanted, column + 2)
             else:
                 self.update(child, wanted, in_flow=in_flow)
         # A key that came from a merge is overridden by spelling it out.
@@ -118,23 +128,23 @@ class _Editor:
         self._extend(node, added, column)
 
     def _update_sequence(self, node: Node, value: list[Any], *, in_flow: bool) -> None:
-        for child, wanted in zip(node.value, value, strict=False):
+        for child, wanted in zip(node.children, value, strict=False):
             self.update(child, wanted, in_flow=in_flow)
         # The node starts at its anchor, if it has one, and not at its first dash.
-        dash = re.compile(r"(?m)^ *(?=-\s)").search(self._text, node.start_mark.index)
-        starts_at_dash = self._text[node.start_mark.index] == "-"
-        column = node.start_mark.column if starts_at_dash or not dash else len(dash.group())
-        self._extend(node, value[len(node.value) :], column)
+        dash = re.compile(r"(?m)^ *(?=-\s)").search(self._text, node.start.index)
+        starts_at_dash = self._text[node.start.index] == "-"
+        column = node.start.column if starts_at_dash or not dash else len(dash.group())
+        self._extend(node, value[len(node.children) :], column)
 
     def _extend(self, node: Node, added: Any, column: int) -> None:
-        end = _end(children_of(node)[-1])
-        if added and node.flow_style:
+        end = _end(node.children[-1])
+        if added and node.is_flow:
             self._edits.append((end, end, f", {_inline(added)[1:-1]}"))
         elif added:
             self._insert_lines(end, added, column)
 
     def _insert_lines(self, after: int, value: Any, column: int) -> None:
         """Add block YAML below the line in which a value ends, and so below its comment."""
-        lines = textwrap.indent(to_yaml(value), " " * column)
+        lines = _block(json.dumps(value), column)
         at = self._text.index("\n", after - 1) + 1
         self._edits.append((at, at, lines))
