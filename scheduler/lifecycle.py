@@ -1,6 +1,7 @@
 """Each pod's way through its states. The queue, the cache and the ledger follow from it."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from scheduler import assumed, metrics, statuses
@@ -13,6 +14,7 @@ from scheduler.waits import Cause, Reason, Wait, condition_of
 from scoring.model.ledger import Ledger
 
 _LONGEST_BACKOFF = 5.0
+_MOST_DEPARTURES = 500
 # How long a workload's pods avoid a node whose kubelet has rejected one of them.
 SHUN_SECONDS = 300.0
 _AFTER_WRITING = {
@@ -30,6 +32,8 @@ class Lifecycle:
         self.entries: dict[str, Entry] = {}
         self.in_state: dict[State, set[Entry]] = {state: set() for state in State}
         self.nominees: set[Entry] = set()
+        self.departures: deque[tuple[float, Pod]] = deque(maxlen=_MOST_DEPARTURES)
+        """Bound pods, each when it began to terminate and when it was gone."""
         self._clock, self._reports, self._arrivals = clock, reports, itertools.count()
 
     @property
@@ -51,6 +55,10 @@ class Lifecycle:
         if entry:
             self.enter(self.entries.pop(key), State.GONE)
             self._reports.set_status(entry.pod, None, None)
+        if (old := self.cluster.placed(key)) and old.resident:
+            is_gone = pod is None or pod.uid != old.uid
+            if is_gone or (pod and pod.footprint.is_terminating > old.footprint.is_terminating):
+                self.departures.append((now, old))
         self.cluster.set_pod(key, pod)
         self.ledger.set(key, pod.resident if pod else None, now, clock_offset)
         if isinstance(pod, PendingPod):

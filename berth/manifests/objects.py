@@ -1,6 +1,5 @@
 """Finding the objects in manifest files, and applying admission to them with no cluster."""
 
-import copy
 import json
 import sys
 import unicodedata
@@ -112,7 +111,7 @@ def mutate_in_place(
     context = Context(namespaces.get(name) or Namespace(name), settings)
     verdict = workload.admit(context, into_template=True)
     verdict.warnings += [] if verdict.denials else leftovers(pod, context)
-    jsonpatch.apply_patch(pod, copy.deepcopy(verdict.patch), in_place=True)
+    jsonpatch.apply_patch(pod, verdict.patch, in_place=True)
     return verdict.audited() if context.namespace.mode == AUDIT else verdict
 
 

@@ -36,7 +36,8 @@ def parse_failures_left(job: Json) -> float:
         return math.inf if action == "Ignore" else 0
     uncounted = len(dig(status, "uncountedTerminatedPods", "failed") or ())
     failed = (status.get("failed") or 0) + uncounted + (status.get("terminating") or 0)
-    limit: int = spec.get("backoffLimitPerIndex", spec.get("backoffLimit", 6))
+    limits = (spec[key] for key in ("backoffLimit", "backoffLimitPerIndex") if key in spec)
+    limit: int = min(limits, default=6)
     return limit - failed
 
 

@@ -6,9 +6,10 @@ from functools import partial
 from scheduler.cache.cluster import Cluster
 from scheduler.queue import Queue
 from scheduler.relief.batch import Eviction
-from scheduler.relief.memory import REST_SECONDS, Memory, Round
+from scheduler.relief.memory import Memory
 from scheduler.relief.places import Place, Places
 from scheduler.relief.planner import count_pods
+from scheduler.relief.records import REST_SECONDS, Round
 from scheduler.relief.sparing import Scene
 from scoring.model.board import Margin
 

@@ -1,11 +1,12 @@
 """One step's evictions, within the rate. Each counts toward every place that it relieves."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from scheduler.relief.memory import Need, Record, Round
 from scheduler.relief.places import Key, Place, Places
-from scheduler.relief.planner import Goal, Plan, Victim, count_pods, plan
+from scheduler.relief.planner import Goal, Plan, Victim, count_pods, plan, pods_at
+from scheduler.relief.records import REST_SECONDS, Need, Record, Round
 from scheduler.relief.sparing import Scene, failures_left
 
 
@@ -31,8 +32,33 @@ class Batch:
         return max(per_minute - len(self.scene.memory.evicted_at), 0)
 
     def need(self, goal: Goal) -> Need:
-        record = self.scene.memory.records.get(goal.place.key, Record())
-        return record.need(goal.place, goal.amount, self.scene.now)
+        place, now = goal.place, self.scene.now
+        record = self.scene.memory.records.get(place.key, Record())
+        leaving = self._leaving(place, {uid for each in record.rounds for uid in each.victims})
+        return record.need(place, goal.amount, leaving, now, is_claim=math.isfinite(goal.below))
+
+    def _leaving(self, place: Place, counted: set[str]) -> float:
+        """The worth of the pods that the reading may still show, less that of those that came."""
+        cluster, columns, now = (
+            self.scene.cluster,
+            self.scene.board.criteria.columns,
+            self.scene.now,
+        )
+        here, going = set(place.columns.tolist()), dict[str, float]()
+        for at, pod in self.scene.departures:
+            lingers = cluster.placed(pod.key, pod.uid)
+            if (
+                (column := columns.get(pod.node or "", -1)) in here
+                and pod.uid not in counted
+                and (now - at < (REST_SECONDS if lingers else place.window / 2))
+            ):
+                going[pod.uid] = self.places.worth(place, pod, column)
+        arrived = (
+            self.places.worth(place, pod, column)
+            for pod, column in (pods_at(place, self.scene) if going else ())
+            if pod.started and now - pod.started < place.window / 2
+        )
+        return max(sum(going.values()) - sum(arrived), 0.0)
 
     def plan(self, goal: Goal, need: float, beside: Sequence[Victim] = ()) -> Plan:
         return plan(goal._replace(amount=need), self.places, self.scene, [*self._going, *beside])

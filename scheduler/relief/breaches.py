@@ -39,6 +39,13 @@ class Breaches:
     def __init__(self) -> None:
         self._known: dict[Key, Breach] = {}
 
+    def places(self) -> list[Place]:
+        return [each.place for each in self._known.values()]
+
+    def allow_news(self, key: Key) -> None:
+        if breach := self._known.get(key):
+            breach.told_at = -math.inf
+
     def follow(self, breached: list[Place], now: float) -> list[Breach]:
         """Those that have had their `breachFor`. Without fresh data that starts again."""
         old, self._known = self._known, {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.entries import Entry
-from scheduler.queue import Queue
+from scheduler.queue import Cohort, Queue
 from scheduler.relief.batch import Batch
 from scheduler.relief.places import Key, Places
 from scheduler.relief.planner import Goal, Victim
@@ -19,16 +19,18 @@ _MOST_CLAIMS = 16
 _MOST_SITES_TRIED = 3
 
 
-def claimants(queue: Queue, cluster: Cluster) -> Iterator[Entry]:
-    """In order."""
+def claimants(queue: Queue, cluster: Cluster) -> Iterator[tuple[Entry, Cohort]]:
+    """In order. Of pods that may not preempt only a cohort's first, for what is kept for it."""
     count, lowest = 0, min(cluster.occupants.priorities.by_key, default=math.inf)
     for cohort in queue:
         if cohort.entries[0].pod.footprint.priority <= lowest:
             return
         if cohort.wait and cohort.wait.reason.cause is Cause.BUDGET:
-            for entry in cohort.entries:
-                if entry.pod.needs.may_preempt and (count := count + 1) <= _MOST_CLAIMS:
-                    yield entry
+            for entry in cohort.entries[
+                : _MOST_CLAIMS if cohort.entries[0].pod.needs.may_preempt else 1
+            ]:
+                if (count := count + 1) <= _MOST_CLAIMS:
+                    yield entry, cohort
 
 
 def _options(
@@ -40,7 +42,11 @@ def _options(
     What is in flight may never come.
     """
     board, own, seen = scene.board, entry.pod.footprint, entry.wait and entry.wait.on_board
-    if not seen or seen.version != board.version or board.measured.outage:
+    if (
+        not (seen and entry.pod.needs.may_preempt)
+        or seen.version != board.version
+        or board.measured.outage
+    ):
         return
     pod = board.applicant(own.requests, entry.pod.family, own.priority, own.labels, waited)
     site_of, spending = board.budgets.site_of, board.spending
@@ -48,9 +54,18 @@ def _options(
     takes, room = spending.takes(pod), spending.tolerances - spending.values
     room[list(claimed)] -= list(claimed.values())
     short = np.where(is_held & (takes > 0), np.fmax(takes - room[site_of], 0), 0)
-    is_open = ~(is_held & spending.is_out[site_of]).any(axis=0)
+    # Only a site that exports goes below 0, and no victim lifts a budget that it takes nothing of.
+    is_too_small = (takes > spending.tolerances[site_of]) & (spending.values[site_of] >= 0)
+    is_closed = spending.is_out[site_of] | is_too_small | (spending.is_over[site_of] & (takes <= 0))
+    is_open = ~(is_held & is_closed).any(axis=0)
+    coming = np.zeros_like(room)
+    for key, record in scene.memory.records.items():
+        if key.is_site and record.rounds and (place := places.find(key)):
+            coming[place.at] = sum(each.worth for each in record.rounds)
     columns = np.flatnonzero(board.within_limits(pod, seen.candidates & is_open))
-    columns = columns[np.argsort(short.sum(axis=0)[columns], kind="stable")]
+    columns = columns[
+        np.argsort(np.fmax(short - coming[site_of], 0).sum(axis=0)[columns], kind="stable")
+    ]
     _, firsts = np.unique(site_of[:, columns], axis=1, return_index=True)
     for column in columns[np.sort(firsts)[:_MOST_SITES_TRIED]].tolist():
         goals = [
@@ -68,16 +83,25 @@ def _options(
             yield goals, dict(zip(site_of[:, column].tolist(), takes[:, column], strict=True))
 
 
-def serve(waiting: Sequence[Entry], batch: Batch, clock: float, lasting: Set[Key]) -> None:
+def serve(
+    waiting: Sequence[tuple[Entry, Cohort]], batch: Batch, clock: float, lasting: Set[Key]
+) -> None:
     """`lasting` are the breaches that have had their `breachFor`. No other is hurried."""
     claimed: dict[int, float] = {}
-    for entry in waiting:
+    kept: set[tuple[str, str]] = set()
+    for entry, cohort in waiting:
         waited = clock - entry.waiting_since
         for goals, takes in _options(entry, batch.places, batch.scene, claimed, waited):
             is_early = any(e.place.is_over and e.place.key not in lasting for e in goals)
-            if not is_early and _make_room(entry, goals, batch):
+            if (
+                not is_early
+                and kept.isdisjoint(e.place.key[1:] for e in goals)
+                and _make_room(entry, goals, batch)
+            ):
                 claimed |= {site: claimed.get(site, 0) + each for site, each in takes.items()}
                 break
+        else:  # Whatever frees there goes to this pod, and so is of no use to those behind it.
+            kept.update(site for site, until in cohort.could_fit_until.items() if clock <= until)
 
 
 def _make_room(entry: Entry, goals: list[Goal], batch: Batch) -> bool:
@@ -87,6 +111,8 @@ def _make_room(entry: Entry, goals: list[Goal], batch: Batch) -> bool:
         need, earlier = batch.need(goal), [each for _, victims in planned for each in victims]
         there = (each for each in earlier if each.column in goal.place.columns)
         brought = sum(batch.places.worth(goal.place, each.pod, each.column) for each in there)
+        if need.delay and not need.is_on_its_way:
+            return False
         if not (need.delay or 0 < brought >= need.amount):
             plan = batch.plan(goal, max(need.amount - brought, 0), earlier)
             if not plan.is_enough:

@@ -1,5 +1,6 @@
 """Relief's steps: follow each breach, say what is done about it, and start the evictions."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Protocol
@@ -13,6 +14,7 @@ from scheduler.relief.breaches import Breach, Breaches, outcome_of
 from scheduler.relief.memory import Memory
 from scheduler.relief.places import Key, Places
 from scheduler.relief.planner import Goal
+from scheduler.relief.records import REST_SECONDS
 from scheduler.relief.sparing import Scene
 from scheduler.waits import REWORD_SECONDS
 from scoring.model.board import Board, Margin
@@ -64,11 +66,17 @@ class Relief:
             return
         cluster = self._pods.cluster
         self.memory.forget(now)
-        self._refusals = {uid: each for uid, each in self._refusals.items() if now < each[1]}
+        self._refusals = {
+            uid: each for uid, each in self._refusals.items() if now - each[1] < REST_SECONDS
+        }
         self._recent = [each for each in self._recent if aftermath.is_news(each, cluster, now)]
         evictions = self._decide(places, lasting, clock)
         aftermath.shun(self.memory, cluster, self.clock_offset)
-        if (text := self.memory.encode()) != self._stored and not self.obstacle:
+        # A successor must find these as made, in case this leader does not live to see it.
+        as_made = copy.deepcopy(self.memory) if evictions else self.memory
+        for (pod, _, worth, _), cause, _, at in evictions:
+            as_made.confirm(pod, worth, cause, at)
+        if (text := as_made.encode()) != self._stored and not self.obstacle:
             self._stored, self._is_committing = text, True
             self._writes.commit(self, text, evictions)
 
@@ -81,7 +89,9 @@ class Relief:
             ).inc()
             if refusal:
                 self.memory.withdraw(pod := eviction.victim.pod)
-                self._refusals[pod.uid] = refusal, clock + self.clock_offset + _REFUSAL_SECONDS
+                if pod.uid not in self._refusals:
+                    self._breaches.allow_news(eviction.cause)
+                self._refusals[pod.uid] = refusal, clock + self.clock_offset
             else:
                 self._recent.append(eviction)
                 self.memory.confirm(
@@ -99,12 +109,34 @@ class Relief:
         board = Board(
             places.publication, pods.ledger, clock, self.margins(places.publication, clock)
         )
-        refusals = {uid: words for uid, (words, _) in self._refusals.items()}
-        scene = Scene(pods.cluster, board, self.memory, refusals, self.sees_jobs or not evicts, now)
+        refusals = {
+            uid: words for uid, (words, at) in self._refusals.items() if now - at < _REFUSAL_SECONDS
+        }
+        departures = [
+            (at + self.clock_offset, pod)
+            for at, pod in pods.departures
+            if clock - at < REST_SECONDS
+        ]
+        scene = Scene(
+            pods.cluster,
+            board,
+            self.memory,
+            refusals,
+            departures,
+            self.sees_jobs or not evicts,
+            now,
+        )
         aftermath.settle(places, scene, pods.queue)
-        evicting = (each.place for each in lasting if each.place.action is Action.EVICT)
+        evicting = (each for each in self._breaches.places() if each.action is Action.EVICT)
         batch = Batch(places, scene, evicting, (each.victim for each in self._recent))
-        due.sort(key=lambda each: (each.due, -each.place.excess / each.place.span))
+        # What a node loses, its site does too.
+        due.sort(
+            key=lambda each: (
+                each.due,
+                each.place.key.is_site,
+                -each.place.excess / each.place.span,
+            )
+        )
         for breach in due[:_MOST_PLANS]:
             self._relieve(breach, batch)
         if waiting and batch.allowance and not self.obstacle:
@@ -124,6 +156,8 @@ class Relief:
             outcome = outcome_of(plan, place.action)
             if has_evicted := evicts and bool(plan.victims):
                 batch.evict(goal, plan.victims, "")
+                if all(each.pod.uid in self._refusals for each in plan.victims):
+                    return  # Only another try. The refusal stays the last word.
             else:
                 breach.due += min(place.window / 4, 10) if evicts else REWORD_SECONDS
         if note := breach.note(outcome, batch.scene.now, is_urgent=has_evicted):

@@ -82,10 +82,10 @@ def plan(goal: Goal, places: Places, scene: Scene, going: Sequence[Victim]) -> P
 
 
 def count_pods(place: Place, scene: Scene) -> int:
-    return sum(1 for _ in _pods_at(place, scene))
+    return sum(1 for _ in pods_at(place, scene))
 
 
-def _pods_at(place: Place, scene: Scene) -> Iterator[tuple[Pod, int]]:
+def pods_at(place: Place, scene: Scene) -> Iterator[tuple[Pod, int]]:
     """The bound ones, each with its node's column."""
     slots = slots_of(scene.board, scene.cluster)
     for column in place.columns.tolist():
@@ -98,7 +98,7 @@ def _candidates(
 ) -> list[Victim]:
     """The least important first."""
     place, found = goal.place, list[Victim]()
-    everyone = list(_pods_at(place, scene))
+    everyone = list(pods_at(place, scene))
     staying = (
         (pod, column)
         for pod, column in everyone

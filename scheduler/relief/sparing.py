@@ -23,6 +23,7 @@ class Scene(NamedTuple):
     memory: Memory
     refusals: Mapping[str, str]
     """By UID: what the API server has lately said to evicting it."""
+    departures: Iterable[tuple[float, Pod]]
     sees_jobs: bool
     now: float
 

@@ -7,7 +7,8 @@ import pytest
 
 from runtime.errors import InputError
 from scheduler.cache.workloads import parse_failures_left
-from scheduler.relief.memory import REST_SECONDS, Memory
+from scheduler.relief.memory import Memory
+from scheduler.relief.records import REST_SECONDS
 from tests.support.boards import config_of, result_of
 from tests.support.rig import Rig
 from tests.support.specs import metric
@@ -529,3 +530,93 @@ def test_a_site_whose_pods_use_little_sheds_more_at_a_time():
     rig.measure(power=115, supply=100)
 
     assert len(pass_time(rig, WINDOW + 4)) == 3 + 3
+
+
+def two_budgets(**other):
+    budget = {"query": "power", "tolerance": 100, "impact": TEN_WATTS}
+    rig = site_rig()
+    both = {"power": budget, "other": {**budget, "query": "other", **other}}
+    rig.scorer.set_results(relieving(clusterMetrics=both), {})
+    return rig
+
+
+def test_a_breach_that_begins_a_little_later_is_relieved_by_the_same_evictions():
+    rig = two_budgets()
+    rig.measure(power=125, other=99)
+    pass_time(rig, 10)
+    rig.measure(power=125, other=125)
+
+    assert len(pass_time(rig, 50)) == 3
+
+
+def test_pods_that_have_just_left_count_as_relief_for_a_while():
+    rig = hot_rig()
+    pass_time(rig, BREACH_FOR - 6)
+    for name in ("p0", "p1"):
+        rig.end(name)
+
+    assert (len(pass_time(rig, WINDOW // 2 - 4)), len(pass_time(rig, 12))) == (0, 2)
+
+
+def test_a_short_cloud_does_not_make_the_next_one_cost_more():
+    rig = site_rig(pods=20)
+    for cloud in (1, 2, 3):
+        rig.measure(power=125, supply=100)
+        assert len(first_round(rig)) == 3 * cloud
+        rig.measure(power=125, supply=200)
+        pass_time(rig, 2 * WINDOW)
+
+
+def test_when_every_eviction_is_refused_that_stays_the_last_word():
+    rig = hot_rig(pods=2)
+    rig.refuses = {"p0", "p1"}
+
+    pass_time(rig, 600)
+
+    assert (len(rig.breaches), "ns/p0, ns/p1 (it was refused)" in said(rig)) == (2, True)
+
+
+@pytest.mark.parametrize("obstacle", ["another budget", "a pod ahead", "a small tolerance"])
+def test_no_pod_goes_for_one_that_would_still_have_to_wait(obstacle):
+    rig = two_budgets(impact=None, onBreach="report")
+    rig.measure(power=95, other=400 if obstacle == "another budget" else 0)
+    if obstacle == "a pod ahead":
+        rig.add("ahead", priority=9, requests={"cpu": "6"}, preemptionPolicy="Never")
+    if obstacle == "a small tolerance":
+        rig = site_rig()
+        rig.measure(power=12, supply=15)
+    rig.add("waiting", priority=5, requests={"cpu": "2"})
+
+    assert (pass_time(rig, 200), "waiting" in rig.bound()) == ([], False)
+
+
+def test_a_waiting_pod_stays_with_the_site_where_room_is_being_made():
+    rig = site_rig(topologyKey="kubernetes.io/hostname", topologyLabel="node")
+    rig.measure(power={"a": 95, "b": 96}, supply=100)
+    rig.add("waiting", priority=5, requests={"cpu": "2"})
+    assert len(first_round(rig)) == 2
+
+    rig.measure(power={"a": 96, "b": 95}, supply=100)
+
+    assert len(pass_time(rig, 20)) == 2
+
+
+def test_claims_that_brought_nothing_do_not_stop_the_relief_of_a_breach():
+    rig = site_rig(pods=20, power=95)
+    rig.add("waiting", priority=5, requests={"cpu": "2"})
+    before = len(pass_time(rig, 600))
+    rig.end("waiting")
+
+    rig.measure(power=95, supply=70)
+
+    assert (before, len(first_round(rig))) == (4, 7)
+
+
+def test_a_successor_knows_of_a_move_that_was_only_just_made():
+    rig = hot_rig(temp=83)
+    while not rig.evicted:
+        rig.run(0.5)
+
+    rig.fail_over()
+
+    assert list(rig.engine.relief.memory.moves) == rig.evicted
