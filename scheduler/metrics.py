@@ -28,6 +28,9 @@ BREACHES = Gauge(
     "How long a node or a site has been over.",
     ["metric", "place"],
 )
+SHADOW_OUTCOMES = ("agreed", "otherwise", "refused", "waited")
+for _outcome in SHADOW_OUTCOMES:
+    SHADOW.labels(_outcome)
 
 _shown: dict[Gauge, set[tuple[str, str]]] = collections.defaultdict(set)
 

@@ -28,7 +28,7 @@ from scoring.model.report import refusal_reason
 
 _log = logger("shadow")
 
-AGREED, OTHERWISE, REFUSED, WAITED = OUTCOMES = ("agreed", "otherwise", "refused", "waited")
+AGREED, OTHERWISE, REFUSED, WAITED = metrics.SHADOW_OUTCOMES
 
 
 def judge(entry: Entry, node: str, cluster: Cluster, budgets: Budgets) -> tuple[str, str]:
@@ -60,8 +60,6 @@ class Shadow(Follower):
         self._publication: Publication | None = None
         self._fetched_at, self._has_listed = 0.0, False
         self._follow(self._cluster, _parse, self._on_pod)
-        for outcome in OUTCOMES:
-            metrics.SHADOW.labels(outcome)
 
     def _turn(self, seen: Set[Watch[Any]]) -> float:
         if not self._has_listed:

@@ -32,7 +32,7 @@ def _run(scenario: Scenario, policy: Policy, seed: int) -> tuple[float, ...]:
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice([*SCENARIOS, "faults"]))
 @click.option("--seeds", type=click.IntRange(1), default=10, show_default=True)
-@click.option("--first-seed", type=click.IntRange(0), default=200, show_default=True)
+@click.option("--first-seed", type=click.IntRange(0), default=300, show_default=True)
 @click.option("--measured", type=click.Path(path_type=Path), help="A folder of curves and jobs.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw the budget scenario instead.")
 def main(

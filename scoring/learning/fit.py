@@ -12,8 +12,10 @@ from scoring.model.arrays import Floats, Ints, Mask, ratio
 
 LAGS = np.array([0, 0.25, 0.5, 1, 1.5, 2.5, 4])
 """Time constants, in windows."""
-# Standard errors from a gain to its bound.
-_CAUTION = 2.0
+# In standard errors: how far a lag's fit may fall behind the best, or a gain toward 0, by chance.
+_CHANCE = 2.0
+# Until there are more than these, the standard error is itself in doubt.
+_FEW_OBSERVATIONS = (4, 8)
 # Evidence fades over this many steps that bring more. An idle night costs none.
 _MEMORY_STEPS = 240
 
@@ -37,9 +39,12 @@ class Fit(NamedTuple):
 class Evidence:
     """Sums of products, so its size does not grow with time. The metric is column 0."""
 
-    def __init__(self, usual_lag: float) -> None:
-        """A lag beyond `usual_lag` is taken as possible only once the data favours it."""
-        self._handicap = (usual_lag < LAGS) * 3 * _CAUTION**2
+    def __init__(self, usual_lag: float, caution: float) -> None:
+        """A lag beyond `usual_lag` is taken as possible only once the data favours it.
+
+        `caution` is the number of standard errors from a gain to its bound, once data is ample.
+        """
+        self._handicap, self._caution = (usual_lag < LAGS) * 3 * _CHANCE**2, caution
         self._sums = np.zeros((0, len(LAGS), 1, 1))
         self.observations = np.zeros(0)
 
@@ -69,7 +74,8 @@ class Evidence:
         count, floor = self.observations[:, np.newaxis] + 1, noise[:, np.newaxis] ** 2
         # A few observations can be fitted exactly, so at first a part counts as unexplained.
         floor = floor + yy / count**3
-        prior = (_CAUTION / guess[:, np.newaxis, :, np.newaxis]) ** 2 * np.eye(xx.shape[-1])
+        caution = np.interp(count, _FEW_OBSERVATIONS, [_CHANCE, self._caution])[..., np.newaxis]
+        prior = (caution / guess[:, np.newaxis])[..., np.newaxis] ** 2 * np.eye(xx.shape[-1])
         # The gains and the noise each depend on the other. It starts with nothing explained.
         variance = (yy + floor) / count
         for _ in range(4):
@@ -79,15 +85,17 @@ class Evidence:
             left = np.maximum(yy - explained, 0) + floor
             pinned_down = xx.shape[-1] - (covariance * prior).sum((-1, -2))
             variance = left / np.maximum(count - pinned_down, 0.5)
-        doubt = _CAUTION * np.sqrt(np.einsum("glaa->gla", covariance))
-        most = np.maximum(gains, 0) + doubt
-        most = np.clip(_if_alone(xx, xy, most, variance), gains, most)
+        error = np.sqrt(np.einsum("glaa->gla", covariance))
+        most = np.maximum(gains, 0) + caution * error
+        most = np.clip(
+            _if_alone(xx, xy, most, caution * np.sqrt(variance)[..., np.newaxis]), gains, most
+        )
         surprise = count * np.log(left) + self._handicap
-        is_possible = surprise <= surprise.min(1, keepdims=True) + _CAUTION**2
+        is_possible = surprise <= surprise.min(1, keepdims=True) + _CHANCE**2
         best = np.arange(len(left)), surprise.argmin(1)
         return Fit(
             likely=gains[best],
-            least=(gains - doubt)[best],
+            least=(gains - _CHANCE * error)[best],
             most=most.max(1, where=is_possible[..., np.newaxis], initial=0),
             best_lag=best[1],
             longest_lag=(is_possible * np.arange(len(LAGS))).max(1),
@@ -95,9 +103,9 @@ class Evidence:
         )
 
 
-def _if_alone(xx: Floats, xy: Floats, most: Floats, variance: Floats) -> Floats:
+def _if_alone(xx: Floats, xy: Floats, most: Floats, doubt: Floats) -> Floats:
     """Features that move together cannot be told apart, but none does more than all of them."""
     own = np.einsum("glaa->gla", xx)
     hidden_by_others = np.einsum("glab,glb->gla", np.maximum(-xx, 0), most)
-    error = _CAUTION * np.sqrt(own) * np.sqrt(variance[..., np.newaxis])
+    error = np.sqrt(own) * doubt
     return ratio(np.maximum(xy + hidden_by_others, 0) + error, own, otherwise=np.inf)

@@ -56,11 +56,12 @@ class Lesson(NamedTuple):
 class Subject(ABC):
     usual_lag: float
     """In windows."""
+    caution: float
 
     def __init__(self, length: int, over: int, steps_per_window: float) -> None:
         self._over, self._per_window = over, steps_per_window
         self._readings, self._raw, self._still_for = Series(length), Series(2), Carried()
-        self._evidence, self._moving = Evidence(self.usual_lag), np.zeros(0, np.int64)
+        self._evidence, self._moving = Evidence(self.usual_lag, self.caution), np.zeros(0, np.int64)
         self._points: dict[int, deque[Floats]] = defaultdict(lambda: deque(maxlen=_POINTS_KEPT))
         self._noises = deque([_USUAL_NOISE], maxlen=_POINTS_KEPT)
 
@@ -126,7 +127,7 @@ class Subject(ABC):
 class NodeSubject(Subject):
     """Two groups for each kind: its lightly loaded nodes, and its heavily loaded ones."""
 
-    usual_lag = 1.5
+    usual_lag, caution = 1.5, 2.0
 
     def observe(self, readings: Readings, load: Load) -> Lesson:
         count = len(readings.guess)
@@ -148,7 +149,8 @@ class NodeSubject(Subject):
 class SiteSubject(Subject):
     """One group, in which each site is a row, and each kind's resources in turn are features."""
 
-    usual_lag = 0.25
+    # A burst is charged the sum of many bounds, which are seldom all reached at once.
+    usual_lag, caution = 0.25, 1.4
     _span = 1.0
 
     def observe(self, readings: Readings, load: Load) -> Lesson:
