@@ -1,3 +1,17 @@
-from berth.cli import main
+"""The entry point. It imports nothing else until SIGTERM is seen to."""
 
-main()
+import os
+import signal
+
+
+def main() -> None:
+    # A container's first process is spared every signal that it has no handler for.
+    if os.getpid() == 1:
+        signal.signal(signal.SIGTERM, lambda number, _frame: os._exit(128 + number))
+    from berth import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

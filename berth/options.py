@@ -25,7 +25,7 @@ def _address(text: str) -> tuple[str, int]:
     host, colon, port = text.strip().rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 2**16):
         raise ValueError(f"{quote(text)} is not HOST:PORT; write one like 127.0.0.1:8443")
-    return host.strip("[]") or "0.0.0.0", int(port)
+    return host.strip("[]"), int(port)
 
 
 def http_url(text: str) -> str:
@@ -41,7 +41,7 @@ def resource_name(text: str) -> str:
 
 
 def listen(default: str) -> Callable[[F], F]:
-    text = "The address to serve on."
+    text = "The address to serve on. With no host, every one, IPv6 too."
     return _option("--listen", type=_address, default=default, metavar="HOST:PORT", help=text)
 
 

@@ -1,14 +1,16 @@
 """Keeps a replica's certificate renewed and its CA published, and says whether it is trusted."""
 
 import threading
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from prometheus_client import Gauge
 
+from certs.bundles import Strangers
 from certs.registrations import COLLECTIONS, Registrations
 from certs.secret import ManagedSecret
-from certs.serving import CertificateFiles
+from certs.serving import Served
 from kube.client import ApiError, Client
 from kube.watch import Watch
 from runtime.logs import logger
@@ -27,13 +29,13 @@ _RETRY_SECONDS = 1.0
 @dataclass
 class Keeper:
     client: Client
-    files: CertificateFiles
+    files: Served
     registration: str
     host: str
     authority: ManagedSecret | Path | None
     """Gives the bundle to publish. With None, something else publishes it."""
     _distrust: str | None = "the published CA bundle is not checked yet"
-    _last_file: bytes | None = None
+    _strangers: Strangers = field(default_factory=Strangers)
     _interval: float = _FILE_CHECK_SECONDS
     _changed: threading.Event = field(default_factory=threading.Event)
 
@@ -69,23 +71,16 @@ class Keeper:
         # Read before the Secret, so that what is published is never older than what it replaces.
         registrations = Registrations(self.client, self.registration)
         try:
-            if isinstance(self.authority, ManagedSecret):
-                registrations.publish(self.authority.sync(registrations.bundles))
-            elif self.authority:
-                self._publish_file(self.authority.read_bytes(), registrations)
+            if authority := self.authority:
+                published = registrations.bundles
+                own = (
+                    authority.read_bytes()
+                    if isinstance(authority, Path)
+                    else authority.sync(published)
+                )
+                registrations.publish(self._strangers.bundle_for(own, published, time.monotonic()))
         finally:
             self._check(registrations.bundles)
-
-    def _publish_file(self, own: bytes, registrations: Registrations) -> None:
-        """Replicas see a changed Secret at different times, and must not undo each other."""
-        if own != self._last_file:
-            registrations.publish(own)
-            self._last_file = own if registrations.bundles else None
-        elif self._reason_to_distrust(registrations.bundles):
-            theirs = max(registrations.bundles, key=len, default=b"")
-            registrations.publish(
-                theirs if own in theirs else b"\n".join(filter(None, [theirs, own]))
-            )
 
     def _check(self, bundles: list[bytes]) -> None:
         distrust = self._reason_to_distrust(bundles)

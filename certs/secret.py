@@ -1,12 +1,11 @@
 """The Secret through which all replicas agree on one CA and one serving certificate."""
 
 import base64
-import os
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
 from certs.material import NEXT_CA_KEY, Material, Terms, renewed
+from certs.serving import Served
 from kube.client import ApiError, Client
 from kube.objects import Json
 from runtime.logs import logger
@@ -18,8 +17,7 @@ _LONGEST_SETTLING = 300.0
 
 
 class ManagedSecret:
-    def __init__(self, client: Client, name: str, terms: Terms, pem_file: Path) -> None:
-        """The serving certificate and its key are kept in `pem_file`."""
+    def __init__(self, client: Client, name: str, terms: Terms, served: Served) -> None:
         self.client = client
         self.name = name
         self.collection = f"/api/v1/namespaces/{client.namespace}/secrets"
@@ -30,7 +28,7 @@ class ManagedSecret:
             min(self.settling_seconds, terms.serving_lifetime.total_seconds() / 5) / 2
         )
         self._terms = terms
-        self._pem_file = pem_file
+        self._served = served
         self._material: Material | None = None
         self._published_since: float | None = None
 
@@ -48,16 +46,10 @@ class ManagedSecret:
             material = renewed(known, self._terms, datetime.now(UTC), successor_is_known=is_known)
             if material.files() == (stored and stored.files()) or self._write(secret, material):
                 break
-        if material.serving and material.serving.certificate_pem not in self._served():
-            # One file, renamed into place, so that no handshake sees half a pair.
-            scratch = self._pem_file.with_suffix(f".{os.getpid()}")
-            scratch.write_bytes(material.serving.certificate_pem + material.serving.key_pem)
-            scratch.replace(self._pem_file)
+        if material.serving:
+            self._served.serve(material.serving.certificate_pem + material.serving.key_pem)
         self._material = material
         return material.bundle
-
-    def _served(self) -> bytes:
-        return self._pem_file.read_bytes() if self._pem_file.exists() else b""
 
     def _is_successor_known(self, material: Material | None, published: list[bytes]) -> bool:
         successor = material.successor if material else None

@@ -1,7 +1,9 @@
-"""Serving a certificate from files that may be replaced at any time."""
+"""Serving a certificate that may be replaced at any time, from memory or from files."""
 
 import contextlib
+import os
 import ssl
+import tempfile
 from pathlib import Path
 
 from runtime.errors import InputError
@@ -12,24 +14,29 @@ _log = logger("certs")
 _HANDSHAKE_ROUNDS = 3
 
 
-class CertificateFiles:
-    """Each handshake gets the newest usable pair. A half-written one leaves the last in use."""
+class Served:
+    """Each handshake gets the newest certificate."""
 
-    def __init__(self, cert_file: Path, key_file: Path) -> None:
-        self.cert_file = cert_file
-        self.key_file = key_file
-        try:
-            self._stamp = self._read_stamp()
-            self._current = self._load()
-        except OSError as error:
-            raise InputError(
-                f"The certificate {cert_file} and the key {key_file} are unusable: {error}. "
-                "Give a matching pair in PEM format, with no passphrase."
-            ) from error
+    def __init__(self) -> None:
+        self._current = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._pem = b""
+
+    def serve(self, pem: bytes) -> None:
+        """A certificate and its key. OpenSSL reads only files, so this one has no name."""
+        if pem != self._pem:
+            with tempfile.TemporaryFile(buffering=0) as file:
+                file.write(pem)
+                self._current = _load(*[Path(f"/dev/fd/{file.fileno()}")] * 2)
+            if self._pem:
+                _log.info("serving a new certificate")
+            self._pem = pem
 
     def gunicorn_settings(self) -> dict[str, object]:
-        files = {"certfile": str(self.cert_file), "keyfile": str(self.key_file)}
-        return {**files, "ssl_context": lambda _config, _default: self.listening_context()}
+        """It uses TLS only if it is given a file."""
+        return {
+            "certfile": os.devnull,
+            "ssl_context": lambda _config, _default: self.listening_context(),
+        }
 
     def listening_context(self) -> ssl.SSLContext:
         context = self._current
@@ -53,22 +60,38 @@ class CertificateFiles:
         connection.context = self._newest()
 
     def _newest(self) -> ssl.SSLContext:
+        return self._current
+
+
+class CertificateFiles(Served):
+    """They may be replaced at any time. A half-written pair leaves the last in use."""
+
+    def __init__(self, cert_file: Path, key_file: Path) -> None:
+        self._files = cert_file, key_file
         try:
-            stamp = self._read_stamp()
-            if stamp != self._stamp:
+            self._stamp, self._current = self._read_stamp(), _load(*self._files)
+        except OSError as error:
+            raise InputError(
+                f"The certificate {cert_file} and the key {key_file} are unusable: {error}. "
+                "Give a matching pair in PEM format, with no passphrase."
+            ) from error
+
+    def _newest(self) -> ssl.SSLContext:
+        try:
+            if (stamp := self._read_stamp()) != self._stamp:
                 self._stamp = stamp
-                self._current = self._load()
-                _log.info("serving a new certificate", file=self.cert_file)
+                self._current = _load(*self._files)
+                _log.info("serving a new certificate", file=self._files[0])
         except OSError as error:
             _log.warning("kept the last good certificate", error=str(error))
         return self._current
 
     def _read_stamp(self) -> list[tuple[int, int, int]]:
-        stats = [self.cert_file.stat(), self.key_file.stat()]
-        return [(stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats]
+        return [(stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in map(os.stat, self._files)]
 
-    def _load(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        # Without a password, OpenSSL would prompt for an encrypted key's.
-        context.load_cert_chain(self.cert_file, self.key_file, password="")
-        return context
+
+def _load(cert_file: Path, key_file: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # Without a password, OpenSSL would prompt for an encrypted key's.
+    context.load_cert_chain(cert_file, key_file, password="")
+    return context

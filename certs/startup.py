@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from certs.serving import CertificateFiles
+from certs.serving import CertificateFiles, Served
 from kube.client import ApiError, Client
 from runtime.errors import InputError
 
@@ -38,11 +38,9 @@ class TlsFlags:
             )
 
 
-def prepare_tls(
-    flags: TlsFlags, kubeconfig: str | None, scratch: Path
-) -> tuple[CertificateFiles, Callable[[], Probe]]:
-    """The files to serve, and what each worker calls to start keeping them."""
-    files = None
+def prepare_tls(flags: TlsFlags, kubeconfig: str | None) -> tuple[Served, Callable[[], Probe]]:
+    """What to serve, and what each worker calls to start keeping it."""
+    files: Served | None = None
     if flags.tls_cert_file and flags.tls_key_file:
         files = CertificateFiles(flags.tls_cert_file, flags.tls_key_file)
         if flags.registration is None:
@@ -59,8 +57,8 @@ def prepare_tls(
             timedelta(seconds=flags.certificate_lifetime),
             timedelta(seconds=flags.ca_lifetime),
         )
-        pem_file = scratch / "serving.pem"
-        authority = ManagedSecret(client, flags.tls_secret, Terms(host, *lifetimes), pem_file)
+        files = Served()
+        authority = ManagedSecret(client, flags.tls_secret, Terms(host, *lifetimes), files)
         try:
             authority.sync([])
         except ApiError as error:
@@ -69,7 +67,6 @@ def prepare_tls(
                 f"{error}. Create it and grant access, or pass --tls-cert-file and --tls-key-file."
             ) from error
         client.close()  # Workers must not share a connection.
-        files = CertificateFiles(pem_file, pem_file)
 
     def start_keeping() -> Probe:
         registration = flags.registration or _DEFAULT_REGISTRATION

@@ -306,10 +306,11 @@ spec:
     spec:
       serviceAccountName: berth-scheduler
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -332,8 +333,10 @@ spec:
               memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           startupProbe:
             httpGet: {path: /healthz, port: scheduler, scheme: HTTP}
             periodSeconds: 2
@@ -348,7 +351,7 @@ spec:
             timeoutSeconds: 5
           command: [berth, scheduler]
           args:
-            - --listen=[0.0.0.0]:8081
+            - --listen=[]:8081
             - --scorer-url=http://127.0.0.1:8080
             - --scheduler-name=happy-edge-scheduler
           volumeMounts:
@@ -364,8 +367,10 @@ spec:
               memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           startupProbe:
             httpGet: {path: /healthz, port: scorer, scheme: HTTP}
             periodSeconds: 2
@@ -380,7 +385,7 @@ spec:
             timeoutSeconds: 5
           command: [berth, scorer]
           args:
-            - --listen=[0.0.0.0]:8080
+            - --listen=[]:8080
             - --config=/etc/berth/config/config.yaml
             - --scheduler-name=happy-edge-scheduler
           volumeMounts:
@@ -422,10 +427,11 @@ spec:
     spec:
       serviceAccountName: berth-webhook
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -449,8 +455,10 @@ spec:
               memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           startupProbe:
             httpGet: {path: /healthz, port: webhook, scheme: HTTPS}
             periodSeconds: 2
@@ -494,6 +502,9 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: webhook
+  annotations:
+    # AKS would edit each namespaceSelector, and Helm 4 would then fail to upgrade. Nothing else reads this.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.enabled.berth.dev
     clientConfig:
@@ -545,6 +556,9 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: webhook
+  annotations:
+    # AKS would edit each namespaceSelector, and Helm 4 would then fail to upgrade. Nothing else reads this.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.enabled.berth.dev
     clientConfig:

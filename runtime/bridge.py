@@ -17,11 +17,8 @@ import flask
 
 Message = dict[str, Any]
 Reply = tuple[int, list[tuple[bytes, bytes]], bytes]
-IsQuick = Callable[[Message, bytes], bool]
-"""Given a WSGI environment and a body: whether the app can answer without waiting for anything.
-
-If so it runs on the event loop, and otherwise on a thread.
-"""
+Shortcut = Callable[[Message, bytes], tuple[int, bytes] | None]
+"""Given a WSGI environment and a body: a status and JSON, if it need wait for nothing."""
 
 _LARGEST_INLINE_BODY = 128 * 1024
 _THREADS = 32
@@ -38,9 +35,9 @@ class _RefusalError(Exception):
 
 
 class Bridge:
-    def __init__(self, app: flask.Flask, is_quick: IsQuick) -> None:
+    def __init__(self, app: flask.Flask, shortcut: Shortcut) -> None:
         self._app = app
-        self._is_quick = is_quick
+        self._shortcut = shortcut
         self._limit: int = app.config["MAX_CONTENT_LENGTH"]
         self._threads = ThreadPoolExecutor(_THREADS, "request")
         self._thread_for_large = ThreadPoolExecutor(1, "large request")
@@ -98,7 +95,10 @@ class Bridge:
     async def _respond(self, environ: Message, chunks: list[bytes]) -> Reply:
         chunks[:] = [body := b"".join(chunks)]
         is_small = len(body) <= _LARGEST_INLINE_BODY
-        if is_small and (environ["PATH_INFO"] in _PROBES or self._is_quick(environ, body)):
+        if is_small and (answer := self._shortcut(environ, body)):
+            length = (b"content-length", b"%d" % len(answer[1]))
+            return answer[0], [(b"content-type", b"application/json"), length], answer[1]
+        if is_small and environ["PATH_INFO"] in _PROBES:
             return self._call_app(environ, body)
         threads = self._threads if is_small else self._thread_for_large
         return await asyncio.get_running_loop().run_in_executor(

@@ -4,7 +4,10 @@ import asyncio
 import ctypes
 import gc
 import logging
+import os
+import signal
 import socket
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +16,10 @@ import flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.asgi.protocol import ASGIProtocol
 from gunicorn.glogging import Logger
+from gunicorn.sock import create_sockets
 from gunicorn.workers import gasgi
 
-from runtime.bridge import Bridge, IsQuick
+from runtime.bridge import Bridge, Shortcut
 from runtime.errors import InputError
 
 # The API server keeps idle connections for 90 s, and does not retry a request on a closed one.
@@ -28,21 +32,24 @@ _M_ARENA_MAX = -8
 class Service:
     app: flask.Flask
     stop: Callable[[], None]
-    is_quick: IsQuick = lambda _environ, _body: False
+    shortcut: Shortcut = lambda _environ, _body: None
 
 
 def serve(
     start: Callable[[], Service],
     address: tuple[str, int],
     *,
-    workers: int = 1,
+    workers: int = 0,
     tls: dict[str, Any] | None = None,
     shutdown_delay: float = 0.0,
 ) -> None:
-    """`start` is called in each worker, because threads do not survive a fork."""
+    """`start` is called in each worker, because threads do not survive a fork.
+
+    With no `workers` this process is the only one, and it is for Kubernetes to restart it.
+    """
     options: dict[str, Any] = {
         "bind": f"fd://{_listen(address).detach()}",
-        "workers": workers,
+        "workers": workers or 1,
         "worker_class": _Worker,
         "logger_class": _Logger,
         "asgi_lifespan": "off",
@@ -56,7 +63,23 @@ def serve(
     gc.freeze()
     _share_one_heap()
     gasgi.ASGIProtocol = _Protocol
-    _Application(start, options, shutdown_delay).run()
+    application = _Application(start, options, shutdown_delay)
+    # A worker would lose a SIGTERM that came before its loop runs, so until then that is held.
+    if workers:
+        os.register_at_fork(before=_hold_sigterm, after_in_parent=_release_sigterm)
+        application.run()
+    else:
+        _hold_sigterm()
+        config, log = application.cfg, _Logger(application.cfg)
+        _Worker(0, None, create_sockets(config, log), application, 0, config, log).init_process()
+
+
+def _hold_sigterm() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _release_sigterm() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
 
 def _share_one_heap() -> None:
@@ -67,6 +90,7 @@ def _share_one_heap() -> None:
 
 def _listen(address: tuple[str, int]) -> socket.socket:
     host, port = address
+    host = host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server(address, family=family, dualstack_ipv6=host == "::")
@@ -90,8 +114,10 @@ class _Application(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Bridge:
+        if signal.SIGTERM in signal.sigpending():
+            sys.exit(0)
         self.service = self._start()
-        return Bridge(self.service.app, self.service.is_quick)
+        return Bridge(self.service.app, self.service.shortcut)
 
 
 class _Protocol(ASGIProtocol):  # type: ignore[misc]
@@ -106,6 +132,19 @@ class _Worker(gasgi.ASGIWorker):  # type: ignore[misc]
     """On SIGTERM the stock worker stops accepting at once, then waits out idle connections."""
 
     _draining: asyncio.Task[None] | None = None
+    ppid: int | None
+
+    def run(self) -> None:
+        self._has_master = self.ppid is not None
+        self.loop.call_soon(_release_sigterm)
+        super().run()
+
+    def notify(self) -> None:
+        """It ends when its parent changes. Without a master, that means nothing."""
+        if self._has_master:
+            super().notify()
+        else:
+            self.ppid = os.getppid()
 
     def handle_exit_signal(self) -> None:
         self._draining = self._draining or self.loop.create_task(self._drain())

@@ -1,6 +1,8 @@
 """The webhook's Flask app."""
 
+import functools
 import time
+from collections.abc import Callable
 
 import flask
 import orjson
@@ -16,7 +18,7 @@ from webhook.rules.model import Namespace, Settings
 
 _log = logger("webhook")
 
-_REQUEST, _NAMESPACE = "berth.request", "berth.namespace"
+_ROUTES = ("mutate", "validate")
 _REVIEWS = Counter("berth_webhook_reviews", "Reviews answered.", ["route", "outcome"])
 _SECONDS = Histogram(
     "berth_webhook_review_seconds",
@@ -26,51 +28,75 @@ _SECONDS = Histogram(
 )
 
 
-def is_quick(namespaces: Namespaces, environ: Json, body: bytes) -> bool:
-    """Only a live read of the namespace waits. What is found out here is kept for the handler."""
-    try:
-        request = environ[_REQUEST] = read_request(body)
-    except InputError:
-        return True
-    environ[_NAMESPACE] = namespaces.cached(str(request.get("namespace")))
-    return environ[_NAMESPACE] is not None
+class _NotCachedError(Exception):
+    """The review has to wait for the API server."""
 
 
-def create_webhook_app(settings: Settings, namespaces: Namespaces, untrusted: Probe) -> flask.Flask:
+class Reviews:
+    def __init__(self, settings: Settings, namespaces: Namespaces) -> None:
+        self.namespaces = namespaces
+        self._from_cache = Reviewer(settings, namespaces=self._cached)
+        self._patient = Reviewer(
+            settings, namespaces=lambda name: namespaces.cached(name) or namespaces.read_live(name)
+        )
+        for route in _ROUTES:  # A rate needs the series to exist before it rises.
+            _REVIEWS.labels(route, "failed")
+
+    def at_once(self, environ: Json, body: bytes) -> tuple[int, bytes] | None:
+        """Most reviews are answered here, on the event loop and without Flask's cost."""
+        route = environ["PATH_INFO"][1:]
+        if route not in _ROUTES or environ["REQUEST_METHOD"] != "POST":
+            return None
+        try:
+            return _reply(self._from_cache, route, environ, body)
+        except _NotCachedError:
+            return None
+
+    def patiently(self, route: str, environ: Json) -> tuple[int, bytes]:
+        return _reply(self._patient, route, environ, environ["wsgi.input"].read())
+
+    def _cached(self, name: str) -> Namespace:
+        if (namespace := self.namespaces.cached(name)) is None:
+            raise _NotCachedError
+        return namespace
+
+
+def create_webhook_app(reviews: Reviews, untrusted: Probe) -> flask.Flask:
     def not_ready() -> str | None:
-        return untrusted() if namespaces.watch.synced.is_set() else "namespaces are not listed yet"
-
-    def look_up(name: str) -> Namespace:
-        known: Namespace | None = flask.request.environ.get(_NAMESPACE) or namespaces.cached(name)
-        return known or namespaces.read_live(name)
+        is_synced = reviews.namespaces.watch.synced.is_set()
+        return untrusted() if is_synced else "namespaces are not listed yet"
 
     app = create_app(__name__, not_ready=not_ready, max_body_bytes=MAX_BODY_BYTES)
-    for route in ("mutate", "validate"):  # A rate needs the series to exist before it rises.
-        _REVIEWS.labels(route, "failed")
-    reviewer = Reviewer(settings, namespaces=look_up)
 
     @app.post("/<any(mutate, validate):route>")
     def review(route: str) -> flask.Response:
-        started = time.perf_counter()
-        try:
-            answer = _answer(reviewer, route)
-        except NamespaceUnavailableError as error:
-            _log.warning("review failed", route=route, error=str(error))
-            return _failure(route, str(error))
-        except Exception:
-            _log.exception("review crashed", route=route)
-            return _failure(route, "Berth failed on this review. Its log has the details.")
-        _record(route, answer)
-        _SECONDS.labels(route).observe(time.perf_counter() - started)
-        # Without a UID to echo there is no review that the API server would accept.
-        return json_response(answer.to_bytes(), 200 if answer.uid else answer.code)
+        status, body = reviews.patiently(route, flask.request.environ)
+        return json_response(body, status)
 
     return app
 
 
-def _answer(reviewer: Reviewer, route: str) -> Answer:
-    # Straight from the environment: Flask's request properties are a tenth of a review's cost.
-    environ = flask.request.environ
+def _reply(reviewer: Reviewer, route: str, environ: Json, body: bytes) -> tuple[int, bytes]:
+    started = time.perf_counter()
+    try:
+        answer = _answer(reviewer, route, environ, body)
+    except _NotCachedError:
+        raise
+    except NamespaceUnavailableError as error:
+        _log.warning("review failed", route=route, error=str(error))
+        return _failure(route, str(error))
+    except Exception:
+        _log.exception("review crashed", route=route)
+        return _failure(route, "Berth failed on this review. Its log has the details.")
+    _log_answer(route, answer)
+    count, observe = _instruments(route, answer.outcome)
+    count()
+    observe(time.perf_counter() - started)
+    # Without a UID to echo there is no review that the API server would accept.
+    return 200 if answer.uid else answer.code, answer.to_bytes()
+
+
+def _answer(reviewer: Reviewer, route: str, environ: Json, body: bytes) -> Answer:
     length, content_type = int(environ["CONTENT_LENGTH"]), environ.get("CONTENT_TYPE", "")
     if length > MAX_BODY_BYTES:
         return unreadable(f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB.", code=413)
@@ -78,21 +104,25 @@ def _answer(reviewer: Reviewer, route: str) -> Answer:
         found = quote(content_type)
         return unreadable(f"Content-Type is {found}. Use application/json.", code=415)
     try:
-        request = environ.get(_REQUEST) or read_request(environ["wsgi.input"].read(length))
+        request = read_request(body)
     except InputError as error:
         return unreadable(str(error))
     return reviewer.review(request, mutating=route == "mutate")
 
 
-def _failure(route: str, message: str) -> flask.Response:
+def _failure(route: str, message: str) -> tuple[int, bytes]:
     """An HTTP error leaves it to the failure policy: closed if enabled, open for audit."""
     _REVIEWS.labels(route, "failed").inc()
     status = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 503}
-    return json_response({**status, "message": message}, 503)
+    return 503, orjson.dumps({**status, "message": message})
 
 
-def _record(route: str, answer: Answer) -> None:
-    _REVIEWS.labels(route, answer.outcome).inc()
+@functools.cache
+def _instruments(route: str, outcome: str) -> tuple[Callable[[], None], Callable[[float], None]]:
+    return _REVIEWS.labels(route, outcome).inc, _SECONDS.labels(route).observe
+
+
+def _log_answer(route: str, answer: Answer) -> None:
     if answer.refusal:
         _log.info(answer.outcome, route=route, **answer.subject, reason=answer.refusal)
     elif answer.outcome == "audited" and answer.warnings:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,17 +50,18 @@ def command(
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
     try:
         from runtime.serving import Service, serve
-        from webhook.app import create_webhook_app, is_quick
+        from webhook.app import Reviews, create_webhook_app
         from webhook.namespaces import Namespaces
 
-        tls, start_keeping = prepare_tls(TlsFlags(**tls_flags), kubeconfig, Path(scratch))
+        tls, start_keeping = prepare_tls(TlsFlags(**tls_flags), kubeconfig)
         client = Client(kubeconfig)
 
         def start() -> Service:
             namespaces = Namespaces(client)
             namespaces.watch.start()
-            app = create_webhook_app(settings, namespaces, start_keeping())
-            return Service(app, namespaces.watch.stop, partial(is_quick, namespaces))
+            reviews = Reviews(settings, namespaces)
+            app = create_webhook_app(reviews, start_keeping())
+            return Service(app, namespaces.watch.stop, reviews.at_once)
 
         serve(
             start,

@@ -15,7 +15,8 @@ verbose: false
 webhook:
   replicas: 2
   workers: 2
-  port: 8443
+  # Default: 8443, but 10250 on GKE, whose private control planes reach no other.
+  port: null
   servicePort: 443
   # For control planes that cannot reach pod addresses. The restricted pod security level forbids it.
   hostNetwork: false
@@ -33,6 +34,14 @@ webhook:
     requests: {cpu: 50m, memory: 128Mi}
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  # These two are merged over the chart's own.
+  podSecurityContext: {}
+  securityContext: {}
+  extraContainers: []
+  extraVolumes: []
 
 certificates:
   # selfManaged, certManager or existingSecret.
@@ -59,14 +68,22 @@ scheduler:
   shadow: false
   replicas: 1
   port: 8081
-  # For the scheduler and the scorer. Use "::" in an IPv6 cluster.
-  listenAddress: 0.0.0.0
-  # For the kube-scheduler engine. Match it to your cluster's version.
-  kubeSchedulerImage: registry.k8s.io/kube-scheduler:v1.34.3
+  # For the scheduler and the scorer. Default: every address, IPv6 too.
+  listenAddress: ""
+  # For the kube-scheduler engine. Default: v1.34.3 on Kubernetes 1.34 and 1.35, else the cluster's own.
+  kubeSchedulerImage: ""
   resources:
     requests: {cpu: 50m, memory: 128Mi}
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  # These two are merged over the chart's own.
+  podSecurityContext: {}
+  securityContext: {}
+  extraContainers: []
+  extraVolumes: []
 
 scorer:
   port: 8080

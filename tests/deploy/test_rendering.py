@@ -192,3 +192,66 @@ def test_the_network_policy_admits_only_the_peers_named(sandbox):
 
     assert (ingress(), ingress(enabled=True)) == ([], [None])
     assert ingress(enabled=True, **{"from": peers}) == [[{"from": peers}]]
+
+
+def pod_specs(sandbox, *flags, **values):
+    rendered = documents(helm(sandbox, "template", "berth", CHART, *flags, values=values).stdout)
+    found = (each for each in rendered if each["kind"] == "Deployment")
+    return {each["metadata"]["name"][6:]: each["spec"]["template"]["spec"] for each in found}
+
+
+def test_on_openshift_no_user_is_named(sandbox):
+    plain, openshift = (
+        pod_specs(sandbox, *flags) for flags in ([], ["--api-versions=security.openshift.io/v1"])
+    )
+
+    assert [each["securityContext"]["runAsUser"] for each in plain.values()] == [65532] * 2
+    assert [set(e["securityContext"]) for e in openshift.values()] == [
+        {"runAsNonRoot", "seccompProfile"}
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("version", "webhook", "port", "tag"),
+    [
+        ("1.34.1", {}, 8443, "v1.34.3"),
+        ("1.33.5-gke.1080000", {}, 10250, "v1.33.5"),
+        ("1.35.0-gke.1", {"port": 8443}, 8443, "v1.34.3"),
+        ("1.31.2-gke.1", {"hostNetwork": True}, 8443, "v1.31.2"),
+        ("1.36.2+k3s1", {}, 8443, "v1.36.2"),
+    ],
+)
+def test_the_port_and_the_other_engine_follow_the_cluster(sandbox, version, webhook, port, tag):
+    values = {"webhook": webhook, "scheduler": {"engine": "kube-scheduler"}}
+
+    specs = pod_specs(sandbox, f"--kube-version={version}", **values)
+
+    [container] = specs["webhook"]["containers"]
+    assert (container["ports"][0]["containerPort"], container["args"][0][-len(str(port)) :]) == (
+        port,
+        str(port),
+    )
+    assert specs["scheduler"]["containers"][0]["image"].endswith(f":{tag}")
+
+
+def test_users_own_settings_reach_both_pods(sandbox):
+    own = {
+        "affinity": {"podAntiAffinity": {}},
+        "podAnnotations": {"on": "pod"},
+        "serviceAccountAnnotations": {"on": "account"},
+        "podSecurityContext": {"runAsUser": 7, "runAsGroup": None},
+        "securityContext": {"readOnlyRootFilesystem": False},
+        "extraContainers": [{"name": "proxy", "image": "proxy"}],
+        "extraVolumes": [{"name": "mine", "emptyDir": {}}],
+    }
+
+    text = json.dumps(render(sandbox, webhook=own, scheduler=own))
+
+    assert [text.count(f'"on": "{each}"') for each in ("pod", "account")] == [2, 2]
+    assert text.count('"admissions.enforcer/disabled": "true"') == 2
+    for spec in pod_specs(sandbox, webhook=own, scheduler=own).values():
+        *ours, extra = spec["containers"]
+        assert ([extra], spec["volumes"][:1]) == (own["extraContainers"], own["extraVolumes"])
+        assert (spec["securityContext"]["runAsUser"], spec["affinity"]) == (7, own["affinity"])
+        assert "runAsGroup" not in spec["securityContext"]
+        assert not any(each["securityContext"]["readOnlyRootFilesystem"] for each in ours)

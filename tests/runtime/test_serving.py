@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -51,3 +52,22 @@ def test_large_bodies_are_held_only_up_to_a_bound_and_small_ones_go_on(connect):
 
     assert probe.recv(12) == b"HTTP/1.1 200"
     assert replies[-1].recv(12) == b"HTTP/1.1 503"
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("when", ["_Worker.init_signals", "_Application.load"])
+def test_a_sigterm_during_start_up_is_not_lost(workers, when):
+    program = f"""
+import os, signal
+from runtime import serving, web
+master, usual = os.getpid(), serving.{when}
+def interrupted(self):
+    result = usual(self)
+    os.kill(master, signal.SIGTERM)
+    return result
+serving.{when} = interrupted
+app = web.create_app("app", not_ready=lambda: None)
+serving.serve(lambda: serving.Service(app, lambda: None), ("{HOST}", 0), workers={workers})
+"""
+
+    assert subprocess.run([sys.executable, "-c", program], timeout=15).returncode == 0

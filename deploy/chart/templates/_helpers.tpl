@@ -25,6 +25,9 @@ namespace: {{ (first .).Release.Namespace | quote }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "berth.metadata" . | nindent 2 }}
+{{- with (get (first .).Values (last .)).serviceAccountAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+{{- end }}
 {{- $component := . }}
 {{- range $kind := list "ClusterRole" "Role" }}
 ---
@@ -44,11 +47,15 @@ serviceAccountName: {{ include "berth.name" . }}
 {{- with $root.Values.priorityClassName }}
 priorityClassName: {{ quote . }}
 {{- end }}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
+{{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- /* OpenShift gives each namespace its own user IDs, and admits no other. */}}
+{{- if not ($root.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
+{{- $security = merge $security (dict "runAsUser" 65532 "runAsGroup" 65532) }}
+{{- end }}
+securityContext: {{- include "berth.overlaid" (list $security $values.podSecurityContext) | nindent 2 }}
+{{- with $values.affinity }}
+affinity: {{- toYaml . | nindent 2 }}
+{{- end }}
 topologySpreadConstraints:
   - maxSkew: 1
     topologyKey: kubernetes.io/hostname
@@ -79,10 +86,9 @@ imagePullPolicy: {{ $image.pullPolicy }}
 ports:
   - {name: {{ .name }}, containerPort: {{ .port }}}
 resources: {{- toYaml .resources | nindent 2 }}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+{{- $values := ternary .root.Values.webhook .root.Values.scheduler (eq .name "webhook") }}
+securityContext: {{- include "berth.overlaid" (list $security $values.securityContext) | nindent 2 }}
 startupProbe:
   httpGet: {path: /healthz, port: {{ .name }}, scheme: {{ .scheme }}}
   periodSeconds: 2
@@ -143,4 +149,27 @@ readinessProbe:
 {{- fail "only the lightweight engine evicts: set scheduler.engine to it, or remove onBreach: evict and scheduler.eviction" }}
 {{- end }}true
 {{- end }}
+{{- end }}
+
+{{/* Takes two mappings. Each key of the second replaces the first's, and a null removes it. */}}
+{{- define "berth.overlaid" -}}
+{{- $result := first . }}
+{{- range $key, $value := last . }}
+{{- $_ := set $result $key $value }}
+{{- if kindIs "invalid" $value }}{{ $_ = unset $result $key }}{{ end }}
+{{- end }}
+{{- toYaml $result }}
+{{- end }}
+
+{{/* On the host's network, 10250 is the kubelet's. */}}
+{{- define "berth.webhookPort" -}}
+{{- $isGke := and (contains "-gke." .Capabilities.KubeVersion.Version) (not .Values.webhook.hostNetwork) -}}
+{{ .Values.webhook.port | default (ternary 10250 8443 $isGke) }}
+{{- end }}
+
+{{/* kube-scheduler may be one minor version behind its API server, and never ahead. */}}
+{{- define "berth.kubeSchedulerImage" -}}
+{{- $own := regexFind "[0-9]+[.][0-9]+[.][0-9]+" .Capabilities.KubeVersion.Version }}
+{{- $version := ternary "1.34.3" $own (regexMatch "^1[.]3[45][.]" $own) -}}
+{{ .Values.scheduler.kubeSchedulerImage | default (printf "registry.k8s.io/kube-scheduler:v%s" $version) }}
 {{- end }}

@@ -1,8 +1,10 @@
 {{- define "berth.registrationMetadata" -}}
 name: {{ quote .Release.Name }}
 labels: {{- include "berth.labels" (list . "webhook") | nindent 2 }}
-{{- if eq .Values.certificates.source "certManager" }}
 annotations:
+  # AKS would edit each namespaceSelector, and Helm 4 would then fail to upgrade. Nothing else reads this.
+  admissions.enforcer/disabled: "true"
+{{- if eq .Values.certificates.source "certManager" }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ .Release.Name }}-webhook
 {{- end }}
 {{- end }}

@@ -25,9 +25,12 @@ spec:
   template:
     metadata:
       labels: {{- include "berth.labels" $component | nindent 8 }}
+      {{- $annotations := deepCopy ($scheduler.podAnnotations | default dict) }}
       {{- if not $lightweight }}
-      annotations:
-        checksum/config: {{ include "berth.kubeSchedulerConfig" . | sha256sum }}
+      {{- $_ := set $annotations "checksum/config" (include "berth.kubeSchedulerConfig" . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
+      annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       {{- include "berth.podSpec" $component | nindent 6 }}
@@ -52,11 +55,11 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
         {{- else }}
-        - {{ include "berth.container" (merge $container (dict "scheme" "HTTPS" "image" $scheduler.kubeSchedulerImage)) | indent 10 | trim }}
+        - {{ include "berth.container" (merge $container (dict "scheme" "HTTPS" "image" (include "berth.kubeSchedulerImage" .))) | indent 10 | trim }}
           command: [kube-scheduler]
           args:
             - --config=/etc/berth/engine/config.yaml
-            - {{ printf "--bind-address=%s" $scheduler.listenAddress | quote }}
+            - {{ printf "--bind-address=%s" ($scheduler.listenAddress | default "0.0.0.0") | quote }}
             - --secure-port={{ $scheduler.port }}
             - --authentication-skip-lookup
           volumeMounts:
@@ -77,7 +80,13 @@ spec:
             {{- if $scorer.prometheusSecret }}
             - {name: prometheus, mountPath: /etc/berth/prometheus, readOnly: true}
             {{- end }}
+        {{- with $scheduler.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
+        {{- with $scheduler.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 32Mi}}
         - {name: config, configMap: {name: {{ $scorer.existingConfigMap | default (include "berth.name" (list . "scorer")) | quote }}}}
         {{- if not $lightweight }}

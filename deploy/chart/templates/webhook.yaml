@@ -1,5 +1,6 @@
 {{- $component := list . "webhook" }}
 {{- $webhook := .Values.webhook }}
+{{- $port := include "berth.webhookPort" . }}
 {{- $source := .Values.certificates.source -}}
 apiVersion: v1
 kind: ConfigMap
@@ -46,6 +47,9 @@ spec:
       annotations:
         # The webhook reads its config at start-up.
         checksum/config: {{ include "berth.webhookConfig" . | sha256sum }}
+        {{- with $webhook.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
     spec:
       {{- include "berth.podSpec" $component | nindent 6 }}
       {{- if $webhook.hostNetwork }}
@@ -54,10 +58,10 @@ spec:
       {{- end }}
       terminationGracePeriodSeconds: {{ add $webhook.shutdownDelaySeconds 25 }}
       containers:
-        - {{ include "berth.container" (dict "root" . "name" "webhook" "port" $webhook.port "resources" $webhook.resources "scheme" "HTTPS") | indent 10 | trim }}
+        - {{ include "berth.container" (dict "root" . "name" "webhook" "port" $port "resources" $webhook.resources "scheme" "HTTPS") | indent 10 | trim }}
           command: [berth, webhook]
           args:
-            - --listen=[$(POD_IP)]:{{ $webhook.port }}
+            - --listen=[$(POD_IP)]:{{ $port }}
             - --config=/etc/berth/config/config.yaml
             - --workers={{ $webhook.workers }}
             - --shutdown-delay={{ $webhook.shutdownDelaySeconds }}s
@@ -86,7 +90,13 @@ spec:
             {{- if ne $source "selfManaged" }}
             - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
             {{- end }}
+        {{- with $webhook.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
+        {{- with $webhook.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 32Mi}}
         - {name: config, configMap: {name: {{ include "berth.name" $component }}}}
         {{- if ne $source "selfManaged" }}
