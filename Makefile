@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick bench lint format browser manifests
+.PHONY: demo test quick e2e bench lint format browser manifests
 
 demo: $(VENV)/.demo
 	@$(BIN)/berth demo $(ARGS)
@@ -12,6 +12,13 @@ test: lint browser
 
 quick: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m "not sandbox and not slow" $(ARGS)
+
+E2E_WORKLOAD_IMAGE ?= busybox:1.37
+E2E_CORES_QUERY ?= sum by (node) (rate(container_cpu_usage_seconds_total{id=~".*/[^/]*besteffort(.slice)?"}[45s]))
+export E2E_WORKLOAD_IMAGE E2E_CORES_QUERY
+
+e2e: $(VENV)/.dev
+	$(BIN)/pytest tests/cluster --exitfirst --verbose $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench.peers $(ARGS)

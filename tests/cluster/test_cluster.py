@@ -1,0 +1,182 @@
+"""One install's life, in order, on nodes with kubelets."""
+
+import io
+import json
+import subprocess
+import tarfile
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from berth.sandbox.processes import wait_for
+from certs.issuing import issue_authority, issue_serving
+from kube.objects import HOSTNAME_LABEL, dig
+from kube.resources import allocatable
+from tests.cluster.conftest import HOME, WORK, setting
+from tests.support.chart import CHART, is_mutating, steady_creation
+from tests.support.cli import berth
+from tests.support.paths import ROOT
+from tests.support.specs import deployment, metric
+
+pytestmark = pytest.mark.timeout(600)
+
+FIRST_RELEASE = "a5327a3"
+SECRETS, OWN_PODS = (f"/api/v1/namespaces/{HOME}/{kind}" for kind in ("secrets", "pods"))
+
+
+def released_values():
+    config = {
+        "scrapeInterval": "2s",
+        "metrics": {"cores": metric(setting("CORES_QUERY"), worst=64)},
+    }
+    return {"prometheusURL": setting("PROMETHEUS_URL"), "scorer": {"config": config}}
+
+
+def values():
+    found = released_values()
+    budget = {"query": f"sum({setting('CORES_QUERY')})", "tolerance": 0.1, "breachFor": "4s"}
+    budget |= {"podSelector": {"shed": "yes"}, "onBreach": "evict"}
+    found["scorer"]["config"]["clusterMetrics"] = {"busy": budget}
+    return found
+
+
+def ask(cluster, *arguments):
+    """Through the API server's proxy to the scorer."""
+    result = berth(*arguments, "-o", "json", "--kubeconfig", cluster.kubeconfig)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_an_upgrade_from_the_first_release_fails_no_admission_and_keeps_the_secret(cluster):
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "deploy/chart"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(cluster.folder, filter="data")
+    cluster.install(cluster.folder / "deploy/chart", setting("OLD_IMAGE"), released_values())
+    before = cluster.api.get(f"{SECRETS}/berth-webhook-tls")["data"]
+
+    with steady_creation(cluster):
+        cluster.install(CHART, setting("IMAGE"), released_values())
+
+    assert cluster.api.get(f"{SECRETS}/berth-webhook-tls")["data"] == before
+    cluster.run("helm", "uninstall", "berth", "-n", HOME, "--wait")
+
+
+def test_after_an_install_a_pod_is_mutated_placed_and_running(cluster):
+    cluster.install(CHART, setting("IMAGE"), values())
+    wait_for(lambda: is_mutating(cluster), "the webhook to be called")
+
+    cluster.submit(cluster.pod("p", {"joulie.io/workload-class": "performance"}))
+
+    spec = cluster.ready("p")["spec"]
+    assert ("affinity" in spec, spec["schedulerName"]) == (True, "happy-edge-scheduler")
+    assert ask(cluster, "explain", "p", "-n", WORK)["decision"]["node"] == spec["nodeName"]
+
+
+def test_a_pod_that_takes_a_budget_past_its_tolerance_is_evicted(cluster):
+    template = cluster.pod("", burns=True, labels={"shed": "yes"}, restartPolicy="Never")
+    job = {"metadata": {"name": "burner"}, "spec": {"template": template}}
+
+    cluster.api.post(cluster.path("jobs", group="/apis/batch/v1"), job)
+
+    [eviction] = wait_for(lambda: ask(cluster, "status")["evictions"], "an eviction", timeout=240)
+    assert "against a tolerance of 0.1" in eviction["message"]
+    wait_for(lambda: eviction["pod"].split("/")[1] not in cluster.pods(), "the pod to end")
+
+
+def test_a_cpu_burner_steers_the_next_pod_away(cluster):
+    cluster.submit(cluster.pod("scout"))
+    favourite = cluster.ready("scout")["spec"]["nodeName"]
+    cluster.submit(cluster.pod("burner", burns=True, nodeName=favourite))
+
+    def is_ranked_last():
+        last = ask(cluster, "explain", "scout", "-n", WORK)["nodes"][-1]
+        return last["name"] == favourite and last["metrics"]["cores"]["measured"] > 0.2
+
+    wait_for(is_ranked_last, "the load to show", timeout=240)
+    cluster.submit(cluster.pod("next"))
+
+    assert cluster.ready("next")["spec"]["nodeName"] != favourite
+
+
+def test_an_important_pod_preempts(cluster):
+    name, node = next(iter(cluster.nodes.items()))
+    over_half = {"memory": str(allocatable(node)["memory"] * 55 // 100)}
+    there = {"requests": over_half, "nodeSelector": {HOSTNAME_LABEL: name}}
+    cluster.submit(cluster.pod("victim", **there))
+    cluster.ready("victim")
+
+    cluster.submit(cluster.pod("urgent", priorityClassName="system-cluster-critical", **there))
+
+    cluster.ready("urgent")
+    assert "victim" not in cluster.pods()
+
+
+def test_a_drain_of_the_schedulers_node_fails_no_admission_and_moves_the_replicas(cluster):
+    apps = cluster.path("deployments", group="/apis/apps/v1")
+    cluster.api.post(apps, deployment(cluster.pod(""), replicas=4))
+    cluster.run("kubectl", "rollout", "status", "deployment/web", "-n", WORK)
+    [own] = cluster.api.items(OWN_PODS, {"labelSelector": "app.kubernetes.io/component=scheduler"})
+    node = own["spec"]["nodeName"]
+    assert node in {each["spec"]["nodeName"] for each in cluster.pods().values()}
+
+    try:
+        with steady_creation(cluster):
+            cluster.run("kubectl", "drain", node, "--ignore-daemonsets", "--delete-emptydir-data")
+            cluster.run("kubectl", "rollout", "status", "deployment/web", "-n", WORK)
+    finally:
+        cluster.run("kubectl", "uncordon", node)
+
+    assert node not in {each["spec"]["nodeName"] for each in cluster.pods().values()}
+
+
+def test_a_change_to_a_certificate_of_ones_own_fails_no_admission(cluster):
+    terms = {"now": datetime.now(UTC), "lifetime": timedelta(days=1)}
+    authority = issue_authority(**terms)
+    pair = issue_serving(authority, [f"berth-webhook.{HOME}.svc"], **terms)
+    files = {
+        "tls.crt": pair.certificate_pem,
+        "tls.key": pair.key_pem,
+        "ca.crt": authority.certificate_pem,
+    }
+    texts = {name: pem.decode() for name, pem in files.items()}
+    cluster.api.post(SECRETS, {"metadata": {"name": "mine"}, "stringData": texts})
+    own = {"source": "existingSecret", "secretName": "mine"}
+
+    with steady_creation(cluster):
+        cluster.install(CHART, setting("IMAGE"), {**values(), "certificates": own})
+
+
+@pytest.mark.parametrize("component", ["scheduler", "webhook"])
+def test_a_server_that_is_stopped_as_it_starts_ends_without_being_killed(cluster, component):
+    selector = {"labelSelector": f"app.kubernetes.io/component={component}"}
+
+    def pods():
+        return {each["metadata"]["name"]: each for each in cluster.api.items(OWN_PODS, selector)}
+
+    def newcomer():
+        fresh = (
+            name
+            for name, pod in pods().items()
+            if name not in old and dig(pod, "status", "phase") == "Running"
+        )
+        return next(fresh, None)
+
+    old = pods()
+    cluster.api.request("DELETE", f"{OWN_PODS}/{next(iter(old))}")
+    name, since = wait_for(newcomer, "a new replica"), time.monotonic()
+    grace = cluster.api.request("DELETE", f"{OWN_PODS}/{name}")["metadata"][
+        "deletionGracePeriodSeconds"
+    ]
+
+    wait_for(lambda: name not in pods(), "it to end")
+    assert time.monotonic() - since < grace, "the kubelet had to kill it"
+
+
+def test_after_an_uninstall_nothing_is_left_in_the_way(cluster):
+    cluster.run("helm", "uninstall", "berth", "-n", HOME, "--wait")
+
+    cluster.submit(cluster.pod("p", {"joulie.io/workload-class": "eco"}))
+
+    assert cluster.ready("p")["spec"]["schedulerName"] == "default-scheduler"
+    wait_for(lambda: not list(cluster.api.items(OWN_PODS)), "Berth's pods to end")
