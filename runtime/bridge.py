@@ -22,6 +22,7 @@ Shortcut = Callable[[Message, bytes], tuple[int, bytes] | None]
 
 _LARGEST_INLINE_BODY = 128 * 1024
 _THREADS = 32
+_UNTIMED = contextlib.nullcontext()
 _PROBES = ("/healthz", "/readyz")
 # The API server gives a webhook no longer than this.
 BODY_SECONDS = 30.0
@@ -64,8 +65,12 @@ class Bridge:
             if self.is_draining or not is_whole:
                 headers.append((b"connection", b"close"))
             await send({"type": "http.response.start", "status": status, "headers": headers})
-            await send({"type": "http.response.body", "body": reply})
-        except ConnectionError:
+            # A client that does not read must not keep its share of the memory.
+            async with (
+                asyncio.timeout(BODY_SECONDS) if len(reply) > _LARGEST_INLINE_BODY else _UNTIMED
+            ):
+                await send({"type": "http.response.body", "body": reply})
+        except (ConnectionError, TimeoutError):
             return
         finally:
             self.requests_open -= 1
@@ -78,7 +83,11 @@ class Bridge:
         declared, size = int(environ.get("CONTENT_LENGTH") or 0), 0
         deadline = time.monotonic() + BODY_SECONDS
         while max(declared, size) <= self._limit:
-            if (message := await receive())["type"] == "http.disconnect":
+            message = await receive()
+            # gunicorn reports a body that stalls as a client that has gone.
+            if time.monotonic() > deadline and message.get("more_body", True):
+                raise _RefusalError(408, f"The body took over {BODY_SECONDS:g}s. Send it faster.")
+            if message["type"] == "http.disconnect":
                 raise ConnectionResetError
             chunks.append(message["body"])
             size, self._bytes_held = size + len(chunks[-1]), self._bytes_held + len(chunks[-1])
@@ -87,8 +96,6 @@ class Bridge:
                 raise _RefusalError(503, "Too many large requests at once. Try again.")
             if not message.get("more_body"):
                 break
-            if time.monotonic() > deadline:
-                raise _RefusalError(408, f"The body took over {BODY_SECONDS:g}s. Send it faster.")
         environ["CONTENT_LENGTH"] = str(max(declared, size))
         return max(declared, size) <= self._limit
 

@@ -24,6 +24,7 @@ from runtime.errors import InputError
 
 # The API server keeps idle connections for 90 s, and does not retry a request on a closed one.
 KEEP_ALIVE_SECONDS = 120
+_UNREAD_MILLISECONDS = 30_000
 _FINISH_SECONDS = 3.0
 _M_ARENA_MAX = -8
 
@@ -126,6 +127,9 @@ class _Protocol(ASGIProtocol):  # type: ignore[misc]
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._arm_keepalive_timer()
+        # Otherwise a reply that is never read stays in memory, even once the connection is closed.
+        own = transport.get_extra_info("socket")
+        own.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MILLISECONDS)
 
 
 class _Worker(gasgi.ASGIWorker):  # type: ignore[misc]

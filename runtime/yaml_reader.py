@@ -56,26 +56,34 @@ class Document:
     duplicate_keys: list[tuple[str | int, ...]] = field(default_factory=list)
 
 
-def parse_documents(text: str, name: str) -> list[Document]:
+@dataclass
+class Aliased:
+    """What aliases have expanded to so far. The limits hold for all that shares one of these."""
+
+    values: int = 0
+    characters: int = 0
+
+
+def parse_documents(text: str, name: str, aliased: Aliased | None = None) -> list[Document]:
     if text.lstrip().startswith("{") and (documents := _json_documents(text)):
         return documents
     # kubectl ends the last line too, which matters inside a block scalar.
     text = _DIRECTIVE.sub("#", text) + "\n" * (not text.endswith("\n"))
-    documents = []
+    documents, aliased = [], aliased or Aliased()
     start, line = 0, 1
     for marker in [*_MARKER.finditer(text), None]:
         end, following = marker.span() if marker else (len(text), len(text))
-        documents.append(parse_yaml(text[start:end], name, line))
+        documents.append(parse_yaml(text[start:end], name, line, aliased))
         line += text.count("\n", start, following)
         start = following
     return documents
 
 
-def parse_yaml(text: str, name: str, line: int = 1) -> Document:
+def parse_yaml(text: str, name: str, line: int = 1, aliased: Aliased | None = None) -> Document:
     """One document, which starts at `line` of the file `name`."""
     document = Document(text, line)
     try:
-        document.root = _Reader(document).root()
+        document.root = _Reader(document, aliased or Aliased()).root()
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.line if error.problem_mark else 0
         problem = " ".join(filter(None, [error.problem, error.context]))
@@ -132,13 +140,13 @@ class _Extent(NamedTuple):
 class _Reader:
     """Over libyaml's events. PyYAML's own composer hides aliases, and is three times as slow."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, aliased: Aliased) -> None:
         self._next: Callable[[], Any] = yaml.CSafeLoader(document.text).get_event
         self._document = document
         self._path: list[str | int] = []
         self._anchors: dict[str, Node] = {}
         self._extents: dict[Node, _Extent] = {}
-        self._aliased_values = self._aliased_text = 0
+        self._aliased = aliased
 
     def root(self) -> Node | None:
         self._next()
@@ -196,13 +204,13 @@ class _Reader:
         if (target := self._anchors.get(name)) is None:
             raise _fault(mark, f"*{name} has no complete &{name} before it")
         values, characters, height = self._extent(target)
-        self._aliased_values += values
-        self._aliased_text += characters
+        self._aliased.values += values
+        self._aliased.characters += characters
         if len(self._path) + height > MAX_DEPTH:
             raise _fault(mark, _TOO_DEEP)
-        if self._aliased_values > MAX_ALIASED_VALUES:
+        if self._aliased.values > MAX_ALIASED_VALUES:
             raise _fault(mark, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
-        if self._aliased_text > MAX_ALIASED_TEXT:
+        if self._aliased.characters > MAX_ALIASED_TEXT:
             raise _fault(mark, f"aliases expand to more than {MAX_ALIASED_TEXT >> 20} MiB of text")
         self._document.has_aliases = True
         return Node(target.data, mark, event.end_mark, target=target)

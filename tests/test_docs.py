@@ -21,6 +21,8 @@ EXAMPLES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        if path.startswith("https://"):
+            continue
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

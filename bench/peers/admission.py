@@ -1,13 +1,15 @@
 """The webhook beside OPA: called directly, and on the path of a pod's creation."""
 
 import base64
+import itertools
+import shutil
 import statistics
 import time
 from pathlib import Path
 
 import orjson
 
-from bench.peers.load import run_load
+from bench.peers.load import run_load, run_wrk
 from bench.peers.measuring import median, megabytes, print_table, ratio, require
 from berth.sandbox import objects, servers
 from berth.sandbox.control_plane import ControlPlane
@@ -27,7 +29,8 @@ _POLICY_FLAGS = ["--feature-gates=MutatingAdmissionPolicy=true", f"--runtime-con
 # Each contender has a namespace of its own.
 _CONTENDERS = {
     "none": "No admission",
-    "opa": "OPA",
+    "opa": "OPA, mutation",
+    "opa-twice": "OPA, mutation and validation",
     "policy": "MutatingAdmissionPolicy",
     "mutated": "Berth, mutation",
     "validated": "Berth, mutation and validation",
@@ -90,15 +93,24 @@ def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: i
     results = [patched(pod, orjson.loads(base64.b64decode(each["patch"]))) for each in replies]
     require(results[0] == results[1] != pod, "Berth and OPA patch the pod differently")
     rows = []
-    for connections in (1, 16, 64):
+    generators = {"Python": run_load} | ({"wrk": run_wrk} if shutil.which("wrk") else {})
+    for (name, generate), connections in itertools.product(generators.items(), (1, 16, 64)):
         runs = [
-            [run_load(url, body, sandbox.tls, connections=connections, seconds=2) for url in urls]
+            [generate(url, body, sandbox.tls, connections=connections, seconds=2) for url in urls]
             for _ in range(rounds)
         ]
         rates = [[load.rate for load in side] for side in zip(*runs, strict=True)]
         p99s = [median((load.p99_ms for load in side), ".1f") for side in zip(*runs, strict=True)]
-        rows.append([str(connections), *map(median, rates), ratio(*rates), *p99s])
-    columns = ["Connections", "Berth, /s", "OPA, /s", "Ratio", "Berth p99, ms", "OPA p99, ms"]
+        rows.append([name, str(connections), *map(median, rates), ratio(*rates), *p99s])
+    columns = [
+        "Load",
+        "Connections",
+        "Berth, /s",
+        "OPA, /s",
+        "Ratio",
+        "Berth p99, ms",
+        "OPA p99, ms",
+    ]
     print_table(f"A {len(body) / 1000:.1f} KB review over TLS", columns, rows)
     ours, theirs = (megabytes(server.process) for server in (berth, opa))
     print(f"\nMemory: Berth with two workers {ours:.0f} MB, OPA {theirs:.0f} MB.")
@@ -111,16 +123,20 @@ def _register(plane: ControlPlane, berth: Server, opa: Server) -> None:
         f"{REGISTRATIONS}/{kind}webhookconfigurations" for kind in ("mutating", "validating")
     )
 
-    def only(namespace: str) -> Json:
-        return {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+    def only(*namespaces: str) -> Json:
+        named = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}
+        return {"matchExpressions": [named]}
 
     hook = api.get(f"{validating}/berth")["webhooks"][0]
     api.patch(
         f"{validating}/berth", {"webhooks": [{**hook, "namespaceSelector": only("validated")}]}
     )
+    second = {**hook["clientConfig"], "url": f"{opa.url}/v0/data/system/validate"}
+    hook |= {"namespaceSelector": only("opa-twice"), "clientConfig": second}
+    api.post(validating, {"metadata": {"name": "opa"}, "webhooks": [hook]})
     hook = api.get(f"{mutating}/berth")["webhooks"][0]
     hook |= {
-        "namespaceSelector": only("opa"),
+        "namespaceSelector": only("opa", "opa-twice"),
         "clientConfig": {**hook["clientConfig"], "url": opa.url},
     }
     api.post(mutating, {"metadata": {"name": "opa"}, "webhooks": [hook]})
@@ -147,7 +163,13 @@ def _compare_creation(plane: ControlPlane, rounds: int) -> None:
         for name in _CONTENDERS:
             medians[name].append(statistics.median(times[name]))
     rows = [
-        [label, median(medians[name], ".1f"), ratio(medians[name], medians["opa"])]
+        [
+            label,
+            median(medians[name], ".1f"),
+            *(ratio(medians[name], medians[peer]) for peer in ("opa", "opa-twice")),
+        ]
         for name, label in _CONTENDERS.items()
     ]
-    print_table("Creating a pod", ["Admission", "Median, ms", "Of OPA's"], rows)
+    print_table(
+        "Creating a pod", ["Admission", "Median, ms", "Of OPA's one call", "Of its two"], rows
+    )

@@ -1,8 +1,10 @@
-"""A closed-loop HTTPS load generator, light enough to share two cores with its target."""
+"""Closed-loop HTTPS load, light enough to share two cores with its target: our own, and wrk."""
 
 import asyncio
 import re
 import ssl
+import subprocess
+import tempfile
 import time
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -51,3 +53,25 @@ def run_load(
 
     elapsed = uvloop.run(run())
     return Load(len(latencies) / elapsed, 1000 * sorted(latencies)[len(latencies) * 99 // 100])
+
+
+_WRK_SCRIPT = """
+wrk.method, wrk.body, wrk.headers["Content-Type"] = "POST", [=====[%s]=====], "application/json"
+function done(all, latency)
+  local rate, p99 = all.requests / all.duration * 1e6, latency:percentile(99) / 1e3
+  print("RESULT", rate, p99, all.errors.status)
+end
+"""
+
+
+def run_wrk(
+    url: str, body: bytes, tls: ssl.SSLContext, *, connections: int, seconds: float
+) -> Load:
+    """wrk verifies no certificate, and checks only each reply's status."""
+    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+        print(_WRK_SCRIPT % body.decode(), file=script, flush=True)
+        flags = ["-t1", f"-c{connections}", f"-d{seconds:g}s", "-s", script.name]
+        output = subprocess.check_output(["wrk", *flags, url], text=True)
+    rate, p99, failures = map(float, output.partition("RESULT")[2].split())
+    require(not failures, f"{url} refused {failures:g} requests")
+    return Load(rate, p99)

@@ -49,3 +49,10 @@ main := {
 		"patch": base64.encode(json.marshal(array.concat(array.concat(affinity, tolerations), scheduler))),
 	},
 }
+
+# The second call, on the mutated pod: the same work, with nothing left to add.
+validate := {
+	"apiVersion": "admission.k8s.io/v1",
+	"kind": "AdmissionReview",
+	"response": {"uid": input.request.uid, "allowed": count(affinity) + count(tolerations) + count(scheduler) == 0},
+}

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+import orjson
 from pydantic import TypeAdapter
 
 from berth import options
@@ -102,7 +103,7 @@ def _of_existing(client: Client, pod: Json, settings: Settings) -> tuple[Json, J
         "admission": admission.of_existing(pod, _read_namespace(client, namespace), settings),
     }
     with contextlib.suppress(KeyError, TypeError, ValueError, InputError):
-        decision = json.loads(annotations_of(pod)[DECISION])
+        decision = orjson.loads(annotations_of(pod)[DECISION])
         if decision["node"] == report["node"]:  # A copied pod carries its original's.
             check_shape(decision, _DECISION)
             report["decision"] = decision

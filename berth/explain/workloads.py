@@ -1,8 +1,7 @@
 """What `KIND/NAME` stands for: one of a workload's pods, or else its template."""
 
 from kube.client import Client
-from kube.objects import Json, dig, family_of, has_ended, is_subdomain
-from kube.selectors import equalities, label_selector, selects
+from kube.objects import Json, controller_of, has_ended, is_subdomain
 from runtime.errors import InputError, nearest, quote
 from webhook.rules.workloads import Workload, pod_path
 
@@ -44,11 +43,12 @@ def find(client: Client, text: str, namespace: str) -> tuple[Json | Workload, st
 
 
 def _is_of(pod: Json, kind: str, workload: Json) -> bool:
-    metadata, selector = workload["metadata"], dig(workload, "spec", "selector")
-    if kind == "CronJob":
-        return family_of(pod) == f"{metadata['namespace']}/{metadata['name']}"
-    parsed = equalities(selector) if kind == "ReplicationController" else label_selector(selector)
-    return selects(parsed, pod["metadata"].get("labels") or {})
+    """A selector may match others' pods too, so this goes by their owners."""
+    metadata, owner = workload["metadata"], controller_of(pod) or {}
+    middle = {"Deployment": "ReplicaSet", "CronJob": "Job"}.get(kind)
+    if middle is None:
+        return bool(owner.get("uid") == metadata["uid"])
+    return owner.get("kind") == middle and owner["name"].rpartition("-")[0] == metadata["name"]
 
 
 def _interest(pod: Json) -> tuple[bool, bool, str]:

@@ -22,7 +22,7 @@ def leftovers(pod: Json, context: Context) -> list[str]:
     found = "; ".join(dict.fromkeys(each for each in has if each in stale))
     return [
         f"the spec still holds what its annotations no longer ask for: {found}. "
-        "Remove that, or mutate the original manifest."
+        "If an earlier run wrote that, remove it, or mutate the original manifest."
     ] * bool(found)
 
 

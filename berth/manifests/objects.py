@@ -17,7 +17,7 @@ from kube.objects import Json, annotations_of, dig
 from runtime.errors import InputError, format_path, nearest, quote
 from runtime.files import read_stream, read_text
 from runtime.shape import check_shape
-from runtime.yaml_reader import Document, parse_documents
+from runtime.yaml_reader import Aliased, Document, parse_documents
 from webhook.rules.admission import Context
 from webhook.rules.model import AUDIT, Namespace, Settings, Verdict
 from webhook.rules.patch import Patch
@@ -50,11 +50,12 @@ class Manifest:
 
 
 def read_manifests(sources: Sequence[str]) -> list[Manifest]:
+    aliased = Aliased()
     return [
         Manifest(name, document, _unshared(document, name))
         for source in sources
         for name, text in _texts(source)
-        for document in parse_documents(text, name)
+        for document in parse_documents(text, name, aliased)
     ]
 
 
@@ -76,12 +77,12 @@ def workload_of(obj: Json) -> Workload | None:
 
 def custom_workloads(obj: Json, *, are_wanted: bool) -> Iterator[Workload | str]:
     """Or for each that is skipped, a warning."""
-    for path, is_whole in templates_in(obj):
+    for path, kind, is_whole in templates_in(obj):
         where = format_path(path) or "the top"
         if not is_whole:
             yield f"{where} is a bare pod spec, and is skipped. Write its constraints by hand."
         elif are_wanted:
-            yield Workload(obj["kind"], obj, path)
+            yield Workload(kind, obj, path)
         else:
             yield f"the pod template at {where} is skipped. Pass --custom-workloads to include it."
 

@@ -22,18 +22,20 @@ def with_scorer_config(chart_schema: Json) -> Json:
     args = Args.model_json_schema(ref_template=_DEFINITIONS + "{model}")
     definitions = {**args.pop("$defs"), "ScorerConfig": args}
     del args["required"]  # The chart supplies prometheusURL.
-    # HappyEdge's whole file is taken too, and is not checked here.
-    config = {
-        "type": "object",
-        "if": {"required": ["profiles"]},
-        "else": {"$ref": f"{_DEFINITIONS}ScorerConfig"},
-    }
-    chart_schema["properties"]["scorer"]["properties"]["config"] = config
+    # HappyEdge's whole file is taken too, and is not checked here. Nor is a config that is unused.
+    config = {"if": {"required": ["profiles"]}, "else": {"$ref": f"{_DEFINITIONS}ScorerConfig"}}
+    is_used = _within("scorer", _within("existingConfigMap", {"const": ""}))
+    is_used["properties"] |= _within("scheduler", _within("enabled", {"const": True}))["properties"]
+    chart_schema |= {"if": is_used, "then": _within("scorer", _within("config", config))}
     plain = {name: _plain(each) for name, each in definitions.items()}
     return {
         **chart_schema,
         "definitions": {**plain, "Duration": TypeAdapter(Duration).json_schema()},
     }
+
+
+def _within(key: str, schema: Json) -> Json:
+    return {"properties": {key: schema}}
 
 
 def _plain(schema: Json) -> Json:
@@ -52,6 +54,7 @@ def _plain(schema: Json) -> Json:
         if isinstance(result.get(key), dict):
             result[key] = _plain(result[key])
     if "properties" in result:
+        result["additionalProperties"] = _BLANK  # As when an overlay takes a mistake back.
         required = result.get("required", ())
         result["properties"] = {
             name: _plain(each) if name in required else _or_blank(_plain(each))

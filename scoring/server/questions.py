@@ -20,6 +20,8 @@ _PARAMETER_PREFIX = "weight-"
 _MOST_BYTES = 4 * 2**20
 _MOST_COMMAS = 4_000_000
 _MOST_NODES = 20_000
+# In bytes of JSON. A longer one is cut, and so refused as unreadable.
+_LONGEST_NAME = 512
 _OBJECT = TypeAdapter(fields())
 _METADATA = fields(
     name=str,
@@ -42,7 +44,7 @@ _Parts = msgspec.defstruct(
 
 
 class _Named(msgspec.Struct):
-    name: str | None = None
+    name: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class _Node(msgspec.Struct):
@@ -134,7 +136,8 @@ def _whole_nodes(text: msgspec.Raw | None) -> tuple[list[msgspec.Raw] | None, li
         if len(items := found.items or []) > _MOST_NODES:
             raise InputError(f"nodes has {len(items):,} items. Send at most {_MOST_NODES:,}.")
         named = (msgspec.json.decode(each, type=_Node).metadata for each in items)
-        return items, [(each and each.name) or "" for each in named]
+        names = (memoryview(each.name)[:_LONGEST_NAME] if each else b"null" for each in named)
+        return items, [msgspec.json.decode(each, type=str | None) or "" for each in names]
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"nodes is not a NodeList ({error}). Send one, or nodeNames.") from error
 

@@ -176,8 +176,15 @@ def test_a_workload_stands_for_its_pending_pod_or_else_its_template(lab, scorer)
         return json.loads(explain(lab, scorer, name, "-o", "json").stdout)
 
     assert "has no pods" in explained("deployments.apps/web")["admission"]["notes"][0]
-    for name, cpu in (("stuck", "9"), ("fine", "1")):
-        lab.submit(pod(name, ASKS, labels={"app": "web"}, requests={"cpu": cpu}))
+    for name, cpu, kind in (
+        ("stuck", "9", "ReplicaSet"),
+        ("fine", "1", "ReplicaSet"),
+        ("a-job", "9", "Job"),
+    ):
+        made = pod(name, ASKS, labels={"app": "web"}, requests={"cpu": cpu})
+        owner = {"apiVersion": "v1", "kind": kind, "name": "web-x", "uid": "x", "controller": True}
+        made["metadata"]["ownerReferences"] = [owner]
+        lab.submit(made)
     lab.settled()
     assert explained("deploy/web")["pod"].endswith("/stuck")
     assert "Use deploy" in explain(lab, scorer, "depoly/web").stderr

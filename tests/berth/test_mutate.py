@@ -345,3 +345,11 @@ def test_a_newline_in_a_files_name_forges_no_line(tmp_path, text):
     [line] = berth("mutate", "-f", tmp_path).stderr.splitlines()
 
     assert "a\\nok: b.yaml" in line
+
+
+def test_the_limit_on_aliases_holds_for_all_documents_together():
+    document = (
+        f"a: &a {'x' * 20_000}\nb: &b [{', '.join(['*a'] * 30)}]\nc: [{', '.join(['*b'] * 30)}]\n"
+    )
+
+    assert "more than 32 MiB of text" in mutate(f"{document}---\n{document}").stderr

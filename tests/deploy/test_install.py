@@ -321,18 +321,18 @@ def test_every_metric_named_anywhere_is_exported_and_counters_add_up(lab, releas
         *(rule["expr"] for rule in rules),
         *(panel["targets"][0]["expr"] for panel in panels),
     ]
-    named = set(
-        re.findall(
-            r"berth_\w+", " ".join([*expressions, (ROOT / "docs/monitoring.md").read_text()])
-        )
-    )
+    manual = (ROOT / "docs/monitoring.md").read_text()
+    named = set(re.findall(r"berth_\w+", " ".join([*expressions, manual])))
 
     def exported():
         pages = (UNVERIFIED.request("GET", f"{each.url}/metrics").data for each in running.values())
-        return set(re.findall(r"(?m)^berth_\w+", b"".join(pages).decode()))
+        text = b"".join(pages).decode()
+        families = set(re.findall(r"(?m)^# TYPE (berth_\w+)(?<!_created) ", text))
+        assert families <= set(re.findall(r"berth_\w+", manual)), "each must be in the manual"
+        return families | set(re.findall(r"(?m)^berth_\w+", text))
 
     wait_for(lambda: named <= exported(), f"all of {named}")
-    assert "deletionTimestamp" in lab.get("victim")["metadata"], "with the chart's own rights"
+    wait_for(lambda: "deletionTimestamp" in lab.get("victim")["metadata"], "the chart's rights")
     assert (
         lab.exported(running["webhook"], "berth_webhook_reviews_total", outcome="unreadable") == 40
     )

@@ -138,6 +138,7 @@ BUDGET = {"query": "q", "tolerance": 1}
         ({"clusterMetrics": {"b": {**BUDGET, "impact": "auto", "maxWait": None}}}, None),
         ({"metrics": {"m": metric("q", impact={"perRequest": {"a.io/gpu": 1}})}}, None),
         ({"metrics": {"cpu": {**metric("q"), "wieght": 1}}}, "wieght"),
+        ({"metrics": {"cpu": {**metric("q"), "wieght": None}}}, None),
         ({"metrics": {"cpu": {"weight": 2}}}, "query"),
         ({"metrics": {"m": metric("q", weight="2")}}, "weight"),
         ({"metrics": {"m": metric("q", impact={"perRequest": {"cpus": 1}})}}, "cpus"),
@@ -165,7 +166,8 @@ def test_helm_and_the_scorer_agree_on_a_config(sandbox, config, mistake):
     [
         ({}, ["cpu", "memory"]),
         ({"scorer": {"config": {"groups": {"pi": {"t": metric("t")}}}}}, ["cpu", "memory", "t"]),
-        ({"scorer": {"existingConfigMap": "mine"}}, None),
+        ({"scorer": {"existingConfigMap": "mine", "config": {"unused": 1}}}, None),
+        ({"scorer": {"config": None}}, ["cpu", "memory"]),
         ({"scorer": {"existingConfigMap": "mine"}, "webhook": {"metrics": ["t"]}}, ["t"]),
     ],
 )

@@ -242,6 +242,18 @@ def test_a_mistaken_value_of_evict_is_denied_and_a_mistaken_key_warned_of():
     )
 
 
+def test_adding_to_many_terms_past_what_could_be_stored_is_denied():
+    long = Placement("", required=[term(expression("k", "In", *map(str, range(200))))])
+    many = requiring(*(term(expression(f"key-{n}", "Exists")) for n in range(3000)))
+
+    verdict, _ = judge(
+        pod("p", {PROFILE: "long"}, affinity=many),
+        settings=replace(SETTINGS, profiles={"long": long}),
+    )
+
+    assert "the limit is 3 MiB" in verdict.denials[0]
+
+
 def test_multiplying_a_large_term_past_what_could_be_stored_is_denied():
     two = {
         f"p{n}": Placement("", required=[term(expression(f"k{n}", "In", v)) for v in "ab"])

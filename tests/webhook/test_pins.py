@@ -114,3 +114,4 @@ def test_under_grants_a_daemon_sets_template_must_spell_the_profile_out():
 
     assert "binds DaemonSets too" in denials(pod(""))[0]
     assert denials(judge(pod(""), EU_ONLY)[1]) == []
+    assert denials(pod("", nodeSelector={"topology.kubernetes.io/region": "eu-west-1"})) == []

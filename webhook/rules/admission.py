@@ -148,7 +148,7 @@ class _Admission:
             self._verdict.warnings.append(warning)
         if not (placement.binds and self._is_daemon):
             return kept
-        if self._is_unwritten_template and merge(self._spec, [placement]).terms:
+        if self._is_unwritten_template and not _is_spelled_out(placement, self._spec):
             self._verdict.denials.append(
                 f"{placement.source} binds DaemonSets too, and this one would make pods for "
                 "other nodes. Write its node affinity into the template, as `berth mutate` does."
@@ -195,6 +195,15 @@ class _Admission:
             self._patch.set(("spec", "schedulerName"), wanted)
         elif asker := next((wish for wish in askers if wish.is_own), None):
             self._verdict.warnings.append(f"{asker} does not select {wanted}: {obstacle}")
+
+
+def _is_spelled_out(placement: Placement, spec: Json) -> bool:
+    selector = spec.get("nodeSelector") or {}
+    return merge(spec, [placement]).terms is None or any(
+        not term.fields
+        and all(e.key in selector and e.accepts(selector[e.key]) for e in term.labels)
+        for term in map(NodeTerm.parse, placement.required)
+    )
 
 
 def _asks_for_any(placement: Placement, requirements: list[Requirement]) -> bool:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import orjson
-
 from kube.objects import Json, dig
 from kube.selectors import PREFERRED, REQUIRED, NodeTerm, Requirement
 from kube.taints import Toleration
@@ -24,7 +22,7 @@ _TERM_PARTS = ("matchExpressions", "matchFields")
 class TooManyTermsError(Exception):
     def __init__(self, placement: Placement, size: str, limit: object) -> None:
         super().__init__(
-            f"{placement.source} would multiply the required node affinity to {size}, and "
+            f"{placement.source} would take the required node affinity to {size}, and "
             f"the limit is {limit}. Use fewer or smaller nodeSelectorTerms, or fewer profiles."
         )
 
@@ -38,7 +36,7 @@ class _Term(NamedTuple):
 
     @classmethod
     def parse(cls, term: Json) -> "_Term":
-        return cls(term, tuple(map(frozenset, NodeTerm.parse(term))), len(orjson.dumps(term)))
+        return cls(term, tuple(map(frozenset, NodeTerm.parse(term))), len(repr(term)))
 
     def implies(self, other: "_Term") -> bool:
         return all(own >= asked for own, asked in zip(self.parts, other.parts, strict=True))
@@ -133,8 +131,9 @@ def _narrowed(terms: list[_Term] | None, placement: Placement) -> list[_Term]:
     count = len(terms) + len(unmet) * len(others)
     if count > max(MAX_TERMS, len(terms)):
         raise TooManyTermsError(placement, f"{count} terms", MAX_TERMS)
-    copied = sum(terms[index].size + other.size for other in others for index in unmet)
-    if copied and (size := copied + sum(each.size for each in terms)) > _MOST_BYTES:
+    added = sum(terms[index].size * len(others) for index in unmet)
+    added += len(unmet) * sum(each.size for each in alternatives)
+    if added and (size := added + sum(each.size for each in terms)) > _MOST_BYTES:
         raise TooManyTermsError(placement, f"{size / 2**20:.1f} MiB", f"{_MOST_BYTES >> 20} MiB")
     narrowed = list(terms)
     for index in unmet:
