@@ -2,14 +2,18 @@
 
 import os
 import signal
+import sys
 
 
 def main() -> None:
     # A container's first process is spared every signal that it has no handler for.
     if os.getpid() == 1:
         signal.signal(signal.SIGTERM, lambda number, _frame: os._exit(128 + number))
+    # structlog would load all of rich, for a renderer that Berth does not use.
+    sys.modules["rich"] = None  # type: ignore[assignment]
     from berth import cli
 
+    del sys.modules["rich"]
     cli.main()
 
 

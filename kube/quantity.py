@@ -3,11 +3,15 @@
 import functools
 import math
 import re
+import runpy
 from decimal import Decimal
-
-from kubernetes.utils import parse_quantity
+from importlib.metadata import distribution
 
 from runtime.errors import quote
+
+# The one file, since importing its package would cost each server up to 20 MB.
+_LIBRARY = distribution("kubernetes").locate_file("kubernetes/utils/quantity.py")
+_parse_quantity = runpy.run_path(str(_LIBRARY))["parse_quantity"]
 
 NANO = 10**9
 INT64_MAX = 2**63 - 1
@@ -21,7 +25,7 @@ def nano_units(quantity: str | int | float) -> int:
     """The quantity in billionths, rounded up and capped, as Kubernetes does. Never negative."""
     if not _SYNTAX.fullmatch(text := str(quantity).strip()):
         raise ValueError(f"{quote(quantity)} is not a quantity; write one like 250m, 2 or 512Mi")
-    value: Decimal = parse_quantity(text)
+    value: Decimal = _parse_quantity(text)
     return max(math.ceil(min(value, Decimal(INT64_MAX)) * NANO), 1) if value > 0 else 0
 
 

@@ -48,8 +48,15 @@ def serve(
 
     With no `workers` this process is the only one, and it is for Kubernetes to restart it.
     """
+    with _listen(address) as listener:
+        host, port = listener.getsockname()[:2]
+        # On a shared socket the first worker to wake takes a whole burst of connections, for good.
+        is_shared_out = workers > 1
+        own = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        bind = own if is_shared_out else f"fd://{listener.detach()}"
     options: dict[str, Any] = {
-        "bind": f"fd://{_listen(address).detach()}",
+        "bind": bind,
+        "reuse_port": is_shared_out,
         "workers": workers or 1,
         "worker_class": _Worker,
         "logger_class": _Logger,
@@ -62,6 +69,8 @@ def serve(
     }
     # The collector writes to each object that it visits, which would unshare the workers' pages.
     gc.freeze()
+    # Parsed JSON has no cycles, so collecting after every 700 objects finds nothing.
+    gc.set_threshold(20_000)
     _share_one_heap()
     gasgi.ASGIProtocol = _Protocol
     application = _Application(start, options, shutdown_delay)

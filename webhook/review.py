@@ -1,6 +1,7 @@
 """The AdmissionReview protocol: a request's bytes in, a response out, with no I/O."""
 
 import base64
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,8 +11,9 @@ from pydantic import TypeAdapter
 from kube.objects import Json, dig
 from runtime.errors import InputError, quote
 from runtime.shape import check_shape, fields, list_of, read_json
-from webhook.rules.admission import Context
+from webhook.rules.admission import Context, admit
 from webhook.rules.model import AUDIT, Namespace, Settings, Verdict
+from webhook.rules.shape import as_far_as_read
 from webhook.rules.summary import would_add
 from webhook.rules.workloads import Workload, pod_path
 
@@ -22,6 +24,7 @@ _API_VERSION = "admission.k8s.io/v1"
 # The API server cuts warnings short once they pass 4,096 characters in all.
 _MOST_MESSAGES = 10
 _LONGEST_WARNING = 400
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 64, 4096
 _REVIEW = TypeAdapter(fields(apiVersion=str, request=fields(uid=str)))
 _REQUEST = TypeAdapter(
     fields(
@@ -78,6 +81,7 @@ class Reviewer:
     def __init__(self, settings: Settings, *, namespaces: NamespaceLookup) -> None:
         self._settings = settings
         self._namespaces = namespaces
+        self._remembered = functools.lru_cache(_MOST_REMEMBERED)(self._judge)
 
     def review(self, request: Json, *, mutating: bool) -> Answer:
         try:
@@ -111,7 +115,7 @@ class Reviewer:
             return Answer("skipped", uid)
 
         context = Context(namespace, self._settings, from_node=_is_from_node(request))
-        verdict = workload.admit(context)
+        verdict = self._verdict(workload, context)
         if operation == "UPDATE" and (verdict.denials or verdict.warnings):
             verdict = _introduced(
                 verdict, _workload(request, "oldObject", kind, path).admit(context)
@@ -135,6 +139,18 @@ class Reviewer:
             return Answer("allowed", uid, warnings=verdict.warnings, subject=subject)
         refusal = " ".join(_first_few(verdict.denials))
         return Answer("denied", uid, refusal, warnings=verdict.warnings, subject=subject)
+
+    def _verdict(self, workload: Workload, context: Context) -> Verdict:
+        """Pods come in bursts from one template, and the rules give each the same answer."""
+        if workload.kind == "Pod":
+            question = as_far_as_read(workload.obj), context.namespace, context.from_node
+            if len(text := orjson.dumps(question)) <= _LONGEST_REMEMBERED:
+                return self._remembered(text)
+        return workload.admit(context)
+
+    def _judge(self, question: bytes) -> Verdict:
+        pod, namespace, from_node = orjson.loads(question)
+        return admit(pod, Context(Namespace(**namespace), self._settings, from_node))
 
 
 def _workload(request: Json, which: str, kind: str, path: tuple[str, ...]) -> Workload:

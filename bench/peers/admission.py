@@ -5,11 +5,13 @@ import itertools
 import shutil
 import statistics
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import orjson
 
-from bench.peers.load import run_load, run_wrk
+from bench.peers.load import SERIAL, Load, run_load, run_wrk
 from bench.peers.measuring import median, megabytes, print_table, ratio, require
 from berth.sandbox import objects, servers
 from berth.sandbox.control_plane import ControlPlane
@@ -60,6 +62,7 @@ def _pod() -> Json:
         "matchExpressions": [{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}]
     }
     asks = {WORKLOAD_CLASS: "eco", PROJECT: "shop", STAGE_TYPE: "prod", SCHEDULE: "true"}
+    asks["example.com/serial"] = SERIAL
     affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
     pod = objects.pod("", asks, labels={"app": "web"}, containers=containers, affinity=affinity)
     pod["metadata"]["generateName"] = "web-"
@@ -93,7 +96,11 @@ def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: i
     results = [patched(pod, orjson.loads(base64.b64decode(each["patch"]))) for each in replies]
     require(results[0] == results[1] != pod, "Berth and OPA patch the pod differently")
     rows = []
-    generators = {"Python": run_load} | ({"wrk": run_wrk} if shutil.which("wrk") else {})
+    generators: dict[str, Callable[..., Load]] = {
+        "Replicas": run_load,
+        "No two alike": partial(run_load, varies=True),
+        **({"Replicas, by wrk": run_wrk} if shutil.which("wrk") else {}),
+    }
     for (name, generate), connections in itertools.product(generators.items(), (1, 16, 64)):
         runs = [
             [generate(url, body, sandbox.tls, connections=connections, seconds=2) for url in urls]

@@ -1,6 +1,7 @@
 """Closed-loop HTTPS load, light enough to share two cores with its target: our own, and wrk."""
 
 import asyncio
+import itertools
 import re
 import ssl
 import subprocess
@@ -13,6 +14,8 @@ import uvloop
 
 from bench.peers.measuring import require
 
+SERIAL = "_serial_"
+
 
 class Load(NamedTuple):
     rate: float
@@ -20,20 +23,29 @@ class Load(NamedTuple):
 
 
 def run_load(
-    url: str, body: bytes, tls: ssl.SSLContext, *, connections: int, seconds: float
+    url: str,
+    body: bytes,
+    tls: ssl.SSLContext,
+    *,
+    connections: int,
+    seconds: float,
+    varies: bool = False,
 ) -> Load:
+    """With `varies`, each request has another number in place of SERIAL."""
     target = urlsplit(url)
     head = (
         f"POST {target.path or '/'} HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\n"
     )
     request = f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
-    latencies: list[float] = []
+    latencies, serials = list[float](), itertools.count()
 
     async def client(
         reader: asyncio.StreamReader, writer: asyncio.StreamWriter, end: float
     ) -> None:
         while (started := time.perf_counter()) < end:
-            writer.write(request)
+            writer.write(
+                request.replace(SERIAL.encode(), b"%08d" % next(serials)) if varies else request
+            )
             headers = await reader.readuntil(b"\r\n\r\n")
             length = re.search(rb"(?i)content-length: (\d+)", headers)
             reply = await reader.readexactly(int(length[1]) if length else 0)

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -15,11 +16,12 @@ from kube.annotations import (
     STAGE_TYPE,
     WORKLOAD_CLASS,
 )
-from tests.support.reviews import SETTINGS, judge
+from tests.support.reviews import SETTINGS, judge, review
 from tests.support.specs import expression, requiring, spreading, term, terms_of
+from webhook.review import Reviewer
 from webhook.rules.joulie import DRAINING
 from webhook.rules.merge import MAX_TERMS
-from webhook.rules.model import Placement
+from webhook.rules.model import Namespace, Placement
 from webhook.rules.summary import additions
 
 WEIGHT = "happyedge.io/weight-cpu"
@@ -283,3 +285,24 @@ def test_a_weight_for_no_metric_is_warned_of(metrics, words):
     warnings = judge(subject, settings=replace(SETTINGS, metrics=metrics))[0].warnings
 
     assert [words in each for each in warnings] == [True] * bool(words)
+
+
+def test_a_remembered_verdict_is_given_only_for_the_same_question():
+    defaults, subject = {}, pod("p", {PROJECT: "shop"})
+    reviewer = Reviewer(
+        SETTINGS, namespaces=lambda name: Namespace(name, "enabled", dict(defaults))
+    )
+
+    def patch_of(subject):
+        found = reviewer.review(review(subject)["request"], mutating=True).patch
+        assert json.loads(found or "[]") == judge(subject, defaults)[0].patch
+        return found
+
+    patches = [patch_of(subject), patch_of(pod("another", {PROJECT: "shop"}))]
+    defaults[WORKLOAD_CLASS] = "eco"
+    patches += [
+        patch_of(subject),
+        patch_of(pod("p", {PROJECT: "shop"}, affinity={"podAffinity": {}})),
+    ]
+
+    assert (patches[0] == patches[1], len(set(patches))) == (True, 3)
