@@ -14,7 +14,7 @@ RUN /opt/berth/bin/pip install --no-cache-dir --no-compile --no-deps . && /opt/b
 # What Berth never loads: an installer, tests, stubs, and the Kubernetes client's generated classes.
 WORKDIR /opt/berth/lib/python3.13/site-packages
 RUN /opt/berth/bin/python -c "$IMPORT_ALL" \
-    && rm -r pip aiohttp attr frozenlist multidict propcache yarl numpy/f2py kubernetes/aio \
+    && rm -r pip pygments aiohttp attr frozenlist multidict propcache yarl numpy/f2py kubernetes/aio \
     && find . \( -name tests -o -name '*.pyi' -o -name '*.[ach]' -o -name '*.p[xy][dx]' \) -prune -exec rm -r {} + \
     && for file in kubernetes/client/api/*.py kubernetes/client/models/*.py; do \
          [ -e "${file%/*}/__pycache__/$(basename "$file" .py).cpython-313.pyc" ] || rm "$file"; \
