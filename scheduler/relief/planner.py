@@ -20,7 +20,9 @@ from scheduler.victims import importance
 
 # These bound the time that one plan takes from placing pods.
 _MOST_CONSIDERED = 1000
-MOST_VICTIMS = 100
+_MOST_VICTIMS = 100
+# In spans. A pod that is worth no more is never passed over for a smaller one.
+_MODEST = 0.05
 
 
 class Victim(NamedTuple):
@@ -55,8 +57,8 @@ def plan(goal: Goal, places: Places, scene: Scene, going: Sequence[Victim]) -> P
             moves.enter_context(_moved(each, scene))
         for _, group in itertools.groupby(candidates, lambda each: each.pod.footprint.priority):
             tier, taken_from = list(group), Counter(each.column for each in chosen)
-            while tier and (left > 0 or not chosen) and len(chosen) < MOST_VICTIMS:
-                tier.remove(victim := _next_of(tier, left))
+            while tier and (left > 0 or not chosen) and len(chosen) < _MOST_VICTIMS:
+                tier.remove(victim := _next_of(tier, left, place.span))
                 if taken_from[victim.column] and not place.has_impact:
                     continue
                 pod, others = victim.pod, [each.pod for each in (*going, *chosen)]
@@ -123,16 +125,17 @@ def _candidates(
     return found
 
 
-def _next_of(tier: list[Victim], left: float) -> Victim:
-    """The smallest that would do, or else the largest. For a mere trial, the largest too."""
-
-    def size(victim: Victim) -> tuple[float, int]:
-        return victim.worth, victim.pod.footprint.requests.get("cpu", 0)
-
-    enough = [each for each in tier if 0 < left <= each.worth]
-    if enough and len({each.worth for each in tier}) > 1:
-        return min(enough, key=lambda each: each.worth)
-    return max(tier, key=size)
+def _next_of(tier: list[Victim], left: float, span: float) -> Victim:
+    """The largest, which also puts off the next eviction, unless it would be far too much."""
+    fitting = [each for each in tier if each.worth <= max(left, _MODEST * span)]
+    enough = [each for each in tier if each.worth >= left]
+    if left > 0 and enough and not any(each.worth >= left for each in fitting):
+        least = min(each.worth for each in enough)
+        fitting = [each for each in enough if each.worth == least]
+    return max(
+        fitting if left > 0 else tier,
+        key=lambda each: (each.worth, each.pod.footprint.requests.get("cpu", 0)),
+    )
 
 
 def _destination(victim: Victim, scene: Scene) -> str | None:

@@ -111,6 +111,9 @@ def test_a_weight_annotation_changes_the_winner(lab):
         "preferences": 0,
         "candidates": 2,
         "rankedBy": "metrics",
+        "values": {"temp": {"measured": 80, "inFlight": 0}, "cpu": {"measured": 10, "inFlight": 0}},
+        "runnerUp": {"node": "cool", "score": 0, "preferences": 0},
+        "refused": {},
     }
 
 

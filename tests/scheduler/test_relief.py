@@ -524,6 +524,14 @@ def test_a_successor_finishes_a_batch_that_was_recorded_but_cut_short():
     assert len(rig.evicted) == 5
 
 
+def test_of_small_pods_that_would_each_do_the_largest_goes():
+    rig = site_rig(pods=0, power=101)
+    for name, cpu in (("tiny", 0.1), ("modest", 0.4), ("huge", 4)):
+        run_on(rig, "a", name, cpu=cpu)
+
+    assert first_round(rig) == ["modest"]
+
+
 def test_a_site_whose_pods_use_little_sheds_more_at_a_time():
     rig = site_rig(pods=20, power=130)
     first_round(rig)
