@@ -50,13 +50,16 @@ def _run(scenario: Scenario, policy: Policy, seed: int) -> Outcome:
 @click.option("--measured", type=click.Path(path_type=Path), help="A folder of measured files.")
 @click.option("--breach-for", default="15s", show_default=True)
 @click.option("--by-hand", is_flag=True, help="Give true figures, in place of impact: auto.")
+@click.option("--pod-usage/--no-pod-usage", default=True, help="Whether each pod's use is known.")
 def main(
+    *,
     names: tuple[str, ...],
     seeds: int,
     first_seed: int,
     measured: Path | None,
     breach_for: str,
     by_hand: bool,
+    pod_usage: bool,
 ) -> None:
     """Each figure is over all seeds together."""
     try:
@@ -71,7 +74,10 @@ def main(
             chosen = range(first_seed, first_seed + seeds)
             held, relieved = (
                 Outcome(*np.sum(list(pool.map(_run, scenarios, itertools.repeat(each), chosen)), 0))
-                for each in (holding, holding._replace(breach_for=breach_for))
+                for each in (
+                    holding,
+                    holding._replace(breach_for=breach_for, sees_pod_usage=pod_usage),
+                )
             )
             cells = [
                 f"{held.seconds_over:,.0f}",

@@ -22,6 +22,7 @@ class Policy(NamedTuple):
     ranks_watts: bool = False
     breach_for: str | None = None
     """With one, it evicts."""
+    sees_pod_usage: bool = True
 
     def config(self, world: World) -> Config:
         args: Json = {
@@ -37,6 +38,8 @@ class Policy(NamedTuple):
             args["clusterMetrics"] = {"power": {"query": "total_watts", "toleranceQuery": "supply"}}
         if self.breach_for:
             args |= {"onBreach": "evict", "breachFor": self.breach_for}
+        if not self.sees_pod_usage:
+            args["podUsage"] = ""
         if self.ranks_watts:
             watts = {"query": "watts_over_idle", "ideal": 0, "worst": 100, "weight": 3}
             args["metrics"]["watts"] = {**watts, "limit": False}

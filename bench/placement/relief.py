@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -43,7 +43,10 @@ class _Episode:
     drops: list[float]
     """What each pod's going would have brought at its start, the most first."""
     last_at: float = 0.0
-    shed: list[float] = field(default_factory=list)
+    needed: int = 0
+    shed: float = 0.0
+    to_shed: float = 0.0
+    """All that went, but for what the last needed victim took beyond the excess."""
 
 
 class ReliefSimulation(Simulation):
@@ -67,9 +70,9 @@ class ReliefSimulation(Simulation):
             over if self.world.budget else self._seconds_too_hot,
             np.minimum(trace.watts, trace.budget).sum() / trace.budget.sum(),
             len(self._evicted),
-            sum(len(each.shed) for each in episodes),
+            sum(each.needed for each in episodes),
             sum(
-                min(int(np.searchsorted(np.cumsum(e.drops), sum(e.shed))) + 1, len(e.shed))
+                min(int(np.searchsorted(np.cumsum(e.drops), e.to_shed)) + 1, e.needed)
                 for e in episodes
             ),
             self._moved_twice,
@@ -104,9 +107,10 @@ class ReliefSimulation(Simulation):
         if not episodes or self._now - episodes[-1].last_at > _EPISODE_SECONDS:
             drops = [before - excess(each) for each in self.world.running]
             episodes.append(_Episode(sorted(drops, reverse=True)))
-        episodes[-1].last_at = self._now
+        episode, drop = episodes[-1], before - excess(number)
         if before > 0:
-            episodes[-1].shed.append(before - max(excess(number), 0))
+            episode.needed, episode.to_shed = episode.needed + 1, episode.shed + min(drop, before)
+        episode.last_at, episode.shed = self._now, episode.shed + drop
         if not cause.is_site:
             moves = self._moves[eviction.victim.pod.workload]
             recent = {node: at for node, at in moves.items() if 0 < self._now - at < 600}

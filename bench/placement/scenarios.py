@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bench.placement.hardware import Traits
+from bench.placement.hardware import USE_SECONDS, Traits
 from scoring.model.arrays import Floats
 
 WORST_CPU = 90.0
@@ -20,6 +20,9 @@ class Job(NamedTuple):
     """In cores, as it runs."""
     start_delay: float
     duration: float
+
+    def use_after(self, seconds: float) -> float:
+        return float(self.use[min(int(seconds // USE_SECONDS), len(self.use) - 1)])
 
 
 @dataclass(frozen=True)

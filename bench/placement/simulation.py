@@ -155,6 +155,11 @@ class Simulation:
         }
         series["total_watts"] = [fleet.Series({}, float(scraped["watts"].sum()))]
         series["supply"] = [fleet.Series({}, self.world.budget or 0)]
+        if query := config.args.pod_usage_query():
+            series[query] = [
+                fleet.Series({"namespace": "default", "pod": str(number)}, cores)
+                for number, cores in self.world.cores_by_job().items()
+            ]
         self.scorer.set_results(
             config, {q: Result(found, self._now, None) for q, found in series.items()}
         )

@@ -84,6 +84,15 @@ class World:
             "watts": self.watts * rng.normal(1, 0.01, size),
         }
 
+    def cores_by_job(self) -> dict[int, float]:
+        """As a two-minute rate() has it: a young job reads low, and a new one not at all."""
+        times = self._now - SCRAPE_SECONDS - np.arange(0, 120, USE_SECONDS)
+        return {
+            number: sum(job.use_after(at - start) for at in times if at >= start) / len(times)
+            for number, (_, start, job) in self.running.items()
+            if self._now - start >= 2 * SCRAPE_SECONDS
+        }
+
     @property
     def nodes_too_hot(self) -> int:
         """Over 2 degrees past `worst`, by the true values. Not those that are too hot idle."""
@@ -97,8 +106,7 @@ class World:
         pods = np.zeros_like(self.cores)
         for number, (node, start, job) in self.running.items():
             if number not in gone:
-                at = min(int((self._now - start) // USE_SECONDS), len(job.use) - 1)
-                pods[node] += job.use[at]
+                pods[node] += job.use_after(self._now - start)
         return pods
 
     def _watts_at(self, busy: Floats) -> Floats:

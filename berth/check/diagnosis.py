@@ -17,7 +17,7 @@ from scoring.config.schema import Config, Metric
 from scoring.metrics.results import Result
 from scoring.model.applicant import Applicant
 from scoring.model.board import Board
-from scoring.model.fleet import Node
+from scoring.model.fleet import Node, by_pod
 from scoring.model.ledger import Ledger
 from scoring.model.report import refusal_reason
 from scoring.server.state import State
@@ -39,6 +39,7 @@ def diagnose(
             findings += _node_metric(state, f"groups.{group}.{name}", metric)
     board = Board(state.publication(now), Ledger(""), now)
     findings += budget_findings(state, board.spending, is_enforced=config.stages.budgets)
+    findings += _pod_usage(state)
     return [*findings, *_groups(state), *_limits(board), *impact_findings(state, now)]
 
 
@@ -96,6 +97,18 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
         if samples.strays:
             why += f" {len(samples.strays)} other series name no node."
     yield Finding("problem", subject, f"{matched} Missed {listed(names[False])}. {why}")
+
+
+def _pod_usage(state: State) -> Iterator[Finding]:
+    if query := state.config.args.pod_usage_query():
+        result, effect = state.result(query), "Relief goes by requests, and may evict idle pods."
+        if result.error:
+            yield Finding("problem", "podUsage", f"{effect} The query failed: {result.error}")
+        elif pods := by_pod(result.good):
+            yield Finding("ok", "podUsage", f"Pods whose CPU use is known: {len(pods)}.")
+        else:
+            remedy = "Scrape cAdvisor, or set a query that gives cores by namespace and pod."
+            yield Finding("note", "podUsage", f"It names no pod. {effect} {remedy}")
 
 
 def _groups(state: State) -> Iterator[Finding]:

@@ -71,7 +71,7 @@ def _findings(config: Config, kubeconfig: str | None, *, is_offline: bool) -> It
         yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
         return
     args = config.args
-    queries = [*age_queries(args).values(), *args.queries_with_usage()]
+    queries = [*age_queries(args).values(), *args.polled_queries()]
     results = prometheus.refresh(queries, {})
     yield from diagnose(config, results, nodes, time.monotonic())
     yield from age_findings(config.args, results)

@@ -79,7 +79,7 @@ class Batch:
                     pod.key,
                     worth if key == goal.place.key else self.places.worth(place, pod, column),
                 )
-                for pod, column, worth, _ in there
+                for pod, column, worth, *_ in there
             }
             made = Round(now, place.value, count_pods(place, self.scene), worths)
             memory.records.setdefault(key, Record()).add(place, made, amount)

@@ -74,7 +74,7 @@ class Relief:
         aftermath.shun(self.memory, cluster, self.clock_offset)
         # A successor must find these as made, in case this leader does not live to see it.
         as_made = copy.deepcopy(self.memory) if evictions else self.memory
-        for (pod, _, worth, _), cause, _, at in evictions:
+        for (pod, _, worth, *_), cause, _, at in evictions:
             as_made.confirm(pod, worth, cause, at)
         if (text := as_made.encode()) != self._stored and not self.obstacle:
             self._stored, self._is_committing = text, True

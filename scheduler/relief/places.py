@@ -60,7 +60,9 @@ class Place(NamedTuple):
 class Places:
     def __init__(self, publication: Publication) -> None:
         self.publication = publication
-        self._criteria, self._impact, self._measured, self._budgets, self._responses = publication
+        self._criteria, self._impact, self._measured, self._budgets, self._responses, _ = (
+            publication
+        )
 
     def breached(self) -> Iterator[Place]:
         """Those that fresh readings show to be over, and that are not ignored."""
@@ -79,9 +81,19 @@ class Places:
         is_known = key.metric in metrics and column is not None
         return self._node(metrics.index(key.metric), column or 0) if is_known else None
 
-    def worth(self, place: Place, pod: Pod, column: int) -> float:
+    def worth(self, place: Place, pod: Pod, column: int, cpu: float | None = None) -> float:
+        """By what it is charged for, or with this many millicores."""
         demand = self._impact.demand(pod.footprint.requests, pod.family)
+        if cpu is not None:
+            demand[self._impact.resources.index("cpu")] = cpu
         return place.sign * float(demand @ place.impact[:, column])
+
+    def cpu_used(self, pod: Pod, column: int) -> float | None:
+        """In millicores, and no more than its node has."""
+        cores = self.publication.pod_usage.cores.get(pod.key)
+        return (
+            None if cores is None else min(1000 * cores, self._criteria.allocatable.item(0, column))
+        )
 
     def site(self, at: int) -> Place:
         budgets, measured, row = self._budgets, self._measured, int(self._budgets.site_rows[at])

@@ -23,12 +23,18 @@ _MOST_CONSIDERED = 1000
 _MOST_VICTIMS = 100
 # In spans. A pod that is worth no more is never passed over for a smaller one.
 _MODEST = 0.05
+# Of what its request is worth. So a usage query that reads too low cannot empty a node.
+_LEAST_COUNTED = 0.5
 
 
 class Victim(NamedTuple):
     pod: Pod
     column: int
     worth: float
+    """What its going is counted on to bring."""
+    likely: float
+    cpu: float
+    """These two are by what it uses, where that is known, and decide who goes first."""
     moves_to: str | None = None
     """For a node's limit: a node that could take its replacement."""
 
@@ -121,21 +127,21 @@ def _candidates(
         elif worth <= 0 and place.has_impact:
             spared["adds nothing to it"].append(pod.key)
         else:
-            found.append(Victim(pod, column, worth))
+            used = places.cpu_used(pod, column)
+            likely = places.worth(place, pod, column, used) if place.has_impact else worth
+            cpu = pod.footprint.requests.get("cpu", 0) if used is None else used
+            found.append(Victim(pod, column, max(likely, _LEAST_COUNTED * worth), likely, cpu))
     return found
 
 
 def _next_of(tier: list[Victim], left: float, span: float) -> Victim:
     """The largest, which also puts off the next eviction, unless it would be far too much."""
-    fitting = [each for each in tier if each.worth <= max(left, _MODEST * span)]
-    enough = [each for each in tier if each.worth >= left]
-    if left > 0 and enough and not any(each.worth >= left for each in fitting):
-        least = min(each.worth for each in enough)
-        fitting = [each for each in enough if each.worth == least]
-    return max(
-        fitting if left > 0 else tier,
-        key=lambda each: (each.worth, each.pod.footprint.requests.get("cpu", 0)),
-    )
+    fitting = [each for each in tier if each.likely <= max(left, _MODEST * span)]
+    enough = [each for each in tier if each.likely >= left]
+    if left > 0 and enough and not any(each.likely >= left for each in fitting):
+        least = min(each.likely for each in enough)
+        fitting = [each for each in enough if each.likely == least]
+    return max(fitting if left > 0 else tier, key=lambda each: (each.likely, each.cpu))
 
 
 def _destination(victim: Victim, scene: Scene) -> str | None:

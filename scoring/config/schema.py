@@ -95,6 +95,10 @@ OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
 OnBreach = Literal["ignore", "report", "evict"]
 _CPU_USAGE = 'sum by (instance) (rate(node_cpu_seconds_total{mode!="idle"}[2m]))'
+_POD_USAGE = (
+    "topk(5000, sum by (namespace, pod) "
+    '(rate(container_cpu_usage_seconds_total{container!=""}[2m])))'
+)
 
 
 class FlatImpact(Section):
@@ -260,6 +264,7 @@ class Args(Section):
     on_breach: OnBreach = "report"
     breach_for: Duration = 120.0
     evictions_per_minute: int = Field(default=10, ge=1, le=1000)
+    pod_usage: Annotated[str, StringConstraints(strip_whitespace=True)] = _POD_USAGE
     # Plugin arguments in a KubeSchedulerConfiguration may carry their own type.
     api_version: str | None = None
     kind: Literal["HappyEdgeArgs"] | None = None
@@ -295,6 +300,14 @@ class Args(Section):
 
     def queries_with_usage(self) -> list[str]:
         return [*self.queries(), *self.in_flight.queries().values()]
+
+    def polled_queries(self) -> list[str]:
+        return [*self.queries_with_usage(), *filter(None, [self.pod_usage_query()])]
+
+    def pod_usage_query(self) -> str | None:
+        """It only helps to choose victims, so it is not asked unless something evicts."""
+        evicts = any((each.on_breach or self.on_breach) == "evict" for _, each in self.sources())
+        return self.pod_usage if evicts and self.pod_usage else None
 
     def named_queries(self) -> list[tuple[str, str]]:
         tolerances = ((name, each.tolerance_query) for name, each in self.cluster_metrics.items())

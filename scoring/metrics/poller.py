@@ -23,7 +23,7 @@ class Poller:
         on_result: Callable[["Poller", str], None],
     ) -> None:
         self.config, self._on_result = config, on_result
-        queries = config.args.queries_with_usage()
+        queries = config.args.polled_queries()
         self.results = {query: earlier.get(query, Result()) for query in queries}
         self.untried = set(self.results)
         self._prometheus, self._stopped = Prometheus(config.args), threading.Event()

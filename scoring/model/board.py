@@ -62,7 +62,7 @@ class Board:
     def __init__(
         self, publication: Publication, ledger: Ledger, now: float, margins: Sequence[Margin] = ()
     ) -> None:
-        criteria, impact, measured, self.budgets, _ = publication
+        criteria, impact, measured, self.budgets, *_ = publication
         self.criteria, self.impact, self.measured = criteria, impact, measured
         self.publication, self.margins = publication, margins
         self.version = f"{criteria.version} {impact.resources} {impact.matters}"

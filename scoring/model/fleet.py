@@ -82,6 +82,15 @@ class Fleet:
         return Samples(lowest, highest, [result[at] for at in np.flatnonzero(found < 0).tolist()])
 
 
+def by_pod(result: Iterable[Series]) -> dict[str, float]:
+    """By `namespace/name`. Series that name no pod, or hold no amount, are left out."""
+    return {
+        f"{labels['namespace']}/{labels['pod']}": value
+        for labels, value in result
+        if "namespace" in labels and "pod" in labels and 0 <= value < np.inf
+    }
+
+
 def node_named_by(series: Series, node_label: str | None) -> str:
     # Only the first label present counts: a gone node's address may now be another's.
     for label in (node_label,) if node_label else _DEFAULT_NODE_LABELS:

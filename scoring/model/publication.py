@@ -131,6 +131,12 @@ class Responses(_Versioned):
 
 
 @dataclass
+class PodUsage(_Versioned):
+    cores: dict[str, float]
+    """By `namespace/name`. Empty unless the latest reply was whole, and came in time."""
+
+
+@dataclass
 class Measurements:
     """A missing value is NaN."""
 
@@ -160,6 +166,7 @@ class Publication(NamedTuple):
     measurements: Measurements
     budgets: Budgets
     responses: Responses
+    pod_usage: PodUsage
 
     @property
     def versions(self) -> list[str]:
@@ -189,5 +196,5 @@ class Publication(NamedTuple):
                 if isinstance(value, dict) and isinstance(value.get("shape"), list):
                     fields[name] = np.empty(**value)
                     stream.readinto(fields[name])
-            parts[at] = (Criteria, Impact, Measurements, Budgets, Responses)[at](**fields)
+            parts[at] = (Criteria, Impact, Measurements, Budgets, Responses, PodUsage)[at](**fields)
         return cls(*parts)

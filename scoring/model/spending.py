@@ -18,7 +18,7 @@ _MOST_SITES_NAMED = 3
 
 class Spending:
     def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
-        _, self._impact, measured, self.budgets, _ = publication
+        _, self._impact, measured, self.budgets, *_ = publication
         self._values, tolerances = both = measured.budget_values, measured.tolerances
         self.values, self.tolerances = np.where(measured.is_whole, both, np.nan)
         """To be shown. What is known only in part is NaN here, though it may refuse a pod."""

@@ -243,6 +243,9 @@ class Scorer:
 
 
 def _watched(args: Args) -> list[tuple[str, str]]:
-    """The default usage query is left out. It may well give nothing, and then requests serve."""
+    """The default usage queries are left out. They may well give nothing; then requests serve."""
     usage = args.in_flight.usage if args.in_flight.window else {}
-    return [*args.named_queries(), *((f"usage.{name}", query) for name, query in usage.items())]
+    named = [*args.named_queries(), *((f"usage.{name}", query) for name, query in usage.items())]
+    if "pod_usage" in args.model_fields_set and (query := args.pod_usage_query()):
+        named.append(("podUsage", query))
+    return named

@@ -14,12 +14,14 @@ from scoring.learning.study import Study, terms_of_config
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints
-from scoring.model.fleet import Node, Samples, node_named_by
+from scoring.model.fleet import Node, Samples, by_pod, node_named_by
 from scoring.model.ledger import Ledger
-from scoring.model.publication import Measurements, Publication
+from scoring.model.publication import Measurements, PodUsage, Publication
 
 T = TypeVar("T")
 Memo = dict[Hashable, tuple[Result, Any]]
+
+_NO_POD_USAGE = PodUsage({})
 
 
 class State:
@@ -74,7 +76,8 @@ class State:
         view, measured = self.view, self.measurements(now)
         self.learnt = self.learnt.for_(view, measured)
         impact = self.learnt.impact or view.impact
-        return Publication(view.criteria, impact, measured, view.budgets, view.responses)
+        parts = view.criteria, impact, measured, view.budgets, view.responses
+        return Publication(*parts, self._pod_usage(now))
 
     def lesson(self, study: Study, now: float, ledger: Ledger | None) -> Callable[[], Learnt]:
         """Gathers one step's readings. What it returns does the work, and needs no lock."""
@@ -120,6 +123,12 @@ class State:
         for row, budget in enumerate(enforced(self.config).values()):
             self._measure_sites(measured, row, budget, now)
         return measured
+
+    def _pod_usage(self, now: float) -> PodUsage:
+        result = self.result(self.config.args.pod_usage_query() or "")
+        if not result.is_fresh(now):
+            return _NO_POD_USAGE
+        return _recall(self._memo, PodUsage, result, lambda: PodUsage(by_pod(result.good)))
 
     def _measure_nodes(self, measured: Measurements, cell: Cell, now: float) -> None:
         (name, metric, row, nodes), args, criteria = cell, self.config.args, self.view.criteria

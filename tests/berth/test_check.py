@@ -1,6 +1,8 @@
 import json
 import time
 
+import pytest
+
 from tests.support.boards import enabling, happyedge
 from tests.support.cli import berth, check
 from tests.support.paths import EXAMPLES
@@ -119,3 +121,20 @@ def test_offline_needs_only_the_file(tmp_path):
 
     assert (good.returncode, "It fails open" in good.stdout) == (0, True)
     assert (bad.returncode, "did you mean onBreach?" in bad.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("used", "ok podUsage Pods whose CPU use is known: 1."),
+        ("sum(used)", "note podUsage It names no pod. Relief goes by requests"),
+        ("sum(", "problem podUsage Relief goes by requests, and may evict idle pods. The query"),
+    ],
+)
+def test_it_says_whether_relief_knows_what_pods_use(lab, query, words):
+    lab.node("a")
+    lab.metrics.set(("used", {"namespace": "shop", "pod": "api"}, 1), temp={"a": 40})
+
+    args = lab.config(metrics={"temp": metric("temp")}, onBreach="evict", podUsage=query)
+
+    assert words in check(lab, args)[1]

@@ -1,7 +1,9 @@
 """Relief with the real controllers and Eviction API. Kubelets and power are simulated."""
 
+import itertools
 import json
 import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -148,6 +150,29 @@ def hot_scorer(lab):
     lab.metrics.set(temp={"hot": 83, "cool": 30})
     heat = metric("temp", 30, 80, impact={"perRequest": {"cpu": 4}, "window": "1m"})
     return lab.scorer(**BRISK, metrics={"temp": heat})
+
+
+def test_cadvisors_counters_single_out_the_busy_pod(lab, hot_scorer):
+    names = ("a", "b", "busy", "c")
+
+    def counters():
+        for name, container in itertools.product(names, ("main", "")):
+            labels = {"namespace": lab.namespace, "pod": name, "container": container}
+            # The series with no container is a total, and must not count.
+            burns = name == ("busy" if container else "a")
+            yield "container_cpu_usage_seconds_total", labels, 1000 * burns * time.monotonic()
+        yield from (("temp", {"node": node}, value) for node, value in (("hot", 83), ("cool", 30)))
+
+    def is_published():
+        return b'/busy":' in lab.http.request("GET", f"{hot_scorer.url}/internal/publication").data
+
+    with lab.metrics.following(counters):
+        lab.create_all(lab.path(), map(job_pod, names))
+        wait_for(is_published, "a rate")
+        scheduler = lab.scheduler(hot_scorer)
+        evicted = wait_for(lambda: log_lines(scheduler, "evicted"), "an eviction")
+
+    assert [line["pod"] for line in evicted] == [f"{lab.namespace}/busy"]
 
 
 def test_the_api_servers_refusal_is_respected_by_a_scheduler_that_cannot_see_it_coming(

@@ -9,6 +9,8 @@ from runtime.errors import InputError
 from scheduler.cache.workloads import parse_failures_left
 from scheduler.relief.memory import Memory
 from scheduler.relief.records import REST_SECONDS
+from scoring.metrics.results import Result
+from scoring.model.fleet import Series
 from tests.support.boards import config_of, result_of
 from tests.support.rig import Rig
 from tests.support.specs import metric
@@ -87,6 +89,74 @@ def test_seven_degrees_over_costs_two_pods_and_no_more_until_the_reading_has_had
     heat(rig, 79)
     assert len(pass_time(rig, 1000)) == 2
     assert rig.notes == ["Evicted by Berth: temp on node hot is 87, against a limit of 80."] * 2
+
+
+def cores_used(**by_pod):
+    return Result([Series({"namespace": "ns", "pod": n}, v) for n, v in by_pod.items()], 0.0, None)
+
+
+def heat_with_usage(rig, usage):
+    results = {"temp": result_of({"hot": 87, "cool": 30}), "used": usage}
+    rig.scorer.set_results(rig.scorer.config, results)
+
+
+def everyone(cores, **others):
+    return {**{f"p{number}": cores for number in range(6)}, **others}
+
+
+@pytest.mark.parametrize(
+    ("impact", "cores", "expected"),
+    [
+        (FOUR_DEGREES, everyone(0.01, p2=1, p4=0.9), {"p2", "p4"}),
+        (FOUR_DEGREES, everyone(1, p3=2), {"p3"}),
+        (FOUR_DEGREES, {"p0": 0, "p1": 0, "p2": 0, "p4": 0}, {"p3", "p5"}),
+        (None, everyone(0.1, p3=0.5), {"p3"}),
+    ],
+)
+def test_of_equal_pods_the_busiest_go_and_one_with_no_reading_counts_its_request(
+    impact, cores, expected
+):
+    rig = hot_rig(impact, podUsage="used")
+    heat_with_usage(rig, cores_used(**cores))
+
+    assert set(first_round(rig)) == expected
+
+
+def test_being_busy_puts_no_pod_before_those_of_lower_priority():
+    rig = hot_rig(podUsage="used")
+    run_on(rig, "hot", "urgent", priority=5)
+    heat_with_usage(rig, cores_used(**everyone(1, urgent=2)))
+
+    assert len(evicted := first_round(rig)) == 2
+    assert "urgent" not in evicted
+
+
+@pytest.mark.parametrize(
+    ("usage", "evictions"),
+    [
+        (cores_used(**everyone(0)), 4),
+        (cores_used(**everyone(1e300)), 1),
+        *((cores_used(**everyone(bad)), 2) for bad in (-1, math.nan, math.inf)),
+        (cores_used(**everyone(0)).failing("down"), 2),
+        (replace(cores_used(**everyone(0)), due_by=1.0), 2),
+        (Result([Series({"pod": "p0"}, 2)], 0.0, None), 2),
+    ],
+)
+def test_low_usage_at_most_doubles_a_round_and_bad_or_old_usage_is_ignored(usage, evictions):
+    rig = hot_rig(podUsage="used")
+    heat_with_usage(rig, usage)
+
+    assert len(first_round(rig)) == evictions
+
+
+@pytest.mark.parametrize(
+    ("args", "is_asked"),
+    [({}, True), ({"onBreach": "report"}, False), ({"podUsage": ""}, False)],
+)
+def test_pods_usage_is_asked_for_only_where_something_evicts(args, is_asked):
+    config = relieving(metrics={"temp": metric("temp")}, **args)
+
+    assert any("container_cpu" in each for each in config.args.polled_queries()) is is_asked
 
 
 def test_the_wait_starts_when_the_victims_have_gone():
