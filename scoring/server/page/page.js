@@ -88,7 +88,7 @@ function showStatus(text, isBad) {
 function show(view) {
   const failures = view.freshness.filter((each) => each.error);
   const by = view.rankedBy === "metrics" ? "" : " Nodes are ranked by least allocated.";
-  const headline = view.blocked ? `Paused: ${view.blocked}.` : `Not paused.${by}`;
+  const headline = view.blocked ? `Paused: ${view.blocked}.` : `Open to pods that fit.${by}`;
   const errors = failures.map((each) => `${each.metric}: ${each.error}`);
   showStatus([headline, ...errors].join("\n"), Boolean(view.blocked || failures.length));
   const oldest = Math.max(0, ...view.freshness.map((each) => each.ageSeconds ?? Infinity));
