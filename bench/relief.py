@@ -45,8 +45,8 @@ def _run(scenario: Scenario, policy: Policy, seed: int) -> Outcome:
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(_SCENARIOS)))
-@click.option("--seeds", type=click.IntRange(1), default=6, show_default=True)
-@click.option("--first-seed", type=click.IntRange(0), default=300, show_default=True)
+@click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
+@click.option("--first-seed", type=click.IntRange(0), default=400, show_default=True)
 @click.option("--measured", type=click.Path(path_type=Path), help="A folder of measured files.")
 @click.option("--breach-for", default="15s", show_default=True)
 @click.option("--by-hand", is_flag=True, help="Give true figures, in place of impact: auto.")

@@ -25,6 +25,8 @@ _MOST_VICTIMS = 100
 _MODEST = 0.05
 # Of what its request is worth. So a usage query that reads too low cannot empty a node.
 _LEAST_COUNTED = 0.5
+# Of the same. A pod whose CPU is worth less is nearly idle.
+_IDLE = 0.1
 
 
 class Victim(NamedTuple):
@@ -35,6 +37,8 @@ class Victim(NamedTuple):
     likely: float
     cpu: float
     """These two are by what it uses, where that is known, and decide who goes first."""
+    idle_worth: float | None = None
+    """For a node's limit: what the CPU of a nearly idle pod is worth."""
     moves_to: str | None = None
     """For a node's limit: a node that could take its replacement."""
 
@@ -68,7 +72,8 @@ def plan(goal: Goal, places: Places, scene: Scene, going: Sequence[Victim]) -> P
                 if taken_from[victim.column] and not place.has_impact:
                     continue
                 pod, others = victim.pod, [each.pod for each in (*going, *chosen)]
-                objection = objection_beside(pod, others, scene)
+                objection = _objection_if_idle(victim, tier, left if left > 0 else place.excess)
+                objection = objection or objection_beside(pod, others, scene)
                 if not (objection or place.key.is_site):
                     victim = victim._replace(moves_to=_destination(victim, scene))
                     is_offered = pod.tenancy and pod.tenancy.evictability.is_offered
@@ -127,11 +132,30 @@ def _candidates(
         elif worth <= 0 and place.has_impact:
             spared["adds nothing to it"].append(pod.key)
         else:
-            used = places.cpu_used(pod, column)
-            likely = places.worth(place, pod, column, used) if place.has_impact else worth
-            cpu = pod.footprint.requests.get("cpu", 0) if used is None else used
-            found.append(Victim(pod, column, max(likely, _LEAST_COUNTED * worth), likely, cpu))
+            found.append(_as_used(pod, column, worth, place, places))
     return found
+
+
+def _as_used(pod: Pod, column: int, worth: float, place: Place, places: Places) -> Victim:
+    """`worth` is by its request."""
+    used = places.cpu_used(pod, column)
+    likely = places.worth(place, pod, column, used) if place.has_impact else worth
+    cpu = pod.footprint.requests.get("cpu", 0) if used is None else used
+    victim = Victim(pod, column, max(likely, _LEAST_COUNTED * worth), likely, cpu)
+    # Where memory or a device is most of its worth, idle cores say little.
+    if likely < victim.worth and not place.key.is_site:
+        by_cpu = likely - places.worth(place, pod, column, cpu=0)
+        if by_cpu < _IDLE * worth:
+            return victim._replace(idle_worth=by_cpu)
+    return victim
+
+
+def _objection_if_idle(victim: Victim, rest: list[Victim], wanted: float) -> str | None:
+    """Nearly idle pods go only if those of one priority would do together."""
+    if victim.idle_worth is None:
+        return None
+    together = victim.idle_worth + sum(each.idle_worth or 0 for each in rest)
+    return "is nearly idle" if together < wanted else None
 
 
 def _next_of(tier: list[Victim], left: float, span: float) -> Victim:

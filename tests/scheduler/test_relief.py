@@ -131,10 +131,39 @@ def test_being_busy_puts_no_pod_before_those_of_lower_priority():
     assert "urgent" not in evicted
 
 
+def test_idle_pods_stay_when_the_pod_that_heats_the_node_cannot_go():
+    rig = hot_rig(podUsage="used")
+    run_on(rig, "hot", "burner", cpu=4, annotations={"berth.dev/evict": "false"})
+    heat_with_usage(rig, cores_used(**everyone(0.02, burner=4)))
+
+    assert pass_time(rig, 1000) == []
+    assert "ns/p0, ns/p1, ns/p2 and 3 more (is nearly idle)" in said(rig)
+
+
+@pytest.mark.parametrize(("idle_pods", "urgent_goes"), [(6, True), (30, False)])
+def test_idle_pods_go_before_a_more_important_one_only_if_they_would_do(idle_pods, urgent_goes):
+    rig = hot_rig(pods=idle_pods, podUsage="used")
+    run_on(rig, "hot", "urgent", priority=5)
+    heat_with_usage(rig, cores_used(urgent=2, **{f"p{n}": 0.09 for n in range(idle_pods)}))
+
+    evicted = first_round(rig)
+
+    assert evicted == ["urgent"] if urgent_goes else (evicted and "urgent" not in evicted)
+
+
+def test_idle_cores_spare_no_pod_whose_worth_is_in_its_memory():
+    rig = hot_rig({"perRequest": {"cpu": 1, "memory": 8}}, pods=0, podUsage="used")
+    run_on(rig, "hot", "cache", requests={"cpu": "1", "memory": "1Gi"})
+    heat_with_usage(rig, cores_used(cache=0))
+
+    assert first_round(rig) == ["cache"]
+
+
 @pytest.mark.parametrize(
     ("usage", "evictions"),
     [
-        (cores_used(**everyone(0)), 4),
+        (cores_used(**everyone(0.15)), 4),
+        (cores_used(**everyone(0)), 0),
         (cores_used(**everyone(1e300)), 1),
         *((cores_used(**everyone(bad)), 2) for bad in (-1, math.nan, math.inf)),
         (cores_used(**everyone(0)).failing("down"), 2),
