@@ -11,7 +11,8 @@ from pydantic import TypeAdapter
 
 from kube.objects import Json
 from runtime.durations import DURATION_PATTERN
-from scoring.config.schema import Args, Duration
+from scoring.config.fields import Duration
+from scoring.config.schema import Args
 
 _DEFINITIONS = "#/definitions/"
 _BLANK = {"type": "null"}

@@ -1,96 +1,38 @@
 """The scorer's config: HappyEdge's `args`, alone or inside a KubeSchedulerConfiguration."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
-    SecretStr,
     StringConstraints,
     ValidationInfo,
-    WithJsonSchema,
     field_validator,
     model_validator,
 )
 
-from kube.objects import is_label_key
-from kube.validators import LabelKey, LabelValue
+from kube.validators import LabelKey
 from runtime.configfile import ConfigFile, Section
-from runtime.durations import DURATION_PATTERN, parse_duration
-from runtime.errors import nearest, quote
+from runtime.errors import quote
+from scoring.config.fields import (
+    ByResource,
+    Duration,
+    HeaderName,
+    HoldsSecrets,
+    Interval,
+    Labels,
+    Name,
+    Number,
+    Resource,
+    Secret,
+    Text,
+    may_be_blank,
+)
 from scoring.config.profile import Stages, find_profile
 
-
-def _positive_duration(value: object) -> float:
-    seconds = parse_duration(value)
-    if seconds < 0.01:
-        raise ValueError(f"{quote(value)} is too short; use 10ms or more")
-    return seconds
-
-
-def _resource_name(name: str) -> str:
-    built_in = ("cpu", "memory", "ephemeral-storage")
-    if name in built_in or (is_label_key(name) and ("/" in name or name.startswith("hugepages-"))):
-        return name
-    remedy = nearest(name, built_in) or "cpu, memory, or a full name like nvidia.com/gpu"
-    raise ValueError(f"{quote(name)} is not a resource; use {remedy}")
-
-
-def _one_line(name: str) -> str:
-    if any(unicodedata.category(char) in ("Cc", "Zl", "Zp") for char in name):
-        raise ValueError(f"{quote(name)} holds a line break or a control character; remove it")
-    return name
-
-
-def _header_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
-        raise ValueError(f"{quote(name)} is not a header's name; use one like X-Scope-OrgID")
-    return name
-
-
-def _secret(value: object) -> SecretStr:
-    # These messages leave the value out, because it may be a credential.
-    if not isinstance(value, str):
-        raise ValueError("this is not text; put it in quotes")
-    if not value.strip().isprintable():
-        raise ValueError("this holds a line break or a control character; remove it")
-    return SecretStr(value.strip())
-
-
-def _mapping_of_secrets(value: object) -> object:
-    if not isinstance(value, dict):
-        raise ValueError("this is not a mapping; write key: value lines under it")
-    return value
-
-
-def _may_be_blank(kind: Any) -> BeforeValidator:
-    return BeforeValidator(lambda value: {} if value is None else value, kind | None)
-
-
-_HoldsSecrets = BeforeValidator(_mapping_of_secrets)
-_HeaderName = Annotated[str, AfterValidator(_header_name)]
-_AS_TEXT = WithJsonSchema(
-    {"type": ["string", "integer"], "pattern": DURATION_PATTERN, "minimum": 0, "maximum": 0}
-)
-Duration = Annotated[float, BeforeValidator(parse_duration), _AS_TEXT]
-_Interval = Annotated[float, BeforeValidator(_positive_duration), _AS_TEXT]
-_Number = Annotated[float, Field(ge=-1e100, le=1e100)]
-_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-_Name = Annotated[str, AfterValidator(_one_line)]
-_Labels = dict[LabelKey, LabelValue]
-_Secret = Annotated[SecretStr, BeforeValidator(_secret)]
-_RESOURCE_PATTERN = "^(cpu|memory|ephemeral-storage|hugepages-.*|.+/.+)$"
-_Resource = Annotated[
-    str,
-    AfterValidator(_resource_name),
-    WithJsonSchema({"pattern": _RESOURCE_PATTERN, "type": "string"}),
-]
-_ByResource = dict[_Resource, _Number]
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
 OnBreach = Literal["ignore", "report", "evict"]
@@ -102,8 +44,8 @@ _POD_USAGE = (
 
 
 class FlatImpact(Section):
-    per_pod: _Number = 0.0
-    per_request: _ByResource = Field(default_factory=dict)
+    per_pod: Number = 0.0
+    per_request: ByResource = Field(default_factory=dict)
     window: Duration | None = None
 
     def resources(self) -> list[str]:
@@ -111,14 +53,14 @@ class FlatImpact(Section):
 
 
 class Impact(FlatImpact):
-    per_node_share: _ByResource = Field(default_factory=dict)
+    per_node_share: ByResource = Field(default_factory=dict)
 
     def resources(self) -> list[str]:
         return [*self.per_request, *self.per_node_share]
 
 
 class BudgetImpact(FlatImpact):
-    groups: dict[_Name, Annotated[FlatImpact, _may_be_blank(FlatImpact)]] = Field(
+    groups: dict[Name, Annotated[FlatImpact, may_be_blank(FlatImpact)]] = Field(
         default_factory=dict
     )
 
@@ -147,7 +89,7 @@ def _or_auto(auto: FlatImpact) -> BeforeValidator:
 
 
 class Source(Section):
-    query: _Text
+    query: Text
     max_age: Duration | None = None
     on_outage: OnOutage | None = None
     on_breach: OnBreach | None = None
@@ -155,12 +97,12 @@ class Source(Section):
 
 
 class Metric(Source):
-    ideal: _Number
-    worst: _Number
+    ideal: Number
+    worst: Number
     weight: float = Field(gt=0)
     limit: bool = True
     impact: Annotated[Impact | None, _or_auto(_AUTO)] = None
-    node_label: _Text | None = None
+    node_label: Text | None = None
     on_missing: OnMissing | None = None
 
     @field_validator("worst")
@@ -183,14 +125,14 @@ _NEEDS_A_TOLERANCE: Any = {"anyOf": [{"required": ["tolerance"]}, {"required": [
 
 
 class Budget(Source, json_schema_extra=_NEEDS_A_TOLERANCE):
-    tolerance: Annotated[_Number, Field(gt=0)] | None = None
-    tolerance_query: _Text | None = None
-    node_selector: _Labels = Field(default_factory=dict)
+    tolerance: Annotated[Number, Field(gt=0)] | None = None
+    tolerance_query: Text | None = None
+    node_selector: Labels = Field(default_factory=dict)
     topology_key: LabelKey | None = None
-    topology_label: _Text | None = None
+    topology_label: Text | None = None
     impact: Annotated[BudgetImpact | None, _or_auto(_AUTO_ON_BUDGET)] = None
     exempt_priority: int | None = Field(default=None, ge=-(2**31), lt=2**31)
-    pod_selector: _Labels = Field(default_factory=dict)
+    pod_selector: Labels = Field(default_factory=dict)
     max_wait: Duration | None = None
 
     @model_validator(mode="after")
@@ -210,9 +152,9 @@ class Budget(Source, json_schema_extra=_NEEDS_A_TOLERANCE):
 
 
 class BasicAuth(Section):
-    username: _Text
-    password: _Secret | None = None
-    password_file: _Text | None = None
+    username: Text
+    password: Secret | None = None
+    password_file: Text | None = None
 
     @model_validator(mode="after")
     def _has_one_password(self) -> Self:
@@ -222,12 +164,12 @@ class BasicAuth(Section):
 
 
 class Connection(Section):
-    timeout: _Interval = 10.0
+    timeout: Interval = 10.0
     accept_warnings: list[str] = Field(default_factory=list)
-    ca_file: _Text | None = None
-    bearer_token_file: _Text | None = None
-    basic_auth: Annotated[BasicAuth | None, _HoldsSecrets] = None
-    headers: Annotated[dict[_HeaderName, _Secret], _HoldsSecrets] = Field(default_factory=dict)
+    ca_file: Text | None = None
+    bearer_token_file: Text | None = None
+    basic_auth: Annotated[BasicAuth | None, HoldsSecrets] = None
+    headers: Annotated[dict[HeaderName, Secret], HoldsSecrets] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_one_credential(self) -> Self:
@@ -239,7 +181,7 @@ class Connection(Section):
 class InFlight(Section):
     window: Duration = 60.0
     impact: Literal["auto"] | None = None
-    usage: dict[_Resource, _Text] = Field(default_factory=dict)
+    usage: dict[Resource, Text] = Field(default_factory=dict)
 
     def queries(self) -> dict[str, str]:
         """By resource. Nothing is learnt without a window."""
@@ -247,17 +189,17 @@ class InFlight(Section):
 
 
 class Args(Section):
-    prometheus_url: _Text = Field(alias="prometheusURL", repr=False)
-    prometheus: Annotated[Connection, _HoldsSecrets] = Connection()
-    scrape_interval: _Interval = 15.0
+    prometheus_url: Text = Field(alias="prometheusURL", repr=False)
+    prometheus: Annotated[Connection, HoldsSecrets] = Connection()
+    scrape_interval: Interval = 15.0
     post_bind_delay: Duration = 0.0
-    metrics: dict[_Name, Metric] = Field(default_factory=dict)
-    cluster_metrics: dict[_Name, Budget] = Field(default_factory=dict)
-    groups: dict[_Name, Annotated[dict[_Name, Metric], _may_be_blank(dict[str, Metric])]] = Field(
+    metrics: dict[Name, Metric] = Field(default_factory=dict)
+    cluster_metrics: dict[Name, Budget] = Field(default_factory=dict)
+    groups: dict[Name, Annotated[dict[Name, Metric], may_be_blank(dict[str, Metric])]] = Field(
         default_factory=dict
     )
     in_flight: InFlight = InFlight()
-    node_label: _Text | None = None
+    node_label: Text | None = None
     on_missing: OnMissing = "reject"
     max_age: Duration = 120.0
     on_outage: OnOutage = "hold"
