@@ -8,6 +8,7 @@ from scoring.metrics.prometheus import Prometheus
 from tests.support.boards import config_of
 from tests.support.lab import names
 from tests.support.paths import ROOT
+from tests.support.priorities import create_priority_class
 
 PAGE = (ROOT / "docs/budgets.md").read_text()
 ZONE = "topology.kubernetes.io/zone"
@@ -31,8 +32,7 @@ def test_a_feed_for_each_site(lab):
         ("feed_watts", {"site": "quiet"}, 296),
         ("feed_watts", {"site": "frozen"}, 1, time.time() - 70),
     )
-    critical = {"metadata": {"name": lab.namespace}, "value": 1_000_000}
-    lab.api.post("/apis/scheduling.k8s.io/v1/priorityclasses", critical)
+    create_priority_class(lab.api, lab.namespace, 1_000_000)
     scorer, scheduler = lab.start_berth(clusterMetrics=recipe("A feed for each site"))
 
     lab.pod("small", **at("full", "3"))

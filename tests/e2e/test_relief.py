@@ -16,6 +16,7 @@ from kube.objects import condition
 from kube.watch import Watch
 from tests.support.cli import berth
 from tests.support.lab import berth_pod, log_lines
+from tests.support.priorities import create_priority_class
 from tests.support.specs import deployment, metric
 
 APPS, POLICY = "/apis/apps/v1", "/apis/policy/v1"
@@ -77,8 +78,7 @@ def status(lab, scorer, *flags):
 
 
 def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab, site):
-    classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
-    lab.api.post(classes, {"metadata": {"name": lab.namespace}, "value": 1000})
+    create_priority_class(lab.api, lab.namespace, 1000)
     lab.adopt(lab.plane.start_controller_manager(["deployment", "replicaset", "job", "disruption"]))
     power = {"query": "drawn", "toleranceQuery": "supply", "impact": {"perRequest": {"cpu": 10}}}
     scorer, first = lab.start_berth(
@@ -180,10 +180,7 @@ def test_the_api_servers_refusal_is_respected_by_a_scheduler_that_cannot_see_it_
 ):
     lab.submit(job_pod("guarded", labels={"app": "guarded"}))
     lab.api.patch(lab.path(name="guarded/status"), {"status": {"phase": "Running"}})
-    lab.api.post(
-        "/apis/scheduling.k8s.io/v1/priorityclasses",
-        {"metadata": {"name": lab.namespace}, "value": 1},
-    )
+    create_priority_class(lab.api, lab.namespace, 1)
     lab.submit(job_pod("next", priorityClassName=lab.namespace))
     budget = {"selector": {"matchLabels": {"app": "guarded"}}, "minAvailable": 1}
     lab.api.post(

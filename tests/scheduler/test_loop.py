@@ -10,6 +10,7 @@ from kube.objects import condition
 from kube.selectors import REQUIRED
 from tests.support.boards import happyedge
 from tests.support.lab import berth_pod, log_lines
+from tests.support.priorities import create_priority_class
 from tests.support.specs import (
     deployment,
     expression,
@@ -21,12 +22,11 @@ from tests.support.specs import (
 )
 
 ZONE = "topology.kubernetes.io/zone"
-PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _urgent(plane):
-    plane.client.post(PRIORITY_CLASSES, {"metadata": {"name": "urgent"}, "value": 100})
+    create_priority_class(plane.client, "urgent", 100)
 
 
 def events(lab, reason):

@@ -7,6 +7,7 @@ from berth.sandbox import objects
 from kube.client import STRATEGIC_PATCH
 from kube.objects import format_time
 from kube.selectors import PREFERRED, REQUIRED
+from tests.support.priorities import create_priority_class
 from tests.support.random_storage import RandomStorage
 from tests.support.specs import expression
 
@@ -246,8 +247,7 @@ class RandomCluster(random.Random):
 def create_classes(api):
     """What the random pods refer to. No pod preempts, so the cluster stays as it was built."""
     for name, value in PRIORITIES.items():
-        priority = {"metadata": {"name": name}, "value": value, "preemptionPolicy": "Never"}
-        api.post("/apis/scheduling.k8s.io/v1/priorityclasses", priority)
+        create_priority_class(api, name, value, preemptionPolicy="Never")
     overhead = {"podFixed": {"cpu": "250m", "memory": "120Mi"}}
     runtime = {"metadata": {"name": "with-overhead"}, "handler": "vm", "overhead": overhead}
     api.post("/apis/node.k8s.io/v1/runtimeclasses", runtime)
@@ -304,10 +304,6 @@ class CrowdedCluster(RandomCluster):
 
 
 def create_levels(api):
-    top = {"metadata": {"name": "top"}, "value": LEVELS[-1], "preemptionPolicy": "Never"}
-    api.post("/apis/scheduling.k8s.io/v1/priorityclasses", top)
+    create_priority_class(api, "top", LEVELS[-1], preemptionPolicy="Never")
     for value in LEVELS:
-        api.post(
-            "/apis/scheduling.k8s.io/v1/priorityclasses",
-            {"metadata": {"name": f"level{value}"}, "value": value},
-        )
+        create_priority_class(api, f"level{value}", value)
