@@ -5,6 +5,7 @@ import json
 import subprocess
 
 import pytest
+from structlog.testing import CapturingLogger
 
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox
@@ -51,7 +52,8 @@ def test_a_silent_connection_is_replaced(lab):
         assert sees("a")
 
 
-def test_after_a_410_in_the_stream_it_lists_again_and_infers_deletions(metrics, capsys):
+def test_after_a_410_in_the_stream_it_lists_again_and_infers_deletions(metrics, monkeypatch):
+    monkeypatch.setattr("kube.watch._log", log := CapturingLogger())
     with Sandbox() as sandbox:
         lab = Lab(ControlPlane(sandbox, flags=["--watch-cache=false"]), metrics)
         lab.node("old")
@@ -67,7 +69,7 @@ def test_after_a_410_in_the_stream_it_lists_again_and_infers_deletions(metrics, 
             relay.is_down = False
 
             assert sees("new", "newer")
-    assert "too old" in "".join(capsys.readouterr())
+    assert any("too old" in call.kwargs["error"] for call in log.calls)
 
 
 class Refusing:
