@@ -1,5 +1,6 @@
 """Fixtures on the real sandbox. If it cannot start, the tests that need it fail."""
 
+import gc
 import logging
 
 import pytest
@@ -18,6 +19,9 @@ settings.register_profile(
 settings.load_profile("berth")
 # For code that runs in the tests' own process. Unconfigured, it would render every debug line.
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+# No full collections. One can stall the exporter for longer than a scrape may take, and then
+# Prometheus drops every series until the next.
+gc.set_threshold(*gc.get_threshold()[:2], 2**30)
 
 
 @pytest.fixture(scope="session")
