@@ -8,6 +8,7 @@ from bench.peers.arena import PODS, Arena, Start
 from bench.peers.measuring import cpu_seconds, median, print_table, ratio, require
 from berth.sandbox import objects
 from berth.sandbox.core import Sandbox
+from berth.sandbox.priorities import create_priority_class
 from berth.sandbox.processes import wait_for
 from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import Json, dig
@@ -20,8 +21,8 @@ _NODES, _PREEMPTORS, _CORES = 1000, 500, 8
 def run(rounds: int) -> None:
     with Sandbox() as sandbox:
         arena = Arena(sandbox, [objects.node(f"node-{n}") for n in range(_NODES)])
-        classes = [{"metadata": {"name": f"level{n}"}, "value": n} for n in (0, 1, 2, 100)]
-        arena.create_all("/apis/scheduling.k8s.io/v1/priorityclasses", classes)
+        for level in (0, 1, 2, 100):
+            create_priority_class(arena.plane.client, f"level{level}", level)
         contenders: dict[str, Start] = {
             "Berth": arena.start_berth,
             "kube-scheduler": arena.start_kube_scheduler,

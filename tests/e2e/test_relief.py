@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from berth.sandbox.kubelets import Kubelets
+from berth.sandbox.priorities import create_priority_class
 from berth.sandbox.processes import wait_for
 from berth.sandbox.tools import tool
 from kube.annotations import DEFAULT_SCHEDULER_NAME
@@ -16,7 +17,6 @@ from kube.objects import condition
 from kube.watch import Watch
 from tests.support.cli import berth
 from tests.support.lab import berth_pod, log_lines
-from tests.support.priorities import create_priority_class
 from tests.support.specs import deployment, metric
 
 APPS, POLICY = "/apis/apps/v1", "/apis/policy/v1"

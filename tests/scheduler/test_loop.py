@@ -3,6 +3,7 @@ import json
 import pytest
 
 from berth.sandbox.objects import pod, taint
+from berth.sandbox.priorities import create_priority_class
 from berth.sandbox.processes import wait_for
 from berth.sandbox.servers import REGISTRATIONS
 from kube.client import ApiError
@@ -10,7 +11,6 @@ from kube.objects import condition
 from kube.selectors import REQUIRED
 from tests.support.boards import happyedge
 from tests.support.lab import berth_pod, log_lines
-from tests.support.priorities import create_priority_class
 from tests.support.specs import (
     deployment,
     expression,

@@ -4,10 +4,10 @@ import itertools
 import random
 
 from berth.sandbox import objects
+from berth.sandbox.priorities import create_priority_class
 from kube.client import STRATEGIC_PATCH
 from kube.objects import format_time
 from kube.selectors import PREFERRED, REQUIRED
-from tests.support.priorities import create_priority_class
 from tests.support.random_storage import RandomStorage
 from tests.support.specs import expression
 
