@@ -67,10 +67,11 @@ def test_a_pending_pod_is_tried_again_after_each_kind_of_change(lab):
 
     lab.pod("needs-node", **on("new"))
     lab.waiting("needs-node", "no nodes available")
+    # Nodes arrive in order, so the bind also shows that the scheduler has seen the tainted one.
+    lab.node("tainted", taints=[taint("a")])
     lab.node("new")
     assert lab.node_of("needs-node") == "new"
 
-    lab.node("tainted", taints=[taint("a")])
     for name in ("gains-toleration", "loses-taint"):
         lab.pod(name, **on("tainted"))
         lab.waiting(name, "1 node(s) had untolerated taint(s)")
