@@ -3,16 +3,16 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import orjson
-import pycurl
 from werkzeug.http import parse_date
 
 from kube.credentials import load_credentials
 from kube.objects import Json
-from kube.transport import Request, Transport
+from kube.transport import Outcome, Request, Transport
 from runtime.errors import InputError
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -20,6 +20,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 # A parsed page is many times the size of what is kept from it, and sets the peak memory.
 _PAGE_SIZE = 200
+_TIMEOUT = 30.0
 
 Query = Mapping[str, str | int]
 
@@ -31,6 +32,13 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+
+
+class Write(NamedTuple):
+    path: str
+    body: Json
+    method: str = "POST"
+    content_type: str = "application/json"
 
 
 class Client:
@@ -49,9 +57,9 @@ class Client:
 
     def close(self) -> None:
         """Drop idle connections. The client stays usable."""
-        self._transport.idle.clear()
+        self._transport.close()
 
-    def get(self, path: str, query: Query | None = None, *, timeout: float = 30.0) -> Json:
+    def get(self, path: str, query: Query | None = None, *, timeout: float = _TIMEOUT) -> Json:
         return self.request("GET", path, query=query, timeout=timeout)
 
     def post(self, path: str, body: Json, query: Query | None = None, *, retries: int = 10) -> Json:
@@ -68,7 +76,7 @@ class Client:
         *,
         query: Query | None = None,
         content_type: str = "application/json",
-        timeout: float = 30.0,
+        timeout: float = _TIMEOUT,
         retries: int = 10,
     ) -> Json:
         """A 429 is tried again after its Retry-After, within `retries` and `timeout`."""
@@ -96,6 +104,22 @@ class Client:
                 if error.status != 429 or retries < 0 or time.monotonic() + wait >= deadline:
                     raise
             time.sleep(wait)
+
+    def write_all(self, writes: Sequence[Write]) -> Iterator[tuple[int, ApiError | None]]:
+        """Send them together, once. Yields each one's place and failure, as it ends.
+
+        After a 401 the credentials are read again, so another try may work.
+        """
+        loaded_at, transport = self._current()
+        replies: list[list[bytes]] = [[] for _ in writes]
+        requests = [
+            Request(method, path, _TIMEOUT, reply.append, None, orjson.dumps(body), content_type)
+            for (path, body, method, content_type), reply in zip(writes, replies, strict=True)
+        ]
+        for at, outcome in transport.send_all(requests):
+            if outcome.is_outdated:
+                self._reload_credentials(loaded_at)
+            yield at, _failure(outcome, replies[at])
 
     def may(self, verb: str, resource: str, subresource: str = "") -> bool:
         """Whether this account has a right in the core group, in every namespace."""
@@ -150,24 +174,19 @@ class Client:
             if failures:
                 raise failures[0]
 
-    def _send(self, request: Request, body: list[bytes], *, may_reload: bool = True) -> None:
+    def _send(self, request: Request, body: list[bytes]) -> None:
+        loaded_at, transport = self._current()
+        if (outcome := transport.send(request)).is_outdated:
+            self._reload_credentials(loaded_at)
+            body.clear()
+            outcome = self._transport.send(request)
+        if failure := _failure(outcome, body):
+            raise failure
+
+    def _current(self) -> tuple[float, Transport]:
         if time.monotonic() - self._loaded_at > self._transport.credentials.max_age:
             self._reload_credentials(self._loaded_at)
-        loaded_at, transport = self._loaded_at, self._transport
-        try:
-            status, retry_after = transport.send(request)
-            if status < 300:
-                return
-            failure, is_outdated = _refusal(status, b"".join(body), retry_after), status == 401
-        except pycurl.error as error:
-            server = transport.credentials.server
-            failure = ApiError(0, f"no reply from the API server at {server}: {error.args[-1]}")
-            is_outdated = error.args[0] == pycurl.E_PEER_FAILED_VERIFICATION
-        if not (is_outdated and may_reload):
-            raise failure
-        self._reload_credentials(loaded_at)  # The token or the cluster's CA may have rotated.
-        body.clear()
-        self._send(request, body, may_reload=False)
+        return self._loaded_at, self._transport
 
     def _reload_credentials(self, outdated_since: float) -> None:
         """Of the threads that find the same credentials outdated, only the first reads them."""
@@ -184,9 +203,14 @@ class Client:
             self.clock_offset = date.timestamp() - time.monotonic()
 
 
-def _refusal(status: int, body: bytes, retry_after: int) -> ApiError:
+def _failure(outcome: Outcome, chunks: list[bytes]) -> ApiError | None:
+    if outcome.fault:
+        return ApiError(0, outcome.fault)
+    if outcome.status < 300:
+        return None
+    body = b"".join(chunks)
     try:
         message = str(orjson.loads(body)["message"])
     except (orjson.JSONDecodeError, KeyError, TypeError):
-        message = f"HTTP {status}: {body[:200].decode(errors='replace')}"
-    return ApiError(status, message, retry_after=retry_after)
+        message = f"HTTP {outcome.status}: {body[:200].decode(errors='replace')}"
+    return ApiError(outcome.status, message, retry_after=outcome.retry_after)

@@ -2,13 +2,16 @@
 
 import math
 import ssl
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import pycurl
 
 from kube.credentials import Credentials
+
+_LONGEST_PAUSE = 0.02
 
 
 class Request(NamedTuple):
@@ -23,12 +26,22 @@ class Request(NamedTuple):
     is_stream: bool = False
 
 
+class Outcome(NamedTuple):
+    status: int
+    """0 if there was no reply, and then `fault` says why."""
+    retry_after: int = 0
+    fault: str = ""
+    is_outdated: bool = False
+    """Whether the token or the cluster's CA may have rotated."""
+
+
 class Transport:
     """Kept-alive connections under one set of credentials. Any thread may send."""
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
-        self.idle: list[pycurl.Curl] = []
+        self._idle: list[pycurl.Curl] = []
+        self._idle_groups: list[tuple[pycurl.CurlMulti, list[pycurl.Curl]]] = []
         url, name = urlsplit(credentials.server), credentials.tls_server_name
         self._base = (url._replace(netloc=name) if name else url).geturl()
         self._headers = [f"Host: {url.netloc}", "Expect:", *credentials.headers]
@@ -37,7 +50,6 @@ class Transport:
             pycurl.USERAGENT: "berth",
             pycurl.CONNECT_TO: [f"::{url.netloc}"] if name else None,
             pycurl.CONNECTTIMEOUT: 5,
-            pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.NOSIGNAL: True,
             pycurl.CAINFO: system.cafile,
             pycurl.CAPATH: None if credentials.ca else system.capath,
@@ -53,14 +65,57 @@ class Transport:
             pycurl.PROXY_CAPATH: system.capath,
         }
 
-    def send(self, request: Request) -> tuple[int, int]:
-        """Returns the status, and the seconds of Retry-After."""
+    def close(self) -> None:
+        """Drop idle connections."""
+        self._idle.clear()
+        self._idle_groups.clear()
+
+    def send(self, request: Request) -> Outcome:
         try:
-            curl = self.idle.pop()
+            curl = self._idle.pop()
         except IndexError:
-            curl = pycurl.Curl()
-            for option, value in self._options.items():
-                curl.setopt(option, value)
+            curl = self._new(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
+        try:
+            self._aimed(curl, request).perform()
+        except pycurl.error as error:
+            return self._unanswered(*error.args)
+        outcome = _answered(curl)
+        self._idle.append(curl)
+        return outcome
+
+    def send_all(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
+        """Together, on one connection under HTTP/2. Yields each one's place as it ends."""
+        try:
+            multi, curls = self._idle_groups.pop()
+        except IndexError:
+            multi, curls = pycurl.CurlMulti(), []
+        curls += (self._new(pycurl.PIPEWAIT, True) for _ in requests[len(curls) :])
+        places = {self._aimed(curls[at], request): at for at, request in enumerate(requests)}
+        for curl in places:
+            multi.add_handle(curl)
+        pause, is_sound = 0.001, True
+        while places:
+            multi.perform()
+            _, answered, failed = multi.info_read()
+            ended = [(curl, _answered(curl)) for curl in answered]
+            ended += ((curl, self._unanswered(code, reason)) for curl, code, reason in failed)
+            for curl, outcome in ended:
+                multi.remove_handle(curl)
+                is_sound = is_sound and not outcome.fault
+                yield places.pop(curl), outcome
+            # Waking for each reply would cost more than reading it.
+            if places:
+                time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+        if is_sound:
+            self._idle_groups.append((multi, curls))
+
+    def _new(self, option: int, value: int) -> pycurl.Curl:
+        curl = pycurl.Curl()
+        for each in (*self._options.items(), (option, value)):
+            curl.setopt(*each)
+        return curl
+
+    def _aimed(self, curl: pycurl.Curl, request: Request) -> pycurl.Curl:
         curl.setopt(pycurl.URL, self._base + request.target)
         curl.setopt(pycurl.POSTFIELDS, request.body)
         curl.setopt(pycurl.CUSTOMREQUEST, request.method)
@@ -70,11 +125,14 @@ class Transport:
         curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(request.timeout))
         curl.setopt(pycurl.WRITEFUNCTION, request.on_body)
         curl.setopt(pycurl.HEADERFUNCTION, request.on_header)
-        try:
-            curl.perform()
-        except pycurl.error:
-            self.idle.clear()  # Whatever broke this connection has probably broken those too.
-            raise
-        outcome = curl.getinfo(pycurl.RESPONSE_CODE), curl.getinfo(pycurl.RETRY_AFTER)
-        self.idle.append(curl)
-        return outcome
+        return curl
+
+    def _unanswered(self, code: int, reason: str) -> Outcome:
+        self.close()  # Whatever broke this connection has probably broken those too.
+        fault = f"no reply from the API server at {self.credentials.server}: {reason}"
+        return Outcome(0, fault=fault, is_outdated=code == pycurl.E_PEER_FAILED_VERIFICATION)
+
+
+def _answered(curl: pycurl.Curl) -> Outcome:
+    status = curl.getinfo(pycurl.RESPONSE_CODE)
+    return Outcome(status, curl.getinfo(pycurl.RETRY_AFTER), is_outdated=status == 401)

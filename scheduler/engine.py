@@ -25,7 +25,7 @@ _log = logger("scheduler")
 
 TICK_SECONDS = 0.5
 # Decisions made far ahead of their binds would be stale, and would bypass newer, urgent pods.
-_MOST_WRITES_OPEN = 64
+_MOST_WRITES_OPEN = 128
 _MOST_REFRESHES = 32
 _LONGEST_REST = 5.0
 

@@ -1,9 +1,7 @@
 """One term as leader: the engine on a single thread, and its writes on others."""
 
-import copy
 import time
 from collections.abc import Callable, Set
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -17,15 +15,13 @@ from scheduler.engine import Engine
 from scheduler.entries import Entry, State
 from scheduler.following import Follower
 from scheduler.scorer_client import ScorerClient
-from scheduler.writes.binding import WriteError, bind, bind_volumes
+from scheduler.writes.binder import Binder
 from scheduler.writes.evicting import Evictor, Journal
-from scheduler.writes.preempting import preempt
 from scheduler.writes.reporting import Reporter
 from scoring.model.publication import Publication
 
 _log = logger("scheduler")
 
-_BIND_CONNECTIONS = 8
 _RIGHTS_SECONDS = 60.0
 _RIGHTS_RETRY_SECONDS = 10.0
 _GRANT_RIGHTS = "Allow deleting pods and watching poddisruptionbudgets, or pass --no-preemption."
@@ -48,7 +44,8 @@ class Loop(Follower):
         self._reporter = Reporter(
             client, scheduler_name=scheduler_name, identity=identity, may_act=self._may_act
         )
-        self._writers = ThreadPoolExecutor(_BIND_CONNECTIONS, "binder")
+        on_written = partial(self._post, self._on_written)
+        self._binder = Binder(client, self._reporter, on_written=on_written, may_act=self._may_act)
         journal = Journal(client, namespace, scheduler_name)
         self._evictor = Evictor(
             client, journal, self._reporter, post=self._post, may_act=self._may_act
@@ -57,7 +54,7 @@ class Loop(Follower):
             scheduler_name,
             clock=time.monotonic,
             fetch=self._fetch,
-            write=lambda entry, decision: self._writers.submit(self._write, entry, decision),
+            write=self._binder.write,
             reports=self._reporter,
             relief=self._evictor,
         )
@@ -71,7 +68,7 @@ class Loop(Follower):
     def stop(self, spared: Watch[Any] | None = None) -> None:
         """Returns once no write of this term is under way."""
         super().stop(spared)
-        self._writers.shutdown(cancel_futures=True)
+        self._binder.close()
         self._evictor.thread.shutdown(cancel_futures=True)
         self._reporter.close()
         metrics.show_only(metrics.BREACHES, {})
@@ -114,33 +111,7 @@ class Loop(Follower):
         self._had_rights = has_rights
         self._engine.allow_preemption(has_rights)
 
-    def _write(self, entry: Entry, decision: str) -> None:
-        """Runs on a binder's thread. The entry keeps its state meanwhile, unless the pod goes."""
-        failure, decided = None, copy.copy(entry)
-        try:
-            self._carry_out(entry, decided, decision)
-        except WriteError as error:
-            failure = str(error)
-            if decided.state is State.PREEMPTING:
-                self._next_rights_check = 0.0
-        except Exception as error:
-            _log.exception("cannot bind a pod", pod=entry.pod.key)
-            failure = f"Berth failed to bind this pod ({type(error).__name__}); see its log."
-        self._post(self._engine.pods.on_written, entry, failure)
-
-    def _carry_out(self, entry: Entry, decided: Entry, decision: str) -> None:
-        def may_act() -> bool:
-            return entry.state is not State.GONE and self._may_act()
-
-        client, pod, node = self._client, decided.pod, decided.node
-        if not (node and may_act()):
-            return
-        if decided.state is State.PREEMPTING:
-            for victim in preempt(client, pod, node, decided.victims, may_act):
-                metrics.VICTIMS.inc()
-                self._reporter.preempted(victim, pod)
-        elif decided.plan:
-            bind_volumes(client, decided.plan)
-        elif bind(client, pod, node, decision, may_act=self._may_act):
-            metrics.BINDS.inc()
-            self._reporter.scheduled(pod, node, decided.warnings)
+    def _on_written(self, entry: Entry, failure: str | None) -> None:
+        if failure and entry.state is State.PREEMPTING:
+            self._next_rights_check = 0.0
+        self._engine.pods.on_written(entry, failure)

@@ -1,8 +1,6 @@
 """The lightweight scheduler with its scorer, beside kube-scheduler and the API server's ceiling."""
 
-import threading
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from bench.peers.arena import PODS, Arena, Start, Turn
@@ -11,8 +9,9 @@ from bench.peers.workload import Workload
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process
 from scheduler.cache.pods import parse_pending
-from scheduler.writes.binding import bind
+from scheduler.writes.binding import Binding
 from scheduler.writes.reporting import Reporter
+from scheduler.writes.waves import Waves
 
 _BERTH = "Berth"
 _PEER = "kube-scheduler"
@@ -56,20 +55,21 @@ def run_ceiling(workload: Workload, rounds: int) -> None:
 
 def _replay(arena: Arena, node_of: dict[str, str], *, has_events: bool) -> list[Process]:
     client = arena.plane.client
-    pods = [parse_pending(pod) for pod in client.items(PODS)]
+    bindings = [
+        Binding(pod, node_of[pod.name], "{}") for pod in map(parse_pending, client.items(PODS))
+    ]
     reporter = Reporter(client, scheduler_name="replay", identity="replay", may_act=lambda: True)
+
+    def send(wave: list[Binding]) -> None:
+        for at, failure in client.write_all([each.write for each in wave]):
+            if has_events and not failure:
+                reporter.scheduled(wave[at].pod, wave[at].node)
+
+    waves = Waves(send, threads=2)
     arena.plane.sandbox.on_exit(reporter.close)
-
-    def place(index: int) -> None:
-        pod = pods[index]
-        if bind(client, pod, node_of[pod.name], "{}", may_act=lambda: True) and has_events:
-            reporter.scheduled(pod, node_of[pod.name])
-
-    def place_all() -> None:
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(place, range(len(pods))))
-
-    threading.Thread(target=place_all, daemon=True).start()
+    arena.plane.sandbox.on_exit(partial(waves.close, wait=True))
+    for each in bindings:
+        waves.put(each)
     return []
 
 

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from kube.annotations import DECISION
-from kube.client import ApiError, Client
+from kube.client import ApiError, Client, Write
 from kube.objects import Json, dig
 from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import SELECTED_NODE, LateBinding
@@ -23,23 +24,29 @@ def may_yet_land(error: ApiError) -> bool:
     return error.status in _UNSETTLED or "etcdserver" in str(error)
 
 
-def bind(
-    client: Client, pod: PendingPod, node: str, decision: str, *, may_act: Callable[[], bool]
+class Binding(NamedTuple):
+    pod: PendingPod
+    node: str
+    decision: str
+
+    @property
+    def write(self) -> Write:
+        pod, annotations = self.pod, {DECISION: self.decision}
+        body = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
+            "target": {"kind": "Node", "name": self.node},
+        }
+        return Write(f"{pod.path}/binding", body)
+
+
+def settle(
+    client: Client, binding: Binding, failure: ApiError, *, may_act: Callable[[], bool]
 ) -> bool:
-    """Whether the pod is now on `node`. On False, the watch will tell what became of it."""
-    binding = {
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": {"name": pod.name, "uid": pod.uid, "annotations": {DECISION: decision}},
-        "target": {"kind": "Node", "name": node},
-    }
-    may_land_until = 0.0
-    while may_act():
-        try:
-            client.post(f"{pod.path}/binding", binding, retries=0)  # Only while it may act.
-            return True
-        except ApiError as error:
-            failure = error
+    """After a failed try: whether the pod ends up on the node. On False, the watch will tell."""
+    (pod, node, _), may_land_until = binding, 0.0
+    while True:
         if may_yet_land(failure):
             may_land_until = time.monotonic() + _SERVER_TIMEOUT_SECONDS
         time.sleep(failure.retry_after)
@@ -54,10 +61,16 @@ def bind(
             if bound_to := dig(current, "spec", "nodeName"):
                 return bool(bound_to == node)
             # A request whose reply was lost can still land, so its room stays held and it repeats.
-            if time.monotonic() > may_land_until:
+            # So does one with an outdated token, as the read has just worked.
+            if time.monotonic() > may_land_until and failure.status != 401:
                 raise WriteError(f"Binding rejected: {failure}")
         time.sleep(_RETRY_SECONDS)
-    return False
+        if not may_act():
+            return False
+        [(_, again)] = client.write_all([binding.write])
+        if again is None:
+            return True
+        failure = again
 
 
 def bind_volumes(client: Client, plan: Sequence[LateBinding]) -> None:

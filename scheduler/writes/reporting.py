@@ -3,14 +3,13 @@
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from kube.annotations import BREACH_METRIC, BREACH_PLACE, BREACHED, EVICTED, RELIEVING
-from kube.client import STRATEGIC_PATCH, ApiError, Client
+from kube.client import STRATEGIC_PATCH, Client, Write
 from kube.objects import format_micro_time, format_time
 from runtime.logs import logger
 from scheduler.cache.pods import Condition, PendingPod, Pod
+from scheduler.writes.waves import Waves
 
 _log = logger("scheduler")
 
@@ -18,46 +17,45 @@ _MOST_EVENTS_WAITING = 10_000
 _LONGEST_NOTE = 1024
 _RETRY_SECONDS = 1.0
 
-Write = Callable[[], object]
-
 
 class _Outbox:
     """Writes in order of arrival. A newer write under the same key replaces one still waiting."""
 
-    def __init__(self, threads: int, may_act: Callable[[], bool]) -> None:
+    def __init__(self, client: Client, may_act: Callable[[], bool], *, threads: int) -> None:
         self.writes: dict[str, Write] = {}
-        self.senders = ThreadPoolExecutor(threads, "reporter")
-        self._may_act = may_act
+        self.keys = Waves(self._send, threads=threads)
+        self._client, self._may_act = client, may_act
 
     def put(self, key: str, write: Write) -> None:
         self.writes[key] = write
-        self.senders.submit(self._send, key)
+        self.keys.put(key)
 
-    def _send(self, key: str) -> None:
-        if self._may_act() and (write := self.writes.pop(key, None)):
-            try:
-                write()
-            except ApiError as error:
-                if error.status in (0, 429) or error.status >= 500:
-                    self.writes.setdefault(key, write)
-                    time.sleep(max(error.retry_after, _RETRY_SECONDS))
-                    self.senders.submit(self._send, key)  # Behind the others, which may work.
-                elif error.status not in (404, 409):
-                    _log.warning("cannot report on a pod", error=str(error))
+    def _send(self, keys: list[str]) -> None:
+        due = [(key, write) for key in keys if (write := self.writes.pop(key, None))]
+        if not (due and self._may_act()):
+            return
+        pause = 0.0
+        for at, error in self._client.write_all([write for _, write in due]):
+            if error and (error.status in (0, 401, 429) or error.status >= 500):
+                self.writes.setdefault(*due[at])
+                self.keys.put(due[at][0])  # Behind the others, which may work.
+                pause = max(pause, error.retry_after, _RETRY_SECONDS)
+            elif error and error.status not in (404, 409):
+                _log.warning("cannot report on a pod", error=str(error))
+        time.sleep(pause)
 
 
 class Reporter:
     def __init__(
         self, client: Client, *, scheduler_name: str, identity: str, may_act: Callable[[], bool]
     ) -> None:
-        self._client = client
         self._source = {"reportingController": scheduler_name, "reportingInstance": identity[:128]}
-        self._conditions = _Outbox(1, may_act)
-        self._events = _Outbox(2, may_act)
+        self._conditions = _Outbox(client, may_act, threads=1)
+        self._events = _Outbox(client, may_act, threads=2)
 
     def close(self) -> None:
         for outbox in (self._conditions, self._events):
-            outbox.senders.shutdown(wait=False, cancel_futures=True)
+            outbox.keys.close(wait=False)
 
     def set_status(self, pod: PendingPod, condition: Condition | None, node: str | None) -> None:
         """Why it waits, and its nominated node. For this version, so never on top of a bind."""
@@ -69,8 +67,7 @@ class Reporter:
             entry["lastTransitionTime"] = format_time(time.time())
         status = {"conditions": [entry], "nominatedNodeName": node}
         patch = {"metadata": {"resourceVersion": pod.version}, "status": status}
-        write = partial(self._client.patch, f"{pod.path}/status", patch, STRATEGIC_PATCH)
-        self._conditions.put(pod.uid, write)
+        self._conditions.put(pod.uid, Write(f"{pod.path}/status", patch, "PATCH", STRATEGIC_PATCH))
 
     def failed_scheduling(self, pod: PendingPod, message: str) -> None:
         self._event(pod, "Warning", "FailedScheduling", "Scheduling", message)
@@ -120,6 +117,4 @@ class Reporter:
             **self._source,
         }
         path = f"/apis/events.k8s.io/v1/namespaces/{namespace}/events"
-        self._events.put(
-            f"{regarding['uid']} {reason} {about}", partial(self._client.post, path, event)
-        )
+        self._events.put(f"{regarding['uid']} {reason} {about}", Write(path, event))

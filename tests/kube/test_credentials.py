@@ -15,7 +15,7 @@ import pytest
 
 from certs.issuing import issue_authority
 from kube import credentials
-from kube.client import ApiError, Client
+from kube.client import ApiError, Client, Write
 
 NAMESPACE = "/api/v1/namespaces/default"
 
@@ -86,7 +86,7 @@ def greet_socks(client):
 
 
 def through_proxy(plane, tmp_path, url, greet, tls=None, **cluster):
-    """Make a request through a proxy. Returns what `greet` learnt from the client."""
+    """Read and write through a proxy. Returns what `greet` learnt, the same from both."""
     greetings = []
 
     def tunnel(listener):
@@ -100,13 +100,17 @@ def through_proxy(plane, tmp_path, url, greet, tls=None, **cluster):
                 other[ready].sendall(data)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=tunnel, args=(listener,), daemon=True).start()
+        for _ in range(2):
+            threading.Thread(target=tunnel, args=(listener,), daemon=True).start()
         cluster["proxy-url"] = f"{url}:{listener.getsockname()[1]}"
         client = Client(kubeconfig(plane, tmp_path / "config", **cluster))
 
         assert client.get(NAMESPACE)["kind"] == "Namespace"
+        writes = [Write("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})] * 3
+        assert dict(client.write_all(writes)) == {0: None, 1: None, 2: None}
         client.close()
-    return greetings
+    assert greetings[0] == greetings[1]
+    return greetings[:1]
 
 
 def test_a_kubeconfigs_proxy_is_used(plane, tmp_path):

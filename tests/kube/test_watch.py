@@ -14,7 +14,7 @@ from berth.sandbox.tools import tool
 from kube.client import ApiError, Client
 from kube.watch import Watch
 from tests.support.lab import Lab
-from tests.support.relay import Relay
+from tests.support.relay import relayed
 
 NODES = "/api/v1/nodes"
 
@@ -35,13 +35,6 @@ def watching(client, parse=dict, **options):
         yield lambda *names: wait_for(lambda: seen == set(names), f"exactly {names}")
     finally:
         watch.stop()
-
-
-@contextlib.contextmanager
-def relayed(lab):
-    user = json.loads(lab.plane.kubeconfig.read_text())["users"][0]["user"]
-    with Relay(lab.plane.url) as relay:
-        yield relay, Client(str(lab.plane.write_kubeconfig(user, url=relay.url)))
 
 
 def test_a_silent_connection_is_replaced(lab):

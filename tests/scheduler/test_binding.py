@@ -1,16 +1,34 @@
 """Binds on the real API server, with replies lost on the way."""
 
+import json
+import queue
 import threading
 
 import pytest
 
-from kube.client import ApiError
+from berth.sandbox.processes import wait_for
+from kube.client import ApiError, Client
 from kube.lease import Lease
 from scheduler import service
 from scheduler.cache.pods import Condition, parse_pending
-from scheduler.writes.binding import bind
+from scheduler.entries import Entry, State
+from scheduler.writes.binder import Binder
 from scheduler.writes.reporting import Reporter
 from tests.support.lab import LEASES
+
+
+def bind(client, *pods, may_act=lambda: True):
+    """Binds them to n, and gives each one's failure."""
+    ended = queue.SimpleQueue()
+    reporter = Reporter(client, scheduler_name="s", identity="i", may_act=lambda: False)
+    binder = Binder(client, reporter, on_written=lambda *each: ended.put(each), may_act=may_act)
+    entries = [Entry(parse_pending(pod), (0, 0, 0), 0, State.BINDING, node="n") for pod in pods]
+    for entry in entries:
+        binder.write(entry, "{}")
+    failures = dict(ended.get(timeout=60) for _ in entries)
+    binder.close()
+    reporter.close()
+    return [failures[entry] for entry in entries]
 
 
 class Lossy:
@@ -20,32 +38,78 @@ class Lossy:
         self._error = error
         self.get, self._client, self._arrives, self.posts = client.get, client, arrives, 0
 
-    def post(self, *arguments, **options):
-        self.posts += 1
-        if self.posts > 1 or self._arrives:
-            self._client.post(*arguments, **options)
-        if self.posts == 1:
+    def write_all(self, writes):
+        self.posts += len(writes)
+        outcomes = list(self._client.write_all(writes)) if self.posts > 1 or self._arrives else []
+        if self.posts == 1 and not isinstance(self._error, ApiError):
             raise self._error
+        return [(0, self._error)] if self.posts == 1 else outcomes
 
 
 @pytest.mark.parametrize(("arrives", "posts"), [(True, 1), (False, 2)])
 @pytest.mark.parametrize(
-    "error", [ApiError(0, "no reply"), ApiError(500, "etcdserver: request timed out")]
+    "error",
+    [ApiError(0, "no reply"), ApiError(500, "etcdserver: request timed out"), MemoryError()],
 )
 def test_after_a_lost_reply_the_pod_is_read(lab, error, arrives, posts):
     client = Lossy(lab.api, error, arrives=arrives)
 
-    assert bind(client, parse_pending(lab.pod("p")), "n", "{}", may_act=lambda: True)
+    assert bind(client, lab.pod("p")) == [None]
     assert (lab.get("p")["spec"]["nodeName"], client.posts) == ("n", posts)
 
 
+def test_a_lost_bind_is_not_repeated_once_the_term_is_over(lab):
+    client = Lossy(lab.api, ApiError(0, "no reply"), arrives=False)
+
+    bind(client, lab.pod("p"), may_act=lambda: not client.posts)
+
+    assert ("nodeName" in lab.get("p")["spec"], client.posts) == (False, 1)
+
+
 def test_a_new_pod_under_the_same_name_is_not_bound(lab):
-    old = parse_pending(lab.pod("p"))
+    old = lab.pod("p")
     lab.delete("p")
     lab.pod("p")
 
-    assert not bind(lab.api, old, "n", "{}", may_act=lambda: True)
+    assert bind(lab.api, old) == [None]
     assert "nodeName" not in lab.get("p")["spec"]
+
+
+def test_a_refused_bind_fails_alone(lab):
+    gate = {"schedulingGates": [{"name": "example.com/gate"}]}
+    pods = [lab.pod(f"p{number}", **gate if number == 5 else {}) for number in range(10)]
+
+    failures = bind(lab.api, *pods)
+
+    assert "Binding rejected" in failures.pop(5)
+    assert failures == [None] * 9
+    assert [n for n in range(10) if "nodeName" not in lab.get(f"p{n}")["spec"]] == [5]
+
+
+@pytest.fixture
+def rotated(lab, tmp_path):
+    """A client whose token has been replaced since it was read."""
+    (token := tmp_path / "token").write_text("expired")
+    client = Client(str(lab.plane.write_kubeconfig({"tokenFile": str(token)})))
+    token.write_text(json.loads(lab.plane.kubeconfig.read_text())["users"][0]["user"]["token"])
+    return client
+
+
+def test_a_rotated_token_fails_no_bind(lab, rotated):
+    assert bind(rotated, lab.pod("a"), lab.pod("b")) == [None, None]
+    assert [lab.get(name)["spec"]["nodeName"] for name in "ab"] == ["n", "n"]
+
+
+def test_a_rotated_token_loses_no_event(lab, rotated):
+    reporter = Reporter(rotated, scheduler_name="s", identity="i", may_act=lambda: True)
+    pod = parse_pending(lab.pod("p"))
+
+    reporter.scheduled(pod, "n")
+
+    query = {"fieldSelector": f"involvedObject.uid={pod.uid}"}
+    events = wait_for(lambda: list(lab.api.items("/api/v1/events", query)), "the event")
+    assert [event["reason"] for event in events] == ["Scheduled"]
+    reporter.close()
 
 
 def test_the_lease_is_not_renewed_while_the_loop_is_stuck(lab):
@@ -75,10 +139,12 @@ def test_one_pods_failing_status_holds_up_no_others(lab):
     """As when a webhook is down in one namespace."""
 
     class Choosy:
-        def patch(self, path, *arguments):
-            if "/bad/" in path:
-                raise ApiError(500, "failed calling webhook")
-            lab.api.patch(path, *arguments)
+        def write_all(self, writes):
+            for at, write in enumerate(writes):
+                if "/bad/" in write.path:
+                    yield at, ApiError(500, "failed calling webhook")
+                else:
+                    yield at, next(lab.api.write_all([write]))[1]
 
     reporter = Reporter(Choosy(), scheduler_name="s", identity="i", may_act=lambda: True)
     for name in ("bad", "good"):

@@ -1,9 +1,12 @@
 """A TCP relay in front of real servers: for network faults, and to stand in for kube-proxy."""
 
 import contextlib
+import json
 import socket
 import threading
 from urllib.parse import urlsplit
+
+from kube.client import Client
 
 
 class Relay:
@@ -21,6 +24,10 @@ class Relay:
     def __exit__(self, *_):
         self._sockets.append(self._listener)
         self.cut()
+
+    @property
+    def connections(self):
+        return len(self._sockets) // 2
 
     def silence(self):
         """Open connections stay open, and carry nothing more."""
@@ -42,7 +49,7 @@ class Relay:
                     client.close()
                     continue
                 targets = self.targets
-                target = urlsplit(targets[len(self._sockets) // 2 % len(targets)])
+                target = urlsplit(targets[self.connections % len(targets)])
                 server = socket.create_connection((target.hostname, target.port))
                 self._sockets += [client, server]
                 for pair in ((client, server), (server, client)):
@@ -57,3 +64,10 @@ class Relay:
         with contextlib.suppress(OSError):
             if source not in self._silenced:
                 sink.shutdown(socket.SHUT_WR)
+
+
+@contextlib.contextmanager
+def relayed(lab):
+    user = json.loads(lab.plane.kubeconfig.read_text())["users"][0]["user"]
+    with Relay(lab.plane.url) as relay:
+        yield relay, Client(str(lab.plane.write_kubeconfig(user, url=relay.url)))
