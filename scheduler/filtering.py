@@ -10,7 +10,7 @@ from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod, Pod
 from scheduler.rules import pod_affinity, resources
 from scheduler.rules.interface import Rule
-from scheduler.rules.registry import RULES
+from scheduler.rules.registry import RULES, RULES_WITHOUT_VOLUMES
 from scoring.model.arrays import Mask
 
 NOMINATED = Rule("NominatedPods", wakes_on=tuple(Change), eviction_helps=True)
@@ -28,9 +28,14 @@ class Fit(NamedTuple):
     concerned: list[Rule]
     """The rules that had anything to say of the pod."""
 
+    @property
+    def wakes_on(self) -> frozenset[Change]:
+        return frozenset({Change.NODE}.union(*(each.rule.wakes_on for each in self.refusals)))
+
 
 def find_feasible(pod: PendingPod, cluster: Cluster) -> Fit:
-    fit, table = apply_rules(RULES, pod, cluster, cluster.nodes.present), cluster.nodes
+    rules = RULES if pod.footprint.volumes else RULES_WITHOUT_VOLUMES
+    fit, table = apply_rules(rules, pod, cluster, cluster.nodes.present), cluster.nodes
     slots = (table.slots.get(node, 0) for node in cluster.nominated_on)
     held = [
         s for s in slots if fit.feasible[s] and not Trial(pod, cluster, s, fit.concerned).fits()
@@ -56,7 +61,7 @@ def apply_rules(rules: Iterable[Rule], pod: PendingPod, cluster: Cluster, feasib
             if np.count_nonzero(refused := nodes & reached):
                 refusals.append(Refusal(rule, reason, refused))
                 feasible = feasible & ~refused
-        if not np.count_nonzero(feasible):
+        if feasible is not reached and not np.count_nonzero(feasible):
             break
     return Fit(feasible, refusals, concerned)
 

@@ -8,7 +8,7 @@ import numpy as np
 from kube.objects import Json
 from runtime.logs import logger
 from scheduler.budgets import Budgets
-from scheduler.cache.cluster import Change, Cluster
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import Condition, PendingPod
 from scheduler.decision import details_of, summary_of
 from scheduler.entries import Entry
@@ -42,12 +42,11 @@ class Choice(NamedTuple):
 
 def choose(entry: Entry, cluster: Cluster, draw: Draw) -> Choice | Wait:
     fit = find_feasible(pod := entry.pod, cluster)
-    wakes_on = frozenset({Change.NODE}.union(*(each.rule.wakes_on for each in fit.refusals)))
     if not fit.feasible.any():
         reason = Reason(Cause.RULE, fit.refusals[-1].rule.name if fit.refusals else "")
-        return Wait(reason, _no_node(cluster, _counts(fit, (), fit.feasible)), wakes_on)
+        return Wait(reason, _no_node(cluster, _counts(fit, (), fit.feasible)), fit.wakes_on)
     if (budgets := draw()) is None:
-        return SCORER_DOWN._replace(wakes_on=wakes_on)
+        return SCORER_DOWN._replace(wakes_on=fit.wakes_on)
     board, slots = budgets.board, slots_of(budgets.board, cluster)
     candidates, applicant = fit.feasible[slots], budgets.applicant(entry)
     affordable = candidates & board.has_budget(applicant) if board.budgets.names else candidates
@@ -56,15 +55,15 @@ def choose(entry: Entry, cluster: Cluster, draw: Draw) -> Choice | Wait:
     if board.measured.outage or board.cooldown_left or not ranking.eligible.any():
         refusals = board.refusals(board.rank(applicant, {}, candidates))
         counts = _counts(fit, refusals, candidates)
-        past_limits = Wait(Reason(Cause.LIMIT), _no_node(cluster, counts), wakes_on)
+        past_limits = Wait(Reason(Cause.LIMIT), _no_node(cluster, counts), fit.wakes_on)
         return held_by_board(entry, budgets, candidates, past_limits)
-    eligible = np.zeros_like(fit.feasible)
+    eligible = np.zeros(cluster.nodes.size, dtype=bool)
     eligible[slots] = ranking.eligible
     bonus = preferences(pod, cluster, eligible, board.criteria.preferences)
-    favoured = _favoured(pod, entry.nominated, eligible, cluster)[slots]
-    bonus = None if bonus is None else bonus[slots]
-    column = board.best(ranking._replace(eligible=favoured), bonus)
-    totals = np.where(ranking.eligible, ranking.scores + (0 if bonus is None else bonus), -np.inf)
+    totals = contest = ranking.totals(None if bonus is None else bonus[slots])
+    if (favoured := _favoured(pod, entry.nominated, eligible, cluster)) is not eligible:
+        contest = np.where(favoured[slots], totals, -np.inf)
+    column = board.highest(ranking, contest)
     counts = _counts(fit, board.refusals(ranking) if ranking.refused.any() else (), candidates)
     counts.append(("have no room in a budget", int(np.count_nonzero(candidates != affordable))))
     summary = summary_of(board, ranking, totals, column)

@@ -13,6 +13,8 @@ SLACK = 1e-11
 
 def ratio(top: Floats | float, bottom: Floats, *, otherwise: float = 0.0) -> Floats:
     """`top / bottom` where `bottom` is positive."""
+    if (is_positive := bottom > 0).all():
+        return top / bottom
     result = np.full(np.broadcast(top, bottom).shape, otherwise)
-    np.divide(top, bottom, out=result, where=bottom > 0)
+    np.divide(top, bottom, out=result, where=is_positive)
     return result

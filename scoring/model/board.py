@@ -14,11 +14,9 @@ from scoring.model import topsis
 from scoring.model.applicant import OVERDUE_WINDOWS, Applicant
 from scoring.model.arrays import SLACK, Floats, Ints, Mask, ratio
 from scoring.model.ledger import Ledger
+from scoring.model.positions import Positions, Projection
 from scoring.model.publication import Publication
 from scoring.model.spending import Spending
-
-# Keeps squares finite whatever Prometheus returns.
-_FARTHEST = 1e150
 
 
 class Margin(NamedTuple):
@@ -33,14 +31,16 @@ class Margin(NamedTuple):
 class Weighting(NamedTuple):
     configured: Floats
     normalised: Floats
+    of_moving: Floats
+    still_squares: Floats
+    """What the metrics that no pod moves add to each distance."""
     unprojected_part: Floats
     lacks_sample: Mask
 
 
 class Ranking(NamedTuple):
     weighting: Weighting
-    positions: Floats
-    past_worst: Mask
+    projection: Projection
     refused: Mask
     eligible: Mask
     closeness: Floats
@@ -54,6 +54,19 @@ class Ranking(NamedTuple):
     @property
     def basis(self) -> str:
         return "metrics" if self.by_metrics else "leastAllocated"
+
+    @property
+    def positions(self) -> Floats:
+        return self.projection.positions
+
+    @property
+    def past_worst(self) -> Mask:
+        return self.projection.past_worst
+
+    def totals(self, bonus: Floats | None = None) -> Floats:
+        """Scores plus bonus; -inf for a node that is not eligible."""
+        scores = self.scores if bonus is None else self.scores + bonus
+        return np.where(self.eligible, scores, -np.inf)
 
 
 class Board:
@@ -72,19 +85,14 @@ class Board:
         for is_site, at, amount in margins:
             (self.spending.in_flight if is_site else self.in_flight)[at] += amount
         self.cooldown_left = ledger.cooldown_left(criteria.cooldown, now)
-        self._is_known = criteria.applies & np.isfinite(measured.values) & ~measured.is_out
-        self.missing: Mask = criteria.applies & ~self._is_known & ~measured.is_out
+        is_known = criteria.applies & np.isfinite(measured.values) & ~measured.is_out
+        self.missing: Mask = criteria.applies & ~is_known & ~measured.is_out
         self.lacks_required = self.missing & criteria.rejects_missing & criteria.enforces_limits
         self._is_unmeasured = self.lacks_required.any(axis=0)
-        self._span = criteria.worst - criteria.ideal
-        self._ceiling = np.where(criteria.is_limit, _FARTHEST, 1.0)
-        self._limit = 1 + SLACK if criteria.enforces_limits else np.inf
-        self._positions = self._scaled(measured.values + self.in_flight - criteria.ideal)
-        self._impact = self._scaled(impact.on_metrics)
-        likely = impact.likely_on_metrics
-        self._likely = None if likely is None else self._scaled(likely)
+        self._positions = Positions(publication, self.in_flight, is_known)
         self._is_out = measured.is_out.any(axis=0)
         self._per_capacity = 1.0 / np.maximum(criteria.allocatable, 1.0)
+        self.share_in_flight: Floats = (self.arriving * self._per_capacity).max(axis=0)
         self._last_weighed: tuple[Mapping[str, float], Weighting] = ({}, self._weigh({}))
 
     def _count_pods(self, ledger: Ledger, now: float) -> None:
@@ -110,7 +118,8 @@ class Board:
         age: float,
     ) -> Applicant:
         holds = self.spending.holding(priority, labels, age) if self.budgets.names else None
-        is_overdue = self._likely is not None and age > OVERDUE_WINDOWS * self.impact.default_window
+        is_in_doubt = self.impact.likely_on_metrics is not None
+        is_overdue = is_in_doubt and age > OVERDUE_WINDOWS * self.impact.default_window
         return Applicant(self.impact.demand(requests, family), holds, None, is_overdue)
 
     def plain_pod(self) -> Applicant:
@@ -150,28 +159,29 @@ class Board:
         return message if self.cooldown_left > 0 else None
 
     def within_limits(self, pod: Applicant, nodes: Mask) -> Mask:
-        nodes = nodes & self._might_take
-        return nodes & (self._projected(pod) <= self._limit).all(axis=0) if nodes.any() else nodes
+        if not (nodes := nodes & self._might_take).any():
+            return nodes
+        return nodes & ~self._refuses(self._positions.with_pod(pod))
 
     def would_fit(self, pod: Applicant, ended: Floats) -> Mask:
         """The nodes that limits and budgets would allow, were that demand by node to end."""
-        positions = self._projected(pod) - np.einsum("dn,dmn->mn", ended, self._impact)
-        is_spent = self.spending.spent_without(pod, ended).any(axis=0)
-        is_refused: Mask = is_spent | self._is_unmeasured | (positions > self._limit).any(axis=0)
-        return ~is_refused
+        moved = self._positions.with_pod(pod) - self._positions.drawn_by(ended)
+        is_spent: Mask = np.logical_or.reduce(self.spending.spent_without(pod, ended))
+        return ~(is_spent | self._refuses(moved))
 
     @functools.cached_property
     def _might_take(self) -> Mask:
         """Most pods that wait for a limit are answered by this alone."""
-        is_past = (self._projected(Applicant()) > self._limit) & ~(self._impact < 0).any(axis=0)
-        return np.logical_not(is_past.any(axis=0) | self._is_unmeasured)
+        return np.logical_not(self._positions.past_for_any_pod() | self._is_unmeasured)
+
+    def _refuses(self, moved: Floats) -> Mask:
+        return np.logical_or(self._positions.past_a_limit(moved), self._is_unmeasured)
 
     def rank(
         self, pod: Applicant, weights: Mapping[str, float], candidates: Mask | bool = True
     ) -> Ranking:
-        positions = self._projected(pod)
-        past_worst = positions > self._limit
-        refused = np.logical_and(candidates, past_worst.any(axis=0) | self._is_unmeasured)
+        moved = self._positions.with_pod(pod)
+        refused = np.logical_and(candidates, self._refuses(moved))
         eligible = candidates & ~refused
         if weights != self._last_weighed[0]:
             self._last_weighed = weights, self._weigh(weights)
@@ -184,38 +194,31 @@ class Board:
             and not (eligible & self._is_out).any()
         )
         if by_metrics:
-            ranked = positions
             # Doubt must not keep pods from the nodes that would end it.
-            if self._likely is not None:
-                ranked = self._bounded(pod.adds(self._likely, None))
-            closeness = topsis.closeness(ranked, weighting.normalised)
-            closeness -= self.share_in_flight() * weighting.unprojected_part
+            likely = self._positions.likely_with(pod)
+            squares = topsis.squares(moved if likely is None else likely, weighting.of_moving)
+            closeness = topsis.closeness(squares + weighting.still_squares)
+            closeness -= self.share_in_flight * weighting.unprojected_part
         else:
             closeness = self._share_free(pod.demand)
             compared, is_last = eligible, np.zeros_like(is_last)
-        scores = np.zeros_like(closeness)
-        scores[compared] = topsis.rescaled(closeness[compared])
+        scores, columns = np.zeros(len(closeness)), compared.nonzero()
+        scores[columns] = topsis.rescaled(closeness[columns])
+        projection = Projection(self._positions, moved)
         return Ranking(
-            weighting,
-            positions,
-            past_worst,
-            refused,
-            eligible,
-            closeness,
-            scores,
-            is_last,
-            by_metrics,
+            weighting, projection, refused, eligible, closeness, scores, is_last, by_metrics
         )
 
     def best(self, ranking: Ranking, bonus: Floats | None = None) -> int:
         """The eligible node with the highest score plus bonus; on a tie, the least allocated."""
-        totals = ranking.scores if bonus is None else ranking.scores + bonus
-        totals = np.where(ranking.eligible, totals, -np.inf)
-        tied = totals >= totals.max() - SLACK
-        if (measured := tied & ~ranking.is_last).any():
-            tied = measured
-        nodes = np.flatnonzero(tied)
-        return int(nodes[0] if len(nodes) == 1 else nodes[self._share_free(None)[nodes].argmax()])
+        return self.highest(ranking, ranking.totals(bonus))
+
+    def highest(self, ranking: Ranking, totals: Floats) -> int:
+        [tied] = (totals >= totals.max() - SLACK).nonzero()
+        if len(tied) == 1:
+            return int(tied[0])
+        tied = tied if ranking.is_last[tied].all() else tied[~ranking.is_last[tied]]
+        return int(tied[self._share_free(None)[tied].argmax()])
 
     def order(self, ranking: Ranking) -> list[int]:
         """The eligible nodes, best first."""
@@ -228,9 +231,10 @@ class Board:
         self.requested[:, node] += demand[1:3]
         if self.impact.default_window:
             self.arriving[:, node] += demand[1:3]
+            self.share_in_flight[node] = max(self.arriving[:, node] * self._per_capacity[:, node])
             self.in_flight[:, node] += demand @ self.impact.on_metrics[:, :, node]
             self.spending.assume(demand, node)
-            self._positions[:, node] += demand @ self._impact[:, :, node]
+            self._positions.assume(demand, node)
 
     def refusals(self, ranking: Ranking) -> list[tuple[str, Mask]]:
         """Each cause of refusal, with its nodes. A node appears under its first cause only."""
@@ -246,10 +250,6 @@ class Board:
                     left &= ~nodes
         return causes
 
-    def share_in_flight(self) -> Floats:
-        result: Floats = (self.arriving * self._per_capacity).max(axis=0)
-        return result
-
     def _weigh(self, overrides: Mapping[str, float]) -> Weighting:
         criteria = self.criteria
         weights = criteria.weight.copy()
@@ -259,25 +259,12 @@ class Board:
         normalised = topsis.normalised(weights)
         unprojected = (normalised * (self.impact.windows == 0)).sum(axis=0)
         lacks_sample = np.logical_or.reduce(self.missing & (weights > 0))
-        return Weighting(
-            weights, normalised, ratio(unprojected, normalised.sum(axis=0)), lacks_sample
-        )
+        part, moves = ratio(unprojected, normalised.sum(axis=0)), self._positions.moves
+        still_squares = topsis.squares(self._positions.still, normalised[~moves])
+        return Weighting(weights, normalised, normalised[moves], still_squares, part, lacks_sample)
 
     def incoming(self, pod: Applicant) -> Floats:
         return pod.adds(self.impact.on_metrics, self.impact.likely_on_metrics, self.in_flight)
-
-    def _projected(self, pod: Applicant) -> Floats:
-        in_flight = self._scaled(self.in_flight) if pod.is_overdue else 0
-        return self._bounded(pod.adds(self._impact, self._likely, in_flight))
-
-    def _bounded(self, more: Floats) -> Floats:
-        positions: Floats = np.minimum(self._positions + more, self._ceiling)
-        return np.maximum(positions, -_FARTHEST, out=positions)
-
-    def _scaled(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore", invalid="ignore"):
-            scaled = np.where(self._is_known, values / self._span, 0.0)
-        return np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
 
     def _share_free(self, demand: Floats | None) -> Floats:
         requested = self.requested

@@ -103,6 +103,13 @@ class Impact(_Versioned):
         """The entries of a demand that have any impact."""
         return np.logical_or(self.on_metrics.any(axis=(1, 2)), self.on_budgets.any(axis=(1, 2)))
 
+    @functools.cached_property
+    def moves(self) -> Mask:
+        """The metrics on which any demand has an impact."""
+        impacts = (each for each in (self.on_metrics, self.likely_on_metrics) if each is not None)
+        moves: Mask = np.logical_or.reduce([each.any(axis=(0, 2)) for each in impacts])
+        return moves
+
     def demand(self, requests: Mapping[str, int], family: str = "") -> Floats:
         counted = counted_requests(requests, self.uses.get(family))
         return np.array([counted.get(name, 0) for name in self.resources], dtype=float)

@@ -97,7 +97,7 @@ def _report(
     refused: list[int],
     spent: Mapping[int, str],
 ) -> Json:
-    criteria, in_flight = board.criteria, board.share_in_flight()
+    criteria, in_flight = board.criteria, board.share_in_flight
     details = _metric_details(board, pod, ranking, ranked + refused)
     return {
         "rankedBy": ranking.basis,

@@ -18,12 +18,18 @@ def normalised(weights: Floats) -> Floats:
     return ratio(weights, largest)
 
 
-def closeness(positions: Floats, weights: Floats) -> Floats:
-    """`d- / (d+ + d-)` for each node, given normalised weights. With no weight at all, 0.5."""
-    offsets = weights * positions
-    from_ideal = np.sqrt(np.einsum("mn,mn->n", offsets, offsets))
+def squares(positions: Floats, weights: Floats) -> Floats:
+    """`d+` and `d-` squared, given normalised weights. Those of separate metrics add up."""
+    offsets, result = weights * positions, np.empty((2, positions.shape[1]))
+    np.einsum("mn,mn->n", offsets, offsets, out=result[0])
     np.subtract(weights, offsets, out=offsets)
-    from_worst = np.sqrt(np.einsum("mn,mn->n", offsets, offsets))
+    np.einsum("mn,mn->n", offsets, offsets, out=result[1])
+    return result
+
+
+def closeness(squared: Floats) -> Floats:
+    """`d- / (d+ + d-)` for each node. With no weight at all, 0.5."""
+    from_ideal, from_worst = np.sqrt(squared)
     return ratio(from_worst, from_ideal + from_worst, otherwise=_NEUTRAL)
 
 
