@@ -1,15 +1,18 @@
 """Logs as one JSON object a line, so that no user's text can forge or break a line."""
 
+import json
 import logging
 import sys
 from datetime import UTC, datetime
 from typing import Any
 
 import structlog
-from structlog.processors import JSONRenderer, format_exc_info
+from structlog.processors import format_exc_info
 from structlog.typing import EventDict, FilteringBoundLogger
 
 Log = FilteringBoundLogger
+
+_ENCODER = json.JSONEncoder(default=str)
 
 
 def logger(component: str) -> Log:
@@ -23,7 +26,7 @@ def is_verbose(log: Log) -> bool:
 
 
 def configure_logs(*, verbose: bool) -> None:
-    steps: list[Any] = [format_exc_info, _arranged, JSONRenderer(default=str)]
+    steps: list[Any] = [format_exc_info, _rendered]
     structlog.configure(
         steps,
         structlog.make_filtering_bound_logger(logging.DEBUG if verbose else logging.INFO),
@@ -36,10 +39,10 @@ def configure_logs(*, verbose: bool) -> None:
     logging.basicConfig(handlers=[libraries], force=True)
 
 
-def _arranged(_logger: object, level: str, event: EventDict) -> EventDict:
+def _rendered(_logger: object, level: str, event: EventDict) -> str:
     name = event.pop("_name", None) or event["_record"].name
     now = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
     line = {"time": now, "level": level, "logger": name, "message": event.pop("event")}
     if "exception" in event:
         event["traceback"] = event.pop("exception")
-    return line | {key: value for key, value in event.items() if key[0] != "_"}
+    return _ENCODER.encode(line | {key: value for key, value in event.items() if key[0] != "_"})

@@ -15,14 +15,20 @@ VOLUME_WAIT_SECONDS = 600.0
 
 def hold(entry: Entry, cluster: Cluster, ledger: Ledger, now: float) -> None:
     """Make the cache and the ledger agree with the entry."""
-    pod, load = entry.pod, None
-    if pod.nominated_node != entry.nominated:
-        pod = replace(pod, nominated_node=entry.nominated)
-    cluster.set_pod(pod.key, pod, None if entry.nominated else entry.node)
-    if entry.node and not entry.nominated and entry.state is not State.KEEPING_ROOM:
-        load = Resident(pod.uid, entry.node, pod.footprint.requests, "", bound_at=math.inf)
-        load = load._replace(
-            priority=pod.footprint.priority, created=pod.created, family=pod.family
+    pod, nominated, load = entry.pod, entry.nominated, None
+    if pod.nominated_node != nominated:
+        pod = replace(pod, nominated_node=nominated)
+    cluster.set_pod(pod.key, pod, None if nominated else entry.node)
+    if entry.node and not nominated and entry.state is not State.KEEPING_ROOM:
+        load = Resident(
+            pod.uid,
+            entry.node,
+            pod.footprint.requests,
+            scheduler="",
+            bound_at=math.inf,
+            priority=pod.footprint.priority,
+            created=pod.created,
+            family=pod.family,
         )
     ledger.set(pod.key, load, now)
     set_plan(entry, cluster)

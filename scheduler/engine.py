@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 
 from kube.annotations import unknown_weights
 from runtime.logs import logger
@@ -145,7 +146,7 @@ class Engine:
     def _attempt(self, entry: Entry, draw: Draw, now: float) -> Wait | None:
         """None if the pod has moved on to another state."""
         own_room = [entry.pod] if entry.state is State.KEEPING_ROOM else []
-        with self.cluster.supposing(entry.node, removed=own_room):
+        with self.cluster.supposing(entry.node, removed=own_room) if own_room else nullcontext():
             outcome = choose(entry, self.cluster, draw)
         if isinstance(outcome, Choice):
             self._assume(entry, outcome)
@@ -188,7 +189,7 @@ class Engine:
 
     def _assume(self, entry: Entry, choice: Choice) -> None:
         pod, board, node = entry.pod, choice.board, choice.decision["node"]
-        plan = tuple(late_binding.plan(pod, self.cluster, node))
+        plan = tuple(late_binding.plan(pod, self.cluster, node)) if pod.footprint.volumes else ()
         self.pods.enter(entry, State.WRITING_VOLUMES if plan else State.BINDING, node, plan)
         board.assume(board.impact.demand(pod.footprint.requests, pod.family), choice.column)
         entry.wait = entry.told = None

@@ -27,6 +27,9 @@ class State(Enum):
     """Bound or deleted."""
 
 
+_MAY_BE_NOMINATED = (State.BACKING_OFF, State.PREEMPTING, State.NOMINATED)
+
+
 @dataclass(eq=False)
 class Entry:
     pod: PendingPod
@@ -50,5 +53,4 @@ class Entry:
 
     @property
     def nominated(self) -> str | None:
-        is_nominated = self.state in (State.BACKING_OFF, State.PREEMPTING, State.NOMINATED)
-        return self.node if is_nominated else None
+        return self.node if self.state in _MAY_BE_NOMINATED else None

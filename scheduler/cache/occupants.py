@@ -127,7 +127,7 @@ def _anchors(selector: Requirements | None) -> tuple[Label | None, ...]:
 
 
 def _adjust(totals: dict[int, Counter[K]], slot: int, amounts: Mapping[K, int], sign: int) -> None:
-    total = totals.setdefault(slot, Counter())
+    total = totals[slot] = totals.get(slot) or Counter()
     for key, amount in amounts.items():
         total[key] += sign * amount
         if not total[key]:

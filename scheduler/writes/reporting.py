@@ -1,7 +1,7 @@
 """Conditions and events, written in the background so that they never hold up a bind."""
 
+import random
 import time
-import uuid
 from collections.abc import Callable, Sequence
 
 from kube.annotations import BREACH_METRIC, BREACH_PLACE, BREACHED, EVICTED, RELIEVING
@@ -105,7 +105,7 @@ class Reporter:
         if len(self._events.writes) >= _MOST_EVENTS_WAITING:
             return
         (kind, reason, action), namespace = what, regarding.get("namespace", "default")
-        name = f"{regarding['name'][:230].rstrip('.-')}.{uuid.uuid4().hex[:16]}"
+        name = f"{regarding['name'][:230].rstrip('.-')}.{random.getrandbits(64):016x}"
         event = {
             "metadata": {"name": name, "annotations": about},
             "eventTime": format_micro_time(time.time()),
