@@ -4,12 +4,14 @@ import math
 import ssl
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import pycurl
 
 from kube.credentials import Credentials
+
+T = TypeVar("T")
 
 _LONGEST_PAUSE = 0.02
 
@@ -41,7 +43,8 @@ class Transport:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._idle: list[pycurl.Curl] = []
-        self._idle_groups: list[tuple[pycurl.CurlMulti, list[pycurl.Curl]]] = []
+        self._idle_groups: list[pycurl.CurlMulti] = []
+        self._idle_members: list[pycurl.Curl] = []
         url, name = urlsplit(credentials.server), credentials.tls_server_name
         self._base = (url._replace(netloc=name) if name else url).geturl()
         self._headers = [f"Host: {url.netloc}", "Expect:", *credentials.headers]
@@ -51,6 +54,7 @@ class Transport:
             pycurl.CONNECT_TO: [f"::{url.netloc}"] if name else None,
             pycurl.CONNECTTIMEOUT: 5,
             pycurl.NOSIGNAL: True,
+            pycurl.UPLOAD_BUFFERSIZE: 16384,  # The least. Each request of a wave has its own.
             pycurl.CAINFO: system.cafile,
             pycurl.CAPATH: None if credentials.ca else system.capath,
             pycurl.CAINFO_BLOB: credentials.ca,
@@ -71,10 +75,7 @@ class Transport:
         self._idle_groups.clear()
 
     def send(self, request: Request) -> Outcome:
-        try:
-            curl = self._idle.pop()
-        except IndexError:
-            curl = self._new(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
+        curl = _spare(self._idle) or self._new(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
         try:
             self._aimed(curl, request).perform()
         except pycurl.error as error:
@@ -85,11 +86,8 @@ class Transport:
 
     def send_all(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
         """Together, on one connection under HTTP/2. Yields each one's place as it ends."""
-        try:
-            multi, curls = self._idle_groups.pop()
-        except IndexError:
-            multi, curls = pycurl.CurlMulti(), []
-        curls += (self._new(pycurl.PIPEWAIT, True) for _ in requests[len(curls) :])
+        multi = _spare(self._idle_groups) or pycurl.CurlMulti()
+        curls = [_spare(self._idle_members) or self._new(pycurl.PIPEWAIT, True) for _ in requests]
         places = {self._aimed(curls[at], request): at for at, request in enumerate(requests)}
         for curl in places:
             multi.add_handle(curl)
@@ -107,7 +105,8 @@ class Transport:
             if places:
                 time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
         if is_sound:
-            self._idle_groups.append((multi, curls))
+            self._idle_groups.append(multi)
+            self._idle_members += curls
 
     def _new(self, option: int, value: int) -> pycurl.Curl:
         curl = pycurl.Curl()
@@ -131,6 +130,13 @@ class Transport:
         self.close()  # Whatever broke this connection has probably broken those too.
         fault = f"no reply from the API server at {self.credentials.server}: {reason}"
         return Outcome(0, fault=fault, is_outdated=code == pycurl.E_PEER_FAILED_VERIFICATION)
+
+
+def _spare(idle: list[T]) -> T | None:
+    try:
+        return idle.pop()
+    except IndexError:
+        return None
 
 
 def _answered(curl: pycurl.Curl) -> Outcome:

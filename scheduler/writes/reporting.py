@@ -21,9 +21,11 @@ _RETRY_SECONDS = 1.0
 class _Outbox:
     """Writes in order of arrival. A newer write under the same key replaces one still waiting."""
 
-    def __init__(self, client: Client, may_act: Callable[[], bool], *, threads: int) -> None:
+    def __init__(
+        self, client: Client, may_act: Callable[[], bool], *, threads: int, gap: float
+    ) -> None:
         self.writes: dict[str, Write] = {}
-        self.keys = Waves(self._send, threads=threads)
+        self.keys = Waves(self._send, threads=threads, gap=gap)
         self._client, self._may_act = client, may_act
 
     def put(self, key: str, write: Write) -> None:
@@ -50,8 +52,8 @@ class Reporter:
         self, client: Client, *, scheduler_name: str, identity: str, may_act: Callable[[], bool]
     ) -> None:
         self._source = {"reportingController": scheduler_name, "reportingInstance": identity[:128]}
-        self._conditions = _Outbox(client, may_act, threads=1)
-        self._events = _Outbox(client, may_act, threads=2)
+        self._conditions = _Outbox(client, may_act, threads=1, gap=0.05)
+        self._events = _Outbox(client, may_act, threads=2, gap=0.25)
 
     def close(self) -> None:
         for outbox in (self._conditions, self._events):

@@ -9,7 +9,6 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_GAP_SECONDS = 0.05
 # A slow API server must not be given so much at once that the Lease's renewals time out.
 _SLOW_SECONDS = 0.5
 
@@ -20,10 +19,13 @@ class Waves(Generic[T]):
     Waves start one wide, and widen for as long as they are sent quickly.
     """
 
-    def __init__(self, send: Callable[[list[T]], None], *, threads: int, widest: int = 64) -> None:
-        self._send, self._widest, self._width = send, widest, 1
+    def __init__(
+        self, send: Callable[[list[T]], None], *, threads: int, gap: float = 0.1, widest: int = 64
+    ) -> None:
+        """A wave that is not full goes `gap` seconds after the last."""
+        self._send, self._gap, self._widest, self._width = send, gap, widest, 1
         self._items: deque[T] = deque()
-        self._gathering, self._last_at = threading.Lock(), -_GAP_SECONDS
+        self._gathering, self._last_at = threading.Lock(), -gap
         self._threads = ThreadPoolExecutor(threads, "wave")
 
     def put(self, item: T) -> None:
@@ -39,7 +41,7 @@ class Waves(Generic[T]):
 
     def _run(self) -> None:
         if len(self._items) < self._width:
-            time.sleep(max(self._last_at + _GAP_SECONDS - time.monotonic(), 0))
+            time.sleep(max(self._last_at + self._gap - time.monotonic(), 0))
         wave = [self._items.popleft() for _ in range(min(len(self._items), self._width))]
         started = self._last_at = time.monotonic()
         self._gathering.release()
