@@ -200,6 +200,6 @@ class Engine:
         else:
             board.cooldown_left = board.criteria.cooldown
         self._reports.set_status(pod, entry.told, node)
-        metrics.ATTEMPTS.labels("placed").inc()
+        metrics.PLACED.inc()
         _log.info("volumes requested" if plan else "placed", pod=pod.key, **choice.decision)
         self._write(entry, encoded(choice.decision | choice.details))

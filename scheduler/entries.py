@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from scheduler.cache.pods import Condition, PendingPod, Pod
 from scheduler.cache.storage import LateBinding
 from scheduler.waits import Wait
 
 
-class State(Enum):
+class State(IntEnum):
     GATED = auto()
     QUEUED = auto()
     BACKING_OFF = auto()

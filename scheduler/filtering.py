@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod, Pod
 from scheduler.rules import pod_affinity, resources
 from scheduler.rules.interface import Rule
-from scheduler.rules.registry import RULES, RULES_WITHOUT_VOLUMES
+from scheduler.rules.registry import OTHER_RULES, RULES, RULES_OF_NODES
 from scoring.model.arrays import Mask
 
 NOMINATED = Rule("NominatedPods", wakes_on=tuple(Change), eviction_helps=True)
@@ -34,8 +35,7 @@ class Fit(NamedTuple):
 
 
 def find_feasible(pod: PendingPod, cluster: Cluster) -> Fit:
-    rules = RULES if pod.footprint.volumes else RULES_WITHOUT_VOLUMES
-    fit, table = apply_rules(rules, pod, cluster, cluster.nodes.present), cluster.nodes
+    fit, table = _by_every_rule(pod, cluster), cluster.nodes
     slots = (table.slots.get(node, 0) for node in cluster.nominated_on)
     held = [
         s for s in slots if fit.feasible[s] and not Trial(pod, cluster, s, fit.concerned).fits()
@@ -44,6 +44,18 @@ def find_feasible(pod: PendingPod, cluster: Cluster) -> Fit:
         return fit
     refusal = Refusal(NOMINATED, "node(s) had room held for a nominated pod", table.mask_of(held))
     return Fit(fit.feasible & ~refusal.nodes, [*fit.refusals, refusal], fit.concerned)
+
+
+def _by_every_rule(pod: PendingPod, cluster: Cluster) -> Fit:
+    table = cluster.nodes
+    if pod.footprint.volumes:
+        return apply_rules(RULES, pod, cluster, table.present)
+    ask = partial(apply_rules, RULES_OF_NODES, pod, cluster, table.present)
+    first = table.cached(("node rules", pod.needs), ask)
+    if first.refusals and not first.feasible.any():
+        return first
+    then = apply_rules(OTHER_RULES, pod, cluster, first.feasible)
+    return Fit(then.feasible, first.refusals + then.refusals, first.concerned + then.concerned)
 
 
 def apply_rules(rules: Iterable[Rule], pod: PendingPod, cluster: Cluster, feasible: Mask) -> Fit:

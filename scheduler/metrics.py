@@ -8,6 +8,7 @@ from prometheus_client import Counter, Gauge
 from scheduler.waits import PAUSED, SCHEDULER_ERROR, UNSCHEDULABLE, Wait
 
 ATTEMPTS = Counter("berth_scheduler_attempts", "Tries to place a pod.", ["result"])
+PLACED = ATTEMPTS.labels("placed")
 BINDS = Counter("berth_scheduler_binds", "Pods bound.")
 PENDING = Gauge("berth_scheduler_pending_pods", "Pods that wait, by reason.", ["reason"])
 LEADER = Gauge("berth_scheduler_leader", "1 while this replica is the one that binds.")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from scheduler.cache.workloads import DisruptionBudget
 from scoring.model.arrays import Ints
 
 
-class Change(Enum):
+class Change(IntEnum):
     """A pod that changes on its node counts as one that left and one that was added."""
 
     NODE = auto()

@@ -7,7 +7,7 @@ from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pod_volumes import DRIVER_OF_PLUGIN, Attachable, PodVolume
 from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import Storage
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -51,4 +51,6 @@ def _attachable(volume: PodVolume, storage: Storage) -> Attachable | None:
 
 
 _WAKES_ON = [Change.POD_LEFT, Change.POD_ADDED, Change.STORAGE]
-RULE = Rule("NodeVolumeLimits", refusals, wakes_on=_WAKES_ON, eviction_helps=True)
+RULE = Rule(
+    "NodeVolumeLimits", refusals, wakes_on=_WAKES_ON, eviction_helps=True, reads=Reads.VOLUMES
+)

@@ -6,7 +6,7 @@ from scheduler.cache.nodes import NodeTable
 from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import Volume
 from scheduler.rules.claims import claims_of
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 from scoring.model.arrays import Mask
 
 # Each topology label, and the one that stands in for it on a node that lacks it.
@@ -54,4 +54,4 @@ def _absent(key: str) -> Requirement:
     return Requirement(key, "DoesNotExist", frozenset())
 
 
-RULE = Rule("BoundVolumes", refusals, wakes_on=[Change.STORAGE])
+RULE = Rule("BoundVolumes", refusals, wakes_on=[Change.STORAGE], reads=Reads.VOLUMES)

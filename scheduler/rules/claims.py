@@ -3,7 +3,7 @@
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import Claim, Storage
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -41,4 +41,4 @@ def _binds_late(claim: Claim, storage: Storage) -> bool:
     return storage_class is not None and storage_class.waits_for_consumer and not claim.volume
 
 
-RULE = Rule("VolumeClaims", refusals, wakes_on=[Change.STORAGE])
+RULE = Rule("VolumeClaims", refusals, wakes_on=[Change.STORAGE], reads=Reads.VOLUMES)

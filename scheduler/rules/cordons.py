@@ -3,7 +3,7 @@
 from kube.taints import Taint
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
@@ -16,4 +16,4 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         yield "node(s) were unschedulable", nodes
 
 
-RULE = Rule("NodeUnschedulable", refusals)
+RULE = Rule("NodeUnschedulable", refusals, reads=Reads.NODES_AND_NEEDS)

@@ -3,7 +3,7 @@
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
 from scheduler.rules.attach_limits import attachables
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -15,4 +15,4 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
             yield f"{name} CSI driver is not installed on the node", ~installed
 
 
-RULE = Rule("CSIDriverInstalled", refusals, wakes_on=[Change.STORAGE])
+RULE = Rule("CSIDriverInstalled", refusals, wakes_on=[Change.STORAGE], reads=Reads.VOLUMES)

@@ -3,7 +3,7 @@
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
 from scheduler.rules.claims import claims_of
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -24,4 +24,6 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
 
 
 _WAKES_ON = [Change.POD_LEFT, Change.STORAGE]
-RULE = Rule("VolumeRestrictions", refusals, wakes_on=_WAKES_ON, eviction_helps=True)
+RULE = Rule(
+    "VolumeRestrictions", refusals, wakes_on=_WAKES_ON, eviction_helps=True, reads=Reads.VOLUMES
+)

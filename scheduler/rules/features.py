@@ -2,7 +2,7 @@
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -13,4 +13,4 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         yield "node(s) didn't match Pod's required features", nodes
 
 
-RULE = Rule("NodeDeclaredFeatures", refusals)
+RULE = Rule("NodeDeclaredFeatures", refusals, reads=Reads.NODES_AND_NEEDS)

@@ -2,7 +2,7 @@
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -10,4 +10,4 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         yield "waiting for scheduling gates", cluster.nodes.present
 
 
-RULE = Rule("SchedulingGates", refusals)
+RULE = Rule("SchedulingGates", refusals, reads=Reads.NODES_AND_NEEDS)

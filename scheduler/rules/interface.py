@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
@@ -14,6 +15,16 @@ A rule that concerns the pod yields at least once, even if it rules out no slot.
 """
 
 OTHER_ENGINE = "use the other engine, stock kube-scheduler with Berth's scorer as its extender"
+
+
+class Reads(Enum):
+    """What a rule's refusals depend on. To say less than ANYTHING only makes it faster."""
+
+    ANYTHING = auto()
+    NODES_AND_NEEDS = auto()
+    """Nothing else, so its answer is kept until a node changes."""
+    VOLUMES = auto()
+    """It never concerns a pod that has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,7 @@ class Rule:
     """0-100 for each candidate's slot; None if the pod has no such preference."""
     weight: float = 0
     """Of the preference, beside the ranking's 1."""
+    reads: Reads = Reads.ANYTHING
 
     def weight_under(self, configured: Mapping[str, float]) -> float:
         return configured.get(self.name, configured["*"] * self.weight)

@@ -11,7 +11,7 @@ from scheduler.cache.pods import PendingPod
 from scheduler.cache.storage import Claim, LateBinding, Volume
 from scheduler.rules.bound_volumes import reach
 from scheduler.rules.claims import claims_of
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 from scoring.model.arrays import Ints, Mask
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -107,4 +107,4 @@ def _has_capacity(claim: Claim, cluster: Cluster) -> Mask:
     return has_capacity
 
 
-RULE = Rule("VolumeBinding", refusals, wakes_on=[Change.STORAGE])
+RULE = Rule("VolumeBinding", refusals, wakes_on=[Change.STORAGE], reads=Reads.VOLUMES)

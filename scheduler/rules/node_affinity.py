@@ -4,7 +4,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 from scoring.model.arrays import Floats, Mask
 
 
@@ -29,4 +29,4 @@ def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | 
     return 100 * sums // highest if highest else None
 
 
-RULE = Rule("NodeAffinity", refusals, preference=preference, weight=2)
+RULE = Rule("NodeAffinity", refusals, preference=preference, weight=2, reads=Reads.NODES_AND_NEEDS)

@@ -2,8 +2,7 @@
 
 from importlib import import_module
 
-from scheduler.cache.cluster import Change
-from scheduler.rules.interface import Rule
+from scheduler.rules.interface import Reads, Rule
 
 _MODULES = (
     "gates",
@@ -25,6 +24,6 @@ _MODULES = (
     "pod_affinity",
 )
 RULES: list[Rule] = [import_module(f"scheduler.rules.{name}").RULE for name in _MODULES]
-RULES_WITHOUT_VOLUMES = [rule for rule in RULES if Change.STORAGE not in rule.wakes_on]
-"""All that a pod with no volume need be asked."""
 SOFT_RULES = [rule for rule in RULES if rule.weight]
+RULES_OF_NODES = [rule for rule in RULES if rule.reads is Reads.NODES_AND_NEEDS]
+OTHER_RULES = [rule for rule in RULES if rule.reads is Reads.ANYTHING]

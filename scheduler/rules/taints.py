@@ -8,7 +8,7 @@ from kube.taints import Taint, Toleration
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.nodes import NodeTable
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import Refusals, Rule
+from scheduler.rules.interface import Reads, Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
 # It names no taint, since one tenant must not learn from its pods' status what others' are.
@@ -63,4 +63,6 @@ def _slots_by_taints(table: NodeTable) -> dict[tuple[Taint, ...], list[int]]:
     return table.cached("slots by taints", compute)
 
 
-RULE = Rule("TaintToleration", refusals, preference=preference, weight=3)
+RULE = Rule(
+    "TaintToleration", refusals, preference=preference, weight=3, reads=Reads.NODES_AND_NEEDS
+)

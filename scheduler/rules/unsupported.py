@@ -2,7 +2,7 @@
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.rules.interface import OTHER_ENGINE, Refusals, Rule
+from scheduler.rules.interface import OTHER_ENGINE, Reads, Refusals, Rule
 
 
 def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
@@ -12,4 +12,4 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         yield reason, cluster.nodes.present
 
 
-RULE = Rule("Unsupported", refusals)
+RULE = Rule("Unsupported", refusals, reads=Reads.NODES_AND_NEEDS)

@@ -70,9 +70,9 @@ class Spending:
         return np.where(np.isfinite(shares), shares, 0.0)
 
     def assume(self, demand: Floats, node: int) -> None:
-        self.in_flight[self.budgets.site_of[:, node]] += (
-            demand @ self._impact.on_budgets[:, :, node]
-        )
+        if self.budgets.names:
+            taken = demand @ self._impact.on_budgets[:, :, node]
+            self.in_flight[self.budgets.site_of[:, node]] += taken
 
     def message(self, sites: Ints, *, for_a_pod: bool) -> str:
         """For some spent sites of one budget. It holds no value that moves."""
