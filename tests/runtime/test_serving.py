@@ -54,6 +54,7 @@ def test_large_bodies_are_held_only_up_to_a_bound_and_small_ones_go_on(connect):
     assert replies[-1].recv(12) == b"HTTP/1.1 503"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("when", ["_Worker.init_signals", "_Application.load"])
 def test_a_sigterm_during_start_up_is_not_lost(workers, when):

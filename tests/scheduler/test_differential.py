@@ -22,7 +22,7 @@ from scheduler.budgets import Budgets
 from scheduler.cache.pods import parse_pending
 from scheduler.cache.sources import read_cluster
 from scheduler.entries import Entry
-from scheduler.filtering import NOMINATED, find_feasible
+from scheduler.filtering import NOMINATED, apply_rules, find_feasible
 from scheduler.placing import Choice, choose, preferences
 from scheduler.rules.registry import RULES, SOFT_RULES
 from scoring.model.ledger import Ledger
@@ -135,7 +135,12 @@ def test_both_find_the_same_feasible_nodes(plane, metrics, recorder):
                 world.storage.create_ephemeral_claims(world.submit(pod))
             cluster = read_cluster(lab.api, "berth")
             for pod in judged_by_kube_scheduler(lab, extender, 100):
-                feasible, causes, _ = find_feasible(parse_pending(pod), cluster)
+                feasible, causes, _ = find_feasible(pending := parse_pending(pod), cluster)
+                plainly = apply_rules(RULES, pending, cluster, cluster.nodes.present).refusals
+                # No rule reads more than it declares.
+                assert [(c.rule, c.reason, list(c.nodes)) for c in plainly] == [
+                    (c.rule, c.reason, list(c.nodes)) for c in causes if c.rule is not NOMINATED
+                ]
                 ours = {cluster.nodes.names[slot] for slot in np.flatnonzero(feasible)}
                 theirs = candidates.pop(pod["metadata"]["uid"], set())
                 sizes[len(theirs)] += 1

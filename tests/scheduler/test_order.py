@@ -99,6 +99,7 @@ def test_they_stay_kept_while_the_measurement_lags_behind_the_last_pod_below():
     assert list(rig.bound()) == ["urgent"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("batch_priority", "waiter"),
     [

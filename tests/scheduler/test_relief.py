@@ -434,6 +434,7 @@ def test_a_workload_that_was_moved_stays_put_for_longer_each_time():
     assert times[2] - times[1] == pytest.approx(2 * REST_SECONDS, abs=20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fails_over", [False, True])
 @pytest.mark.parametrize(("impact", "most"), [(FOUR_DEGREES, 4), (None, 3)])
 def test_when_evictions_do_not_move_the_metric_they_stop(impact, most, fails_over):
@@ -519,6 +520,7 @@ def test_a_further_fall_in_supply_is_followed_at_once():
     assert len(pass_time(rig, 6)) == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("impact", [TEN_WATTS, None])
 @pytest.mark.parametrize("true_watts", [10, 30])
 def test_pods_do_not_churn_around_the_tolerance_and_return_with_the_supply(impact, true_watts):
@@ -708,6 +710,7 @@ def test_a_waiting_pod_stays_with_the_site_where_room_is_being_made():
     assert len(pass_time(rig, 20)) == 2
 
 
+@pytest.mark.slow
 def test_claims_that_brought_nothing_do_not_stop_the_relief_of_a_breach():
     rig = site_rig(pods=20, power=95)
     rig.add("waiting", priority=5, requests={"cpu": "2"})

@@ -180,6 +180,7 @@ def idle(plant):
     return lambda: np.ones(6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [throttle, warm, stick, jump, drop_out, lose_usage, idle])
 def test_an_hour_of_a_fault_neither_frees_load_nor_loses_the_figure(fault):
     plant = Plant().run(60)
@@ -312,6 +313,7 @@ def test_a_family_outlasts_roll_outs_and_runs(kind, name, family):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("section", ["metrics", "clusterMetrics"])
 def test_knowing_nothing_it_lets_in_a_little_and_holds_no_pod_for_ever(section):
     source = metric("m") if section == "metrics" else {"query": "m", "tolerance": 100}

@@ -70,3 +70,39 @@ def test_ranking_agrees_with_the_plain_formula(nodes, weights):
         abs=1e-6,
     )
     assert ranked == sorted(ranked, key=lambda node: -node["score"])
+
+
+@pytest.mark.parametrize("limit", [True, False])
+@pytest.mark.parametrize("moved", [(), (0,), (1,), (0, 2), (0, 1, 2)])
+def test_a_pods_impact_counts_as_if_it_were_measured(moved, limit):
+    values = {
+        "m0": {"a": 1, "b": 9, "c": 4, "d": 2},
+        "m1": {"a": 6, "b": 2, "c": 9, "d": 3},
+        "m2": {"a": 3, "b": 4, "c": 1, "d": 11},
+    }
+
+    def report(impacts, added):
+        metrics = {
+            name: metric(name, 0, 10, at + 1, limit=limit, impact=impacts.get(at))
+            for at, name in enumerate(values)
+        }
+        readings = {
+            name: {node: value + 2 * (at in added) for node, value in each.items()}
+            for at, (name, each) in enumerate(values.items())
+        }
+        state = state_of(config_of(metrics=metrics), "abcd", **readings)
+        return {n["name"]: n["closeness"] for n in report_of(state, requests={})["nodes"]}
+
+    expected = report({}, moved)
+
+    assert report({at: {"perPod": 2} for at in moved}, ()) == pytest.approx(expected)
+    assert len(expected) == 4 - limit * (1 + (0 in moved) + (1 in moved))
+
+
+def test_an_absurd_request_on_an_absurd_reading_leaves_the_scores_finite():
+    steep = metric("m", 0, 1e-100, impact={"perRequest": {"cpu": -1e100}})
+    state = state_of(config_of(metrics={"m": steep}), "ab", m={"a": -1e308, "b": 0})
+
+    ranked = report_of(state, requests={"cpu": 2**63 - 1})["nodes"]
+
+    assert [node["closeness"] for node in ranked] == pytest.approx([0.5, 0.5])

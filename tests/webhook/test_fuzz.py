@@ -82,6 +82,7 @@ def check_answer(body, mode, mutating):
         jsonpatch.apply_patch(request["object"], patch, in_place=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("document", REVIEWS)
 @pytest.mark.parametrize("mode", ["enabled", "audit"])
 @pytest.mark.parametrize("mutating", [True, False])

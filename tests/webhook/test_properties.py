@@ -3,6 +3,7 @@
 import copy
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -143,6 +144,7 @@ def without_berths_fields(pod):
     return pod["metadata"], spec, affinity, node_affinity
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(specs, st.sampled_from(list(CLASS_TERMS)), profiles, profiles)
 def test_merging_narrows_exactly_keeps_everything_and_is_idempotent(spec, power, own, inherited):
