@@ -52,7 +52,7 @@ def _by_every_rule(pod: PendingPod, cluster: Cluster) -> Fit:
         return apply_rules(RULES, pod, cluster, table.present)
     ask = partial(apply_rules, RULES_OF_NODES, pod, cluster, table.present)
     first = table.cached(("node rules", pod.needs), ask)
-    if first.refusals and not first.feasible.any():
+    if not first.feasible.any():
         return first
     then = apply_rules(OTHER_RULES, pod, cluster, first.feasible)
     return Fit(then.feasible, first.refusals + then.refusals, first.concerned + then.concerned)
@@ -73,7 +73,7 @@ def apply_rules(rules: Iterable[Rule], pod: PendingPod, cluster: Cluster, feasib
             if np.count_nonzero(refused := nodes & reached):
                 refusals.append(Refusal(rule, reason, refused))
                 feasible = feasible & ~refused
-        if feasible is not reached and not np.count_nonzero(feasible):
+        if not np.count_nonzero(feasible):
             break
     return Fit(feasible, refusals, concerned)
 

@@ -31,9 +31,10 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
 
 
 def claims_of(pod: PendingPod, cluster: Cluster, *, ephemeral: bool = True) -> list[Claim]:
-    """The pod's distinct claims. Rules after this one can rely on all of them existing."""
+    """The pod's distinct claims. One that is missing is left out, since this rule refuses it."""
     keys = (v.claim for v in pod.footprint.volumes if v.claim and (ephemeral or not v.is_ephemeral))
-    return [cluster.storage.claims[key] for key in dict.fromkeys(keys)]
+    known = cluster.storage.claims
+    return [known[key] for key in dict.fromkeys(keys) if key in known]
 
 
 def _binds_late(claim: Claim, storage: Storage) -> bool:

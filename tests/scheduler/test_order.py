@@ -322,3 +322,16 @@ def test_a_pod_whose_bind_is_always_refused_has_its_event_renewed():
         rig.run(6)
 
     assert len(rig.events) == 2
+
+
+@pytest.mark.parametrize("preempts", [True, False])
+@pytest.mark.parametrize("nodes", ["", "a", "b"])
+def test_a_missing_claim_is_no_error_for_a_pod_that_could_preempt(nodes, preempts):
+    rig = Rig(*nodes, preempts=preempts)
+    rig.add("low", nodeName="a")
+    words = 'persistentvolumeclaim "c" not found' if nodes else "no nodes available"
+
+    rig.see("p", priority=5, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}])
+
+    assert words in rig.engine.pods.entries["ns/p"].told.message
+    assert not rig.victims
