@@ -105,21 +105,26 @@ class Client:
                     raise
             time.sleep(wait)
 
-    def write_all(self, writes: Sequence[Write]) -> Iterator[tuple[int, ApiError | None]]:
-        """Send them together, once. Yields each one's place and failure, as it ends.
+    def write_all(
+        self, writes: Sequence[Write], may_repeat: Callable[[], bool] = lambda: True
+    ) -> Iterator[tuple[int, ApiError | None]]:
+        """Send them together. Yields each one's place and failure, as it ends.
 
-        After a 401 the credentials are read again, so another try may work.
+        Only those refused for their credentials are repeated: once, with those read again.
         """
-        loaded_at, transport = self._current()
-        replies: list[list[bytes]] = [[] for _ in writes]
-        requests = [
-            Request(method, path, _TIMEOUT, reply.append, None, orjson.dumps(body), content_type)
-            for (path, body, method, content_type), reply in zip(writes, replies, strict=True)
-        ]
-        for at, outcome in transport.send_all(requests):
+        (loaded_at, transport), outdated = self._current(), []
+        for at, outcome, failure in _write_all(transport, writes):
             if outcome.is_outdated:
-                self._reload_credentials(loaded_at)
-            yield at, _failure(outcome, replies[at])
+                outdated.append((at, failure))
+            else:
+                yield at, failure
+        if outdated:
+            self._reload_credentials(loaded_at)
+        if outdated and may_repeat():
+            again = _write_all(self._transport, [writes[at] for at, _ in outdated])
+            yield from ((outdated[at][0], failure) for at, _, failure in again)
+        else:
+            yield from outdated
 
     def may(self, verb: str, resource: str, subresource: str = "") -> bool:
         """Whether this account has a right in the core group, in every namespace."""
@@ -201,6 +206,18 @@ class Client:
     def _read_clock(self, header: bytes) -> None:
         if header[:5].lower() == b"date:" and (date := parse_date(header[5:].decode("latin-1"))):
             self.clock_offset = date.timestamp() - time.monotonic()
+
+
+def _write_all(
+    transport: Transport, writes: Sequence[Write]
+) -> Iterator[tuple[int, Outcome, ApiError | None]]:
+    replies: list[list[bytes]] = [[] for _ in writes]
+    requests = [
+        Request(method, path, _TIMEOUT, reply.append, None, orjson.dumps(body), content_type)
+        for (path, body, method, content_type), reply in zip(writes, replies, strict=True)
+    ]
+    for at, outcome in transport.send_all(requests):
+        yield at, outcome, _failure(outcome, replies[at])
 
 
 def _failure(outcome: Outcome, chunks: list[bytes]) -> ApiError | None:

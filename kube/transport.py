@@ -85,7 +85,10 @@ class Transport:
         return outcome
 
     def send_all(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
-        """Together, on one connection under HTTP/2. Yields each one's place as it ends."""
+        """Together, on one connection under HTTP/2. Yields each one's place as it ends.
+
+        Under HTTP/1.1 the rest may wait for the first reply, but no longer than for a connection.
+        """
         multi = _spare(self._idle_groups) or pycurl.CurlMulti()
         curls = [_spare(self._idle_members) or self._new(pycurl.PIPEWAIT, True) for _ in requests]
         places = {self._aimed(curls[at], request): at for at, request in enumerate(requests)}

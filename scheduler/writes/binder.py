@@ -48,7 +48,8 @@ class Binder:
     def _bind_all(self, wave: list[tuple[Entry, Binding]]) -> None:
         unanswered = dict(enumerate(each for each in wave if self._is_wanted(each[0])))
         try:
-            for at, failure in self._client.write_all([b.write for _, b in unanswered.values()]):
+            writes = [binding.write for _, binding in unanswered.values()]
+            for at, failure in self._client.write_all(writes, self._may_act):
                 self._on_reply(*unanswered.pop(at), failure)
         except Exception as error:  # Some may have been sent, so none gives up its room yet.
             _log.exception("cannot bind pods")

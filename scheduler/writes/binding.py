@@ -61,13 +61,12 @@ def settle(
             if bound_to := dig(current, "spec", "nodeName"):
                 return bool(bound_to == node)
             # A request whose reply was lost can still land, so its room stays held and it repeats.
-            # So does one with an outdated token, as the read has just worked.
-            if time.monotonic() > may_land_until and failure.status != 401:
+            if time.monotonic() > may_land_until:
                 raise WriteError(f"Binding rejected: {failure}")
         time.sleep(_RETRY_SECONDS)
         if not may_act():
             return False
-        [(_, again)] = client.write_all([binding.write])
+        [(_, again)] = client.write_all([binding.write], may_act)
         if again is None:
             return True
         failure = again

@@ -38,7 +38,7 @@ class Lossy:
         self._error = error
         self.get, self._client, self._arrives, self.posts = client.get, client, arrives, 0
 
-    def write_all(self, writes):
+    def write_all(self, writes, _may_repeat):
         self.posts += len(writes)
         outcomes = list(self._client.write_all(writes)) if self.posts > 1 or self._arrives else []
         if self.posts == 1 and not isinstance(self._error, ApiError):
@@ -100,6 +100,22 @@ def test_a_rotated_token_fails_no_bind(lab, rotated):
     assert [lab.get(name)["spec"]["nodeName"] for name in "ab"] == ["n", "n"]
 
 
+def test_a_bind_that_is_refused_with_401_whatever_the_token_fails(lab):
+    """As by an admission webhook, while the pod can still be read."""
+    stranger = Client(str(lab.plane.write_kubeconfig({"token": "unknown"})))
+    stranger.get = lab.api.get
+
+    assert bind(stranger, lab.pod("p")) == ["Binding rejected: Unauthorized"]
+
+
+def test_a_rotated_token_repeats_no_bind_once_the_term_is_over(lab, rotated):
+    is_leader = iter([True])
+
+    bind(rotated, lab.pod("p"), may_act=lambda: next(is_leader, False))
+
+    assert "nodeName" not in lab.get("p")["spec"]
+
+
 def test_a_rotated_token_loses_no_event(lab, rotated):
     reporter = Reporter(rotated, scheduler_name="s", identity="i", may_act=lambda: True)
     pod = parse_pending(lab.pod("p"))
@@ -139,7 +155,7 @@ def test_one_pods_failing_status_holds_up_no_others(lab):
     """As when a webhook is down in one namespace."""
 
     class Choosy:
-        def write_all(self, writes):
+        def write_all(self, writes, _may_repeat):
             for at, write in enumerate(writes):
                 if "/bad/" in write.path:
                     yield at, ApiError(500, "failed calling webhook")
