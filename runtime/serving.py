@@ -14,7 +14,7 @@ from typing import Any
 
 import flask
 from gunicorn.app.base import BaseApplication
-from gunicorn.asgi.protocol import ASGIProtocol
+from gunicorn.asgi.protocol import _CHUNK_PREFIXES, ASGIProtocol
 from gunicorn.glogging import Logger
 from gunicorn.sock import create_sockets
 from gunicorn.workers import gasgi
@@ -27,6 +27,9 @@ KEEP_ALIVE_SECONDS = 120
 _UNREAD_MILLISECONDS = 30_000
 _FINISH_SECONDS = 3.0
 _M_ARENA_MAX = -8
+
+# 2 MB of text that gunicorn can format when it needs it.
+_CHUNK_PREFIXES.clear()
 
 
 @dataclass(frozen=True)
