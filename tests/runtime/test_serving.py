@@ -1,6 +1,7 @@
 """A small app under the real server, with its time limits shortened."""
 
 import contextlib
+import select
 import socket
 import subprocess
 import sys
@@ -43,15 +44,18 @@ def test_a_connection_that_never_finishes_a_request_is_closed(connect):
 
 @pytest.mark.parametrize("connect", [30], indirect=True)
 def test_large_bodies_are_held_only_up_to_a_bound_and_small_ones_go_on(connect):
-    replies = []
-    for connection in [connect() for _ in range(6)]:
+    """Four fit. The server reads them side by side, so any of the six may be refused."""
+    waiting, refusals = [connect() for _ in range(6)], []
+    for connection in waiting:
         with contextlib.suppress(OSError):
             connection.sendall(HEAD % (8 * MIB) + bytes(8 * MIB - 1))
-        replies.append(connection)
+    while len(refusals) < 2 and (answered := select.select(waiting, [], [], 20)[0]):
+        waiting.remove(answered[0])
+        refusals.append(answered[0].recv(12))
     (probe := connect()).sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
 
+    assert refusals == [b"HTTP/1.1 503"] * 2
     assert probe.recv(12) == b"HTTP/1.1 200"
-    assert replies[-1].recv(12) == b"HTTP/1.1 503"
 
 
 @pytest.mark.slow
