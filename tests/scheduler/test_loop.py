@@ -188,7 +188,8 @@ def test_a_thousand_unplaceable_pods_are_reported_once_and_then_left_alone(lab):
         lab.pod(f"later-{number}")
         lab.node_of(f"later-{number}")
     assert attempts() == 1000
-    lab.delete("small")
+    # One change. A deletion is two, terminating and gone, and each may bring a try.
+    lab.api.patch(lab.path(name="small/status"), {"status": {"phase": "Succeeded"}})
     wait_for(lambda: attempts() == 2000, "one more try for each")
 
     assert versions() == before
