@@ -33,10 +33,9 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-# The page's tests use the Chromium on PATH, and Playwright's own where there is none.
+# Ahead of the tests, so that a slow download is not taken for a test that hangs.
 browser: $(VENV)/.dev
-	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
-		$(BIN)/playwright install --only-shell chromium
+	$(BIN)/python -m tests.support.browser
 
 manifests: $(VENV)/.dev
 	$(BIN)/python -m scoring.config.json_schema deploy/chart/values.schema.json

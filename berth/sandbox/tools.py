@@ -27,6 +27,10 @@ class SandboxError(Exception):
     """The sandbox cannot run. The message says why, and what to do."""
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "berth"
+
+
 def tool(name: str) -> Path:
     if platform.system() != "Linux" or platform.machine() not in ("x86_64", "aarch64"):
         raise SandboxError(
@@ -34,7 +38,7 @@ def tool(name: str) -> Path:
             f"{platform.machine()}. Run it in a Linux virtual machine or container."
         )
     package = _PACKAGES[name]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "berth"
+    cache = cache_folder()
     prefix = cache / package.replace("=", "-")
     program, finished = prefix / "bin" / name, prefix / ".installed"
     if finished.exists() and program.exists():

@@ -1,13 +1,13 @@
 """The scorer's page, in headless Chromium."""
 
 import re
-import shutil
 import time
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from berth.sandbox.processes import wait_for
+from tests.support.browser import launch_options
 from tests.support.specs import metric
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -15,9 +15,8 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 @pytest.fixture(scope="module")
 def browser():
-    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=next(filter(None, found), None))
+        yield playwright.chromium.launch(**launch_options())
 
 
 @pytest.fixture
