@@ -36,6 +36,8 @@ class Policy(NamedTuple):
             args["metrics"] = {"cpu": cpu, "heat": _HEAT}
         if self.uses_metrics and world.budget:
             args["clusterMetrics"] = {"power": {"query": "total_watts", "toleranceQuery": "supply"}}
+            if len(world.site_shares) > 1:
+                args["clusterMetrics"]["power"]["topologyKey"] = "site"
         if self.breach_for:
             args |= {"onBreach": "evict", "breachFor": self.breach_for}
         if not self.sees_pod_usage:

@@ -14,6 +14,7 @@ from bench.placement.simulation import Simulation
 from bench.placement.world import STEP
 from scheduler.cache.evictability import Evictability
 from scheduler.cache.pods import PendingPod, Pod, Tenancy
+from scheduler.entries import Entry, State
 from scheduler.relief.batch import Eviction
 from scheduler.relief.controller import Relief
 from scheduler.relief.places import Key
@@ -53,6 +54,7 @@ class ReliefSimulation(Simulation):
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         super().__init__(scenario, policy, seed)
         self._engine.relief = Relief(self._engine.pods, self)
+        self._engine.allow_preemption(True)
         self._shown: dict[int, tuple[PendingPod, Resident]] = {}
         self._evicted: set[int] = set()
         self._workloads: dict[int, int] = {}
@@ -86,6 +88,15 @@ class ReliefSimulation(Simulation):
             self._count(each)
             self._evict(int(each.victim.pod.uid))
         relief.on_committed([(each, None) for each in evictions], self._now)
+
+    def _carry_out(self, entry: Entry) -> None:
+        if entry.state is not State.PREEMPTING:
+            super()._carry_out(entry)
+            return
+        for victim in entry.victims:
+            if int(victim.uid) not in self._evicted:
+                self._evict(int(victim.uid))
+        self._engine.pods.on_written(entry, None)
 
     def _step(self) -> None:
         super()._step()

@@ -1,5 +1,6 @@
 """The simulated workloads."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,7 @@ class Job(NamedTuple):
     """In cores, as it runs."""
     start_delay: float
     duration: float
+    priority: int = 0
 
     def use_after(self, seconds: float) -> float:
         return float(self.use[min(int(seconds // USE_SECONDS), len(self.use) - 1)])
@@ -43,12 +45,18 @@ class Scenario:
     """The shortest and the longest time that a pod runs."""
     sky: Literal["gradual", "sudden"] | None = None
     """The budget above idle follows the sun, whose readings are joined by lines or by steps."""
+    sites: int = 1
+    """Each has an equal run of the nodes, and a part of the budget in proportion to its size."""
+    priorities: tuple[int, ...] = (0,)
+    """Pods take these in turn."""
     traits: Traits = field(default_factory=Traits)
 
     def jobs(self, rng: np.random.Generator) -> list[Job]:
         rate = self.arrivals_per_second
         gaps = rng.exponential(1 / rate, self.pods) if rate else np.zeros(self.pods)
-        return [self.job(rng, FIRST_ARRIVAL + gap) for gap in gaps.cumsum().tolist()]
+        jobs = [self.job(rng, FIRST_ARRIVAL + gap) for gap in gaps.cumsum().tolist()]
+        priorities = itertools.cycle(self.priorities)
+        return [job._replace(priority=next(priorities)) for job in jobs]
 
     def job(self, rng: np.random.Generator, arrival: float) -> Job:
         request = float(rng.choice((0.25, 0.5, 0.5, 1.0))) if self.has_requests else 0.75

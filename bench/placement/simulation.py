@@ -76,9 +76,11 @@ class Simulation:
             reports=_Unheard(),
         )
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
-        for name, hardware in zip(self._names, self.world.hardware, strict=True):
+        for at, name in enumerate(self._names):
+            hardware = self.world.hardware[at]
+            labels = {GROUP_LABEL: hardware.name, "site": str(self.world.site_of[at])}
             room = {"cpu": str(hardware.cores), "memory": f"{2 * hardware.cores}Gi"}
-            node = objects.node(name, {GROUP_LABEL: hardware.name}, allocatable=room)
+            node = objects.node(name, labels, allocatable=room)
             self._engine.cluster.set_node(name, nodes.Node.parse(node))
             self.scorer.set_node(name, fleet.Node.parse(node))
         self._engine.ledger.set_nodes(self.scorer.view.criteria.nodes)
@@ -153,8 +155,15 @@ class Simulation:
             ]
             for query, values in by_node.items()
         }
-        series["total_watts"] = [fleet.Series({}, float(scraped["watts"].sum()))]
-        series["supply"] = [fleet.Series({}, self.world.budget or 0)]
+        by_site = {
+            "total_watts": np.bincount(self.world.site_of, scraped["watts"]),
+            "supply": (self.world.budget or 0) * self.world.site_shares,
+        }
+        for name, values in by_site.items():
+            series[name] = [
+                fleet.Series({"site": str(site)}, value)
+                for site, value in enumerate(values.tolist())
+            ]
         if query := config.args.pod_usage_query():
             series[query] = [
                 fleet.Series({"namespace": "default", "pod": str(number)}, cores)
@@ -178,6 +187,7 @@ class Simulation:
         job = self._jobs[number]
         requests = {"cpu": str(job.request), "memory": f"{2 * job.request}Gi"}
         pod = objects.pod(str(number), requests=requests if self._scenario.has_requests else None)
+        pod["spec"]["priority"] = job.priority
         owner = {
             "kind": "Job",
             "name": f"cores-{job.request}",
@@ -196,12 +206,15 @@ class Simulation:
         while self._admit() or self._engine.run() <= 0 or self._chosen:
             chosen, self._chosen = self._chosen, []
             for entry in chosen:
-                self._bind(entry.pod, str(entry.node))
+                self._carry_out(entry)
+
+    def _carry_out(self, entry: Entry) -> None:
+        self._bind(entry.pod, str(entry.node))
 
     def _bind(self, pod: PendingPod, node: str) -> None:
         job, requests = self._jobs[int(pod.uid)], pod.footprint.requests
         resident = Resident(pod.uid, node, requests, DEFAULT_SCHEDULER_NAME, self._now)
-        resident = resident._replace(created=pod.created, family=pod.family)
+        resident = resident._replace(created=pod.created, family=pod.family, priority=job.priority)
         self._show(pod, resident)
         self._at(self._now + job.start_delay, partial(self._start, job, pod, resident))
 

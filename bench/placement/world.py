@@ -45,6 +45,8 @@ class World:
         idle, full = self.watts.sum(), self._curves[:, -1].sum()
         self.budget = scenario.budget_share and round(idle + scenario.budget_share * (full - idle))
         self._sky, self._floor, self._clear = scenario.sky, 1.05 * idle, self.budget or 0
+        self.site_of = np.arange(size) * scenario.sites // size
+        self.site_shares = np.bincount(self.site_of, self._curves[:, -1]) / full
         self._sun = scenario.traits.sun(np.random.default_rng([seed, 3]))
 
     def advance(self, now: float) -> None:
