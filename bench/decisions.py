@@ -9,11 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 from bench.placement.policies import POLICIES, Policy
-from bench.placement.relief import ReliefSimulation
 from bench.placement.scenarios import Scenario
-from scheduler.entries import Entry, State
-from scheduler.relief.batch import Eviction
-from scheduler.relief.controller import Relief
+from bench.placement.shedding import ReliefSimulation
+from scheduler.queue.queued_pod import Entry, State
+from scheduler.shedding.eviction import Eviction
+from scheduler.shedding.shedder import Relief
 
 _SEEDS = (0, 1)
 _STEADY = Scenario(

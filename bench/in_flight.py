@@ -11,12 +11,12 @@ from bench.placement.world import World
 from berth.sandbox import objects
 from kube.annotations import GROUP_LABEL
 from scoring.metrics.results import Result
-from scoring.model.applicant import Applicant
-from scoring.model.board import Board
+from scoring.model.draw import Applicant
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
+from scoring.model.pod_info import Resident
 from scoring.model.publication import Publication
-from scoring.model.residents import Resident
+from scoring.model.snapshot import Board
 from scoring.server.state import State
 
 _NODES = [f"n{index}" for index in range(1000)]

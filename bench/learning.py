@@ -9,7 +9,7 @@ import numpy as np
 
 from berth.sandbox import objects
 from scoring.config.schema import parse_config
-from scoring.learning.study import Study
+from scoring.learning.estimator import Study
 from scoring.metrics.results import Result
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger

@@ -8,9 +8,9 @@ import numpy as np
 
 from bench.placement.hardware import numbers, rows
 from runtime.errors import InputError
-from scoring.learning.figures import CPU, first_guess
+from scoring.learning.bounds import CPU, first_guess
 from scoring.learning.learner import Learner, Use
-from scoring.learning.subjects import Readings
+from scoring.learning.metric_models import Readings
 from scoring.model.arrays import Floats
 
 _WINDOW, _STEP = 60.0, 15.0

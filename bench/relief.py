@@ -10,8 +10,8 @@ import numpy as np
 
 from bench.placement.hardware import Traits
 from bench.placement.policies import BY_HAND, WITH_HISTORY, Policy
-from bench.placement.relief import Outcome, ReliefSimulation
 from bench.placement.scenarios import SCENARIOS, Scenario
+from bench.placement.shedding import Outcome, ReliefSimulation
 from runtime.errors import InputError
 
 _LONG_LIVED = (1800.0, 5400.0)

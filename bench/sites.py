@@ -13,7 +13,7 @@ from berth.sandbox import objects
 from scheduler.cache import nodes
 from scheduler.cache.pods import parse_with_rejections
 from scheduler.engine import Engine
-from scheduler.entries import Entry
+from scheduler.queue.queued_pod import Entry
 from scoring.config.schema import parse_config
 from scoring.metrics.results import Result
 from scoring.model import fleet

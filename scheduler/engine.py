@@ -7,20 +7,22 @@ from contextlib import nullcontext
 
 from kube.annotations import unknown_weights
 from runtime.logs import logger
-from scheduler import metrics, preemption, statuses
-from scheduler.budgets import Budgets
+from scheduler import metrics
+from scheduler.accounting.reservations import Budgets
 from scheduler.cache.cluster import Change
-from scheduler.decision import encoded
-from scheduler.entries import Entry, State
-from scheduler.lifecycle import Lifecycle
-from scheduler.placing import Choice, Draw, choose, still_stands
-from scheduler.queue import Cohort
-from scheduler.relief.controller import Relief, Writes
-from scheduler.rules import late_binding
-from scheduler.victims import Candidate
-from scheduler.waits import Cause, Reason, Wait, condition_of
-from scoring.model.board import Board
+from scheduler.placement import preemption
+from scheduler.placement.choosing import Choice, Draw, choose, still_stands
+from scheduler.placement.decision import encoded
+from scheduler.placement.rules import late_binding
+from scheduler.placement.victims import Candidate
+from scheduler.queue import statuses
+from scheduler.queue.lifecycle import Lifecycle
+from scheduler.queue.ordering import Cohort
+from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.waits import Cause, Reason, Wait, condition_of
+from scheduler.shedding.shedder import Relief, Writes
 from scoring.model.publication import Publication
+from scoring.model.snapshot import Board
 
 _log = logger("scheduler")
 

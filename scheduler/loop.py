@@ -12,8 +12,8 @@ from scheduler import metrics
 from scheduler.cache.pods import parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS
 from scheduler.engine import Engine
-from scheduler.entries import Entry, State
 from scheduler.following import Follower
+from scheduler.queue.queued_pod import Entry, State
 from scheduler.scorer_client import ScorerClient
 from scheduler.writes.binder import Binder
 from scheduler.writes.evicting import Evictor, Journal

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from prometheus_client import Counter, Gauge
 
-from scheduler.waits import PAUSED, SCHEDULER_ERROR, UNSCHEDULABLE, Wait
+from scheduler.queue.waits import PAUSED, SCHEDULER_ERROR, UNSCHEDULABLE, Wait
 
 ATTEMPTS = Counter("berth_scheduler_attempts", "Tries to place a pod.", ["result"])
 PLACED = ATTEMPTS.labels("placed")

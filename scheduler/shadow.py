@@ -11,20 +11,20 @@ from kube.objects import Json
 from kube.watch import Watch
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.budgets import Budgets
+from scheduler.accounting.reservations import Budgets
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import PendingPod, Pod, parse_pod
 from scheduler.engine import TICK_SECONDS
-from scheduler.entries import Entry
-from scheduler.filtering import find_feasible
 from scheduler.following import Follower
-from scheduler.placing import Choice, choose
+from scheduler.placement.choosing import Choice, choose
+from scheduler.placement.filtering import find_feasible
+from scheduler.queue.queued_pod import Entry
+from scheduler.queue.waits import PAUSED
 from scheduler.scorer_client import ScorerClient
-from scheduler.waits import PAUSED
-from scoring.model.board import Board
 from scoring.model.ledger import Ledger
 from scoring.model.publication import Publication
-from scoring.model.report import refusal_reason
+from scoring.model.snapshot import Board
+from scoring.ranking.report import refusal_reason
 
 _log = logger("shadow")
 

@@ -19,12 +19,12 @@ from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
 from scheduler.cache import nodes
 from scheduler.cache.pods import PendingPod, Pod, parse_pending
 from scheduler.engine import Engine
-from scheduler.entries import Entry
-from scoring.learning.study import Study
+from scheduler.queue.queued_pod import Entry
+from scoring.learning.estimator import Study
 from scoring.metrics.results import Result
 from scoring.model import fleet
 from scoring.model.arrays import Floats
-from scoring.model.residents import Resident
+from scoring.model.pod_info import Resident
 from scoring.server.state import State
 
 # The scorer polls just before the next scrape, so its values are 4 to 12 s old.

@@ -8,7 +8,7 @@ import numpy as np
 from berth.check.findings import MOST_LISTED, Finding, listed
 from scoring.config.budgets import covers
 from scoring.config.schema import Args, Budget
-from scoring.model.spending import Spending
+from scoring.model.budget_accounts import Spending
 from scoring.server.state import State
 
 

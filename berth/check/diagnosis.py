@@ -12,14 +12,14 @@ from berth.check.findings import MOST_LISTED, Finding, listed
 from berth.check.impact import impact_findings
 from kube.annotations import GROUP_LABEL
 from runtime.errors import nearest, quote
-from scheduler.rules.registry import SOFT_RULES
+from scheduler.placement.rules.registry import SOFT_RULES
 from scoring.config.schema import Config, Metric
 from scoring.metrics.results import Result
-from scoring.model.applicant import Applicant
-from scoring.model.board import Board
+from scoring.model.draw import Applicant
 from scoring.model.fleet import Node, by_pod
 from scoring.model.ledger import Ledger
-from scoring.model.report import refusal_reason
+from scoring.model.snapshot import Board
+from scoring.ranking.report import refusal_reason
 from scoring.server.state import State
 
 

@@ -10,8 +10,8 @@ import yaml
 from berth.check.findings import Finding
 from kube.objects import Json
 from scoring.config.schema import Args
+from scoring.learning.estimator import Study, is_plausible
 from scoring.learning.report import impact_report
-from scoring.learning.study import Study, is_plausible
 from scoring.server.learning import read_history
 from scoring.server.state import State
 

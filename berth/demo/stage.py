@@ -13,7 +13,7 @@ from berth.sandbox.tools import SandboxError, tool
 from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError
 from kube.objects import Json, condition, dig
-from scheduler.waits import PAUSED
+from scheduler.queue.waits import PAUSED
 from scoring.server.activity import read_activity
 
 _IN_NAMESPACE = f"/namespaces/{scenario.NAMESPACE['metadata']['name']}"

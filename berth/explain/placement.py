@@ -9,9 +9,9 @@ from kube.annotations import unknown_weights
 from kube.objects import Json
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import parse_pending
-from scheduler.filtering import find_feasible
-from scheduler.placing import preferences
-from scheduler.rules import taints
+from scheduler.placement.choosing import preferences
+from scheduler.placement.filtering import find_feasible
+from scheduler.placement.rules import taints
 
 
 def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -> Json:

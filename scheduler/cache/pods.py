@@ -30,7 +30,7 @@ from kube.selectors import (
 from kube.taints import Toleration, tolerations_of
 from scheduler.cache.evictability import Evictability, evictability_of
 from scheduler.cache.pod_volumes import PodVolume, volumes_of
-from scoring.model.residents import Resident, parse_resident
+from scoring.model.pod_info import Resident, parse_resident
 
 ANY_ADDRESS = "0.0.0.0"
 _UNSUPPORTED = ("resourceClaims", "workloadRef", "schedulingGroup")

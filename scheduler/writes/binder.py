@@ -8,7 +8,7 @@ from functools import partial
 from kube.client import ApiError, Client
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.entries import Entry, State
+from scheduler.queue.queued_pod import Entry, State
 from scheduler.writes.binding import Binding, WriteError, bind_volumes, settle
 from scheduler.writes.preempting import preempt
 from scheduler.writes.reporting import Reporter

@@ -8,9 +8,9 @@ from kube.client import ApiError, Client
 from kube.objects import Json, annotations_of
 from runtime.logs import logger
 from scheduler.cache.pods import Pod
-from scheduler.relief.batch import Eviction
-from scheduler.relief.controller import Relief
-from scheduler.relief.places import Key
+from scheduler.shedding.eviction import Eviction
+from scheduler.shedding.overloads import Key
+from scheduler.shedding.shedder import Relief
 from scheduler.writes.binding import may_yet_land
 from scheduler.writes.reporting import Reporter
 

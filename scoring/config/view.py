@@ -11,7 +11,7 @@ from scoring.config.criteria import cells_of, criteria_of, impact_of, unit_of
 from scoring.config.schema import Config
 from scoring.model.arrays import Floats
 from scoring.model.fleet import Fleet, Node
-from scoring.model.kinds import kind_of, resources_of
+from scoring.model.hardware import kind_of, resources_of
 
 
 class View:

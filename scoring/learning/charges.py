@@ -8,12 +8,12 @@ import numpy as np
 from scoring.config.budgets import enforced
 from scoring.config.schema import Config
 from scoring.config.view import View
-from scoring.learning.figures import MARGIN, Figures, first_guess
-from scoring.learning.subjects import Lesson
+from scoring.learning.bounds import MARGIN, Figures, first_guess
+from scoring.learning.metric_models import Lesson
 from scoring.model.arrays import Floats, Ints, ratio
-from scoring.model.kinds import slots_by_node
+from scoring.model.hardware import slots_by_node
+from scoring.model.pod_info import Uses
 from scoring.model.publication import Impact, Measurements
-from scoring.model.residents import Uses
 
 # A pod counts until this many of a metric's time constants have passed.
 _LAGS_IN_FLIGHT = 2.5

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.figures import CPU
-from scoring.learning.fit import LAGS
+from scoring.learning.bounds import CPU
+from scoring.learning.metric_models import Lesson, Load, NodeSubject, Readings, SiteSubject, Subject
+from scoring.learning.regression import LAGS
 from scoring.learning.signals import Carried, Series
-from scoring.learning.subjects import Lesson, Load, NodeSubject, Readings, SiteSubject, Subject
 from scoring.model.arrays import Floats, Ints, Mask
 
 _HEAVY_LOAD = 0.5

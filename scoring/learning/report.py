@@ -6,9 +6,9 @@ from kube.objects import Json
 from scoring.config.budgets import enforced
 from scoring.config.schema import Budget, Metric
 from scoring.config.view import View
+from scoring.learning.bounds import CPU, MARGIN
 from scoring.learning.charges import Knowledge, sizes_for, window_for
-from scoring.learning.figures import CPU, MARGIN
-from scoring.learning.subjects import Lesson
+from scoring.learning.metric_models import Lesson
 from scoring.model.arrays import Floats, Ints
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model.arrays import Floats, Ints, Mask, ratio
-from scoring.model.residents import Load, Resident, Uses
+from scoring.model.pod_info import Load, Resident, Uses
 
 # How long a pod that has not started, as in a slow image pull, counts in full.
 LONGEST_START = 600.0

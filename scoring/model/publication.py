@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.residents import Uses, counted_requests
+from scoring.model.pod_info import Uses, counted_requests
 
 CONTENT_TYPE = "application/vnd.berth.publication"
 

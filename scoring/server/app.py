@@ -5,11 +5,11 @@ import msgspec
 
 from runtime.web import create_app, json_response
 from scoring.model.publication import CONTENT_TYPE
-from scoring.model.report import page_view, rank_report
-from scoring.model.standing import standing
+from scoring.ranking.report import page_view, rank_report
 from scoring.server import extender
 from scoring.server.questions import read_question, read_weights
 from scoring.server.service import Scorer
+from scoring.server.standing import standing
 
 # kube-scheduler may send thousands of whole Node objects.
 MAX_BODY_BYTES = 128 * 2**20

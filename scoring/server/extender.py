@@ -11,8 +11,8 @@ from msgspec import Raw
 
 from kube.objects import Json
 from runtime.logs import logger
-from scoring.model.board import Board, Ranking
-from scoring.model.report import (
+from scoring.model.snapshot import Board, Ranking
+from scoring.ranking.report import (
     UNKNOWN_NODE,
     candidates_among,
     log_hold,

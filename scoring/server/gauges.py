@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from scoring.model.applicant import Applicant
+from scoring.model.draw import Applicant
 from scoring.server.service import Scorer
 
 

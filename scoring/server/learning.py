@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from runtime.logs import logger
 from scoring.learning.charges import Learnt
-from scoring.learning.study import HISTORY_WINDOWS, Study
+from scoring.learning.estimator import HISTORY_WINDOWS, Study
 from scoring.metrics.history import replay
 from scoring.metrics.prometheus import Prometheus, QueryError
 from scoring.model.ledger import Ledger

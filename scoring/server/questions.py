@@ -12,8 +12,8 @@ from kube.objects import dig, family_of, parse_time
 from kube.resources import Resources, pod_requests
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
-from scoring.model.applicant import Applicant
-from scoring.model.board import Board
+from scoring.model.draw import Applicant
+from scoring.model.snapshot import Board
 
 _PARAMETER_PREFIX = "weight-"
 # Parsed JSON can take thirty times its size. Whole nodes are not parsed, and so may be larger.

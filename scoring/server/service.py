@@ -17,11 +17,11 @@ from scoring.config.budgets import enforced
 from scoring.config.schema import Args, Config, parse_config
 from scoring.learning.report import impact_report
 from scoring.metrics.poller import Poller
-from scoring.model.board import Board
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
+from scoring.model.pod_info import Resident, parse_resident
 from scoring.model.publication import Publication
-from scoring.model.residents import Resident, parse_resident
+from scoring.model.snapshot import Board
 from scoring.server.learning import Learning
 from scoring.server.state import State
 from scoring.server.status import StatusKeeper

@@ -10,7 +10,7 @@ from scoring.config.criteria import Cell
 from scoring.config.schema import Budget, Config, Metric
 from scoring.config.view import View
 from scoring.learning.charges import Learnt
-from scoring.learning.study import Study, terms_of_config
+from scoring.learning.estimator import Study, terms_of_config
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints

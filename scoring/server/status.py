@@ -9,9 +9,9 @@ import numpy as np
 from kube.client import Client
 from kube.objects import Json
 from scoring.model.arrays import Floats
-from scoring.model.board import Board
-from scoring.model.standing import standing
+from scoring.model.snapshot import Board
 from scoring.server.activity import Activity, read_activity
+from scoring.server.standing import standing
 
 _HOUR = 3600.0
 _MOST_POINTS = 240

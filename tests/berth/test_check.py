@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from tests.support.boards import enabling, happyedge
 from tests.support.cli import berth, check
 from tests.support.paths import EXAMPLES
+from tests.support.snapshots import enabling, happyedge
 from tests.support.specs import metric
 
 

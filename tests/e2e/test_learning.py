@@ -9,10 +9,10 @@ from berth.sandbox.processes import wait_for
 from runtime.yaml_reader import parse_yaml
 from scoring.metrics import history
 from scoring.metrics.prometheus import Prometheus
-from tests.support.boards import config_of
 from tests.support.cli import run_check
 from tests.support.gateway import Gateway
 from tests.support.lab import berth_pod, log_lines
+from tests.support.snapshots import config_of
 
 NODES = ["a", "b", "c", "d"]
 IDLE, PER_CORE, TOLERANCE = 100, 10, 605

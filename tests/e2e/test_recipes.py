@@ -6,9 +6,9 @@ import time
 from berth.sandbox.priorities import create_priority_class
 from runtime.yaml_reader import parse_yaml
 from scoring.metrics.prometheus import Prometheus
-from tests.support.boards import config_of
 from tests.support.lab import names
 from tests.support.paths import ROOT
+from tests.support.snapshots import config_of
 
 PAGE = (ROOT / "docs/budgets.md").read_text()
 ZONE = "topology.kubernetes.io/zone"

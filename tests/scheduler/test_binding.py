@@ -11,7 +11,7 @@ from kube.client import ApiError, Client
 from kube.lease import Lease
 from scheduler import service
 from scheduler.cache.pods import Condition, parse_pending
-from scheduler.entries import Entry, State
+from scheduler.queue.queued_pod import Entry, State
 from scheduler.writes.binder import Binder
 from scheduler.writes.reporting import Reporter
 from tests.support.lab import LEASES

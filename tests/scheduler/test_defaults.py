@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from tests.support.boards import config_of, report_of, scores_of, state_of
 from tests.support.chart import chart_defaults
 from tests.support.rig import Rig
+from tests.support.snapshots import config_of, report_of, scores_of, state_of
 from tests.support.specs import metric, spreading
 
 ZONE = "topology.kubernetes.io/zone"

@@ -17,16 +17,15 @@ import pytest
 
 from berth.sandbox.processes import wait_for
 from kube.objects import condition
-from scheduler import victims
-from scheduler.budgets import Budgets
+from scheduler.accounting.reservations import Budgets
 from scheduler.cache.pods import parse_pending
 from scheduler.cache.sources import read_cluster
-from scheduler.entries import Entry
-from scheduler.filtering import NOMINATED, apply_rules, find_feasible
-from scheduler.placing import Choice, choose, preferences
-from scheduler.rules.registry import RULES, SOFT_RULES
+from scheduler.placement import victims
+from scheduler.placement.choosing import Choice, choose, preferences
+from scheduler.placement.filtering import NOMINATED, apply_rules, find_feasible
+from scheduler.placement.rules.registry import RULES, SOFT_RULES
+from scheduler.queue.queued_pod import Entry
 from scoring.model.ledger import Ledger
-from tests.support.boards import board_of, state_of
 from tests.support.chart import chart_defaults
 from tests.support.lab import Lab
 from tests.support.random_cluster import (
@@ -36,6 +35,7 @@ from tests.support.random_cluster import (
     create_classes,
     create_levels,
 )
+from tests.support.snapshots import board_of, state_of
 
 CLUSTERS = int(os.environ.get("BERTH_DIFFERENTIAL_CLUSTERS", "4"))
 PREEMPTION_CLUSTERS = int(os.environ.get("BERTH_PREEMPTION_CLUSTERS", "2"))

@@ -4,8 +4,8 @@ import json
 
 from scheduler.cache.storage import Claim, StorageClass, Volume
 from tests.support import volumes
-from tests.support.boards import config_of
 from tests.support.rig import Rig, stored
+from tests.support.snapshots import config_of
 from tests.support.specs import metric
 
 

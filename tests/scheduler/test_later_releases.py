@@ -5,8 +5,8 @@ import pytest
 from berth.sandbox.objects import container, pod
 from kube.resources import pod_requests
 from tests.support import volumes
-from tests.support.boards import config_of
 from tests.support.rig import Rig, stored
+from tests.support.snapshots import config_of
 from tests.support.specs import metric
 
 RESTARTS_ALL = container("c", restartPolicyRules=[{"action": "RestartAllContainers"}])

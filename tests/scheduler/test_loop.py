@@ -9,8 +9,8 @@ from berth.sandbox.servers import REGISTRATIONS
 from kube.client import ApiError
 from kube.objects import condition
 from kube.selectors import REQUIRED
-from tests.support.boards import happyedge
 from tests.support.lab import berth_pod, log_lines
+from tests.support.snapshots import happyedge
 from tests.support.specs import (
     deployment,
     expression,

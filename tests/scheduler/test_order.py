@@ -6,8 +6,8 @@ import pytest
 
 from kube.selectors import REQUIRED
 from scheduler import engine
-from tests.support.boards import config_of
 from tests.support.rig import Rig
+from tests.support.snapshots import config_of
 from tests.support.specs import metric, pod_term
 
 URGENT = 1_000_000

@@ -6,9 +6,9 @@ from unittest.mock import patch
 import pytest
 
 from kube.selectors import REQUIRED
-from scheduler import filtering, victims
-from tests.support.boards import config_of, result_of
+from scheduler.placement import filtering, victims
 from tests.support.rig import Rig
+from tests.support.snapshots import config_of, result_of
 from tests.support.specs import metric, pod_term, spreading
 
 HOST = "kubernetes.io/hostname"

@@ -6,8 +6,8 @@ import pytest
 
 from runtime.errors import InputError
 from scoring.model.fleet import Series
-from tests.support.boards import config_of, result_of
 from tests.support.rig import Rig
+from tests.support.snapshots import config_of, result_of
 from tests.support.specs import metric
 
 BY_SITE = {"topologyKey": "zone", "topologyLabel": "site"}

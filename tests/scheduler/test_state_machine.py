@@ -11,17 +11,17 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from kube.selectors import REQUIRED
-from scheduler.budgets import Budgets
+from scheduler.accounting.reservations import Budgets
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import parse_pending, parse_pod
-from scheduler.entries import Entry, State
-from scheduler.placing import Choice, choose
-from scheduler.waits import Cause, Wait
-from scoring.model.applicant import Applicant
-from scoring.model.board import Board
+from scheduler.placement.choosing import Choice, choose
+from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.waits import Cause, Wait
+from scoring.model.draw import Applicant
 from scoring.model.ledger import Ledger
-from tests.support.boards import config_of
+from scoring.model.snapshot import Board
 from tests.support.rig import Rig
+from tests.support.snapshots import config_of
 from tests.support.specs import metric, pod_term, spreading
 
 RUNS = int(os.environ.get("BERTH_STATE_MACHINE_RUNS", "40"))

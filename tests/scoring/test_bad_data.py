@@ -9,10 +9,10 @@ from berth.sandbox.processes import wait_for
 from runtime.errors import InputError
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
-from tests.support.boards import config_of, report_of, state_of
 from tests.support.cli import check
 from tests.support.gateway import Gateway
 from tests.support.lab import Metrics, log_lines, names
+from tests.support.snapshots import config_of, report_of, state_of
 from tests.support.specs import metric
 
 REJECTED = "config edit rejected; the last good one stays"

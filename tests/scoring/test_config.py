@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from runtime.errors import InputError
-from scheduler.rules.registry import SOFT_RULES
+from scheduler.placement.rules.registry import SOFT_RULES
 from scoring.config.profile import Stages
 from scoring.config.schema import parse_config
-from tests.support.boards import config_of, enabling
+from tests.support.snapshots import config_of, enabling
 from tests.support.specs import metric
 
 

@@ -8,13 +8,13 @@ import pytest
 from berth.sandbox import objects
 from kube.objects import family_of
 from runtime.errors import InputError
+from scoring.learning.estimator import Study
 from scoring.learning.report import impact_report
-from scoring.learning.study import Study
 from scoring.model.fleet import Node
-from scoring.model.kinds import MOST_KINDS
-from scoring.model.residents import Resident
-from tests.support.boards import board_of, config_of, result_of, state_of
+from scoring.model.hardware import MOST_KINDS
+from scoring.model.pod_info import Resident
 from tests.support.rig import Rig
+from tests.support.snapshots import board_of, config_of, result_of, state_of
 from tests.support.specs import metric
 
 GPU = "example.com/gpu"

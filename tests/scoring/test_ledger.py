@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from berth.sandbox.objects import container, pod
 from kube.objects import format_time
-from scoring.model.applicant import Applicant
-from scoring.model.residents import Resident, parse_resident
-from tests.support.boards import board_of, config_of, report_of, result_of, scores_of, state_of
+from scoring.model.draw import Applicant
+from scoring.model.pod_info import Resident, parse_resident
+from tests.support.snapshots import board_of, config_of, report_of, result_of, scores_of, state_of
 from tests.support.specs import metric
 
 GIB = 2**30

@@ -9,10 +9,10 @@ import pytest
 
 from berth.sandbox.processes import wait_for
 from scoring.metrics.prometheus import Prometheus, QueryError
-from tests.support.boards import config_of
 from tests.support.cli import berth
 from tests.support.gateway import Gateway
 from tests.support.lab import Metrics, log_lines, names
+from tests.support.snapshots import config_of
 from tests.support.specs import metric
 
 

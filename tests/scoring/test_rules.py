@@ -7,9 +7,9 @@ import pytest
 from berth.sandbox.objects import node
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
-from scoring.model.residents import Resident
-from tests.support.boards import config_of, enabling, report_of, result_of, scores_of, state_of
+from scoring.model.pod_info import Resident
 from tests.support.lab import names
+from tests.support.snapshots import config_of, enabling, report_of, result_of, scores_of, state_of
 from tests.support.specs import metric
 
 TEMP = {"temp": metric("temp", 30, 80)}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.support.boards import config_of, report_of, scores_of, state_of
+from tests.support.snapshots import config_of, report_of, scores_of, state_of
 from tests.support.specs import metric
 
 

@@ -14,9 +14,9 @@ from berth.sandbox.servers import Server
 from berth.sandbox.tools import tool
 from kube.client import ApiError
 from runtime.yaml_reader import parse_documents, parse_yaml
-from tests.support.boards import config_of
 from tests.support.paths import ROOT
 from tests.support.relay import Relay
+from tests.support.snapshots import config_of
 
 CHART = ROOT / "deploy" / "chart"
 HOME = "berth-system"

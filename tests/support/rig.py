@@ -8,10 +8,10 @@ from scheduler.cache import nodes
 from scheduler.cache.pods import parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS, SOURCES
 from scheduler.engine import Engine
-from scheduler.entries import State
+from scheduler.queue.queued_pod import State
 from scoring.model import fleet
 from scoring.model.publication import Publication
-from tests.support.boards import config_of, result_of, state_of
+from tests.support.snapshots import config_of, result_of, state_of
 
 EPOCH = 1_800_000_000
 

@@ -1,0 +1,162 @@
+"""A run in which the real relief evicts, and a controller replaces each victim."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.placement.policies import Policy
+from bench.placement.scenarios import WORST_TEMPERATURE, Job, Scenario
+from bench.placement.simulation import Simulation
+from bench.placement.world import STEP
+from scheduler.cache.evictability import Evictability
+from scheduler.cache.pods import PendingPod, Pod, Tenancy
+from scheduler.queue.queued_pod import Entry, State
+from scheduler.shedding.eviction import Eviction
+from scheduler.shedding.overloads import Key
+from scheduler.shedding.shedder import Relief
+from scoring.model.pod_info import Resident
+
+_GRACE_SECONDS = 8.0
+_REPLICAS = 3
+# Evictions at one place that are this close belong to one breach.
+_EPISODE_SECONDS = 300.0
+
+
+class Outcome(NamedTuple):
+    seconds_over: float
+    """By 5%: the budget, or without one, each node that would be cool enough with no pods."""
+    budget_used: float
+    evictions: int
+    needed: int
+    """Those made while the true value, once earlier victims had gone, would still be over."""
+    fewest: int
+    """To shed as much, knowing what each pod truly draws."""
+    moved_twice: int
+    """Within ten minutes. Further pods leaving a node, that were there before, are one move."""
+
+
+@dataclass
+class _Episode:
+    drops: list[float]
+    """What each pod's going would have brought at its start, the most first."""
+    last_at: float = 0.0
+    needed: int = 0
+    shed: float = 0.0
+    to_shed: float = 0.0
+    """All that went, but for what the last needed victim took beyond the excess."""
+
+
+class ReliefSimulation(Simulation):
+    def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
+        super().__init__(scenario, policy, seed)
+        self._engine.relief = Relief(self._engine.pods, self)
+        self._engine.allow_preemption(True)
+        self._shown: dict[int, tuple[PendingPod, Resident]] = {}
+        self._evicted: set[int] = set()
+        self._workloads: dict[int, int] = {}
+        """Of replacements."""
+        self._episodes: dict[Key, list[_Episode]] = defaultdict(list)
+        self._seconds_too_hot = 0.0
+        self._moves: dict[str, dict[str, float]] = defaultdict(dict)
+        self._moved_twice = 0
+
+    def judge(self) -> Outcome:
+        _, trace = self.run()
+        episodes = [each for found in self._episodes.values() for each in found]
+        over = (trace.watts > 1.05 * trace.budget).sum() * STEP
+        return Outcome(
+            over if self.world.budget else self._seconds_too_hot,
+            np.minimum(trace.watts, trace.budget).sum() / trace.budget.sum(),
+            len(self._evicted),
+            sum(each.needed for each in episodes),
+            sum(
+                min(int(np.searchsorted(np.cumsum(e.drops), e.to_shed)) + 1, e.needed)
+                for e in episodes
+            ),
+            self._moved_twice,
+        )
+
+    def breached(self, node: str, key: Key, note: str) -> None:
+        """No simulated node has events."""
+
+    def commit(self, relief: Relief, memory: str, evictions: Sequence[Eviction]) -> None:
+        for each in evictions:
+            self._count(each)
+            self._evict(int(each.victim.pod.uid))
+        relief.on_committed([(each, None) for each in evictions], self._now)
+
+    def _carry_out(self, entry: Entry) -> None:
+        if entry.state is not State.PREEMPTING:
+            super()._carry_out(entry)
+            return
+        for victim in entry.victims:
+            if int(victim.uid) not in self._evicted:
+                self._evict(int(victim.uid))
+        self._engine.pods.on_written(entry, None)
+
+    def _step(self) -> None:
+        super()._step()
+        world = self.world
+        if self._now > 0 and (is_hot := world.temperature > 1.05 * WORST_TEMPERATURE).any():
+            can_cool = world.settled_without(world.running)[1] <= WORST_TEMPERATURE
+            self._seconds_too_hot += STEP * (is_hot & can_cool).sum()
+
+    def _count(self, eviction: Eviction) -> None:
+        cause, number = eviction.cause, int(eviction.victim.pod.uid)
+
+        def excess(*gone: int) -> float:
+            watts, degrees = self.world.settled_without({*self._evicted, *gone})
+            if cause.is_site:
+                return float(watts.sum() - (self.world.budget or 0))
+            return float(degrees[int(cause.name[1:])] - WORST_TEMPERATURE)
+
+        episodes, before = self._episodes[cause], excess()
+        if not episodes or self._now - episodes[-1].last_at > _EPISODE_SECONDS:
+            drops = [before - excess(each) for each in self.world.running]
+            episodes.append(_Episode(sorted(drops, reverse=True)))
+        episode, drop = episodes[-1], before - excess(number)
+        if before > 0:
+            episode.needed, episode.to_shed = episode.needed + 1, episode.shed + min(drop, before)
+        episode.last_at, episode.shed = self._now, episode.shed + drop
+        if not cause.is_site:
+            moves = self._moves[eviction.victim.pod.workload]
+            recent = {node: at for node, at in moves.items() if 0 < self._now - at < 600}
+            goes_on = self._jobs[number].arrival < recent.get(cause.name, -np.inf)
+            self._moved_twice += bool(recent) and not goes_on
+            moves[cause.name] = recent[cause.name] if goes_on else self._now
+
+    def _evict(self, number: int) -> None:
+        """The replacement does the rest of the victim's work."""
+        self._evicted.add(number)
+        (pod, resident), job = self._shown[number], self._jobs[number]
+        self._show(pod, resident._replace(is_terminating=True))
+        self._at(self._now + _GRACE_SECONDS, partial(self._finish, pod))
+        left = job.duration - (self._now - (resident.running_since or self._now))
+        self._workloads[len(self._jobs)] = self._workloads.get(number, number // _REPLICAS)
+        self._jobs.append(job._replace(arrival=self._now, duration=left))
+        self._at(self._now, partial(self._arrive, len(self._jobs) - 1))
+
+    def _owner(self, number: int) -> str:
+        return f"workload-{self._workloads.get(number, number // _REPLICAS)}"
+
+    def _start(self, job: Job, pod: PendingPod, resident: Resident) -> None:
+        if int(pod.uid) not in self._evicted:
+            super()._start(job, pod, resident)
+
+    def _show(self, pod: PendingPod, resident: Resident) -> None:
+        self._shown[int(pod.uid)] = pod, resident
+        bound = Pod(
+            pod.key,
+            pod.uid,
+            pod.owner,
+            resident.running_since,
+            pod.footprint._replace(is_terminating=resident.is_terminating),
+            resident,
+            None,
+            tenancy=Tenancy(Evictability(None), pod.needs),
+        )
+        self._engine.pods.on_pod(pod.key, bound)

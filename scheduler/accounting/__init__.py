@@ -1,0 +1,1 @@
+"""What the leader adds to the accounts, and why they hold a pod."""

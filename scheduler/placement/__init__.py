@@ -1,0 +1,1 @@
+"""Finding a pod its node: Kubernetes' rules, the ranking and preemption."""

@@ -1,0 +1,13 @@
+"""A pod with scheduling gates goes nowhere until they are removed."""
+
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
+from scheduler.placement.rules.interface import Reads, Refusals, Rule
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    if pod.needs.is_gated:
+        yield "waiting for scheduling gates", cluster.nodes.present
+
+
+RULE = Rule("SchedulingGates", refusals, reads=Reads.NODES_AND_NEEDS)

@@ -1,0 +1,32 @@
+"""The node selector and required node affinity must both match. Preferred terms add up."""
+
+import numpy as np
+
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import PendingPod
+from scheduler.placement.rules.interface import Reads, Refusals, Rule
+from scoring.model.arrays import Floats, Mask
+
+
+def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+    table, selector, terms = cluster.nodes, pod.needs.node_selector, pod.needs.node_terms
+    if selector or terms is not None:
+        mismatched = table.cached(
+            ("node affinity", selector, terms),
+            lambda: ~(table.meeting(selector) & table.matching_any(terms)),
+        )
+        yield "node(s) didn't match Pod's node affinity/selector", mismatched
+
+
+def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
+    if not pod.needs.preferred_nodes:
+        return None
+    table = cluster.nodes
+    sums = np.zeros(table.size)
+    for term, weight in pod.needs.preferred_nodes:
+        sums += weight * table.matching_any([term])
+    highest: float = sums[candidates].max()
+    return 100 * sums // highest if highest else None
+
+
+RULE = Rule("NodeAffinity", refusals, preference=preference, weight=2, reads=Reads.NODES_AND_NEEDS)

@@ -1,0 +1,1 @@
+"""Ranking the nodes of a snapshot. No I/O."""
