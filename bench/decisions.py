@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from bench.placement.policies import POLICIES, Policy
 from bench.placement.scenarios import Scenario
-from bench.placement.shedding import ReliefSimulation
-from scheduler.queue.queued_pod import Entry, State
+from bench.placement.shedding import SheddingSimulation
+from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.shedding.eviction import Eviction
-from scheduler.shedding.shedder import Relief
+from scheduler.shedding.shedder import Shedder
 
 _SEEDS = (0, 1)
 _STEADY = Scenario(
@@ -28,17 +28,17 @@ _SCENARIOS = (
 )
 
 
-class _Recorded(ReliefSimulation):
+class _Recorded(SheddingSimulation):
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         super().__init__(scenario, policy, seed)
         self.lines = [f"# {scenario.name}, {policy.name}, seed {seed}"]
 
-    def commit(self, relief: Relief, memory: str, evictions: Sequence[Eviction]) -> None:
+    def commit(self, shedder: Shedder, checkpoint: str, evictions: Sequence[Eviction]) -> None:
         for each in evictions:
             self._note(f"evict {each.victim.pod.name} for {each.cause.metric} {each.cause.name}")
-        super().commit(relief, memory, evictions)
+        super().commit(shedder, checkpoint, evictions)
 
-    def _carry_out(self, entry: Entry) -> None:
+    def _carry_out(self, entry: QueuedPod) -> None:
         if entry.state is State.PREEMPTING:
             victims = " ".join(each.name for each in entry.victims)
             self._note(f"preempt {victims} on {entry.node} for {entry.pod.name}")

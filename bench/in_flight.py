@@ -11,12 +11,12 @@ from bench.placement.world import World
 from berth.sandbox import objects
 from kube.annotations import GROUP_LABEL
 from scoring.metrics.results import Result
-from scoring.model.draw import Applicant
+from scoring.model.draw import PodCost
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
-from scoring.model.pod_info import Resident
+from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 from scoring.server.state import State
 
 _NODES = [f"n{index}" for index in range(1000)]
@@ -37,7 +37,7 @@ def _publication() -> Publication:
 def _ledger_with(in_flight: int) -> Ledger:
     ledger = Ledger("berth")
     for number in range(in_flight):
-        pod = Resident(str(number), _NODES[number % len(_NODES)], _REQUESTS, "other", 0.0, 0.0)
+        pod = PodInfo(str(number), _NODES[number % len(_NODES)], _REQUESTS, "other", 0.0, 0.0)
         ledger.set(pod.uid, pod, 0.0)
     return ledger
 
@@ -46,11 +46,11 @@ def _seconds_per_placement(publication: Publication, ledger: Ledger, batch: int)
     """Draw a board; then rank, assume and record each pod of a batch."""
     everywhere, demand = np.ones(len(_NODES), dtype=bool), publication.impact.demand(_REQUESTS)
     started = time.process_time()
-    board = Board(publication, ledger, 1.0)
+    snapshot = Snapshot(publication, ledger, 1.0)
     for number in range(batch):
-        node = board.best(board.rank(Applicant(demand), {}, everywhere))
-        board.assume(demand, node)
-        pod = Resident(str(started), board.criteria.nodes[node], _REQUESTS, "other", 1.0)
+        node = snapshot.best(snapshot.rank(PodCost(demand), {}, everywhere))
+        snapshot.assume(demand, node)
+        pod = PodInfo(str(started), snapshot.criteria.nodes[node], _REQUESTS, "other", 1.0)
         ledger.set(f"new-{number}", pod, 1.0)
     return (time.process_time() - started) / batch
 

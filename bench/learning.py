@@ -9,7 +9,7 @@ import numpy as np
 
 from berth.sandbox import objects
 from scoring.config.schema import parse_config
-from scoring.learning.estimator import Study
+from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
@@ -55,25 +55,25 @@ def _poll(state: State, rng: np.random.Generator) -> dict[str, Result]:
 
 def main() -> None:
     state, ledger, rng = _state(), Ledger(""), np.random.default_rng(0)
-    study, rounds = Study(state.view), []
+    estimator, rounds = Estimator(state.view), []
     for step in range(40):
         _poll(state, rng)
         marks = [time.process_time()]
-        learn = state.lesson(study, step * study.step, ledger)
+        learn = state.estimate(estimator, step * estimator.step, ledger)
         marks.append(time.process_time())
         state.learnt = learn()
         marks.append(time.process_time())
         state.publication(0.0)
         rounds.append(np.diff([*marks, time.process_time()]))
     gathering, fitting, publishing = (statistics.median(each) for each in zip(*rounds, strict=True))
-    print(f"{(gathering + fitting + publishing) / study.step:.1%} of a core")
+    print(f"{(gathering + fitting + publishing) / estimator.step:.1%} of a core")
     print(f"{1000 * (gathering + publishing):.0f} ms under the lock, {1000 * fitting:.0f} outside")
     polls = [_poll(state, rng) for _ in range(3)]
     tracemalloc.start()
-    study = Study(state.view)
+    estimator = Estimator(state.view)
     for step in range(80):
         state.set_results(state.config, polls[step % len(polls)])
-        state.learnt = state.lesson(study, step * study.step, ledger)()
+        state.learnt = state.estimate(estimator, step * estimator.step, ledger)()
         state.publication(0.0)
     print(
         "{:.0f} MB kept, {:.0f} MB at the peak".format(

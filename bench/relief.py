@@ -11,7 +11,7 @@ import numpy as np
 from bench.placement.hardware import Traits
 from bench.placement.policies import BY_HAND, WITH_HISTORY, Policy
 from bench.placement.scenarios import SCENARIOS, Scenario
-from bench.placement.shedding import Outcome, ReliefSimulation
+from bench.placement.shedding import Outcome, SheddingSimulation
 from runtime.errors import InputError
 
 _LONG_LIVED = (1800.0, 5400.0)
@@ -40,7 +40,7 @@ _COLUMNS = (
 
 
 def _run(scenario: Scenario, policy: Policy, seed: int) -> Outcome:
-    return ReliefSimulation(scenario, policy, seed).judge()
+    return SheddingSimulation(scenario, policy, seed).judge()
 
 
 @click.command()

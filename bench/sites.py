@@ -13,7 +13,7 @@ from berth.sandbox import objects
 from scheduler.cache import nodes
 from scheduler.cache.pods import parse_with_rejections
 from scheduler.engine import Engine
-from scheduler.queue.queued_pod import Entry
+from scheduler.queue.queued_pod import QueuedPod
 from scoring.config.schema import parse_config
 from scoring.metrics.results import Result
 from scoring.model import fleet
@@ -32,7 +32,11 @@ class _Placer:
         feed = {"query": "watts", "tolerance": 1e6, "impact": {"perRequest": {"cpu": 9}}, **budget}
         args = {"metrics": {"temp": temp}, "clusterMetrics": {"feed": feed}}
         config = parse_config(json.dumps({"prometheusURL": "http://127.0.0.1", **args}), "config")
-        self._scorer, self._numbers, self._chosen = State(config), itertools.count(), list[Entry]()
+        self._scorer, self._numbers, self._chosen = (
+            State(config),
+            itertools.count(),
+            list[QueuedPod](),
+        )
         self._publication: Publication | None = None
         self._engine = Engine(
             "berth",

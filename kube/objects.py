@@ -53,7 +53,7 @@ def controller_of(obj: Json) -> Json | None:
     return next((owner for owner in owners if owner.get("controller")), None)
 
 
-def family_of(pod: Json) -> str:
+def workload_of(pod: Json) -> str:
     """What a workload's pods share through its roll-outs and runs. Empty for a bare pod."""
     if (owner := controller_of(pod)) is None:
         return ""

@@ -13,7 +13,7 @@ from scheduler.cache.pods import parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS
 from scheduler.engine import Engine
 from scheduler.following import Follower
-from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.scorer_client import ScorerClient
 from scheduler.writes.binder import Binder
 from scheduler.writes.evicting import Evictor, Journal
@@ -56,7 +56,7 @@ class Loop(Follower):
             fetch=self._fetch,
             write=self._binder.write,
             reports=self._reporter,
-            relief=self._evictor,
+            shedder=self._evictor,
         )
         parse = partial(parse_with_rejections, scheduler_name=scheduler_name)
         self._follow(cluster := self._engine.cluster, parse, self._engine.pods.on_pod)
@@ -82,16 +82,16 @@ class Loop(Follower):
     def _turn(self, seen: Set[Watch[Any]]) -> float:
         if self._preempts:
             self._check_rights(sees_budgets=self._disruption_budgets in seen)
-        if relief := self._engine.relief:
-            relief.sees_jobs = self._jobs in seen
-            relief.clock_offset = relief.clock_offset or self._client.clock_offset
+        if shedder := self._engine.shedder:
+            shedder.sees_jobs = self._jobs in seen
+            shedder.clock_offset = shedder.clock_offset or self._client.clock_offset
         return self._engine.run()
 
     def _fetch(self) -> Publication | None:
         """What only eviction needs is not asked for until a config wants it."""
-        publication, relief = self._scorer.fetch(), self._engine.relief
-        if publication and publication.responses.evicts and relief and self._may_act():
-            self._evictor.prepare(relief)
+        publication, shedder = self._scorer.fetch(), self._engine.shedder
+        if publication and publication.responses.evicts and shedder and self._may_act():
+            self._evictor.prepare(shedder)
             for watch in {self._disruption_budgets, self._jobs}.difference(self.watches):
                 self.watches.append(watch)
                 watch.start()
@@ -111,7 +111,7 @@ class Loop(Follower):
         self._had_rights = has_rights
         self._engine.allow_preemption(has_rights)
 
-    def _on_written(self, entry: Entry, failure: str | None) -> None:
-        if failure and entry.state is State.PREEMPTING:
+    def _on_written(self, queued: QueuedPod, failure: str | None) -> None:
+        if failure and queued.state is State.PREEMPTING:
             self._next_rights_check = 0.0
-        self._engine.pods.on_written(entry, failure)
+        self._engine.pods.on_written(queued, failure)

@@ -44,7 +44,7 @@ def count_waiting(waits: Iterable[Wait | None], sites: Iterable[tuple[str, str]]
     by_site = dict.fromkeys(sites, 0)
     for key, wait in distinct.items():
         by_reason[wait.condition.reason] += sharing[key]
-        for site in by_site.keys() & (wait.on_board.sites if wait.on_board else ()):
+        for site in by_site.keys() & (wait.on_snapshot.sites if wait.on_snapshot else ()):
             by_site[site] += sharing[key]
     for reason, count in by_reason.items():
         PENDING.labels(reason).set(count)

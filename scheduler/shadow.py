@@ -18,12 +18,12 @@ from scheduler.engine import TICK_SECONDS
 from scheduler.following import Follower
 from scheduler.placement.choosing import Choice, choose
 from scheduler.placement.filtering import find_feasible
-from scheduler.queue.queued_pod import Entry
+from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import PAUSED
 from scheduler.scorer_client import ScorerClient
 from scoring.model.ledger import Ledger
 from scoring.model.publication import Publication
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 from scoring.ranking.report import refusal_reason
 
 _log = logger("shadow")
@@ -31,22 +31,22 @@ _log = logger("shadow")
 AGREED, OTHERWISE, REFUSED, WAITED = metrics.SHADOW_OUTCOMES
 
 
-def judge(entry: Entry, node: str, cluster: Cluster, budgets: Budgets) -> tuple[str, str]:
+def judge(queued: QueuedPod, node: str, cluster: Cluster, budgets: Budgets) -> tuple[str, str]:
     """An outcome, and the reason. Another node with the same total counts as agreement."""
-    board, own = budgets.board, choose(entry, cluster, lambda: budgets)
+    snapshot, own = budgets.snapshot, choose(queued, cluster, lambda: budgets)
     if not isinstance(own, Choice):
         return WAITED if own.condition.reason == PAUSED else REFUSED, own.condition.message
     instead = f"Berth would have chosen {own.decision['node']}."
-    column, slot = board.criteria.columns[node], cluster.nodes.slots[node]
+    column, slot = snapshot.criteria.columns[node], cluster.nodes.slots[node]
     if own.totals[column] >= own.totals[own.column] - 1e-6:
         return AGREED, ""
     if np.isfinite(own.totals[column]):
         return OTHERWISE, instead
-    pod = budgets.applicant(entry)
+    pod = budgets.cost_of(queued)
     by_rules = (
-        each.reason for each in find_feasible(entry.pod, cluster).refusals if each.nodes[slot]
+        each.reason for each in find_feasible(queued.pod, cluster).refusals if each.nodes[slot]
     )
-    by_limits = refusal_reason(board, board.rank(pod, {}), column)
+    by_limits = refusal_reason(snapshot, snapshot.rank(pod, {}), column)
     return REFUSED, f"{next(by_rules, by_limits) or 'its budget has no room'}. {instead}"
 
 
@@ -73,23 +73,23 @@ class Shadow(Follower):
             self._pending[key], pod = pod, None
         try:
             if was and pod and pod.node and pod.uid == was.uid and self._has_listed:
-                self._count(Entry(was, (0, 0, 0), was.created - clock_offset), pod.node, now)
+                self._count(QueuedPod(was, (0, 0, 0), was.created - clock_offset), pod.node, now)
         finally:
             self._cluster.set_pod(key, pod)
             self._ledger.set(key, pod.resident if pod else None, now, clock_offset)
 
-    def _count(self, entry: Entry, node: str, now: float) -> None:
+    def _count(self, queued: QueuedPod, node: str, now: float) -> None:
         if now - self._fetched_at > TICK_SECONDS:
             self._publication, self._fetched_at = self._scorer.fetch(), now
-        owner, published = entry.pod.owner, self._publication
+        owner, published = queued.pod.owner, self._publication
         is_known = published and node in published.criteria.columns
         if not (published and is_known) or (owner and owner.kind == "DaemonSet"):
             return
-        budgets = Budgets(Board(published, self._ledger, now), self._ledger, set(), now)
-        outcome, reason = judge(entry, node, self._cluster, budgets)
+        budgets = Budgets(Snapshot(published, self._ledger, now), self._ledger, set(), now)
+        outcome, reason = judge(queued, node, self._cluster, budgets)
         metrics.SHADOW.labels(outcome).inc()
         tell = _log.debug if outcome == AGREED else _log.info
-        tell("shadow decision", pod=entry.pod.key, node=node, outcome=outcome, detail=reason)
+        tell("shadow decision", pod=queued.pod.key, node=node, outcome=outcome, detail=reason)
 
 
 def _parse(pod: Json) -> Pod | None:

@@ -14,11 +14,11 @@ from bench.placement.simulation import Simulation
 from bench.placement.world import STEP
 from scheduler.cache.evictability import Evictability
 from scheduler.cache.pods import PendingPod, Pod, Tenancy
-from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.shedding.eviction import Eviction
 from scheduler.shedding.overloads import Key
-from scheduler.shedding.shedder import Relief
-from scoring.model.pod_info import Resident
+from scheduler.shedding.shedder import Shedder
+from scoring.model.pod_info import PodInfo
 
 _GRACE_SECONDS = 8.0
 _REPLICAS = 3
@@ -50,12 +50,12 @@ class _Episode:
     """All that went, but for what the last needed victim took beyond the excess."""
 
 
-class ReliefSimulation(Simulation):
+class SheddingSimulation(Simulation):
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         super().__init__(scenario, policy, seed)
-        self._engine.relief = Relief(self._engine.pods, self)
+        self._engine.shedder = Shedder(self._engine.pods, self)
         self._engine.allow_preemption(True)
-        self._shown: dict[int, tuple[PendingPod, Resident]] = {}
+        self._shown: dict[int, tuple[PendingPod, PodInfo]] = {}
         self._evicted: set[int] = set()
         self._workloads: dict[int, int] = {}
         """Of replacements."""
@@ -83,13 +83,13 @@ class ReliefSimulation(Simulation):
     def breached(self, node: str, key: Key, note: str) -> None:
         """No simulated node has events."""
 
-    def commit(self, relief: Relief, memory: str, evictions: Sequence[Eviction]) -> None:
+    def commit(self, shedder: Shedder, checkpoint: str, evictions: Sequence[Eviction]) -> None:
         for each in evictions:
             self._count(each)
             self._evict(int(each.victim.pod.uid))
-        relief.on_committed([(each, None) for each in evictions], self._now)
+        shedder.on_committed([(each, None) for each in evictions], self._now)
 
-    def _carry_out(self, entry: Entry) -> None:
+    def _carry_out(self, entry: QueuedPod) -> None:
         if entry.state is not State.PREEMPTING:
             super()._carry_out(entry)
             return
@@ -123,7 +123,7 @@ class ReliefSimulation(Simulation):
             episode.needed, episode.to_shed = episode.needed + 1, episode.shed + min(drop, before)
         episode.last_at, episode.shed = self._now, episode.shed + drop
         if not cause.is_site:
-            moves = self._moves[eviction.victim.pod.workload]
+            moves = self._moves[eviction.victim.pod.controller]
             recent = {node: at for node, at in moves.items() if 0 < self._now - at < 600}
             goes_on = self._jobs[number].arrival < recent.get(cause.name, -np.inf)
             self._moved_twice += bool(recent) and not goes_on
@@ -143,11 +143,11 @@ class ReliefSimulation(Simulation):
     def _owner(self, number: int) -> str:
         return f"workload-{self._workloads.get(number, number // _REPLICAS)}"
 
-    def _start(self, job: Job, pod: PendingPod, resident: Resident) -> None:
+    def _start(self, job: Job, pod: PendingPod, resident: PodInfo) -> None:
         if int(pod.uid) not in self._evicted:
             super()._start(job, pod, resident)
 
-    def _show(self, pod: PendingPod, resident: Resident) -> None:
+    def _show(self, pod: PendingPod, resident: PodInfo) -> None:
         self._shown[int(pod.uid)] = pod, resident
         bound = Pod(
             pod.key,

@@ -19,12 +19,12 @@ from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
 from scheduler.cache import nodes
 from scheduler.cache.pods import PendingPod, Pod, parse_pending
 from scheduler.engine import Engine
-from scheduler.queue.queued_pod import Entry
-from scoring.learning.estimator import Study
+from scheduler.queue.queued_pod import QueuedPod
+from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
 from scoring.model import fleet
 from scoring.model.arrays import Floats
-from scoring.model.pod_info import Resident
+from scoring.model.pod_info import PodInfo
 from scoring.server.state import State
 
 # The scorer polls just before the next scrape, so its values are 4 to 12 s old.
@@ -67,7 +67,7 @@ class Simulation:
         self.world = World(scenario, seed)
         self._jobs = scenario.jobs(np.random.default_rng([seed, 1]))
         self.scorer, self._now = State(policy.config(self.world)), 0.0
-        self._chosen: list[Entry] = []
+        self._chosen: list[QueuedPod] = []
         self._engine = Engine(
             DEFAULT_SCHEDULER_NAME,
             clock=lambda: self._now,
@@ -84,7 +84,7 @@ class Simulation:
             self._engine.cluster.set_node(name, nodes.Node.parse(node))
             self.scorer.set_node(name, fleet.Node.parse(node))
         self._engine.ledger.set_nodes(self.scorer.view.criteria.nodes)
-        self.study, self._next_lesson = Study(self.scorer.view), -np.inf
+        self.estimator, self._next_estimate = Estimator(self.scorer.view), -np.inf
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._order, self._arrived = itertools.count(), 0
         self._scraped = self._idle = self.world.scrape()
@@ -132,10 +132,10 @@ class Simulation:
             self._scraped = self.world.scrape()
         elif self._now % SCRAPE_SECONDS == _POLL_OFFSET:
             self._poll()
-        if self._policy.impact == "auto" and self._now >= self._next_lesson:
-            self._next_lesson = max(self._next_lesson, self._now - STEP) + self.study.step
+        if self._policy.impact == "auto" and self._now >= self._next_estimate:
+            self._next_estimate = max(self._next_estimate, self._now - STEP) + self.estimator.step
             ledger = self._engine.ledger if self._now >= 0 else None
-            self.scorer.learnt = self.scorer.lesson(self.study, self._now, ledger)()
+            self.scorer.learnt = self.scorer.estimate(self.estimator, self._now, ledger)()
         self._now += STEP
 
     def _at(self, time: float, action: Callable[[], object]) -> None:
@@ -208,17 +208,19 @@ class Simulation:
             for entry in chosen:
                 self._carry_out(entry)
 
-    def _carry_out(self, entry: Entry) -> None:
+    def _carry_out(self, entry: QueuedPod) -> None:
         self._bind(entry.pod, str(entry.node))
 
     def _bind(self, pod: PendingPod, node: str) -> None:
         job, requests = self._jobs[int(pod.uid)], pod.footprint.requests
-        resident = Resident(pod.uid, node, requests, DEFAULT_SCHEDULER_NAME, self._now)
-        resident = resident._replace(created=pod.created, family=pod.family, priority=job.priority)
+        resident = PodInfo(pod.uid, node, requests, DEFAULT_SCHEDULER_NAME, self._now)
+        resident = resident._replace(
+            created=pod.created, workload=pod.workload, priority=job.priority
+        )
         self._show(pod, resident)
         self._at(self._now + job.start_delay, partial(self._start, job, pod, resident))
 
-    def _start(self, job: Job, pod: PendingPod, resident: Resident) -> None:
+    def _start(self, job: Job, pod: PendingPod, resident: PodInfo) -> None:
         self.world.running[int(pod.uid)] = int(resident.node[1:]), self._now, job
         self._show(pod, resident._replace(running_since=self._now))
         self._at(self._now + job.duration, partial(self._finish, pod))
@@ -227,7 +229,7 @@ class Simulation:
         self.world.running.pop(int(pod.uid), None)
         self._engine.pods.on_pod(pod.key, None)
 
-    def _show(self, pod: PendingPod, resident: Resident) -> None:
+    def _show(self, pod: PendingPod, resident: PodInfo) -> None:
         self._engine.pods.on_pod(
             pod.key, Pod(pod.key, pod.uid, None, None, pod.footprint, resident, None)
         )

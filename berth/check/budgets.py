@@ -8,11 +8,13 @@ import numpy as np
 from berth.check.findings import MOST_LISTED, Finding, listed
 from scoring.config.budgets import covers
 from scoring.config.schema import Args, Budget
-from scoring.model.budget_accounts import Spending
+from scoring.model.budget_accounts import BudgetAccounts
 from scoring.server.state import State
 
 
-def budget_findings(state: State, spending: Spending, *, is_enforced: bool) -> Iterator[Finding]:
+def budget_findings(
+    state: State, spending: BudgetAccounts, *, is_enforced: bool
+) -> Iterator[Finding]:
     for row, name in enumerate(spending.budgets.names):
         budget, subject = state.config.args.cluster_metrics[name], f"clusterMetrics.{name}"
         if failures := list(_failures(state, budget)):
@@ -34,7 +36,7 @@ def _failures(state: State, budget: Budget) -> Iterator[str]:
 
 
 def _sites(
-    subject: str, budget: Budget, spending: Spending, row: int, effect: str
+    subject: str, budget: Budget, spending: BudgetAccounts, row: int, effect: str
 ) -> Iterator[Finding]:
     found: dict[str | None, Finding] = {}
     for at in np.flatnonzero(spending.budgets.site_rows == row):

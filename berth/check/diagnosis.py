@@ -15,10 +15,10 @@ from runtime.errors import nearest, quote
 from scheduler.placement.rules.registry import SOFT_RULES
 from scoring.config.schema import Config, Metric
 from scoring.metrics.results import Result
-from scoring.model.draw import Applicant
+from scoring.model.draw import PodCost
 from scoring.model.fleet import Node, by_pod
 from scoring.model.ledger import Ledger
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 from scoring.ranking.report import refusal_reason
 from scoring.server.state import State
 
@@ -37,10 +37,10 @@ def diagnose(
     for group, metrics in config.args.groups.items():
         for name, metric in metrics.items():
             findings += _node_metric(state, f"groups.{group}.{name}", metric)
-    board = Board(state.publication(now), Ledger(""), now)
-    findings += budget_findings(state, board.spending, is_enforced=config.stages.budgets)
+    snapshot = Snapshot(state.publication(now), Ledger(""), now)
+    findings += budget_findings(state, snapshot.spending, is_enforced=config.stages.budgets)
     findings += _pod_usage(state)
-    return [*findings, *_groups(state), *_limits(board), *impact_findings(state, now)]
+    return [*findings, *_groups(state), *_limits(snapshot), *impact_findings(state, now)]
 
 
 def stage_findings(config: Config) -> Iterator[Finding]:
@@ -126,11 +126,11 @@ def _groups(state: State) -> Iterator[Finding]:
         yield Finding("problem", f"{GROUP_LABEL}={group}", text)
 
 
-def _limits(board: Board) -> Iterator[Finding]:
-    ranking = board.rank(Applicant(), {})
+def _limits(snapshot: Snapshot) -> Iterator[Finding]:
+    ranking = snapshot.rank(PodCost(), {})
     past_worst = np.flatnonzero(ranking.past_worst.any(axis=0)).tolist()
     for node in past_worst[:MOST_LISTED]:
-        text = f"It gets no pods: {refusal_reason(board, ranking, node)}."
-        yield Finding("problem", f"node {board.criteria.nodes[node]}", text)
-    if more := [board.criteria.nodes[node] for node in past_worst[MOST_LISTED:]]:
+        text = f"It gets no pods: {refusal_reason(snapshot, ranking, node)}."
+        yield Finding("problem", f"node {snapshot.criteria.nodes[node]}", text)
+    if more := [snapshot.criteria.nodes[node] for node in past_worst[MOST_LISTED:]]:
         yield Finding("problem", "more nodes", f"Also past a limit: {listed(more)}.")

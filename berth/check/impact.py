@@ -10,7 +10,7 @@ import yaml
 from berth.check.findings import Finding
 from kube.objects import Json
 from scoring.config.schema import Args
-from scoring.learning.estimator import Study, is_plausible
+from scoring.learning.estimator import Estimator, is_plausible
 from scoring.learning.report import impact_report
 from scoring.server.learning import read_history
 from scoring.server.state import State
@@ -33,12 +33,12 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
         )
         remedy = "Such values are ignored. Give cores, GiB or devices."
         yield Finding("note", f"inFlight.usage.{state.view.resources[at]}", f"{text} {remedy}")
-    study = Study(state.view)
-    history = read_history(study, state.copy(), now)
+    estimator = Estimator(state.view)
+    history = read_history(estimator, state.copy(), now)
     yield Finding(
         "ok" if history.is_read else "note", "learnt impact", f"History was {history.text}."
     )
-    report, to_paste = impact_report(state.view, study.knowledge), dict[str, Any]()
+    report, to_paste = impact_report(state.view, estimator.knowledge), dict[str, Any]()
     for section in ("metrics", "clusterMetrics"):
         for name, kinds in report[section].items():
             for kind, entry in kinds.items():

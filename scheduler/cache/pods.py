@@ -12,10 +12,10 @@ from kube.objects import (
     condition,
     controller_of,
     dig,
-    family_of,
     has_ended,
     key_of,
     parse_time,
+    workload_of,
 )
 from kube.resources import Resources, is_sidecar, pod_requests
 from kube.selectors import (
@@ -30,7 +30,7 @@ from kube.selectors import (
 from kube.taints import Toleration, tolerations_of
 from scheduler.cache.evictability import Evictability, evictability_of
 from scheduler.cache.pod_volumes import PodVolume, volumes_of
-from scoring.model.pod_info import Resident, parse_resident
+from scoring.model.pod_info import PodInfo, parse_pod_info
 
 ANY_ADDRESS = "0.0.0.0"
 _UNSUPPORTED = ("resourceClaims", "workloadRef", "schedulingGroup")
@@ -99,7 +99,7 @@ class Owner(NamedTuple):
     kind: str
     name: str
     uid: str
-    family: str
+    workload: str
 
 
 class Tenancy(NamedTuple):
@@ -122,7 +122,7 @@ class Pod:
     owner: Owner | None
     started: float | None
     footprint: Footprint
-    resident: Resident | None
+    resident: PodInfo | None
     """None until it is bound."""
     nominated_node: str | None
     is_preempted: bool = field(default=False, kw_only=True)
@@ -144,13 +144,13 @@ class Pod:
         return f"/api/v1/namespaces/{self.footprint.namespace}/pods/{self.name}"
 
     @property
-    def workload(self) -> str:
+    def controller(self) -> str:
         """What it has in common with a pod that replaces it."""
         return self.owner.uid if self.owner else self.key
 
     @property
-    def family(self) -> str:
-        return self.owner.family if self.owner else ""
+    def workload(self) -> str:
+        return self.owner.workload if self.owner else ""
 
     def selected_keys(self) -> set[str]:
         """The labels by which this pod's hard rules tell pods apart."""
@@ -178,7 +178,7 @@ class PendingPod(Pod):
 class Rejection(NamedTuple):
     """A pod that its kubelet has failed, as opposed to one whose containers did."""
 
-    workload: str
+    controller: str
     node: str
 
 
@@ -192,7 +192,7 @@ def parse_with_rejections(pod: Json, scheduler_name: str) -> Pod | Rejection | N
 def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
     """None for a pod that neither holds room nor waits for this scheduler."""
     spec, nominated = pod["spec"], dig(pod, "status", "nominatedNodeName")
-    if resident := parse_resident(pod):
+    if resident := parse_pod_info(pod):
         mark = (resident.is_terminating and condition(pod, "DisruptionTarget")) or {}
         is_preempted = (mark.get("status"), mark.get("reason")) == ("True", PREEMPTED)
         is_own = resident.scheduler == scheduler_name
@@ -238,7 +238,7 @@ def _identity(pod: Json) -> tuple[str, str, Owner | None, float | None]:
     started, owner = dig(pod, "status", "startTime"), None
     if controller := controller_of(pod):
         kind, name, uid = (sys.intern(controller[key]) for key in ("kind", "name", "uid"))
-        owner = Owner(kind, name, uid, family_of(pod))
+        owner = Owner(kind, name, uid, workload_of(pod))
     return key_of(pod), pod["metadata"]["uid"], owner, parse_time(started) if started else None
 
 

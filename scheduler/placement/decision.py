@@ -8,15 +8,15 @@ import orjson
 
 from kube.objects import Json
 from scoring.model.arrays import Floats
-from scoring.model.snapshot import Board, Ranking
+from scoring.model.snapshot import Ranking, Snapshot
 
 _MOST_BYTES = 1024
 
 
-def summary_of(board: Board, ranking: Ranking, totals: Floats, column: int) -> Json:
+def summary_of(snapshot: Snapshot, ranking: Ranking, totals: Floats, column: int) -> Json:
     score = float(ranking.scores[column])
     return {
-        "node": board.criteria.nodes[column],
+        "node": snapshot.criteria.nodes[column],
         "score": round(score, 2),
         "preferences": round(float(totals[column]) - score, 2),
         "candidates": int(np.count_nonzero(ranking.eligible)),
@@ -25,16 +25,20 @@ def summary_of(board: Board, ranking: Ranking, totals: Floats, column: int) -> J
 
 
 def details_of(
-    board: Board, ranking: Ranking, totals: Floats, column: int, refusals: Iterable[tuple[str, int]]
+    snapshot: Snapshot,
+    ranking: Ranking,
+    totals: Floats,
+    column: int,
+    refusals: Iterable[tuple[str, int]],
 ) -> Json:
     """`totals` is -inf for a node that is not eligible."""
-    criteria, others = board.criteria, totals.copy()
+    criteria, others = snapshot.criteria, totals.copy()
     others[column] = -np.inf
     runner_up = None
     if others[second := int(others.argmax())] > -math.inf:
-        summary = summary_of(board, ranking, totals, second)
+        summary = summary_of(snapshot, ranking, totals, second)
         runner_up = {key: summary[key] for key in ("node", "score", "preferences")}
-    columns = (criteria.applies, board.measured.values, board.in_flight)
+    columns = (criteria.applies, snapshot.measured.values, snapshot.in_flight)
     values = {
         name: {"measured": _short(value), "inFlight": _short(more)}
         for name, applies, value, more in zip(

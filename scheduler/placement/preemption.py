@@ -9,16 +9,16 @@ import numpy as np
 from scheduler.accounting.reservations import Budgets
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import PendingPod
-from scheduler.placement.choosing import SCORER_DOWN, Draw, held_by_board, slots_of
+from scheduler.placement.choosing import SCORER_DOWN, Draw, held_by_snapshot, slots_of
 from scheduler.placement.filtering import apply_rules
 from scheduler.placement.rules import spread
 from scheduler.placement.rules.interface import OTHER_ENGINE
 from scheduler.placement.rules.registry import RULES
 from scheduler.placement.victims import Candidate, candidates, rules_at_stake
-from scheduler.queue.queued_pod import Entry
+from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import Cause, Reason, Wait, condition_of
 from scoring.model.arrays import Mask
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 
 # How long a nominated pod keeps to its node while only a limit or a budget refuses it there.
 PATIENCE_SECONDS = 120.0
@@ -31,13 +31,13 @@ _FOR_LACK_OF_A_NODE = (Cause.RULE, Cause.LIMIT, Cause.BUDGET)
 
 
 def consider(
-    entry: Entry, wait: Wait, cluster: Cluster, draw: Draw, now: float
+    queued: QueuedPod, wait: Wait, cluster: Cluster, draw: Draw, now: float
 ) -> Candidate | Wait:
     """`wait` says why no node takes the pod as things are."""
-    pod = replace(entry.pod, nominated_node=entry.nominated)
-    if wait.reason.cause is not Cause.SCORER_DOWN and _awaits_victims(entry, cluster):
+    pod = replace(queued.pod, nominated_node=queued.nominated)
+    if wait.reason.cause is not Cause.SCORER_DOWN and _awaits_victims(queued, cluster):
         # New readings may yet give it a node that has room already.
-        return awaiting(str(entry.nominated))._replace(on_board=wait.on_board)
+        return awaiting(str(queued.nominated))._replace(on_snapshot=wait.on_snapshot)
     if wait.reason.cause not in _FOR_LACK_OF_A_NODE or not _has_lessers(pod, cluster):
         return wait
     # A rule that did not refuse first may be what rules preemption out.
@@ -47,18 +47,20 @@ def consider(
         return wait
     if (budgets := draw()) is None:
         return SCORER_DOWN._replace(wakes_on=wait.wakes_on)
-    slots = slots_of(budgets.board, cluster)
-    with_room = wait.on_board.candidates if wait.on_board else np.zeros(len(slots), dtype=bool)
-    if wait.on_board and not _are_refused(entry, with_room, cluster, budgets, now):
+    slots = slots_of(budgets.snapshot, cluster)
+    with_room = (
+        wait.on_snapshot.candidates if wait.on_snapshot else np.zeros(len(slots), dtype=bool)
+    )
+    if wait.on_snapshot and not _are_refused(queued, with_room, cluster, budgets, now):
         return wait._replace(good_for=_DOUBT_SECONDS)
     # Victims may make room on a node, but never in a limit or a budget alone.
-    if found := _best(entry, pod, cluster, budgets, credits_victims=not with_room.any()):
+    if found := _best(queued, pod, cluster, budgets, credits_victims=not with_room.any()):
         return found
     possible = cluster.nodes.mask_of(
         each.slot for each in candidates(pod, cluster, cluster.nodes.present)
     )
     wait = _adding(wait, "Preemption would make room only on nodes that a limit refuses.")
-    return held_by_board(entry, budgets, with_room | possible[slots], wait)
+    return held_by_snapshot(queued, budgets, with_room | possible[slots], wait)
 
 
 def awaiting(node: str) -> Wait:
@@ -68,14 +70,16 @@ def awaiting(node: str) -> Wait:
     )
 
 
-def is_worth_keeping(entry: Entry, wait: Wait, cluster: Cluster, draw: Draw, now: float) -> bool:
+def is_worth_keeping(
+    queued: QueuedPod, wait: Wait, cluster: Cluster, draw: Draw, now: float
+) -> bool:
     """Whether a pod may yet get the node where it holds room."""
-    if wait.reason.cause is Cause.VICTIMS or not wait.on_board or not (budgets := draw()):
+    if wait.reason.cause is Cause.VICTIMS or not wait.on_snapshot or not (budgets := draw()):
         return wait.reason.cause is not Cause.RULE
-    nodes = wait.on_board.candidates
-    return entry.nominated is None or (
-        _includes_its_node(nodes, entry, budgets.board)
-        and not _are_refused(entry, nodes, cluster, budgets, now)
+    nodes = wait.on_snapshot.candidates
+    return queued.nominated is None or (
+        _includes_its_node(nodes, queued, budgets.snapshot)
+        and not _are_refused(queued, nodes, cluster, budgets, now)
     )
 
 
@@ -94,10 +98,10 @@ def _has_lessers(pod: PendingPod, cluster: Cluster) -> bool:
     return pod.needs.may_preempt and lowest < pod.footprint.priority
 
 
-def _awaits_victims(entry: Entry, cluster: Cluster) -> bool:
+def _awaits_victims(queued: QueuedPod, cluster: Cluster) -> bool:
     """Unless its node has become one that no eviction would win it."""
-    pod, slot = entry.pod, cluster.nodes.slots.get(entry.nominated or "", 0)
-    awaited = {each.uid for each in entry.victims}
+    pod, slot = queued.pod, cluster.nodes.slots.get(queued.nominated or "", 0)
+    awaited = {each.uid for each in queued.victims}
     if not any(
         each.uid in awaited
         or (each.is_preempted and each.footprint.priority < pod.footprint.priority)
@@ -109,38 +113,40 @@ def _awaits_victims(entry: Entry, cluster: Cluster) -> bool:
     return bool(apply_rules(fixed, pod, cluster, node).feasible.any())
 
 
-def _are_refused(entry: Entry, nodes: Mask, cluster: Cluster, budgets: Budgets, now: float) -> bool:
+def _are_refused(
+    queued: QueuedPod, nodes: Mask, cluster: Cluster, budgets: Budgets, now: float
+) -> bool:
     """Whether fresh values refuse every node that has room. Missing data must cost no victim."""
-    board, pod = budgets.board, budgets.applicant(entry)._replace(kept=None)
-    if now - entry.since < PATIENCE_SECONDS and _includes_its_node(nodes, entry, board):
+    snapshot, pod = budgets.snapshot, budgets.cost_of(queued)._replace(kept=None)
+    if now - queued.since < PATIENCE_SECONDS and _includes_its_node(nodes, queued, snapshot):
         return False
-    is_past: Mask = board.rank(pod, {}, nodes).past_worst & board.measured.is_fresh
+    is_past: Mask = snapshot.rank(pod, {}, nodes).past_worst & snapshot.measured.is_fresh
     is_spent: Mask = (
-        board.spending.spent(pod) & board.measured.budget_is_fresh[board.budgets.site_of]
+        snapshot.spending.spent(pod) & snapshot.measured.budget_is_fresh[snapshot.budgets.site_of]
     )
-    is_unknown = cluster.nodes.present & ~cluster.nodes.mask_of(slots_of(board, cluster))
+    is_unknown = cluster.nodes.present & ~cluster.nodes.mask_of(slots_of(snapshot, cluster))
     return bool(np.vstack([is_past, is_spent])[:, nodes].any(axis=0).all() and not is_unknown.any())
 
 
 def _best(
-    entry: Entry, pod: PendingPod, cluster: Cluster, budgets: Budgets, *, credits_victims: bool
+    queued: QueuedPod, pod: PendingPod, cluster: Cluster, budgets: Budgets, *, credits_victims: bool
 ) -> Candidate | None:
     """The cheapest, on a node that limits and budgets would allow with today's readings.
 
     A victim is credited only with what it has in flight: what it really uses is not known.
     """
-    board, slots = budgets.board, slots_of(budgets.board, cluster)
-    if board.measured.outage or board.cooldown_left:
+    snapshot, slots = budgets.snapshot, slots_of(budgets.snapshot, cluster)
+    if snapshot.measured.outage or snapshot.cooldown_left:
         return None
-    is_allowed = _allowed(entry, budgets)
+    is_allowed = _allowed(queued, budgets)
     searches = [
-        is_allowed | board.arriving.any(axis=0) | board.in_flight.any(axis=0)
+        is_allowed | snapshot.arriving.any(axis=0) | snapshot.in_flight.any(axis=0)
     ] * credits_victims
     enough, redraws = max(_FEWEST_CANDIDATES, len(slots) // 10), itertools.count()
     for nodes in (*searches, is_allowed):
         among = cluster.nodes.mask_of(slots[nodes])
         for each in sorted(_sample(candidates(pod, cluster, among), enough), key=lambda c: c[:2]):
-            column = board.criteria.columns[cluster.nodes.names[each.slot]]
+            column = snapshot.criteria.columns[cluster.nodes.names[each.slot]]
             if not _truly_spreads(pod, each, cluster):
                 continue
             if is_allowed[column]:
@@ -148,7 +154,7 @@ def _best(
             is_worth_a_look = next(redraws) < _MOST_BOARDS_REDRAWN
             if (
                 is_worth_a_look
-                and _allowed(entry, budgets.without([*each.victims, *each.leaving]))[column]
+                and _allowed(queued, budgets.without([*each.victims, *each.leaving]))[column]
             ):
                 return each
     return None
@@ -164,14 +170,14 @@ def _truly_spreads(pod: PendingPod, found: Candidate, cluster: Cluster) -> bool:
         return not apply_rules([spread.RULE], pod, cluster, node).refusals
 
 
-def _includes_its_node(nodes: Mask, entry: Entry, board: Board) -> bool:
-    column = board.criteria.columns.get(entry.nominated or "")
+def _includes_its_node(nodes: Mask, queued: QueuedPod, snapshot: Snapshot) -> bool:
+    column = snapshot.criteria.columns.get(queued.nominated or "")
     return column is not None and bool(nodes[column])
 
 
-def _allowed(entry: Entry, budgets: Budgets) -> Mask:
-    pod = budgets.applicant(entry)
-    return budgets.board.within_limits(pod, budgets.board.has_budget(pod))
+def _allowed(queued: QueuedPod, budgets: Budgets) -> Mask:
+    pod = budgets.cost_of(queued)
+    return budgets.snapshot.within_limits(pod, budgets.snapshot.has_budget(pod))
 
 
 def _sample(found: Iterator[Candidate], enough: int) -> Iterator[Candidate]:

@@ -5,51 +5,51 @@ from dataclasses import replace
 
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.storage import LateBinding
-from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.ledger import Ledger
-from scoring.model.pod_info import Resident
+from scoring.model.pod_info import PodInfo
 
 # As long as kube-scheduler waits for a provisioner.
 VOLUME_WAIT_SECONDS = 600.0
 
 
-def hold(entry: Entry, cluster: Cluster, ledger: Ledger, now: float) -> None:
+def hold(queued: QueuedPod, cluster: Cluster, ledger: Ledger, now: float) -> None:
     """Make the cache and the ledger agree with the entry."""
-    pod, nominated, load = entry.pod, entry.nominated, None
+    pod, nominated, load = queued.pod, queued.nominated, None
     if pod.nominated_node != nominated:
         pod = replace(pod, nominated_node=nominated)
-    cluster.set_pod(pod.key, pod, None if nominated else entry.node)
-    if entry.node and not nominated and entry.state is not State.KEEPING_ROOM:
-        load = Resident(
+    cluster.set_pod(pod.key, pod, None if nominated else queued.node)
+    if queued.node and not nominated and queued.state is not State.KEEPING_ROOM:
+        load = PodInfo(
             pod.uid,
-            entry.node,
+            queued.node,
             pod.footprint.requests,
             scheduler="",
             bound_at=math.inf,
             priority=pod.footprint.priority,
             created=pod.created,
-            family=pod.family,
+            workload=pod.workload,
         )
     ledger.set(pod.key, load, now)
-    set_plan(entry, cluster)
+    set_plan(queued, cluster)
 
 
-def set_plan(entry: Entry, cluster: Cluster) -> None:
-    if cluster.storage.plans.pop(entry.pod.key, ()) != entry.plan:
+def set_plan(queued: QueuedPod, cluster: Cluster) -> None:
+    if cluster.storage.plans.pop(queued.pod.key, ()) != queued.plan:
         cluster.changes.add(Change.STORAGE)
-    if entry.plan:
-        cluster.storage.plans[entry.pod.key] = entry.plan
+    if queued.plan:
+        cluster.storage.plans[queued.pod.key] = queued.plan
 
 
-def has_volumes(entry: Entry, cluster: Cluster) -> bool:
-    claims = (cluster.storage.claims.get(binding.claim.key) for binding in entry.plan)
+def has_volumes(queued: QueuedPod, cluster: Cluster) -> bool:
+    claims = (cluster.storage.claims.get(binding.claim.key) for binding in queued.plan)
     return all(claim and claim.is_bound for claim in claims)
 
 
-def volume_failure(entry: Entry, cluster: Cluster, now: float) -> str | None:
-    if now - entry.since > VOLUME_WAIT_SECONDS:
+def volume_failure(queued: QueuedPod, cluster: Cluster, now: float) -> str | None:
+    if now - queued.since > VOLUME_WAIT_SECONDS:
         return "timed out waiting for its volumes to bind"
-    if any(_has_fallen_through(binding, cluster) for binding in entry.plan):
+    if any(_has_fallen_through(binding, cluster) for binding in queued.plan):
         return "the binding of its volumes was reset"
     return None
 

@@ -10,7 +10,7 @@ from scheduler.cache.pods import PendingPod, Pod, Rejection
 from scheduler.cache.storage import LateBinding
 from scheduler.queue import assumed, statuses
 from scheduler.queue.ordering import Queue
-from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Reason, Wait, condition_of
 from scoring.model.ledger import Ledger
 
@@ -30,9 +30,9 @@ class Lifecycle:
         self, scheduler_name: str, clock: Callable[[], float], reports: statuses.Reports
     ) -> None:
         self.cluster, self.ledger, self.queue = Cluster(), Ledger(scheduler_name), Queue()
-        self.entries: dict[str, Entry] = {}
-        self.in_state: dict[State, set[Entry]] = {state: set() for state in State}
-        self.nominees: set[Entry] = set()
+        self.entries: dict[str, QueuedPod] = {}
+        self.in_state: dict[State, set[QueuedPod]] = {state: set() for state in State}
+        self.nominees: set[QueuedPod] = set()
         self.departures: deque[tuple[float, Pod]] = deque(maxlen=_MOST_DEPARTURES)
         """Bound pods, each when it began to terminate and when it was gone."""
         self._clock, self._reports, self._arrivals = clock, reports, itertools.count()
@@ -43,19 +43,19 @@ class Lifecycle:
 
     def on_pod(self, key: str, pod: Pod | Rejection | None, clock_offset: float = 0.0) -> None:
         """`clock_offset` is how far the API server's clock is ahead of the engine's."""
-        now, entry = self._clock(), self.entries.get(key)
+        now, queued = self._clock(), self.entries.get(key)
         if isinstance(pod, Rejection):
             if self.cluster.placed(key):  # Otherwise it is old news.
-                self.cluster.shunned.setdefault(pod.workload, {})[pod.node] = now + SHUN_SECONDS
+                self.cluster.shunned.setdefault(pod.controller, {})[pod.node] = now + SHUN_SECONDS
             pod = None
         if pod:
             self.queue.note_keys(pod.selected_keys())
-        if entry and isinstance(pod, PendingPod) and pod.uid == entry.pod.uid:
-            self._update(entry, pod)
+        if queued and isinstance(pod, PendingPod) and pod.uid == queued.pod.uid:
+            self._update(queued, pod)
             return
-        if entry:
+        if queued:
             self.enter(self.entries.pop(key), State.GONE)
-            self._reports.set_status(entry.pod, None, None)
+            self._reports.set_status(queued.pod, None, None)
         if (old := self.cluster.placed(key)) and old.resident:
             is_gone = pod is None or pod.uid != old.uid
             if is_gone or (pod and pod.footprint.is_terminating > old.footprint.is_terminating):
@@ -64,72 +64,76 @@ class Lifecycle:
         self.ledger.set(key, pod.resident if pod else None, now, clock_offset)
         if isinstance(pod, PendingPod):
             order = (-pod.footprint.priority, pod.created, next(self._arrivals))
-            self.entries[key] = Entry(pod, order, min(pod.created - clock_offset, now))
+            self.entries[key] = QueuedPod(pod, order, min(pod.created - clock_offset, now))
             self.enqueue(self.entries[key], nominated=pod.nominated_node)
 
-    def on_written(self, entry: Entry, failure: str | None) -> None:
-        if entry.state in _AFTER_WRITING and failure:
-            self.fail(entry, failure)
-        elif entry.state in _AFTER_WRITING:
-            self.enter(entry, _AFTER_WRITING[entry.state], entry.node, entry.plan)
+    def on_written(self, queued: QueuedPod, failure: str | None) -> None:
+        if queued.state in _AFTER_WRITING and failure:
+            self.fail(queued, failure)
+        elif queued.state in _AFTER_WRITING:
+            self.enter(queued, _AFTER_WRITING[queued.state], queued.node, queued.plan)
 
     def tick(self, now: float) -> None:
-        for entry in list(self.in_state[State.BACKING_OFF]):
-            if now - entry.since >= min(2 ** min(entry.failures, 9) / 4, _LONGEST_BACKOFF):
-                self.enqueue(entry, nominated=entry.node)
-        for entry in list(self.in_state[State.AWAITING_VOLUMES]):
-            if assumed.has_volumes(entry, self.cluster):
-                self.enter(entry, State.KEEPING_ROOM, entry.node)
-            elif failure := assumed.volume_failure(entry, self.cluster, now):
-                self.fail(entry, f"The pod is not bound: {failure}.")
+        for queued in list(self.in_state[State.BACKING_OFF]):
+            if now - queued.since >= min(2 ** min(queued.failures, 9) / 4, _LONGEST_BACKOFF):
+                self.enqueue(queued, nominated=queued.node)
+        for queued in list(self.in_state[State.AWAITING_VOLUMES]):
+            if assumed.has_volumes(queued, self.cluster):
+                self.enter(queued, State.KEEPING_ROOM, queued.node)
+            elif failure := assumed.volume_failure(queued, self.cluster, now):
+                self.fail(queued, f"The pod is not bound: {failure}.")
         self.cluster.shunned = {
-            workload: current
-            for workload, nodes in self.cluster.shunned.items()
+            controller: current
+            for controller, nodes in self.cluster.shunned.items()
             if (current := {node: until for node, until in nodes.items() if until > now})
         }
 
-    def fail(self, entry: Entry, message: str) -> None:
+    def fail(self, queued: QueuedPod, message: str) -> None:
         """A preemptor keeps its nomination, since some of its victims may have gone."""
-        entry.failures += 1
-        self.enter(entry, State.BACKING_OFF, entry.node if entry.made_room else None)
+        queued.failures += 1
+        self.enter(queued, State.BACKING_OFF, queued.node if queued.made_room else None)
         wait = Wait(Reason(Cause.ERROR), condition_of(Cause.ERROR, message))
-        statuses.tell(entry, wait, self._reports, entry.since)
+        statuses.tell(queued, wait, self._reports, queued.since)
         metrics.ATTEMPTS.labels(wait.condition.reason).inc()
 
-    def enqueue(self, entry: Entry, nominated: str | None = None) -> None:
-        if entry.pod.needs.is_gated:
-            self.enter(entry, State.GATED)
+    def enqueue(self, queued: QueuedPod, nominated: str | None = None) -> None:
+        if queued.pod.needs.is_gated:
+            self.enter(queued, State.GATED)
         else:
-            self.enter(entry, State.NOMINATED if nominated else State.QUEUED, nominated)
+            self.enter(queued, State.NOMINATED if nominated else State.QUEUED, nominated)
 
     def enter(
-        self, entry: Entry, state: State, node: str | None = None, plan: Sequence[LateBinding] = ()
+        self,
+        queued: QueuedPod,
+        state: State,
+        node: str | None = None,
+        plan: Sequence[LateBinding] = (),
     ) -> None:
         """Every change of state is made here."""
-        now, had_node = self._clock(), entry.node
-        self.in_state[entry.state].discard(entry)
-        self.queue.discard(entry)
-        entry.since = entry.since if state is entry.state else now
-        entry.state, entry.node, entry.plan = state, node, plan
-        entry.made_room = bool(entry.nominated) or (entry.made_room and node == had_node)
-        (self.nominees.add if entry.nominated else self.nominees.discard)(entry)
+        now, had_node = self._clock(), queued.node
+        self.in_state[queued.state].discard(queued)
+        self.queue.discard(queued)
+        queued.since = queued.since if state is queued.state else now
+        queued.state, queued.node, queued.plan = state, node, plan
+        queued.made_room = bool(queued.nominated) or (queued.made_room and node == had_node)
+        (self.nominees.add if queued.nominated else self.nominees.discard)(queued)
         if state not in (State.PREEMPTING, State.NOMINATED):
-            entry.victims = ()
+            queued.victims = ()
         if state is State.GONE:  # The pod as the watch now shows it takes over its room.
-            assumed.set_plan(entry, self.cluster)
+            assumed.set_plan(queued, self.cluster)
             return
-        self.in_state[state].add(entry)
-        assumed.hold(entry, self.cluster, self.ledger, now)
+        self.in_state[state].add(queued)
+        assumed.hold(queued, self.cluster, self.ledger, now)
         if state in (State.QUEUED, State.NOMINATED, State.KEEPING_ROOM):
-            self.queue.add(entry)
+            self.queue.add(queued)
         if had_node and not node:
-            self._reports.set_status(entry.pod, entry.told, None)
+            self._reports.set_status(queued.pod, queued.told, None)
 
-    def _update(self, entry: Entry, pod: PendingPod) -> None:
-        old, entry.pod = entry.pod, pod
+    def _update(self, queued: QueuedPod, pod: PendingPod) -> None:
+        old, queued.pod = queued.pod, pod
         if (pod.footprint, pod.needs) != (old.footprint, old.needs):
-            if entry.node:
-                self.enter(entry, entry.state, entry.node, entry.plan)
+            if queued.node:
+                self.enter(queued, queued.state, queued.node, queued.plan)
             else:
-                self.enqueue(entry)
-        self._reports.set_status(pod, entry.told, entry.node)
+                self.enqueue(queued)
+        self._reports.set_status(pod, queued.told, queued.node)

@@ -31,7 +31,7 @@ _MAY_BE_NOMINATED = (State.BACKING_OFF, State.PREEMPTING, State.NOMINATED)
 
 
 @dataclass(eq=False)
-class Entry:
+class QueuedPod:
     pod: PendingPod
     order: tuple[int, float, int]
     """Priority negated, creation, and arrival. The least goes first."""

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from runtime.logs import logger
 from scheduler.cache.pods import Condition, PendingPod
-from scheduler.queue.queued_pod import Entry
+from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import REWORD_SECONDS, Wait
 
 _log = logger("scheduler")
@@ -21,30 +21,30 @@ class Reports(Protocol):
     def failed_scheduling(self, pod: PendingPod, message: str) -> None: ...
 
 
-def tell(entry: Entry, wait: Wait, reports: Reports, now: float) -> None:
-    is_news = entry.wait is None or entry.wait.reason != wait.reason
-    entry.wait = wait
+def tell(queued: QueuedPod, wait: Wait, reports: Reports, now: float) -> None:
+    is_news = queued.wait is None or queued.wait.reason != wait.reason
+    queued.wait = wait
     if is_news:
-        _write(entry, wait.condition, reports, now)
+        _write(queued, wait.condition, reports, now)
 
 
-def review(entries: Collection[Entry], reports: Reports, now: float) -> None:
+def review(entries: Collection[QueuedPod], reports: Reports, now: float) -> None:
     """Renew old events, and reword one message, so that a backlog causes no stream of writes."""
-    waiting = [(entry, entry.wait.condition) for entry in entries if entry.wait]
-    for entry, condition in waiting:
-        if now - entry.told_at >= RENEW_SECONDS:
-            reports.failed_scheduling(entry.pod, condition.message)
-            entry.told_at = now
+    waiting = [(queued, queued.wait.condition) for queued in entries if queued.wait]
+    for queued, condition in waiting:
+        if now - queued.told_at >= RENEW_SECONDS:
+            reports.failed_scheduling(queued.pod, condition.message)
+            queued.told_at = now
     outdated = [pair for pair in waiting if pair[0].told != pair[1]]
     stalest = min(outdated, key=lambda pair: pair[0].told_at, default=None)
     if stalest and now - stalest[0].told_at >= REWORD_SECONDS:
         _write(*stalest, reports, now)
 
 
-def _write(entry: Entry, condition: Condition, reports: Reports, now: float) -> None:
-    if condition != (entry.told or entry.pod.condition):
-        _log.info("waiting", pod=entry.pod.key, reason=condition.reason, detail=condition.message)
-        reports.set_status(entry.pod, condition, entry.node)
-        reports.failed_scheduling(entry.pod, condition.message)
-        entry.told_at = now
-    entry.told, entry.told_at = condition, entry.told_at or now
+def _write(queued: QueuedPod, condition: Condition, reports: Reports, now: float) -> None:
+    if condition != (queued.told or queued.pod.condition):
+        _log.info("waiting", pod=queued.pod.key, reason=condition.reason, detail=condition.message)
+        reports.set_status(queued.pod, condition, queued.node)
+        reports.failed_scheduling(queued.pod, condition.message)
+        queued.told_at = now
+    queued.told, queued.told_at = condition, queued.told_at or now

@@ -36,7 +36,7 @@ class Reason(NamedTuple):
     """The budget, or the rule that refused the nodes that came closest."""
 
 
-class OnBoard(NamedTuple):
+class OnSnapshot(NamedTuple):
     version: str
     reason: Reason
     candidates: Mask
@@ -50,7 +50,7 @@ class Wait(NamedTuple):
     reason: Reason
     condition: Condition
     wakes_on: frozenset[Change] = frozenset()
-    on_board: OnBoard | None = None
+    on_snapshot: OnSnapshot | None = None
     """Where the rules allow a node, and only the board is in the way."""
     good_for: float = REWORD_SECONDS
     """With a board in the way, the pod is tried again after this long though nothing changes."""

@@ -5,42 +5,44 @@ from functools import partial
 
 from scheduler.cache.cluster import Cluster
 from scheduler.queue.ordering import Queue
-from scheduler.shedding.checkpoint import Memory
+from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.eviction import Eviction
-from scheduler.shedding.overloads import Place, Places
+from scheduler.shedding.overloads import Overload, Overloads
 from scheduler.shedding.protections import Scene
 from scheduler.shedding.rounds import REST_SECONDS, Round
 from scheduler.shedding.victims import count_pods
-from scoring.model.snapshot import Margin
+from scoring.model.snapshot import Holdback
 
 # By then the watch, and a pod's controller, have answered its eviction.
 _NEWS_SECONDS = 10.0
 
 
-def settle(places: Places, scene: Scene, queue: Queue) -> None:
-    for key, record in scene.memory.records.items():
-        if (place := places.find(key)) is None:
+def settle(overloads: Overloads, scene: Scene, queue: Queue) -> None:
+    for key, record in scene.checkpoint.records.items():
+        if (overload := overloads.find(key)) is None:
             continue
         for each in [each for each in record.rounds if each.gone_at is None]:
             _follow_victims(each, scene)
-        if place.is_fresh:
-            record.settle(place, partial(count_pods, place, scene), scene.now)
-        if record.margin_below is not None and _is_wanted(place, record.margin_below, queue, scene):
-            record.drop_margin()
+        if overload.is_fresh:
+            record.settle(overload, partial(count_pods, overload, scene), scene.now)
+        if record.margin_below is not None and _is_wanted(
+            overload, record.margin_below, queue, scene
+        ):
+            record.drop_holdback()
 
 
-def margins(memory: Memory, places: Places, now: float) -> Iterator[Margin]:
-    for key, record in memory.records.items():
-        place = None if record.margin_below is None else places.find(key)
-        if place and (amount := record.kept(place, now)):
-            yield place.margin(amount)
+def holdbacks(checkpoint: Checkpoint, overloads: Overloads, now: float) -> Iterator[Holdback]:
+    for key, record in checkpoint.records.items():
+        overload = None if record.margin_below is None else overloads.find(key)
+        if overload and (amount := record.kept(overload, now)):
+            yield overload.holdback(amount)
 
 
-def shun(memory: Memory, cluster: Cluster, clock_offset: float) -> None:
+def shun(checkpoint: Checkpoint, cluster: Cluster, clock_offset: float) -> None:
     """A workload's pods avoid the nodes that it was moved from."""
-    for workload, move in memory.moves.items():
+    for controller, move in checkpoint.moves.items():
         until = move.at + move.rest - clock_offset
-        cluster.shunned.setdefault(workload, {}).update(dict.fromkeys(move.nodes, until))
+        cluster.shunned.setdefault(controller, {}).update(dict.fromkeys(move.nodes, until))
 
 
 def is_news(eviction: Eviction, cluster: Cluster, now: float) -> bool:
@@ -54,18 +56,22 @@ def _follow_victims(made: Round, scene: Scene) -> None:
     lingering, age = list(filter(None, found)), scene.now - made.at
     for pod in lingering:
         if age > _NEWS_SECONDS and not pod.footprint.is_terminating:
-            scene.memory.withdraw(pod)
+            scene.checkpoint.withdraw(pod)
     # One that is stuck terminating must not hold relief up for ever.
     if not lingering or age > REST_SECONDS:
         made.gone_at = scene.now
 
 
-def _is_wanted(place: Place, priority: int, queue: Queue, scene: Scene) -> bool:
+def _is_wanted(overload: Overload, priority: int, queue: Queue, scene: Scene) -> bool:
     """Whether a pod of this priority or higher waits for room there."""
-    for cohort in queue:
-        if cohort.entries[0].pod.footprint.priority < priority:
+    for signature_group in queue:
+        if signature_group.entries[0].pod.footprint.priority < priority:
             break
-        seen = cohort.wait and cohort.wait.on_board
-        if seen and seen.version == scene.board.version and seen.candidates[place.columns].any():
+        seen = signature_group.wait and signature_group.wait.on_snapshot
+        if (
+            seen
+            and seen.version == scene.snapshot.version
+            and seen.candidates[overload.columns].any()
+        ):
             return True
     return False

@@ -7,7 +7,7 @@ from runtime.logs import logger
 from scheduler import metrics
 from scheduler.queue.statuses import RENEW_SECONDS
 from scheduler.queue.waits import REWORD_SECONDS
-from scheduler.shedding.overloads import Key, Place
+from scheduler.shedding.overloads import Key, Overload
 from scheduler.shedding.victims import Plan
 from scoring.model.publication import Action
 
@@ -18,7 +18,7 @@ _MOST_NAMED = 3
 
 @dataclass
 class Breach:
-    place: Place
+    overload: Overload
     since: float
     due: float = -math.inf
     """When it is next looked at."""
@@ -27,11 +27,13 @@ class Breach:
 
     def note(self, outcome: str, now: float, *, is_urgent: bool) -> str | None:
         """The words for an event, if one is due. They are logged too."""
-        pause = RENEW_SECONDS if outcome == self.told else min(REWORD_SECONDS, self.place.window)
+        pause = RENEW_SECONDS if outcome == self.told else min(REWORD_SECONDS, self.overload.window)
         if not is_urgent and now - self.told_at < pause:
             return None
-        self.told, self.told_at, note = outcome, now, f"{self.place}. {outcome}"
-        _log.warning("breach", metric=self.place.key.metric, place=self.place.key.name, detail=note)
+        self.told, self.told_at, note = outcome, now, f"{self.overload}. {outcome}"
+        _log.warning(
+            "breach", metric=self.overload.key.metric, overload=self.overload.key.name, detail=note
+        )
         return note
 
 
@@ -39,25 +41,25 @@ class Breaches:
     def __init__(self) -> None:
         self._known: dict[Key, Breach] = {}
 
-    def places(self) -> list[Place]:
-        return [each.place for each in self._known.values()]
+    def overloads(self) -> list[Overload]:
+        return [each.overload for each in self._known.values()]
 
     def allow_news(self, key: Key) -> None:
         if breach := self._known.get(key):
             breach.told_at = -math.inf
 
-    def follow(self, breached: list[Place], now: float) -> list[Breach]:
+    def follow(self, breached: list[Overload], now: float) -> list[Breach]:
         """Those that have had their `breachFor`. Without fresh data that starts again."""
         old, self._known = self._known, {}
-        for place in breached:
-            self._known[place.key] = old.pop(place.key, Breach(place, now))
-            self._known[place.key].place = place
+        for overload in breached:
+            self._known[overload.key] = old.pop(overload.key, Breach(overload, now))
+            self._known[overload.key].overload = overload
         for key in (key for key, breach in old.items() if breach.told):
-            _log.info("a breach is no longer seen", metric=key.metric, place=key.name)
+            _log.info("a breach is no longer seen", metric=key.metric, overload=key.name)
         lasting = [
-            each for each in self._known.values() if now - each.since >= each.place.breach_for
+            each for each in self._known.values() if now - each.since >= each.overload.breach_for
         ]
-        metrics.show_only(metrics.BREACHES, {e.place.key[1:]: now - e.since for e in lasting})
+        metrics.show_only(metrics.BREACHES, {e.overload.key[1:]: now - e.since for e in lasting})
         return lasting
 
 

@@ -25,7 +25,7 @@ class Move(NamedTuple):
 
 
 @dataclass
-class Memory:
+class Checkpoint:
     records: dict[Key, Record] = field(default_factory=dict)
     moves: dict[str, Move] = field(default_factory=dict)
     """By the controller's UID."""
@@ -34,30 +34,30 @@ class Memory:
     jobs: dict[str, tuple[float, float]] = field(default_factory=dict)
     """By UID: when it last lost a pod, and how many more it can. Its status may lag by minutes."""
 
-    def resting(self, workload: str, now: float) -> Move | None:
-        move = self.moves.get(workload)
+    def resting(self, controller: str, now: float) -> Move | None:
+        move = self.moves.get(controller)
         return move if move and now < move.at + move.rest else None
 
-    def confirm(self, pod: Pod, worth: float, cause: Key, at: float) -> None:
+    def confirm(self, pod: Pod, expected_reduction: float, cause: Key, at: float) -> None:
         """An eviction that was made."""
         if record := self.records.get(cause):
             above = pod.footprint.priority + 1
-            record.margin = max(record.margin, worth)
+            record.margin = max(record.margin, expected_reduction)
             record.margin_below = max(
                 above, above if record.margin_below is None else record.margin_below
             )
         if not cause.is_site:
-            self._note_move(pod.workload, cause.name, at)
+            self._note_move(pod.controller, cause.name, at)
 
-    def _note_move(self, workload: str, node: str, now: float) -> None:
-        if move := self.resting(workload, now):
-            self.moves[workload] = move._replace(
+    def _note_move(self, controller: str, node: str, now: float) -> None:
+        if move := self.resting(controller, now):
+            self.moves[controller] = move._replace(
                 nodes=[*dict.fromkeys([*move.nodes, node])][-_MOST_NODES_LEFT:]
             )
         else:
-            last = self.moves.pop(workload, None)
+            last = self.moves.pop(controller, None)
             rest = min(2 * last.rest, 6 * _FORGET_SECONDS) if last else REST_SECONDS
-            self.moves[workload] = Move(now, rest, [node])
+            self.moves[controller] = Move(now, rest, [node])
 
     def note_loss(self, job: str, left_before: float, now: float) -> None:
         if math.isfinite(left_before):
@@ -66,8 +66,8 @@ class Memory:
     def withdraw(self, pod: Pod) -> None:
         """An eviction that was refused, or that the last leader did not get to."""
         self.evicted_at.pop(pod.uid, None)
-        if last := self.jobs.get(pod.workload):
-            self.jobs[pod.workload] = last[0], last[1] + 1
+        if last := self.jobs.get(pod.controller):
+            self.jobs[pod.controller] = last[0], last[1] + 1
         for record in self.records.values():
             for each in record.rounds:
                 each.victims.pop(pod.uid, None)
@@ -87,19 +87,22 @@ class Memory:
         return orjson.dumps(parts, default=list).decode() if any(parts) else ""
 
     @classmethod
-    def decode(cls, text: str) -> "Memory":
+    def decode(cls, text: str) -> "Checkpoint":
         records, moves, evicted_at, jobs = orjson.loads(text) if text else ([], {}, {}, {})
         return cls(
             {
                 Key(*key): Record(**own | {"rounds": list(map(_round, own["rounds"]))})
                 for key, own in records
             },
-            {workload: Move(*move) for workload, move in moves.items()},
+            {controller: Move(*move) for controller, move in moves.items()},
             dict(evicted_at),
             {job: (at, left) for job, (at, left) in jobs.items()},
         )
 
 
 def _round(fields: Json) -> Round:
-    victims = {uid: (key, worth) for uid, (key, worth) in fields["victims"].items()}
+    victims = {
+        uid: (key, expected_reduction)
+        for uid, (key, expected_reduction) in fields["victims"].items()
+    }
     return replace(Round(**fields), victims=victims)

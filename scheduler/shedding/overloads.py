@@ -8,7 +8,7 @@ import numpy as np
 from scheduler.cache.pods import Pod
 from scoring.model.arrays import SLACK, Floats, Ints
 from scoring.model.publication import Action, Publication
-from scoring.model.snapshot import Margin
+from scoring.model.snapshot import Holdback
 
 
 class Key(NamedTuple):
@@ -18,7 +18,7 @@ class Key(NamedTuple):
     """The node's or the site's. A budget without a topology has none."""
 
 
-class Place(NamedTuple):
+class Overload(NamedTuple):
     """Higher is worse here: where it is better, `sign` has turned the figures round."""
 
     key: Key
@@ -46,8 +46,8 @@ class Place(NamedTuple):
     def is_over(self) -> bool:
         return self.excess > SLACK * self.span
 
-    def margin(self, amount: float) -> Margin:
-        return Margin(self.key.is_site, self.at, self.sign * amount)
+    def holdback(self, amount: float) -> Holdback:
+        return Holdback(self.key.is_site, self.at, self.sign * amount)
 
     def __str__(self) -> str:
         is_site, metric, name = self.key
@@ -57,14 +57,14 @@ class Place(NamedTuple):
         return f"{metric}{where} is {value:g}, against a {bound} of {limit:g}"
 
 
-class Places:
+class Overloads:
     def __init__(self, publication: Publication) -> None:
         self.publication = publication
         self._criteria, self._impact, self._measured, self._budgets, self._responses, _ = (
             publication
         )
 
-    def breached(self) -> Iterator[Place]:
+    def breached(self) -> Iterator[Overload]:
         """Those that fresh readings show to be over, and that are not ignored."""
         criteria, measured = self._criteria, self._measured
         is_past = (measured.values - criteria.worst) * np.sign(criteria.worst - criteria.ideal) > 0
@@ -73,7 +73,7 @@ class Places:
         found = (*map(self.site, sites), *(self._node(*at) for at in np.argwhere(is_past).tolist()))
         return (each for each in found if each.is_fresh and each.is_over and each.action)
 
-    def find(self, key: Key) -> Place | None:
+    def find(self, key: Key) -> Overload | None:
         if key.is_site:
             sites = self._budgets.site_keys
             return self.site(sites.index(key[1:])) if key[1:] in sites else None
@@ -81,12 +81,14 @@ class Places:
         is_known = key.metric in metrics and column is not None
         return self._node(metrics.index(key.metric), column or 0) if is_known else None
 
-    def worth(self, place: Place, pod: Pod, column: int, cpu: float | None = None) -> float:
+    def expected_reduction(
+        self, overload: Overload, pod: Pod, column: int, cpu: float | None = None
+    ) -> float:
         """By what it is charged for, or with this many millicores."""
-        demand = self._impact.demand(pod.footprint.requests, pod.family)
+        demand = self._impact.demand(pod.footprint.requests, pod.workload)
         if cpu is not None:
             demand[self._impact.resources.index("cpu")] = cpu
-        return place.sign * float(demand @ place.impact[:, column])
+        return overload.sign * float(demand @ overload.impact[:, column])
 
     def cpu_used(self, pod: Pod, column: int) -> float | None:
         """In millicores, and no more than its node has."""
@@ -95,14 +97,14 @@ class Places:
             None if cores is None else min(1000 * cores, self._criteria.allocatable.item(0, column))
         )
 
-    def site(self, at: int) -> Place:
+    def site(self, at: int) -> Overload:
         budgets, measured, row = self._budgets, self._measured, int(self._budgets.site_rows[at])
         columns, impact = (
             np.flatnonzero(budgets.site_of[row] == at),
             self._impact.on_budgets[:, row],
         )
         value, limit = float(measured.budget_values[at]), float(measured.tolerances[at])
-        return Place(
+        return Overload(
             Key(True, *budgets.site_keys[at]), row, (at,), columns, 1.0, value, limit,
             max(abs(value), abs(limit)), bool(measured.budget_is_fresh[at]),
             *self._terms(
@@ -110,11 +112,11 @@ class Places:
             ),
         )  # fmt: skip
 
-    def _node(self, row: int, column: int) -> Place:
+    def _node(self, row: int, column: int) -> Overload:
         criteria, measured, at = self._criteria, self._measured, (row, column)
         span, value = float(criteria.worst[at] - criteria.ideal[at]), float(measured.values[at])
         sign, columns = float(np.sign(span)), np.array([column])
-        return Place(
+        return Overload(
             Key(False, criteria.metrics[row], criteria.nodes[column]), row, at, columns, sign,
             sign * value, sign * float(criteria.worst[at]), abs(span),
             bool(measured.is_fresh[at] and np.isfinite(value)),

@@ -9,9 +9,9 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.evictability import LOCAL_DATA
 from scheduler.cache.pods import Pod
 from scheduler.placement.victims import protected_among
-from scheduler.shedding.checkpoint import Memory
-from scheduler.shedding.overloads import Place
-from scoring.model.snapshot import Board
+from scheduler.shedding.checkpoint import Checkpoint
+from scheduler.shedding.overloads import Overload
+from scoring.model.snapshot import Snapshot
 
 # Kubernetes' timestamps, and what is known of its clock, are each good to a second.
 _CLOCK_DOUBT = 2.0
@@ -19,8 +19,8 @@ _CLOCK_DOUBT = 2.0
 
 class Scene(NamedTuple):
     cluster: Cluster
-    board: Board
-    memory: Memory
+    snapshot: Snapshot
+    checkpoint: Checkpoint
     refusals: Mapping[str, str]
     """By UID: what the API server has lately said to evicting it."""
     departures: Iterable[tuple[float, Pod]]
@@ -28,7 +28,7 @@ class Scene(NamedTuple):
     now: float
 
 
-def objection_to(pod: Pod, place: Place, scene: Scene) -> str | None:
+def objection_to(pod: Pod, overload: Overload, scene: Scene) -> str | None:
     """Whichever others go."""
     own, resident = pod.footprint, pod.resident
     if not (pod.tenancy and resident):
@@ -39,12 +39,12 @@ def objection_to(pod: Pod, place: Place, scene: Scene) -> str | None:
         return "is not running"
     if not pod.tenancy.evictability.is_offered and _has_local_volume(pod, scene.cluster):
         return LOCAL_DATA
-    if place.key.is_site:
+    if overload.key.is_site:
         age = scene.now - resident.created
-        if not scene.board.spending.holding(own.priority, own.labels, age)[place.row]:
+        if not scene.snapshot.spending.holding(own.priority, own.labels, age)[overload.row]:
             return "is not held by this budget"
     # Only pods that were on the same node when their workload's move began may still join it.
-    elif (move := scene.memory.resting(pod.workload, scene.now)) and (
+    elif (move := scene.checkpoint.resting(pod.controller, scene.now)) and (
         resident.created > move.at - _CLOCK_DOUBT or pod.node not in move.nodes
     ):
         return "its workload was moved lately"
@@ -61,9 +61,9 @@ def objection_beside(pod: Pod, going: Sequence[Pod], scene: Scene) -> str | None
     if owner and owner.kind == "Job":
         if not scene.sees_jobs:
             return "its Job cannot be read"
-        remembered = scene.memory.jobs.get(owner.uid, (0, math.inf))[1]
+        remembered = scene.checkpoint.jobs.get(owner.uid, (0, math.inf))[1]
         left = min(failures_left(pod, cluster), remembered)
-        if sum(each.workload == pod.workload for each in going) >= left:
+        if sum(each.controller == pod.controller for each in going) >= left:
             return "its Job could fail"
     is_offered = pod.tenancy and pod.tenancy.evictability.is_offered
     if not is_offered and _is_last_replica(pod, {pod.uid, *(each.uid for each in going)}, cluster):
@@ -77,8 +77,8 @@ def failures_left(pod: Pod, cluster: Cluster) -> float:
 
 
 def _has_local_volume(pod: Pod, cluster: Cluster) -> bool:
-    claims = (cluster.storage.claims.get(each.claim or "") for each in pod.footprint.volumes)
-    volumes = (cluster.storage.volumes.get(claim.volume or "") for claim in claims if claim)
+    room_requests = (cluster.storage.claims.get(each.claim or "") for each in pod.footprint.volumes)
+    volumes = (cluster.storage.volumes.get(claim.volume or "") for claim in room_requests if claim)
     return any(volume and volume.is_local for volume in volumes)
 
 
@@ -91,9 +91,9 @@ def _is_last_replica(pod: Pod, going: Collection[str], cluster: Cluster) -> bool
         staying = (each for each in pods if not each.footprint.is_terminating)
         return (e for e in staying if e.uid not in going and (e.is_ready or not pod.is_ready))
 
-    siblings = others(cluster.occupants.siblings.slots(pod.workload))
+    siblings = others(cluster.occupants.siblings.slots(pod.controller))
     is_service = pod.owner and pod.owner.kind != "Job"
-    if is_service and not any(each.workload == pod.workload for each in siblings):
+    if is_service and not any(each.controller == pod.controller for each in siblings):
         return True
     for selector in cluster.service_selectors.get(namespace, {}).values():
         if selects(selector, pod.footprint.labels):

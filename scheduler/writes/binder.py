@@ -8,7 +8,7 @@ from functools import partial
 from kube.client import ApiError, Client
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.writes.binding import Binding, WriteError, bind_volumes, settle
 from scheduler.writes.preempting import preempt
 from scheduler.writes.reporting import Reporter
@@ -23,7 +23,7 @@ class Binder:
         client: Client,
         reporter: Reporter,
         *,
-        on_written: Callable[[Entry, str | None], None],
+        on_written: Callable[[QueuedPod, str | None], None],
         may_act: Callable[[], bool],
     ) -> None:
         """`on_written` follows each write that is still wanted, with its failure if it has one."""
@@ -33,19 +33,21 @@ class Binder:
         self._errands = ThreadPoolExecutor(8, "binder")
         """For what takes several requests in turn."""
 
-    def write(self, entry: Entry, decision: str) -> None:
+    def write(self, queued: QueuedPod, decision: str) -> None:
         """The entry keeps its state until the write ends, unless the pod goes."""
-        if entry.state is State.BINDING and entry.node:
-            self._bindings.put((entry, Binding(entry.pod, entry.node, decision)))
+        if queued.state is State.BINDING and queued.node:
+            self._bindings.put((queued, Binding(queued.pod, queued.node, decision)))
         else:
-            self._errands.submit(self._run, entry, partial(self._prepare, entry, copy.copy(entry)))
+            self._errands.submit(
+                self._run, queued, partial(self._prepare, queued, copy.copy(queued))
+            )
 
     def close(self) -> None:
         """Returns once no write is under way."""
         self._bindings.close(wait=True)
         self._errands.shutdown(cancel_futures=True)
 
-    def _bind_all(self, wave: list[tuple[Entry, Binding]]) -> None:
+    def _bind_all(self, wave: list[tuple[QueuedPod, Binding]]) -> None:
         unanswered = dict(enumerate(each for each in wave if self._is_wanted(each[0])))
         try:
             writes = [binding.write for _, binding in unanswered.values()]
@@ -56,21 +58,21 @@ class Binder:
             for each in unanswered.values():
                 self._on_reply(*each, ApiError(0, type(error).__name__))
 
-    def _on_reply(self, entry: Entry, binding: Binding, failure: ApiError | None) -> None:
-        finish = partial(self._finish_bind, entry, binding, failure)
+    def _on_reply(self, queued: QueuedPod, binding: Binding, failure: ApiError | None) -> None:
+        finish = partial(self._finish_bind, queued, binding, failure)
         if failure:
-            self._errands.submit(self._run, entry, finish)
+            self._errands.submit(self._run, queued, finish)
         else:
-            self._run(entry, finish)
+            self._run(queued, finish)
 
-    def _finish_bind(self, entry: Entry, binding: Binding, failure: ApiError | None) -> None:
+    def _finish_bind(self, queued: QueuedPod, binding: Binding, failure: ApiError | None) -> None:
         if not failure or settle(self._client, binding, failure, may_act=self._may_act):
             metrics.BINDS.inc()
-            self._reporter.scheduled(binding.pod, binding.node, entry.warnings)
+            self._reporter.scheduled(binding.pod, binding.node, queued.warnings)
 
-    def _prepare(self, entry: Entry, decided: Entry) -> None:
+    def _prepare(self, queued: QueuedPod, decided: QueuedPod) -> None:
         """What must come before a pod's Binding."""
-        is_wanted, pod = partial(self._is_wanted, entry), decided.pod
+        is_wanted, pod = partial(self._is_wanted, queued), decided.pod
         if decided.state is State.PREEMPTING and decided.node and is_wanted():
             for victim in preempt(self._client, pod, decided.node, decided.victims, is_wanted):
                 metrics.VICTIMS.inc()
@@ -78,16 +80,16 @@ class Binder:
         elif is_wanted():
             bind_volumes(self._client, decided.plan)
 
-    def _is_wanted(self, entry: Entry) -> bool:
-        return entry.state is not State.GONE and self._may_act()
+    def _is_wanted(self, queued: QueuedPod) -> bool:
+        return queued.state is not State.GONE and self._may_act()
 
-    def _run(self, entry: Entry, write: Callable[[], None]) -> None:
+    def _run(self, queued: QueuedPod, write: Callable[[], None]) -> None:
         failure = None
         try:
             write()
         except WriteError as error:
             failure = str(error)
         except Exception as error:
-            _log.exception("cannot bind a pod", pod=entry.pod.key)
+            _log.exception("cannot bind a pod", pod=queued.pod.key)
             failure = f"Berth failed to bind this pod ({type(error).__name__}); see its log."
-        self._on_written(entry, failure)
+        self._on_written(queued, failure)

@@ -10,7 +10,7 @@ from runtime.logs import logger
 from scheduler.cache.pods import Pod
 from scheduler.shedding.eviction import Eviction
 from scheduler.shedding.overloads import Key
-from scheduler.shedding.shedder import Relief
+from scheduler.shedding.shedder import Shedder
 from scheduler.writes.binding import may_yet_land
 from scheduler.writes.reporting import Reporter
 
@@ -65,39 +65,41 @@ class Evictor:
         self.thread = ThreadPoolExecutor(1, "evictor")
         self._next_check, self._is_read = 0.0, False
 
-    def prepare(self, relief: Relief) -> None:
+    def prepare(self, shedder: Shedder) -> None:
         """Read what the last leader did, and check the rights now and then."""
         if time.monotonic() < self._next_check:
             return
         self._next_check = time.monotonic() + _CHECK_SECONDS
         try:
             if not self._is_read:
-                relief.recall(self._journal.read())
+                shedder.recall(self._journal.read())
                 self._is_read = True
-            relief.obstacle = None if self._client.may("create", "pods", "eviction") else _NO_RIGHTS
+            shedder.obstacle = (
+                None if self._client.may("create", "pods", "eviction") else _NO_RIGHTS
+            )
         except ApiError as error:
-            relief.obstacle = f"{error}."
+            shedder.obstacle = f"{error}."
 
     def breached(self, node: str, key: Key, note: str) -> None:
         self._reporter.breached(node, key.metric, key.name, note)
 
-    def commit(self, relief: Relief, memory: str, evictions: Sequence[Eviction]) -> None:
-        self.thread.submit(self._commit, relief, memory, evictions)
+    def commit(self, shedder: Shedder, checkpoint: str, evictions: Sequence[Eviction]) -> None:
+        self.thread.submit(self._commit, shedder, checkpoint, evictions)
 
-    def _commit(self, relief: Relief, memory: str, evictions: Sequence[Eviction]) -> None:
+    def _commit(self, shedder: Shedder, checkpoint: str, evictions: Sequence[Eviction]) -> None:
         try:
             if self._may_act():
-                self._journal.write(memory)
+                self._journal.write(checkpoint)
             refusals = [self._carry_out(each) for each in evictions]
         except Exception as error:
-            self._post(self._give_up, relief, f"its record cannot be written: {error}.")
+            self._post(self._give_up, shedder, f"its record cannot be written: {error}.")
             refusals = ["it could not be recorded"] * len(evictions)
         outcomes = list(zip(evictions, refusals, strict=True))
-        self._post(relief.on_committed, outcomes, time.monotonic())
+        self._post(shedder.on_committed, outcomes, time.monotonic())
 
-    def _give_up(self, relief: Relief, obstacle: str) -> None:
+    def _give_up(self, shedder: Shedder, obstacle: str) -> None:
         _log.warning("relief is paused", reason=obstacle)
-        relief.obstacle, self._is_read = obstacle, False
+        shedder.obstacle, self._is_read = obstacle, False
         self._next_check = time.monotonic() + _CHECK_SECONDS
 
     def _carry_out(self, eviction: Eviction) -> str | None:

@@ -11,7 +11,7 @@ from scoring.config.criteria import cells_of, criteria_of, impact_of, unit_of
 from scoring.config.schema import Config
 from scoring.model.arrays import Floats
 from scoring.model.fleet import Fleet, Node
-from scoring.model.hardware import kind_of, resources_of
+from scoring.model.hardware import hardware_class_of, resources_of
 
 
 class View:
@@ -25,8 +25,8 @@ class View:
         """As configured."""
 
     @cached_property
-    def kinds(self) -> list[str]:
-        return [kind_of(node) for node in self.fleet.nodes]
+    def hardware_classes(self) -> list[str]:
+        return [hardware_class_of(node) for node in self.fleet.nodes]
 
     @cached_property
     def resources(self) -> list[str]:

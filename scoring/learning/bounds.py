@@ -33,8 +33,8 @@ class Figures(NamedTuple):
     """In windows."""
     observations: Floats
 
-    def at(self, kinds: slice) -> "Figures":
-        return Figures._make(each[kinds] for each in self)
+    def at(self, hardware_classes: slice) -> "Figures":
+        return Figures._make(each[hardware_classes] for each in self)
 
 
 def first_guess(resources: Sequence[str], sizes: Floats, *, is_budget: bool) -> Floats:

@@ -9,7 +9,7 @@ from scoring.config.budgets import enforced
 from scoring.config.schema import Config
 from scoring.config.view import View
 from scoring.learning.bounds import MARGIN, Figures, first_guess
-from scoring.learning.metric_models import Lesson
+from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints, ratio
 from scoring.model.hardware import slots_by_node
 from scoring.model.pod_info import Uses
@@ -25,7 +25,7 @@ class Knowledge(NamedTuple):
     """Each kind's place in a lesson."""
     sizes: Floats
     """By slot and resource: the size of the node that a budget's gains are for."""
-    lessons: Mapping[str, Lesson]
+    estimates: Mapping[str, Estimate]
     """By `metrics.<name>` or `clusterMetrics.<name>`."""
     uses: Uses
 
@@ -82,13 +82,15 @@ def _impact(view: View, knowledge: Knowledge, spans: Floats) -> Impact:
     )
     windows, budget_windows = fixed.windows.copy(), fixed.budget_windows.copy()
     entries = np.array([names.index(name) for name in resources])[:, np.newaxis]
-    slots = slots_by_node(view.kinds, knowledge.slots if knowledge.resources == resources else {})
+    slots = slots_by_node(
+        view.hardware_classes, knowledge.slots if knowledge.resources == resources else {}
+    )
 
     def charge(subject: str, span: float, nodes: Ints, *, is_budget: bool) -> tuple[Floats, Floats]:
-        lesson = knowledge.lessons.get(subject)
+        estimate = knowledge.estimates.get(subject)
         sizes = sizes_for(knowledge, slots[nodes], view.sizes[:, nodes], is_budget=is_budget)
         guess = first_guess(resources, sizes.T, is_budget=is_budget)
-        gains, lag = _by_node(lesson and lesson.figures, slots[nodes], abs(span) * guess.T)
+        gains, lag = _by_node(estimate and estimate.figures, slots[nodes], abs(span) * guess.T)
         return np.sign(span) * gains * ratio(MARGIN, sizes * view.units), window_for(lag, config)
 
     for name, metric, row, nodes in view.cells:

@@ -13,9 +13,9 @@ from scoring.learning.charges import NOTHING, Knowledge, site_spans
 from scoring.learning.learner import Learner, Use
 from scoring.learning.metric_models import Readings
 from scoring.learning.signals import Carried
-from scoring.learning.workloads import Families
+from scoring.learning.workloads import Workloads
 from scoring.model.arrays import Floats, Ints, Mask, ratio
-from scoring.model.hardware import MOST_KINDS, slots_by_node, with_slots_for
+from scoring.model.hardware import MOST_CLASSES, slots_by_node, with_slots_for
 from scoring.model.ledger import Running
 from scoring.model.publication import Measurements
 
@@ -38,7 +38,7 @@ def terms_of_config(config: Config) -> Hashable:
     return *metrics, *budgets, *usage, args.in_flight.window, args.scrape_interval
 
 
-class Study:
+class Estimator:
     def __init__(self, view: View) -> None:
         config = view.config
         window, usage = config.args.in_flight.window, config.args.in_flight.queries()
@@ -46,8 +46,8 @@ class Study:
         self.knowledge, resources = NOTHING, view.resources
         ranges = [round(_range_of(usage.get(name, "")) / self.step) for name in resources]
         self._learner = Learner(window / self.step, ranges)
-        self._families = Families(resources, max(ranges) + 2, self.step, HISTORY_WINDOWS * window)
-        self.looks_back = self._families.span
+        self._workloads = Workloads(resources, max(ranges) + 2, self.step, HISTORY_WINDOWS * window)
+        self.looks_back = self._workloads.span
         self._longest_gap = _GAP_WINDOWS * window
         self._measured_at, self._first_requests = Carried(), Carried()
         self._view: View | None = None
@@ -69,18 +69,18 @@ class Study:
         is_measured = now - measured_at <= self._longest_gap
         amounts = np.where(is_measured, used, self._stand_ins(nodes, running))
         use = Use(ratio(amounts, view.sizes * view.units), is_measured)
-        readings = _readings(view, measured, self._sizes, self._kinds)
-        lessons = self._learner.observe(nodes, self._kinds, use, readings)
+        readings = _readings(view, measured, self._sizes, self._hardware_classes)
+        estimates = self._learner.observe(nodes, self._hardware_classes, use, readings)
         if running:
-            self._families.observe(now, nodes, used, running.pods, running.started)
+            self._workloads.observe(now, nodes, used, running.pods, running.started)
         self.knowledge = Knowledge(
-            resources, self._slots, self._sizes, lessons, self._families.uses
+            resources, self._slots, self._sizes, estimates, self._workloads.uses
         )
         return self.knowledge
 
     def fits(self, view: View) -> bool:
         """Not if kinds share a slot only because others have come and gone."""
-        is_crowded = len(self.knowledge.slots) > MOST_KINDS >= 2 * len(set(view.kinds))
+        is_crowded = len(self.knowledge.slots) > MOST_CLASSES >= 2 * len(set(view.hardware_classes))
         return _terms_of(view) == self._terms and not is_crowded
 
     def _stand_ins(self, nodes: Sequence[str], running: Running | None) -> Floats:
@@ -98,11 +98,11 @@ class Study:
         return np.where(is_cpu, requests, requests - first)
 
     def _set_view(self, view: View) -> None:
-        self._view, self._slots = view, with_slots_for(view.kinds, self.knowledge.slots)
-        self._kinds = slots_by_node(view.kinds, self._slots)
+        self._view, self._slots = view, with_slots_for(view.hardware_classes, self.knowledge.slots)
+        self._hardware_classes = slots_by_node(view.hardware_classes, self._slots)
         firsts = (
-            np.argmax(self._kinds == slot)
-            for slot in range(len(self._sizes), self._kinds.max() + 1)
+            np.argmax(self._hardware_classes == slot)
+            for slot in range(len(self._sizes), self._hardware_classes.max() + 1)
         )
         self._sizes = np.vstack([self._sizes, *(view.sizes[:, node] for node in firsts)])
         self._sizes[self._sizes == 0] = 1
@@ -117,7 +117,7 @@ def _range_of(query: str) -> float:
 
 
 def _readings(
-    view: View, measured: Measurements, sizes: Floats, kinds: Ints
+    view: View, measured: Measurements, sizes: Floats, hardware_classes: Ints
 ) -> dict[str, Readings]:
     """Values that are stale or partial count as missing."""
     criteria, budgets, found = view.criteria, view.budgets, dict[str, Readings]()
@@ -139,6 +139,6 @@ def _readings(
             site_spans(measured)[sites],
             for_sites,
             np.where(is_covered, budgets.site_of[row] - (sites[0] if len(sites) else 0), -1),
-            ratio(view.sizes.T, sizes[kinds]),
+            ratio(view.sizes.T, sizes[hardware_classes]),
         )
     return found

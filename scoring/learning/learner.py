@@ -7,7 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.bounds import CPU
-from scoring.learning.metric_models import Lesson, Load, NodeSubject, Readings, SiteSubject, Subject
+from scoring.learning.metric_models import (
+    Estimate,
+    Load,
+    MetricModel,
+    NodeModel,
+    Readings,
+    SiteModel,
+)
 from scoring.learning.regression import LAGS
 from scoring.learning.signals import Carried, Series
 from scoring.model.arrays import Floats, Ints, Mask
@@ -33,11 +40,15 @@ class Learner:
         self._length = self._over + max(*ranges, 1)
         self._use, self._is_measured = Series(self._length), Series(2)
         self._lagged, self._peak = Carried(), Carried()
-        self._subjects: dict[str, Subject] = {}
+        self._models: dict[str, MetricModel] = {}
 
     def observe(
-        self, nodes: Sequence[str], kinds: Ints, use: Use, readings: Mapping[str, Readings]
-    ) -> dict[str, Lesson]:
+        self,
+        nodes: Sequence[str],
+        hardware_classes: Ints,
+        use: Use,
+        readings: Mapping[str, Readings],
+    ) -> dict[str, Estimate]:
         # Usage is an average over its range, so all else is averaged to match the longest.
         smoothed = int(max(self._ranges[use.is_measured.any(axis=1)], default=0)) or 1
         kept, cpu = self._kept_by(LAGS)[:, np.newaxis, np.newaxis], use.shares[CPU]
@@ -47,12 +58,16 @@ class Learner:
             nodes, cpu, lambda last: np.fmax(cpu, self._kept_by(_PEAK_WINDOWS) * last)
         )
         load = Load(
-            lagged.transpose(0, 2, 1), smoothed, kinds, cpu > _HEAVY_LOAD, peak > _HEAVY_LOAD
+            lagged.transpose(0, 2, 1),
+            smoothed,
+            hardware_classes,
+            cpu > _HEAVY_LOAD,
+            peak > _HEAVY_LOAD,
         )
-        for name in readings.keys() - self._subjects.keys():
-            subject = NodeSubject if readings[name].site_of is None else SiteSubject
-            self._subjects[name] = subject(self._length, self._over, self._per_window)
-        return {name: self._subjects[name].observe(each, load) for name, each in readings.items()}
+        for name in readings.keys() - self._models.keys():
+            subject = NodeModel if readings[name].site_of is None else SiteModel
+            self._models[name] = subject(self._length, self._over, self._per_window)
+        return {name: self._models[name].observe(each, load) for name, each in readings.items()}
 
     def _changes(self, nodes: Sequence[str], use: Use, smoothed: int) -> Floats:
         self._is_measured.push(nodes, use.is_measured.astype(float))

@@ -28,7 +28,7 @@ class Load(NamedTuple):
     changes: Floats
     """Lags by nodes by resources, as shares of a node."""
     smoothed: int
-    kinds: Ints
+    hardware_classes: Ints
     is_heavy: Mask
     was_heavy: Mask
 
@@ -47,13 +47,13 @@ class Readings(NamedTuple):
     """For a budget: by node and resource, a node's size over that of its slot."""
 
 
-class Lesson(NamedTuple):
+class Estimate(NamedTuple):
     figures: Figures
     points: list[Floats]
     """By kind: recent changes in CPU, as the lag passes them on, and the metric's."""
 
 
-class Subject(ABC):
+class MetricModel(ABC):
     usual_lag: float
     """In windows."""
     caution: float
@@ -66,7 +66,7 @@ class Subject(ABC):
         self._noises = deque([_USUAL_NOISE], maxlen=_POINTS_KEPT)
 
     @abstractmethod
-    def observe(self, readings: Readings, load: Load) -> Lesson: ...
+    def observe(self, readings: Readings, load: Load) -> Estimate: ...
 
     def _learn(
         self,
@@ -124,36 +124,43 @@ class Subject(ABC):
         return np.column_stack([uses[:, feature], own])
 
 
-class NodeSubject(Subject):
+class NodeModel(MetricModel):
     """Two groups for each kind: its lightly loaded nodes, and its heavily loaded ones."""
 
     usual_lag, caution = 1.5, 2.0
 
-    def observe(self, readings: Readings, load: Load) -> Lesson:
+    def observe(self, readings: Readings, load: Load) -> Estimate:
         count = len(readings.guess)
         spans = np.full(count, readings.spans.max())
-        spans[load.kinds] = readings.spans
+        spans[load.hardware_classes] = readings.spans
         guess, spans = (readings.guess * spans[:, np.newaxis]).repeat(2, axis=0), spans.repeat(2)
         self._learn(
-            readings, load.smoothed, load.kinds * 2 + load.was_heavy, load.changes, guess, spans
+            readings,
+            load.smoothed,
+            load.hardware_classes * 2 + load.was_heavy,
+            load.changes,
+            guess,
+            spans,
         )
         both = node_figures(self._fit, guess, spans, self._evidence.observations)
         light, heavy = (both.at(slice(band, None, 2)) for band in (0, 1))
         points = [self._points_of(group, CPU) for group in range(2 * count)]
-        return Lesson(
-            across_loads(light, heavy, np.bincount(load.kinds, ~load.is_heavy, count) > 0),
+        return Estimate(
+            across_loads(
+                light, heavy, np.bincount(load.hardware_classes, ~load.is_heavy, count) > 0
+            ),
             [np.concatenate(points[2 * kind : 2 * kind + 2]) for kind in range(count)],
         )
 
 
-class SiteSubject(Subject):
+class SiteModel(MetricModel):
     """One group, in which each site is a row, and each kind's resources in turn are features."""
 
     # A burst is charged the sum of many bounds, which are seldom all reached at once.
     usual_lag, caution = 0.25, 1.4
     _span = 1.0
 
-    def observe(self, readings: Readings, load: Load) -> Lesson:
+    def observe(self, readings: Readings, load: Load) -> Estimate:
         site_of, sites, (count, resources) = (
             np.asarray(readings.site_of),
             len(readings.keys),
@@ -163,7 +170,7 @@ class SiteSubject(Subject):
         guess, spans, nodes = readings.guess * self._span, np.array([self._span]), site_of >= 0
         changes = (load.changes * readings.sizes)[:, nodes].swapaxes(0, 1)
         sums = np.zeros((sites, count, *changes.shape[1:]))
-        np.add.at(sums, (site_of[nodes], load.kinds[nodes]), np.nan_to_num(changes))
+        np.add.at(sums, (site_of[nodes], load.hardware_classes[nodes]), np.nan_to_num(changes))
         is_unseen = np.isnan(changes[:, 0]).any(axis=1)
         sums[np.bincount(site_of[nodes], is_unseen - _MOST_UNSEEN, sites) > 0] = np.nan
         uses = sums.transpose(2, 0, 1, 3).reshape(len(load.changes), sites, guess.size)
@@ -175,4 +182,4 @@ class SiteSubject(Subject):
         points = [self._points_of(0, kind * resources + CPU) for kind in range(count)]
         by_size = (guess[..., np.newaxis] * np.eye(resources)).reshape(guess.size, resources)
         pooled = self._evidence.pooled(by_size).fit(np.ones((1, resources)), self._noise)
-        return Lesson(site_figures(self._fit, pooled, guess, per_node, observations), points)
+        return Estimate(site_figures(self._fit, pooled, guess, per_node, observations), points)

@@ -8,7 +8,7 @@ from scoring.config.schema import Budget, Metric
 from scoring.config.view import View
 from scoring.learning.bounds import CPU, MARGIN
 from scoring.learning.charges import Knowledge, sizes_for, window_for
-from scoring.learning.metric_models import Lesson
+from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints
 
 
@@ -23,19 +23,28 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
         nodes = np.flatnonzero(view.budgets.covers(row))
         subjects.append(("clusterMetrics", name, budget, fixed.on_budgets[:, row], nodes))
     for section, name, source, configured, nodes in subjects if resources == view.resources else ():
-        lesson, kinds = knowledge.lessons.get(f"{section}.{name}"), np.array(view.kinds)[nodes]
+        estimate, hardware_classes = (
+            knowledge.estimates.get(f"{section}.{name}"),
+            np.array(view.hardware_classes)[nodes],
+        )
         for kind, first, count in zip(
-            *np.unique(kinds, return_index=True, return_counts=True), strict=True
+            *np.unique(hardware_classes, return_index=True, return_counts=True), strict=True
         ):
-            if lesson and kind in knowledge.slots:
+            if estimate and kind in knowledge.slots:
                 entry = _entry(
-                    view, knowledge, lesson, knowledge.slots[kind], nodes[first], source, configured
+                    view,
+                    knowledge,
+                    estimate,
+                    knowledge.slots[kind],
+                    nodes[first],
+                    source,
+                    configured,
                 )
                 report[section].setdefault(name, {})[str(kind)] = {"nodes": int(count), **entry}
     units = dict(zip(view.resources, view.units.ravel().tolist(), strict=True))
     report["workloads"] = {
-        family: {name: amount / units.get(name, 1) for name, amount in uses.items()}
-        for family, uses in knowledge.uses.items()
+        workload: {name: amount / units.get(name, 1) for name, amount in uses.items()}
+        for workload, uses in knowledge.uses.items()
     }
     return report
 
@@ -43,13 +52,13 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
 def _entry(
     view: View,
     knowledge: Knowledge,
-    lesson: Lesson,
+    estimate: Estimate,
     slot: int,
     node: int,
     source: Metric | Budget,
     configured: Floats,
 ) -> Json:
-    args, figures, is_budget = view.config.args, lesson.figures, isinstance(source, Budget)
+    args, figures, is_budget = view.config.args, estimate.figures, isinstance(source, Budget)
     sizes = sizes_for(knowledge, np.array([slot]), view.sizes[:, [node]], is_budget=is_budget)[:, 0]
     sign = -1 if isinstance(source, Metric) and source.worst < source.ideal else 1
     own = dict(zip(view.impact.resources, configured[:, node], strict=True))
@@ -71,5 +80,5 @@ def _entry(
         "lagSeconds": float(figures.lag[slot] * args.in_flight.window),
         "windowSeconds": float(window_for(figures.lag, view.config)[slot]),
         "observations": round(float(figures.observations[slot])),
-        "points": (lesson.points[slot] * (sizes[CPU], sign)).round(4).tolist(),
+        "points": (estimate.points[slot] * (sizes[CPU], sign)).round(4).tolist(),
     }

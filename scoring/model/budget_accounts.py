@@ -9,14 +9,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from scoring.model.arrays import SLACK, Floats, Ints, Mask
-from scoring.model.draw import Applicant
+from scoring.model.draw import PodCost
 from scoring.model.ledger import Ledger
 from scoring.model.publication import Publication
 
 _MOST_SITES_NAMED = 3
 
 
-class Spending:
+class BudgetAccounts:
     def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
         _, self._impact, measured, self.budgets, *_ = publication
         self._values, tolerances = both = measured.budget_values, measured.tolerances
@@ -44,18 +44,18 @@ class Spending:
         holds &= age <= budgets.max_waits
         return holds
 
-    def takes(self, pod: Applicant) -> Floats:
+    def takes(self, pod: PodCost) -> Floats:
         in_flight = self.in_flight[self.budgets.site_of] if pod.is_overdue else 0
         return pod.adds(self._impact.on_budgets, self._impact.likely_on_budgets, in_flight)
 
-    def spent(self, pod: Applicant) -> Mask:
+    def spent(self, pod: PodCost) -> Mask:
         """Where there is no room for the pod, beside what is kept of each site for others."""
         more = self.takes(pod)
         if pod.kept is not None:
             more += np.where(more > 0, pod.kept[self.budgets.site_of], 0.0)
         return self._beyond(self.room(), more, pod)
 
-    def spent_without(self, pod: Applicant, ended: Floats) -> Mask:
+    def spent_without(self, pod: PodCost, ended: Floats) -> Mask:
         """The same, were that demand by node to end. Only a site that exports goes below 0."""
         freed = sum(self._drawn(ended, row) for row in range(len(self.budgets.names)))
         most = np.where(self._values < 0, np.inf, self._values)
@@ -63,7 +63,7 @@ class Spending:
             self._room + np.minimum(freed - self.in_flight, most), self.takes(pod), pod
         )
 
-    def share_by_site(self, pod: Applicant, nodes: Mask) -> Floats:
+    def share_by_site(self, pod: PodCost, nodes: Mask) -> Floats:
         """The most that the pod takes from each site, on any of these nodes."""
         shares = np.full_like(self.values, -np.inf)
         np.maximum.at(shares, self.budgets.site_of[:, nodes], self.takes(pod)[:, nodes])
@@ -96,7 +96,7 @@ class Spending:
             return f"this pod would take {subject} {above}"
         return f"{subject} is {above} with the pods in flight"
 
-    def _beyond(self, room: Floats, taken: Floats, pod: Applicant) -> Mask:
+    def _beyond(self, room: Floats, taken: Floats, pod: PodCost) -> Mask:
         is_beyond = taken > np.where(self.is_out, -np.inf, room)[self.budgets.site_of]
         return is_beyond if pod.holds is None else is_beyond & pod.holds[:, np.newaxis]
 

@@ -10,7 +10,7 @@ from scoring.model.arrays import Floats, Mask
 OVERDUE_WINDOWS = 10
 
 
-class Applicant(NamedTuple):
+class PodCost(NamedTuple):
     demand: Floats | None = None
     """With none, no incoming pod is assumed."""
     holds: Mask | None = None

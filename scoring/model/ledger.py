@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model.arrays import Floats, Ints, Mask, ratio
-from scoring.model.pod_info import Load, Resident, Uses
+from scoring.model.pod_info import Load, PodInfo, Uses
 
 # How long a pod that has not started, as in a slow image pull, counts in full.
 LONGEST_START = 600.0
@@ -21,7 +21,7 @@ class Running(NamedTuple):
     pods: Floats
     requests: Floats
     """These two are by node."""
-    started: list[tuple[float, int, Resident]]
+    started: list[tuple[float, int, PodInfo]]
     """Those that started lately, each with its time and its node's place."""
 
 
@@ -31,12 +31,12 @@ class Ledger:
     def __init__(self, scheduler_name: str) -> None:
         self._scheduler_name = scheduler_name
         self._last_bind = -math.inf
-        self._pods: dict[str, tuple[Resident, dict[int, float]]] = {}
+        self._pods: dict[str, tuple[PodInfo, dict[int, float]]] = {}
         """Each with its rows, and when each of those started."""
         self._spare_rows: list[int] = []
         self._nodes: Sequence[str] = ()
         self._column_of: dict[str, int] = {}
-        self._owners: list[Resident | None] = []
+        self._owners: list[PodInfo | None] = []
         self._uses: Uses = {}
         self._columns: Ints = np.zeros(0, dtype=np.int64)
         """A row's node, counted from 1. 0 is for a spare row, or a node that is not known."""
@@ -44,7 +44,7 @@ class Ledger:
         """When a row starts to fade, whether it runs, and its pod's priority and creation."""
         self._amounts: dict[str, Floats] = {}
 
-    def set(self, key: str, pod: Resident | None, now: float, clock_offset: float = 0.0) -> None:
+    def set(self, key: str, pod: PodInfo | None, now: float, clock_offset: float = 0.0) -> None:
         """`clock_offset` is how far the API server's clock is ahead of `now`."""
         old, old_rows = self._pods.get(key, (None, {}))
         if pod == old:
@@ -90,7 +90,7 @@ class Ledger:
         if uses != old:
             changed = {name for name in {*old, *uses} if old.get(name) != uses.get(name)}
             self._fill(
-                self._amounts, (each for each in self._pods.values() if each[0].family in changed)
+                self._amounts, (each for each in self._pods.values() if each[0].workload in changed)
             )
 
     @contextlib.contextmanager
@@ -157,7 +157,7 @@ class Ledger:
         return self._amounts[resource]
 
     def _fill(
-        self, resources: Iterable[str], pods: Iterable[tuple[Resident, Iterable[int]]]
+        self, resources: Iterable[str], pods: Iterable[tuple[PodInfo, Iterable[int]]]
     ) -> None:
         for pod, rows in pods:
             for row, load in zip(rows, pod.loads(self._uses), strict=True):

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from scoring.model.arrays import SLACK, Floats, Mask
-from scoring.model.draw import Applicant
+from scoring.model.draw import PodCost
 from scoring.model.publication import Publication
 
 # Keeps squares finite whatever Prometheus returns, and whatever pods request.
 _FARTHEST = 1e100
 
 
-class Positions:
+class LimitAccounts:
     def __init__(self, publication: Publication, in_flight: Floats, is_known: Mask) -> None:
         """`in_flight` is the board's, which keeps it current."""
         criteria, impact, measured, *_ = publication
@@ -35,12 +35,12 @@ class Positions:
     def assume(self, demand: Floats, node: int) -> None:
         self._moving[:, node] += demand @ self._impact[:, :, node]
 
-    def with_pod(self, pod: Applicant) -> Floats:
+    def with_pod(self, pod: PodCost) -> Floats:
         """Of the metrics that move, as are the next two."""
         in_flight = self._scaled(self._in_flight[self.moves]) if pod.is_overdue else 0
         return self._after(pod.adds(self._impact, self._likely, in_flight))
 
-    def likely_with(self, pod: Applicant) -> Floats | None:
+    def likely_with(self, pod: PodCost) -> Floats | None:
         """None where no impact is in doubt."""
         return None if self._likely is None else self._after(pod.adds(self._likely, None))
 
@@ -54,7 +54,7 @@ class Positions:
 
     def past_for_any_pod(self) -> Mask:
         may_fall = (self._impact < 0).any(axis=0)
-        return self.past_a_limit(np.where(may_fall, 0.0, self.with_pod(Applicant())))
+        return self.past_a_limit(np.where(may_fall, 0.0, self.with_pod(PodCost())))
 
     def _after(self, more: Floats) -> Floats:
         """In place: on a large fleet, fresh memory costs more than the arithmetic."""
@@ -66,7 +66,7 @@ class Positions:
 class Projection:
     """With a pod added. Every metric is put together only when that is asked for."""
 
-    before: Positions
+    before: LimitAccounts
     moved: Floats
 
     @functools.cached_property

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from kube.objects import Json, condition, dig, family_of, has_ended, parse_time
+from kube.objects import Json, condition, dig, has_ended, parse_time, workload_of
 from kube.resources import Resources, container_requests, is_sidecar, pod_requests
 
 _BACK_OFFS = frozenset(
@@ -44,7 +44,7 @@ class Load(NamedTuple):
     """Not running, and not about to."""
 
 
-class Resident(NamedTuple):
+class PodInfo(NamedTuple):
     uid: str
     node: str
     requests: Resources
@@ -57,10 +57,10 @@ class Resident(NamedTuple):
     is_terminating: bool = False
     priority: int = 0
     created: float = 0.0
-    family: str = ""
+    workload: str = ""
 
     def loads(self, uses: Uses | None = None) -> Iterator[Load]:
-        rest = counted_requests(self.requests, (uses or {}).get(self.family))
+        rest = counted_requests(self.requests, (uses or {}).get(self.workload))
         for load in self.others:
             for name, amount in load.requests.items():
                 rest[name] = max(rest.get(name, 0) - amount, 0)
@@ -68,7 +68,7 @@ class Resident(NamedTuple):
         yield from self.others
 
 
-def parse_resident(pod: Json) -> Resident | None:
+def parse_pod_info(pod: Json) -> PodInfo | None:
     """None for a pod that is not on a node."""
     metadata, spec = pod["metadata"], pod["spec"]
     if not spec.get("nodeName") or has_ended(pod):
@@ -79,7 +79,7 @@ def parse_resident(pod: Json) -> Resident | None:
     main = max(
         loads, key=lambda load: (load.requests.get("cpu", 0), load.requests.get("memory", 0))
     )
-    return Resident(
+    return PodInfo(
         uid=metadata["uid"],
         node=sys.intern(spec["nodeName"]),
         requests=pod_requests(pod),
@@ -91,7 +91,7 @@ def parse_resident(pod: Json) -> Resident | None:
         is_terminating="deletionTimestamp" in metadata,
         priority=spec.get("priority") or 0,
         created=created,
-        family=family_of(pod),
+        workload=workload_of(pod),
     )
 
 

@@ -110,8 +110,8 @@ class Impact(_Versioned):
         moves: Mask = np.logical_or.reduce([each.any(axis=(0, 2)) for each in impacts])
         return moves
 
-    def demand(self, requests: Mapping[str, int], family: str = "") -> Floats:
-        counted = counted_requests(requests, self.uses.get(family))
+    def demand(self, requests: Mapping[str, int], workload: str = "") -> Floats:
+        counted = counted_requests(requests, self.uses.get(workload))
         return np.array([counted.get(name, 0) for name in self.resources], dtype=float)
 
 

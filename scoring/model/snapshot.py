@@ -12,14 +12,14 @@ import numpy as np
 
 from scoring.model import topsis
 from scoring.model.arrays import SLACK, Floats, Ints, Mask, ratio
-from scoring.model.budget_accounts import Spending
-from scoring.model.draw import OVERDUE_WINDOWS, Applicant
+from scoring.model.budget_accounts import BudgetAccounts
+from scoring.model.draw import OVERDUE_WINDOWS, PodCost
 from scoring.model.ledger import Ledger
-from scoring.model.limit_accounts import Positions, Projection
+from scoring.model.limit_accounts import LimitAccounts, Projection
 from scoring.model.publication import Publication
 
 
-class Margin(NamedTuple):
+class Holdback(NamedTuple):
     """Room that is kept from every pod, as if it were in flight."""
 
     is_site: bool
@@ -69,27 +69,31 @@ class Ranking(NamedTuple):
         return np.where(self.eligible, scores, -np.inf)
 
 
-class Board:
+class Snapshot:
     """Messages here hold no live values, so that a pod's status changes only with the cause."""
 
     def __init__(
-        self, publication: Publication, ledger: Ledger, now: float, margins: Sequence[Margin] = ()
+        self,
+        publication: Publication,
+        ledger: Ledger,
+        now: float,
+        holdbacks: Sequence[Holdback] = (),
     ) -> None:
         criteria, impact, measured, self.budgets, *_ = publication
         self.criteria, self.impact, self.measured = criteria, impact, measured
-        self.publication, self.margins = publication, margins
+        self.publication, self.holdbacks = publication, holdbacks
         self.version = f"{criteria.version} {impact.resources} {impact.matters}"
         """Figures may change under one version, but not what they are for."""
         self._count_pods(ledger, now)
-        self.spending = Spending(publication, ledger, now)
-        for is_site, at, amount in margins:
+        self.spending = BudgetAccounts(publication, ledger, now)
+        for is_site, at, amount in holdbacks:
             (self.spending.in_flight if is_site else self.in_flight)[at] += amount
         self.cooldown_left = ledger.cooldown_left(criteria.cooldown, now)
         is_known = criteria.applies & np.isfinite(measured.values) & ~measured.is_out
         self.missing: Mask = criteria.applies & ~is_known & ~measured.is_out
         self.lacks_required = self.missing & criteria.rejects_missing & criteria.enforces_limits
         self._is_unmeasured = self.lacks_required.any(axis=0)
-        self._positions = Positions(publication, self.in_flight, is_known)
+        self._positions = LimitAccounts(publication, self.in_flight, is_known)
         self._is_out = measured.is_out.any(axis=0)
         self._per_capacity = 1.0 / np.maximum(criteria.allocatable, 1.0)
         self.share_in_flight: Floats = (self.arriving * self._per_capacity).max(axis=0)
@@ -109,24 +113,24 @@ class Board:
             )
             self.in_flight[row] = (demand * impact.on_metrics[:, row]).sum(axis=0)
 
-    def applicant(
+    def cost_of(
         self,
         requests: Mapping[str, int],
-        family: str,
+        workload: str,
         priority: int,
         labels: Mapping[str, str],
         age: float,
-    ) -> Applicant:
+    ) -> PodCost:
         holds = self.spending.holding(priority, labels, age) if self.budgets.names else None
         is_in_doubt = self.impact.likely_on_metrics is not None
         is_overdue = is_in_doubt and age > OVERDUE_WINDOWS * self.impact.default_window
-        return Applicant(self.impact.demand(requests, family), holds, None, is_overdue)
+        return PodCost(self.impact.demand(requests, workload), holds, None, is_overdue)
 
-    def plain_pod(self) -> Applicant:
+    def plain_pod(self) -> PodCost:
         """For questions about no pod in particular: it has no demand, labels or priority."""
-        return Applicant(None, self.spending.holding())
+        return PodCost(None, self.spending.holding())
 
-    def hold(self, pod: Applicant, candidates: Mask) -> str | None:
+    def hold(self, pod: PodCost, candidates: Mask) -> str | None:
         """Why a pod must wait whatever its node among these, or None."""
         spent = next(self.spent_sites(pod, candidates), None)
         message = (
@@ -136,11 +140,11 @@ class Board:
         )
         return self.measured.outage or message or self.cooldown_message()
 
-    def has_budget(self, pod: Applicant) -> Mask:
+    def has_budget(self, pod: PodCost) -> Mask:
         """The nodes that no spent budget takes from the pod."""
         return np.logical_not(self.spending.spent(pod).any(axis=0))
 
-    def spent_sites(self, pod: Applicant, candidates: Mask) -> Iterator[Ints]:
+    def spent_sites(self, pod: PodCost, candidates: Mask) -> Iterator[Ints]:
         """If budgets are what leave a pod none of these nodes, each such budget's sites."""
         if not self.budgets.names or not (spent := self.spending.spent(pod) & candidates).any():
             return
@@ -158,12 +162,12 @@ class Board:
         message = f"cooling down for {self.criteria.cooldown:g}s after each bind (postBindDelay)"
         return message if self.cooldown_left > 0 else None
 
-    def within_limits(self, pod: Applicant, nodes: Mask) -> Mask:
+    def within_limits(self, pod: PodCost, nodes: Mask) -> Mask:
         if not (nodes := nodes & self._might_take).any():
             return nodes
         return nodes & ~self._refuses(self._positions.with_pod(pod))
 
-    def would_fit(self, pod: Applicant, ended: Floats) -> Mask:
+    def would_fit(self, pod: PodCost, ended: Floats) -> Mask:
         """The nodes that limits and budgets would allow, were that demand by node to end."""
         moved = self._positions.with_pod(pod) - self._positions.drawn_by(ended)
         is_spent: Mask = np.logical_or.reduce(self.spending.spent_without(pod, ended))
@@ -178,7 +182,7 @@ class Board:
         return np.logical_or(self._positions.past_a_limit(moved), self._is_unmeasured)
 
     def rank(
-        self, pod: Applicant, weights: Mapping[str, float], candidates: Mask | bool = True
+        self, pod: PodCost, weights: Mapping[str, float], candidates: Mask | bool = True
     ) -> Ranking:
         moved = self._positions.with_pod(pod)
         refused = np.logical_and(candidates, self._refuses(moved))
@@ -263,7 +267,7 @@ class Board:
         still_squares = topsis.squares(self._positions.still, normalised[~moves])
         return Weighting(weights, normalised, normalised[moves], still_squares, part, lacks_sample)
 
-    def incoming(self, pod: Applicant) -> Floats:
+    def incoming(self, pod: PodCost) -> Floats:
         return pod.adds(self.impact.on_metrics, self.impact.likely_on_metrics, self.in_flight)
 
     def _share_free(self, demand: Floats | None) -> Floats:

@@ -9,96 +9,98 @@ from kube.objects import Json
 from runtime.logs import Log, is_verbose
 from scoring.model import topsis
 from scoring.model.arrays import Mask
-from scoring.model.draw import Applicant
-from scoring.model.snapshot import Board, Ranking
+from scoring.model.draw import PodCost
+from scoring.model.snapshot import Ranking, Snapshot
 
 UNKNOWN_NODE = "node(s) are not known to the scorer yet"
 _ROWS_ON_PAGE = 100
 _NO_FIGURES = {"measured": None, "inFlight": 0.0, "incoming": 0.0, "tolerance": None}
 
 
-def candidates_among(board: Board, names: Sequence[str] | None) -> tuple[Mask, list[str]]:
+def candidates_among(snapshot: Snapshot, names: Sequence[str] | None) -> tuple[Mask, list[str]]:
     """A mask of the named nodes (all, for None), and the names that the board lacks."""
-    nodes = board.criteria.nodes
+    nodes = snapshot.criteria.nodes
     wanted = set(nodes if names is None else names)
     mask = np.fromiter((name in wanted for name in nodes), dtype=bool, count=len(nodes))
     return mask, sorted(wanted.difference(nodes))
 
 
 def rank_report(
-    board: Board, pod: Applicant, weights: Mapping[str, float], names: Sequence[str] | None
+    snapshot: Snapshot, pod: PodCost, weights: Mapping[str, float], names: Sequence[str] | None
 ) -> Json:
-    candidates, unknown = candidates_among(board, names)
-    ranking, spent = rank_within_budgets(board, pod, weights, candidates)
+    candidates, unknown = candidates_among(snapshot, names)
+    ranking, spent = rank_within_budgets(snapshot, pod, weights, candidates)
     refused = np.flatnonzero(ranking.refused).tolist()
-    report = _report(board, pod, ranking, board.order(ranking), refused, spent)
-    report["blocked"] = board.hold(pod, candidates | (not candidates.any()))
+    report = _report(snapshot, pod, ranking, snapshot.order(ranking), refused, spent)
+    report["blocked"] = snapshot.hold(pod, candidates | (not candidates.any()))
     report["rejected"] += [{"name": name, "reason": "no such node"} for name in unknown]
     return report
 
 
 def rank_within_budgets(
-    board: Board, pod: Applicant, weights: Mapping[str, float], candidates: Mask
+    snapshot: Snapshot, pod: PodCost, weights: Mapping[str, float], candidates: Mask
 ) -> tuple[Ranking, dict[int, str]]:
     """Also gives the nodes that budgets refuse, with why. If they leave none, they refuse none."""
-    spent = board.spending.spent(pod) & candidates
-    if not spent.any() or next(board.spent_sites(pod, candidates), None) is not None:
-        return board.rank(pod, weights, candidates), {}
+    spent = snapshot.spending.spent(pod) & candidates
+    if not spent.any() or next(snapshot.spent_sites(pod, candidates), None) is not None:
+        return snapshot.rank(pod, weights, candidates), {}
     nodes = np.flatnonzero(is_spent := spent.any(axis=0))
-    sites = board.budgets.site_of[spent.argmax(axis=0)[nodes], nodes].tolist()
+    sites = snapshot.budgets.site_of[spent.argmax(axis=0)[nodes], nodes].tolist()
     for_a_pod = pod.demand is not None
-    words = {at: board.spending.message(np.array([at]), for_a_pod=for_a_pod) for at in set(sites)}
-    ranking = board.rank(pod, weights, candidates & ~is_spent)
+    words = {
+        at: snapshot.spending.message(np.array([at]), for_a_pod=for_a_pod) for at in set(sites)
+    }
+    ranking = snapshot.rank(pod, weights, candidates & ~is_spent)
     reasons = {node: words[site] for node, site in zip(nodes.tolist(), sites, strict=True)}
     return ranking._replace(refused=ranking.refused | is_spent), reasons
 
 
-def page_view(board: Board, weights: Mapping[str, float], search: str) -> Json:
+def page_view(snapshot: Snapshot, weights: Mapping[str, float], search: str) -> Json:
     """The top of the ranking, so that a page left open costs little on a large fleet."""
-    criteria, (everywhere, _) = board.criteria, candidates_among(board, None)
-    pod = board.plain_pod()
-    ranking, spent = rank_within_budgets(board, pod, weights, everywhere)
-    lists = board.order(ranking), np.flatnonzero(ranking.refused).tolist()
+    criteria, (everywhere, _) = snapshot.criteria, candidates_among(snapshot, None)
+    pod = snapshot.plain_pod()
+    ranking, spent = rank_within_budgets(snapshot, pod, weights, everywhere)
+    lists = snapshot.order(ranking), np.flatnonzero(ranking.refused).tolist()
     ranked, refused = (
         [n for n in nodes if search in criteria.nodes[n]][:_ROWS_ON_PAGE] for nodes in lists
     )
     rows = zip(criteria.metrics, criteria.weight, criteria.applies, strict=True)
     return {
-        **_report(board, pod, ranking, ranked, refused, spent),
-        "blocked": board.hold(pod, everywhere),
+        **_report(snapshot, pod, ranking, ranked, refused, spent),
+        "blocked": snapshot.hold(pod, everywhere),
         "totals": {"nodes": len(lists[0]), "rejected": len(lists[1])},
         # Where groups weigh a metric differently, its slider starts at the commonest weight.
         "weights": {name: statistics.mode(row[on].tolist()) for name, row, on in rows if on.any()},
     }
 
 
-def refusal_reason(board: Board, ranking: Ranking, node: int) -> str:
+def refusal_reason(snapshot: Snapshot, ranking: Ranking, node: int) -> str:
     """All of a refused node's causes, with live values."""
-    criteria, causes = board.criteria, []
+    criteria, causes = snapshot.criteria, []
     for row, metric in enumerate(criteria.metrics):
         if ranking.past_worst[row, node]:
             ideal, worst = criteria.ideal[row, node], criteria.worst[row, node]
-            measured = board.measured.values[row, node]
+            measured = snapshot.measured.values[row, node]
             value = f"is {measured:g}"
             if (measured - ideal) / (worst - ideal) <= 1:
                 projected = ideal + ranking.positions[row, node] * (worst - ideal)
                 value = f"is {measured:g} and would reach {projected:g}"
             causes.append(f"{metric} {value}, past its worst of {worst:g}")
-        elif board.lacks_required[row, node]:
+        elif snapshot.lacks_required[row, node]:
             causes.append(f"{metric} has no usable sample")
     return "; ".join(causes)
 
 
 def _report(
-    board: Board,
-    pod: Applicant,
+    snapshot: Snapshot,
+    pod: PodCost,
     ranking: Ranking,
     ranked: list[int],
     refused: list[int],
     spent: Mapping[int, str],
 ) -> Json:
-    criteria, in_flight = board.criteria, board.share_in_flight
-    details = _metric_details(board, pod, ranking, ranked + refused)
+    criteria, in_flight = snapshot.criteria, snapshot.share_in_flight
+    details = _metric_details(snapshot, pod, ranking, ranked + refused)
     return {
         "rankedBy": ranking.basis,
         "nodes": [
@@ -116,21 +118,21 @@ def _report(
             {
                 "name": criteria.nodes[n],
                 "reason": "; ".join(
-                    filter(None, [refusal_reason(board, ranking, n), spent.get(n)])
+                    filter(None, [refusal_reason(snapshot, ranking, n), spent.get(n)])
                 ),
                 "metrics": details[n],
             }
             for n in refused
         ],
-        "clusterMetrics": _budget_details(board, pod),
+        "clusterMetrics": _budget_details(snapshot, pod),
         "preferenceWeights": criteria.preferences,
     }
 
 
-def _budget_details(board: Board, pod: Applicant) -> Json:
+def _budget_details(snapshot: Snapshot, pod: PodCost) -> Json:
     """Sites come with the least room first, and the first stands for its budget."""
-    budgets, spending = board.budgets, board.spending
-    incoming = spending.share_by_site(pod, np.ones(len(board.criteria.nodes), dtype=bool))
+    budgets, spending = snapshot.budgets, snapshot.spending
+    incoming = spending.share_by_site(pod, np.ones(len(snapshot.criteria.nodes), dtype=bool))
     columns = {
         "measured": spending.values,
         "inFlight": spending.in_flight,
@@ -151,13 +153,13 @@ def _budget_details(board: Board, pod: Applicant) -> Json:
 
 
 def _metric_details(
-    board: Board, pod: Applicant, ranking: Ranking, nodes: list[int]
+    snapshot: Snapshot, pod: PodCost, ranking: Ranking, nodes: list[int]
 ) -> dict[int, Json]:
-    criteria, incoming = board.criteria, board.incoming(pod)
+    criteria, incoming = snapshot.criteria, snapshot.incoming(pod)
     columns = {
-        "value": board.measured.values + board.in_flight + incoming,
-        "measured": board.measured.values,
-        "inFlight": board.in_flight,
+        "value": snapshot.measured.values + snapshot.in_flight + incoming,
+        "measured": snapshot.measured.values,
+        "inFlight": snapshot.in_flight,
         "incoming": incoming,
         "ideal": criteria.ideal,
         "worst": criteria.worst,
@@ -177,20 +179,22 @@ def _metric_details(
     }
 
 
-def log_ranking(log: Log, pod: str, board: Board, ranking: Ranking) -> None:
+def log_ranking(log: Log, pod: str, snapshot: Snapshot, ranking: Ranking) -> None:
     if not is_verbose(log):
         return
-    names = board.criteria.nodes
+    names = snapshot.criteria.nodes
     for node in np.flatnonzero(ranking.refused).tolist():
-        reason = refusal_reason(board, ranking, node)
+        reason = refusal_reason(snapshot, ranking, node)
         log.debug("node refused", pod=pod, node=names[node], reason=reason)
-    scores = {names[node]: round(float(ranking.scores[node]), 2) for node in board.order(ranking)}
+    scores = {
+        names[node]: round(float(ranking.scores[node]), 2) for node in snapshot.order(ranking)
+    }
     if scores:
         log.debug("nodes scored", pod=pod, scores=scores)
 
 
-def log_hold(log: Log, pod: str, board: Board, reason: str) -> None:
+def log_hold(log: Log, pod: str, snapshot: Snapshot, reason: str) -> None:
     if is_verbose(log):
-        names = ("/".join(filter(None, key)) for key in board.budgets.site_keys)
-        values = dict(zip(names, board.spending.values, strict=False))
+        names = ("/".join(filter(None, key)) for key in snapshot.budgets.site_keys)
+        values = dict(zip(names, snapshot.spending.values, strict=False))
         log.debug("pod held", pod=pod, reason=reason, cluster_metrics=values)

@@ -44,13 +44,13 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
     def rank() -> flask.Response:
         if flask.request.method == "POST":
             question = read_question(flask.request.get_data())
-            board = scorer.board(question.pod_name, question.uid)
-            pod = question.applicant(board, scorer.client.now())
-            report = rank_report(board, pod, question.weights, question.node_names)
+            snapshot = scorer.snapshot(question.pod_name, question.uid)
+            pod = question.cost_of(snapshot, scorer.client.now())
+            report = rank_report(snapshot, pod, question.weights, question.node_names)
         else:
-            board = scorer.board()
-            weights = read_weights(flask.request.args, board.criteria.metrics)
-            report = rank_report(board, board.plain_pod(), weights, None)
+            snapshot = scorer.snapshot()
+            weights = read_weights(flask.request.args, snapshot.criteria.metrics)
+            report = rank_report(snapshot, snapshot.plain_pod(), weights, None)
         return json_response({**report, "freshness": scorer.freshness()})
 
     @routes.get("/v1/impact")
@@ -59,27 +59,27 @@ def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
 
     @routes.get("/internal/view")
     def view() -> flask.Response:
-        board, parameters = scorer.board(), flask.request.args
-        weights = read_weights(parameters, board.criteria.metrics)
-        report = page_view(board, weights, parameters.get("search", ""))
+        snapshot, parameters = scorer.snapshot(), flask.request.args
+        weights = read_weights(parameters, snapshot.criteria.metrics)
+        report = page_view(snapshot, weights, parameters.get("search", ""))
         return json_response({**report, "freshness": scorer.freshness()})
 
     # POST is for `berth status`, so that it needs no right on the proxy that `explain` does not.
     @routes.post("/internal/standing")
     def how_it_stands() -> flask.Response:
-        return json_response(standing(scorer.board()))
+        return json_response(standing(scorer.snapshot()))
 
     @routes.get("/internal/status")
     def status() -> flask.Response:
-        return json_response(scorer.status.for_page(scorer.board()))
+        return json_response(scorer.status.for_page(scorer.snapshot()))
 
     @routes.post("/extender/<any(filter, prioritize):verb>")
     def extend(verb: str) -> flask.Response:
         if reason := scorer.not_ready():  # kube-scheduler tries again soon after an error.
             flask.abort(503, f"The scorer is not ready: {reason}.")
         question = read_question(flask.request.get_data())
-        board = scorer.board(question.pod_name, question.uid)
-        reply = extender.answer(verb, board, question, scorer.client.now())
+        snapshot = scorer.snapshot(question.pod_name, question.uid)
+        reply = extender.answer(verb, snapshot, question, scorer.client.now())
         return json_response(msgspec.json.encode(reply))
 
     @routes.get("/internal/publication")

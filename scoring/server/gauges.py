@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from scoring.model.draw import Applicant
+from scoring.model.draw import PodCost
 from scoring.server.service import Scorer
 
 
@@ -17,11 +17,11 @@ class ScorerGauges(Collector):
         scorer = self._scorer
         if scorer.starting():
             return
-        board = scorer.board()
-        ranking = board.rank(Applicant(), {})
-        spending = board.spending
-        is_spent = (spending.room() < 0)[:-1] & spending.holding()[board.budgets.site_rows]
-        has_outage = bool(board.measured.outage) or spending.is_out.any()
+        snapshot = scorer.snapshot()
+        ranking = snapshot.rank(PodCost(), {})
+        spending = snapshot.spending
+        is_spent = (spending.room() < 0)[:-1] & spending.holding()[snapshot.budgets.site_rows]
+        has_outage = bool(snapshot.measured.outage) or spending.is_out.any()
         for name, text, value in (
             ("config_current", "0 while the config file has mistakes.", scorer.config_is_current),
             ("breaker_open", "1 while a budget holds pods.", is_spent.any()),
@@ -38,7 +38,7 @@ class ScorerGauges(Collector):
             family = GaugeMetricFamily(
                 f"berth_scorer_budget_{name}", text, labels=["budget", "site"]
             )
-            for key, figure in zip(board.budgets.site_keys, values, strict=False):
+            for key, figure in zip(snapshot.budgets.site_keys, values, strict=False):
                 family.add_metric(key, figure)
             yield family
         ages = GaugeMetricFamily(

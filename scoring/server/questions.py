@@ -8,12 +8,12 @@ import msgspec
 from pydantic import TypeAdapter
 
 from kube.annotations import parse_weight, weights_of
-from kube.objects import dig, family_of, parse_time
+from kube.objects import dig, parse_time, workload_of
 from kube.resources import Resources, pod_requests
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
-from scoring.model.draw import Applicant
-from scoring.model.snapshot import Board
+from scoring.model.draw import PodCost
+from scoring.model.snapshot import Snapshot
 
 _PARAMETER_PREFIX = "weight-"
 # Parsed JSON can take thirty times its size. Whole nodes are not parsed, and so may be larger.
@@ -59,7 +59,7 @@ class Question(NamedTuple):
     pod_name: str
     uid: str | None
     requests: Resources
-    family: str
+    workload: str
     priority: int
     labels: dict[str, str]
     created: float | None
@@ -68,10 +68,10 @@ class Question(NamedTuple):
     nodes: list[msgspec.Raw] | None
     """Whole nodes, unparsed, where kube-scheduler sent those."""
 
-    def applicant(self, board: Board, now: float) -> Applicant:
+    def cost_of(self, snapshot: Snapshot, now: float) -> PodCost:
         """`now` is by the API server's clock."""
         age = now - (self.created or now)
-        return board.applicant(self.requests, self.family, self.priority, self.labels, age)
+        return snapshot.cost_of(self.requests, self.workload, self.priority, self.labels, age)
 
 
 def read_question(body: bytes) -> Question:
@@ -98,12 +98,12 @@ def read_question(body: bytes) -> Question:
     created = None
     with contextlib.suppress(ValueError):  # Without a usable time it counts as new.
         created = parse_time(metadata.get("creationTimestamp") or "")
-    family = family_of({"metadata": metadata})
+    workload = workload_of({"metadata": metadata})
     return Question(
         pod_name,
         metadata.get("uid"),
         requests,
-        family,
+        workload,
         priority,
         labels,
         created,

@@ -19,9 +19,9 @@ from scoring.learning.report import impact_report
 from scoring.metrics.poller import Poller
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
-from scoring.model.pod_info import Resident, parse_resident
+from scoring.model.pod_info import PodInfo, parse_pod_info
 from scoring.model.publication import Publication
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 from scoring.server.learning import Learning
 from scoring.server.state import State
 from scoring.server.status import StatusKeeper
@@ -52,7 +52,7 @@ class Scorer:
         self.status = StatusKeeper(client, scheduler_name)
         self._watches = (
             Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
-            Watch(client, "/api/v1/pods", parse_resident, self._on_pod, ON_A_NODE),
+            Watch(client, "/api/v1/pods", parse_pod_info, self._on_pod, ON_A_NODE),
         )
         for outcome in ("applied", "rejected"):
             _RELOADS.labels(outcome)
@@ -94,16 +94,16 @@ class Scorer:
         with self._lock:
             return self._state.publication(time.monotonic())
 
-    def board(self, key: str = "", uid: str | None = None) -> Board:
+    def snapshot(self, key: str = "", uid: str | None = None) -> Snapshot:
         """A pod that is named is being asked about, and so must not be in its own way."""
         with self._lock:
             publication = self._state.publication(now := time.monotonic())
             self._ledger.set_nodes(publication.criteria.nodes)
             with self._ledger.without({key: uid}):
-                board = Board(publication, self._ledger, now)
+                snapshot = Snapshot(publication, self._ledger, now)
         # Binds that the ledger has missed must not open a budget.
-        board.measured.outage = board.measured.outage or self.not_ready()
-        return board
+        snapshot.measured.outage = snapshot.measured.outage or self.not_ready()
+        return snapshot
 
     def impact(self) -> Json:
         with self._lock:
@@ -125,7 +125,7 @@ class Scorer:
         with self._lock:
             self._state.set_node(name, node)
 
-    def _on_pod(self, key: str, pod: Resident | None) -> None:
+    def _on_pod(self, key: str, pod: PodInfo | None) -> None:
         with self._lock:
             self._ledger.set(key, pod, time.monotonic(), self.client.clock_offset)
         self._log_cooldown()
@@ -171,7 +171,7 @@ class Scorer:
     def _note_budgets(self) -> None:
         now = time.monotonic()
         if enforced(self._state.config) and self.status.wants_point(now) and not self.starting():
-            self.status.add_point(self.board(), now)
+            self.status.add_point(self.snapshot(), now)
 
     def _read_config(self) -> None:
         """Compares text, because a ConfigMap update swaps a symlink and may keep the times."""

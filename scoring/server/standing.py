@@ -3,12 +3,12 @@
 import numpy as np
 
 from kube.objects import Json
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 
 
-def standing(board: Board) -> Json:
+def standing(snapshot: Snapshot) -> Json:
     """The least headroom comes first, and the furthest past a limit."""
-    criteria, spending, values = board.criteria, board.spending, board.measured.values
+    criteria, spending, values = snapshot.criteria, snapshot.spending, snapshot.measured.values
     headroom = spending.tolerances - spending.values - spending.in_flight
     figures = {
         "measured": spending.values,
@@ -16,7 +16,7 @@ def standing(board: Board) -> Json:
         "tolerance": spending.tolerances,
         "headroom": headroom,
     }
-    sites = board.budgets.site_keys
+    sites = snapshot.budgets.site_keys
     budgets = [
         {"name": sites[at][0], "site": sites[at][1]}
         | {name: float(column[at]) for name, column in figures.items()}
@@ -33,4 +33,4 @@ def standing(board: Board) -> Json:
         }
         for row, column in np.argwhere(is_past)[np.argsort(-beyond[is_past], kind="stable")]
     ]
-    return {"outage": board.measured.outage, "budgets": budgets, "pastLimits": past}
+    return {"outage": snapshot.measured.outage, "budgets": budgets, "pastLimits": past}

@@ -10,7 +10,7 @@ from scoring.config.criteria import Cell
 from scoring.config.schema import Budget, Config, Metric
 from scoring.config.view import View
 from scoring.learning.charges import Learnt
-from scoring.learning.estimator import Study, terms_of_config
+from scoring.learning.estimator import Estimator, terms_of_config
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints
@@ -79,13 +79,15 @@ class State:
         parts = view.criteria, impact, measured, view.budgets, view.responses
         return Publication(*parts, self._pod_usage(now))
 
-    def lesson(self, study: Study, now: float, ledger: Ledger | None) -> Callable[[], Learnt]:
+    def estimate(
+        self, estimator: Estimator, now: float, ledger: Ledger | None
+    ) -> Callable[[], Learnt]:
         """Gathers one step's readings. What it returns does the work, and needs no lock."""
         view, measured, usage, running = self.view, self.measurements(now), self.usage(now), None
         if ledger:
             ledger.set_nodes(view.criteria.nodes)
-            running = ledger.running(view.resources, now - study.looks_back)
-        return lambda: Learnt(study.observe(now, view, measured, usage, running)).for_(
+            running = ledger.running(view.resources, now - estimator.looks_back)
+        return lambda: Learnt(estimator.observe(now, view, measured, usage, running)).for_(
             view, measured
         )
 

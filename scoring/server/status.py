@@ -9,7 +9,7 @@ import numpy as np
 from kube.client import Client
 from kube.objects import Json
 from scoring.model.arrays import Floats
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 from scoring.server.activity import Activity, read_activity
 from scoring.server.standing import standing
 
@@ -34,15 +34,15 @@ class StatusKeeper:
         pause = _HOUR / _MOST_POINTS if len(self._points) > 10 else 1.0
         return not self._points or now - self._points[-1][0] >= pause
 
-    def add_point(self, board: Board, now: float) -> None:
-        columns = {key: at for at, key in enumerate(board.budgets.site_keys)}
-        last, spending = self._points[-1][1] if self._points else None, board.spending
+    def add_point(self, snapshot: Snapshot, now: float) -> None:
+        columns = {key: at for at, key in enumerate(snapshot.budgets.site_keys)}
+        last, spending = self._points[-1][1] if self._points else None, snapshot.spending
         figures = np.array([spending.values, spending.in_flight, spending.tolerances])
         self._points.append((now, last if last and last == columns else columns, figures))
         while now - self._points[0][0] > _HOUR:
             self._points.popleft()
 
-    def for_page(self, board: Board) -> Json:
+    def for_page(self, snapshot: Snapshot) -> Json:
         # While one request reads, the others make do with what there is.
         if time.monotonic() - self._read_at >= _ACTIVITY_SECONDS and self._reading.acquire(False):
             try:
@@ -51,7 +51,7 @@ class StatusKeeper:
             finally:
                 self._reading.release()
         whole, now, points = (
-            self._activity.beside(standing(board)),
+            self._activity.beside(standing(snapshot)),
             time.monotonic(),
             list(self._points),
         )

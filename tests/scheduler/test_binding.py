@@ -11,7 +11,7 @@ from kube.client import ApiError, Client
 from kube.lease import Lease
 from scheduler import service
 from scheduler.cache.pods import Condition, parse_pending
-from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.writes.binder import Binder
 from scheduler.writes.reporting import Reporter
 from tests.support.lab import LEASES
@@ -22,7 +22,7 @@ def bind(client, *pods, may_act=lambda: True):
     ended = queue.SimpleQueue()
     reporter = Reporter(client, scheduler_name="s", identity="i", may_act=lambda: False)
     binder = Binder(client, reporter, on_written=lambda *each: ended.put(each), may_act=may_act)
-    entries = [Entry(parse_pending(pod), (0, 0, 0), 0, State.BINDING, node="n") for pod in pods]
+    entries = [QueuedPod(parse_pending(pod), (0, 0, 0), 0, State.BINDING, node="n") for pod in pods]
     for entry in entries:
         binder.write(entry, "{}")
     failures = dict(ended.get(timeout=60) for _ in entries)

@@ -24,7 +24,7 @@ from scheduler.placement import victims
 from scheduler.placement.choosing import Choice, choose, preferences
 from scheduler.placement.filtering import NOMINATED, apply_rules, find_feasible
 from scheduler.placement.rules.registry import RULES, SOFT_RULES
-from scheduler.queue.queued_pod import Entry
+from scheduler.queue.queued_pod import QueuedPod
 from scoring.model.ledger import Ledger
 from tests.support.chart import chart_defaults
 from tests.support.lab import Lab
@@ -35,7 +35,7 @@ from tests.support.random_cluster import (
     create_classes,
     create_levels,
 )
-from tests.support.snapshots import board_of, state_of
+from tests.support.snapshots import snapshot_of, state_of
 
 CLUSTERS = int(os.environ.get("BERTH_DIFFERENTIAL_CLUSTERS", "4"))
 PREEMPTION_CLUSTERS = int(os.environ.get("BERTH_PREEMPTION_CLUSTERS", "2"))
@@ -253,10 +253,10 @@ def test_under_the_charts_defaults_berth_binds_whatever_kube_scheduler_would(lab
         values = {
             q: {n: world.choice(readings) for n in NODES if readings} for q in config.args.queries()
         }
-        board = board_of(state_of(config, nodes, **values))
-        budgets = Budgets(board, Ledger(""), set(), 0.0)
+        snapshot = snapshot_of(state_of(config, nodes, **values))
+        budgets = Budgets(snapshot, Ledger(""), set(), 0.0)
         for pod in pods:
-            entry = Entry(parse_pending(pod), (0, 0.0, 0), 0.0)
+            entry = QueuedPod(parse_pending(pod), (0, 0.0, 0), 0.0)
             outcome = choose(entry, cluster, lambda budgets=budgets: budgets)
             theirs = candidates.get(pod["metadata"]["uid"], set())
             assert (outcome.decision["candidates"] if isinstance(outcome, Choice) else 0) == len(

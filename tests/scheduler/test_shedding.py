@@ -7,7 +7,7 @@ import pytest
 
 from runtime.errors import InputError
 from scheduler.cache.workloads import parse_failures_left
-from scheduler.shedding.checkpoint import Memory
+from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.rounds import REST_SECONDS
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
@@ -590,10 +590,10 @@ def test_the_memory_survives_its_encoding_and_nonsense_is_not_fatal():
     rig = hot_rig()
     first_round(rig)
 
-    assert Memory.decode(rig.journal) == rig.engine.relief.memory != Memory()
+    assert Checkpoint.decode(rig.journal) == rig.engine.shedder.checkpoint != Checkpoint()
     rig.journal = '{"some": "thing"}'
     rig.fail_over()
-    assert rig.engine.relief.memory == Memory()
+    assert rig.engine.shedder.checkpoint == Checkpoint()
 
 
 @pytest.mark.parametrize(
@@ -729,4 +729,4 @@ def test_a_successor_knows_of_a_move_that_was_only_just_made():
 
     rig.fail_over()
 
-    assert list(rig.engine.relief.memory.moves) == rig.evicted
+    assert list(rig.engine.shedder.checkpoint.moves) == rig.evicted

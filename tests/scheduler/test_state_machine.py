@@ -15,11 +15,11 @@ from scheduler.accounting.reservations import Budgets
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import parse_pending, parse_pod
 from scheduler.placement.choosing import Choice, choose
-from scheduler.queue.queued_pod import Entry, State
+from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Wait
-from scoring.model.draw import Applicant
+from scoring.model.draw import PodCost
 from scoring.model.ledger import Ledger
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of
 from tests.support.specs import metric, pod_term, spreading
@@ -171,8 +171,10 @@ class Scheduling(RuleBasedStateMachine):
     def no_pod_is_lost(self):
         unbound = {f"ns/{name}" for name in self.rig.pods.keys() - self.rig.bound().keys()}
         assert self.engine.pods.entries.keys() == unbound
-        in_order = [cohort.entries[0] for cohort in self.engine.queue]
-        members = [entry for cohort in self.engine.queue for entry in cohort.entries]
+        in_order = [signature_group.entries[0] for signature_group in self.engine.queue]
+        members = [
+            entry for signature_group in self.engine.queue for entry in signature_group.entries
+        ]
         assert in_order == sorted(in_order, key=self.order)
         assert (set(members), len(members)) == (set(self.queued()), len(self.queued()))
         for entry in self.engine.pods.entries.values():
@@ -196,7 +198,7 @@ class Scheduling(RuleBasedStateMachine):
     def is_making_room(self, entry):
         """Or would, by preemption, if the budget allowed it a node."""
         would = (
-            entry.wait and entry.wait.on_board and self.preempts and entry.pod.footprint.priority
+            entry.wait and entry.wait.on_snapshot and self.preempts and entry.pod.footprint.priority
         )
         return entry.nominated or would
 
@@ -230,38 +232,40 @@ class Scheduling(RuleBasedStateMachine):
                 cluster.set_pod(key, replace(entry.pod, nominated_node=node))
         return cluster
 
-    def board(self, without):
+    def snapshot(self, without):
         publication, ledger = self.rig.scorer.publication(self.rig.now), self.engine.ledger
         ledger.set_nodes(publication.criteria.nodes)
         with ledger.without({without.pod.key: without.pod.uid} if without else {}):
-            return Board(publication, ledger, self.rig.now)
+            return Snapshot(publication, ledger, self.rig.now)
 
     def answer_afresh(self, entry, without=None):
         nominees = {each for each in self.engine.pods.entries.values() if each.nominated}
-        budgets = Budgets(self.board(without), Ledger(""), nominees, self.rig.now)
+        budgets = Budgets(self.snapshot(without), Ledger(""), nominees, self.rig.now)
         pod = parse_pending(self.rig.pods[entry.pod.name])
         return choose(
-            Entry(pod, entry.order, entry.waiting_since, entry.state, node=entry.node),
+            QueuedPod(pod, entry.order, entry.waiting_since, entry.state, node=entry.node),
             self.rebuilt(without),
             lambda: budgets if self.rig.is_scorer_up else None,
         )
 
     def fits_if_pods_below_end(self, entry, answer, chosen):
-        board, pods = self.board(chosen), self.rig.pods
+        snapshot, pods = self.snapshot(chosen), self.rig.pods
         below = sum(
             cores_of(pods[name])
             for name, node in self.places(chosen).items()
             if pods[name]["spec"]["priority"] < entry.pod.footprint.priority
-            and node in board.criteria.nodes
+            and node in snapshot.criteria.nodes
         )
         rest = (
-            board.measured.budget_values[0] + board.spending.in_flight[0] - WATTS_PER_CORE * below
+            snapshot.measured.budget_values[0]
+            + snapshot.spending.in_flight[0]
+            - WATTS_PER_CORE * below
         )
-        demand = board.impact.demand(entry.pod.footprint.requests)
+        demand = snapshot.impact.demand(entry.pod.footprint.requests)
         has_watts = max(rest, 0) + WATTS_PER_CORE * cores_of(pods[entry.pod.name]) <= TOLERANCE
         return (
             has_watts
-            and board.rank(Applicant(demand), {}, answer.on_board.candidates).eligible.any()
+            and snapshot.rank(PodCost(demand), {}, answer.on_snapshot.candidates).eligible.any()
         )
 
 

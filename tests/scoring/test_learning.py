@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from berth.sandbox import objects
-from kube.objects import family_of
+from kube.objects import workload_of
 from runtime.errors import InputError
-from scoring.learning.estimator import Study
+from scoring.learning.estimator import Estimator
 from scoring.learning.report import impact_report
 from scoring.model.fleet import Node
-from scoring.model.hardware import MOST_KINDS
-from scoring.model.pod_info import Resident
+from scoring.model.hardware import MOST_CLASSES
+from scoring.model.pod_info import PodInfo
 from tests.support.rig import Rig
-from tests.support.snapshots import board_of, config_of, result_of, state_of
+from tests.support.snapshots import config_of, result_of, snapshot_of, state_of
 from tests.support.specs import metric
 
 GPU = "example.com/gpu"
@@ -37,7 +37,7 @@ class Plant:
             **{"metrics": {"temp": temp or metric("temp", 30, 80)}, **args},
         )
         self.state = state_of(config, map(machine, NODES, "aaabbb"))
-        self.study, self.rng = Study(self.state.view), np.random.default_rng(seed)
+        self.estimator, self.rng = Estimator(self.state.view), np.random.default_rng(seed)
         self.gains, self.kept = np.repeat([5.0, 2.0], 3), math.exp(-15 / lag) if lag else 0
         self.steps, self.cores, self.temp = 0, np.ones(6), None
         self.response = lambda cores: 30 + self.gains * cores
@@ -61,12 +61,12 @@ class Plant:
             watts = self.meter(100 + 3 * self.gains @ self.cores + self.rng.normal(0, 0.5))
             self.state.set_results(self.state.config, {**results, "power": result_of(watts)})
             self.steps += 1
-            now = self.steps * self.study.step
-            self.state.learnt = self.state.lesson(self.study, now, self.state.ledger)()
+            now = self.steps * self.estimator.step
+            self.state.learnt = self.state.estimate(self.estimator, now, self.state.ledger)()
         return self
 
     def learnt(self, name="temp", section="metrics"):
-        report = impact_report(self.state.view, self.study.knowledge)
+        report = impact_report(self.state.view, self.estimator.knowledge)
         return [entry for _, entry in sorted(report[section][name].items())]
 
     def watts_charged(self):
@@ -254,17 +254,17 @@ def test_a_new_node_starts_with_its_kinds_figures_and_a_new_kind_slowly():
 
 def test_rare_kinds_share_one_figure_so_that_the_cost_is_bounded():
     plant = Plant(clusterMetrics=BUDGET)
-    for number in range(2 * MOST_KINDS):
+    for number in range(2 * MOST_CLASSES):
         plant.state.set_node(f"x{number}", Node.parse(machine(f"x{number}", f"g{number}")))
 
-    slots = plant.run(3).study.knowledge.slots
+    slots = plant.run(3).estimator.knowledge.slots
 
-    assert (len(slots), max(slots.values())) == (2 + 2 * MOST_KINDS, MOST_KINDS - 1)
+    assert (len(slots), max(slots.values())) == (2 + 2 * MOST_CLASSES, MOST_CLASSES - 1)
     plant.state.set_node("z", Node.parse(objects.node("z", allocatable={"cpu": "128"})))
     assert len(set(plant.run(1).watts_charged()[-2:])) == 1
-    for number in range(2 * MOST_KINDS):
+    for number in range(2 * MOST_CLASSES):
         plant.state.set_node(f"x{number}", None)
-    assert not plant.study.fits(plant.state.view)
+    assert not plant.estimator.fits(plant.state.view)
 
 
 def test_requests_stand_in_where_usage_gives_nothing():
@@ -274,8 +274,8 @@ def test_requests_stand_in_where_usage_gives_nothing():
     def load():
         cores = plant.wander(0.1).round(3)
         for node, each in zip(NODES, cores, strict=True):
-            pod = Resident(node, node, {"cpu": round(1000 * each)}, "", 0, running_since=0)
-            plant.state.set_resident(node, pod, 0)
+            pod = PodInfo(node, node, {"cpu": round(1000 * each)}, "", 0, running_since=0)
+            plant.state.set_pod(node, pod, 0)
         return cores
 
     assert plant.run(60, load).charges() == pytest.approx(1.1 * plant.gains, rel=0.1)
@@ -284,32 +284,33 @@ def test_requests_stand_in_where_usage_gives_nothing():
 def test_a_workload_is_charged_what_it_is_seen_to_use_until_it_is_forgotten():
     plant = Plant().run(5, lambda: np.ones(6))
     for number, node in enumerate(NODES):
-        now, family = (plant.steps + 0.5) * 15, "ns/hog" if number % 2 else "ns/modest"
+        now, workload = (plant.steps + 0.5) * 15, "ns/hog" if number % 2 else "ns/modest"
         requests = {} if number % 2 else {"cpu": 2000}
-        pod = Resident(node, node, requests, "", now, running_since=now, family=family)
-        plant.state.set_resident(node, pod, now)
+        pod = PodInfo(node, node, requests, "", now, running_since=now, workload=workload)
+        plant.state.set_pod(node, pod, now)
         plant.run(5, lambda n=number: 1 + 1.5 * (np.arange(6) <= n))
     assert plant.state.publication(0).impact.uses == {"ns/hog": {"cpu": 1500}}
 
-    plant.state.set_resident("new", Resident("new", "n0", {}, "", 1e6, family="ns/hog"), 1e6)
-    board = board_of(plant.state, 1e6)
-    assert (board.arriving[0, 0], board.impact.demand({}, "ns/hog")[1]) == (1500, 1500)
+    plant.state.set_pod("new", PodInfo("new", "n0", {}, "", 1e6, workload="ns/hog"), 1e6)
+    snapshot = snapshot_of(plant.state, 1e6)
+    assert (snapshot.arriving[0, 0], snapshot.impact.demand({}, "ns/hog")[1]) == (1500, 1500)
     assert plant.run(250, lambda: plant.cores).state.publication(0).impact.uses == {}
 
 
 @pytest.mark.parametrize(
-    ("kind", "name", "family"),
+    ("kind", "name", "workload"),
     [
         ("ReplicaSet", "web-5d4f8c9b7", "web"),
         ("Job", "sum-29051234", "sum"),
         ("Job", "a-import", "a-import"),
     ],
 )
-def test_a_family_outlasts_roll_outs_and_runs(kind, name, family):
+def test_a_workload_outlasts_roll_outs_and_runs(kind, name, workload):
     owner = {"kind": kind, "name": name, "controller": True}
 
     assert (
-        family_of({"metadata": {"namespace": "ns", "ownerReferences": [owner]}}) == f"ns/{family}"
+        workload_of({"metadata": {"namespace": "ns", "ownerReferences": [owner]}})
+        == f"ns/{workload}"
     )
 
 
@@ -344,7 +345,7 @@ def test_it_acts_only_under_auto(in_flight, impact, is_auto):
     config = config_of(inFlight=in_flight, metrics={"m": metric("m", impact=impact)})
     state = state_of(config, ["a"], m={"a": 1})
     state.learnt = (
-        state.lesson(Study(state.view), 0, state.ledger)()
+        state.estimate(Estimator(state.view), 0, state.ledger)()
         if "window" not in in_flight
         else state.learnt
     )
@@ -370,13 +371,13 @@ def test_mistakes_are_named(args, words):
 
 def test_requests_count_from_the_step_at_which_history_ends():
     plant = Plant()
-    plant.state.ledger.set("old", Resident("old", "n0", {"memory": 2**33}, "", 0, 0), 0)
+    plant.state.ledger.set("old", PodInfo("old", "n0", {"memory": 2**33}, "", 0, 0), 0)
     ledger, plant.state.ledger = plant.state.ledger, None
     plant.run(60)
     plant.state.ledger, guess = ledger, plant.charges({"cpu": 0, "memory": 2**30})[0]
 
     plant.run(1)
-    ledger.set("new", Resident("new", "n1", {"memory": 2**33}, "", 0, 0), 0)
+    ledger.set("new", PodInfo("new", "n1", {"memory": 2**33}, "", 0, 0), 0)
     plant.run(1)
 
     assert plant.charges({"cpu": 0, "memory": 2**30})[0] < guess / 2

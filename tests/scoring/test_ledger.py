@@ -7,9 +7,16 @@ from hypothesis import strategies as st
 
 from berth.sandbox.objects import container, pod
 from kube.objects import format_time
-from scoring.model.draw import Applicant
-from scoring.model.pod_info import Resident, parse_resident
-from tests.support.snapshots import board_of, config_of, report_of, result_of, scores_of, state_of
+from scoring.model.draw import PodCost
+from scoring.model.pod_info import PodInfo, parse_pod_info
+from tests.support.snapshots import (
+    config_of,
+    report_of,
+    result_of,
+    scores_of,
+    snapshot_of,
+    state_of,
+)
 from tests.support.specs import metric
 
 GIB = 2**30
@@ -25,7 +32,7 @@ def in_flight(state, now):
 
 
 def resident(uid="p", node="a", requests=None, running_since=None):
-    return Resident(uid, node, requests or {}, "any", 0.0, running_since)
+    return PodInfo(uid, node, requests or {}, "any", 0.0, running_since)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +50,7 @@ def resident(uid="p", node="a", requests=None, running_since=None):
 )
 def test_impact_units(impact, requests, added):
     state = counting(impact)
-    state.set_resident("p", resident(requests=requests), 0)
+    state.set_pod("p", resident(requests=requests), 0)
 
     assert in_flight(state, 0) == pytest.approx(added)
 
@@ -57,7 +64,7 @@ def test_impact_units(impact, requests, added):
 )
 def test_a_pod_counts_in_full_for_half_the_window_and_then_fades(running_since, shares):
     state = counting({"perPod": 1})
-    state.set_resident("p", resident(running_since=running_since), running_since or 0)
+    state.set_pod("p", resident(running_since=running_since), running_since or 0)
 
     assert {now: in_flight(state, now) for now in shares} == shares
 
@@ -68,7 +75,7 @@ def test_a_metric_has_its_own_window_and_zero_turns_everything_off():
         counting({"perPod": 2000, "window": "10s"}, inFlight={"window": "0s"}),
     )
     for state in (own, off):
-        state.set_resident("p", resident(running_since=0), 0)
+        state.set_pod("p", resident(running_since=0), 0)
 
     assert in_flight(own, 7.5) == 0.5
     assert (in_flight(off, 0), report_of(off, requests={})["rejected"]) == (0, [])
@@ -76,7 +83,7 @@ def test_a_metric_has_its_own_window_and_zero_turns_everything_off():
 
 def test_nothing_fades_while_the_query_is_failing():
     state = counting({"perPod": 1})
-    state.set_resident("p", resident(running_since=0), 0)
+    state.set_pod("p", resident(running_since=0), 0)
     state.set_results(state.config, {"m": result_of({"a": 0}).failing("down")})
 
     assert in_flight(state, 119) == 1
@@ -90,7 +97,7 @@ def test_a_nodes_wrong_clock_does_not_change_how_long_a_pod_counts(node_clock):
     state = counting({"perPod": 1})
 
     for now in (10_000, 10_040):
-        state.set_resident("p", parse_resident(running), now)
+        state.set_pod("p", parse_pod_info(running), now)
 
     assert in_flight(state, 10_045) == 0.5
 
@@ -101,7 +108,7 @@ def test_without_impact_closeness_drops_by_the_share_in_flight_times_those_metri
     untouched = state_of(
         config_of(metrics=metrics, inFlight={"window": "0s"}), "ab", m={"a": 20, "b": 30}
     )
-    state.set_resident("p", resident(requests={"cpu": 1000, "memory": 8 * GIB}, running_since=0), 0)
+    state.set_pod("p", resident(requests={"cpu": 1000, "memory": 8 * GIB}, running_since=0), 0)
 
     closeness = {node["name"]: node["closeness"] for node in report_of(state)["nodes"]}
 
@@ -127,19 +134,19 @@ def test_the_schedulers_marks_on_a_board_equal_the_scorers_next_board(choices):
         clusterMetrics={"w": budget},
     )
     state = state_of(config, "abc", m={"a": 1, "b": 2, "c": 3}, total=5)
-    marked = board_of(state)
+    marked = snapshot_of(state)
 
     for number, (node, cpu, stays) in enumerate(choices):
-        state.set_resident(str(number), resident(str(number), "abc"[node], {"cpu": cpu}), 0)
+        state.set_pod(str(number), resident(str(number), "abc"[node], {"cpu": cpu}), 0)
         if stays:
             marked.assume(state.view.impact.demand({"cpu": cpu}), node)
     for number, (*_, stays) in enumerate(choices):
         if not stays:
-            state.set_resident(str(number), None, 0)
+            state.set_pod(str(number), None, 0)
 
-    drawn, everywhere = board_of(state), np.ones(3, dtype=bool)
-    assert marked.rank(Applicant(), {}, everywhere).closeness == pytest.approx(
-        drawn.rank(Applicant(), {}, everywhere).closeness
+    drawn, everywhere = snapshot_of(state), np.ones(3, dtype=bool)
+    assert marked.rank(PodCost(), {}, everywhere).closeness == pytest.approx(
+        drawn.rank(PodCost(), {}, everywhere).closeness
     )
     assert marked.spending.in_flight == pytest.approx(drawn.spending.in_flight)
     assert marked.requested == pytest.approx(drawn.requested)
@@ -151,7 +158,7 @@ DAY = 86_400
 def observed(status, *, bound_at=0, **spec):
     each = pod("p", requests={"cpu": "16"}, nodeName="a", **spec)
     each["metadata"] |= {"uid": "p", "creationTimestamp": format_time(bound_at)}
-    return parse_resident({**each, "status": status})
+    return parse_pod_info({**each, "status": status})
 
 
 def running(name, since):
@@ -178,8 +185,8 @@ def test_only_the_container_that_restarts_is_in_flight(restarted, added, is_nati
     budget = {"query": "w", "tolerance": 1, "impact": {"perPod": 1000, "perRequest": {"cpu": 1}}}
     state = state_of(config_of(clusterMetrics={"w": budget}), "a", w=0)
     if is_seen_before:
-        state.set_resident("p", at(None), DAY - 5)
-    state.set_resident("p", at(restarted), DAY)
+        state.set_pod("p", at(None), DAY - 5)
+    state.set_pod("p", at(restarted), DAY)
 
     assert report_of(state, DAY)["clusterMetrics"]["w"]["inFlight"] == pytest.approx(added)
 
@@ -191,7 +198,7 @@ def test_a_pod_whose_init_container_crash_loops_is_not_in_flight(reason, share):
         "containerStatuses": [waiting("app", "PodInitializing")],
     }
     state = counting({"perPod": 1})
-    state.set_resident("p", observed(statuses, initContainers=[container("init")]), 0)
+    state.set_pod("p", observed(statuses, initContainers=[container("init")]), 0)
 
     assert in_flight(state, 1) == share
 
@@ -201,14 +208,14 @@ def test_berths_own_clock_does_not_change_how_long_a_pod_counts(ahead):
     state = counting({"perPod": 1})
     started = observed({"phase": "Running", "containerStatuses": [running("app", 0)]})
 
-    state.set_resident("p", started, 10 + ahead, clock_offset=-ahead)
+    state.set_pod("p", started, 10 + ahead, clock_offset=-ahead)
 
     assert [in_flight(state, now + ahead) for now in (10, 45, 60)] == [1, 0.5, 0]
 
 
 def test_one_ledger_serves_any_impact_and_any_set_of_nodes():
     state = counting({"perPod": 1})
-    state.set_resident("p", resident(node="b", requests={"a.io/gpu": 2}, running_since=0), 0)
+    state.set_pod("p", resident(node="b", requests={"a.io/gpu": 2}, running_since=0), 0)
     assert in_flight(state, 100) == 0
 
     impact = {"perRequest": {"a.io/gpu": 7}, "window": "10m"}

@@ -7,7 +7,7 @@ import pytest
 from berth.sandbox.objects import node
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
-from scoring.model.pod_info import Resident
+from scoring.model.pod_info import PodInfo
 from tests.support.lab import names
 from tests.support.snapshots import config_of, enabling, report_of, result_of, scores_of, state_of
 from tests.support.specs import metric
@@ -123,7 +123,7 @@ def test_the_breaker(power, on_outage, blocked):
 
 
 def resident(node, scheduler="other", bound_at=-1000.0):
-    return Resident("uid", node, {"cpu": 4000}, scheduler, bound_at, running_since=bound_at)
+    return PodInfo("uid", node, {"cpu": 4000}, scheduler, bound_at, running_since=bound_at)
 
 
 @pytest.mark.parametrize("on_outage", ["hold", "schedule"])
@@ -131,7 +131,7 @@ def test_last_values_serve_for_max_age_and_then_the_outage_policy_applies(on_out
     config = config_of(metrics={**TEMP, "cpu": metric("cpu")}, onOutage=on_outage)
     failing = result_of({"a": 30, "b": 70, "c": 30}).failing("refused")
     state = state_of(config, "abc", temp=failing, cpu={"a": 0, "b": 0, "c": 101})
-    state.set_resident("ns/p", resident("a"), 0)
+    state.set_pod("ns/p", resident("a"), 0)
 
     before, after = report_of(state, 120), report_of(state, 121)
 
@@ -150,7 +150,7 @@ def test_a_failing_query_that_judges_no_node_holds_nothing():
 def test_each_stage_switches_on_by_itself(point):
     config = config_of(enabling(point), metrics=TEMP, clusterMetrics=POWER, postBindDelay="10s")
     state = state_of(config, "abc", temp={"a": 30, "b": 70, "c": 90}, power=600)
-    state.set_resident("ns/p", resident("a", "berth", bound_at=0), 0)
+    state.set_pod("ns/p", resident("a", "berth", bound_at=0), 0)
 
     report = report_of(state, 5)
 
@@ -166,6 +166,6 @@ def test_each_stage_switches_on_by_itself(point):
 )
 def test_the_cooldown_follows_this_schedulers_binds(scheduler, now, is_held):
     state = state_of(config_of(postBindDelay="10s"), "a")
-    state.set_resident("ns/p", resident("a", scheduler, bound_at=0), 0)
+    state.set_pod("ns/p", resident("a", scheduler, bound_at=0), 0)
 
     assert bool(report_of(state, now)["blocked"]) == is_held

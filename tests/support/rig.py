@@ -162,9 +162,9 @@ class Rig:
     def breached(self, node, key, note):
         self.breaches.append((node, note))
 
-    def commit(self, relief, memory, evictions):
+    def commit(self, shedder, checkpoint, evictions):
         """An evicted pod lingers until the test ends it."""
-        self.journal = memory
+        self.journal = checkpoint
         outcomes = [
             (e, "it was refused" if e.victim.pod.name in self.refuses else None) for e in evictions
         ]
@@ -173,7 +173,7 @@ class Rig:
             self.notes.append(each.note)
             self.pods[name]["metadata"]["deletionTimestamp"] = format_time(self.now)
             self.show(name)
-        relief.on_committed(outcomes, self.now)
+        shedder.on_committed(outcomes, self.now)
 
     def _new_engine(self):
         engine = Engine(
@@ -182,9 +182,9 @@ class Rig:
             fetch=self._fetch,
             write=self._write,
             reports=self,
-            relief=self,
+            shedder=self,
         )
-        engine.relief.recall(self.journal)
+        engine.shedder.recall(self.journal)
         return engine
 
     def _fetch(self):

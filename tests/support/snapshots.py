@@ -5,10 +5,10 @@ import json
 from berth.sandbox import objects
 from scoring.config.schema import parse_config
 from scoring.metrics.results import Result
-from scoring.model.draw import Applicant
+from scoring.model.draw import PodCost
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
-from scoring.model.snapshot import Board
+from scoring.model.snapshot import Snapshot
 from scoring.ranking.report import rank_report
 from scoring.server.state import State
 
@@ -33,7 +33,7 @@ class Scorer(State):
     def __init__(self, config):
         super().__init__(config)
         self.ledger = Ledger("berth")
-        self.set_resident = self.ledger.set
+        self.set_pod = self.ledger.set
 
 
 def state_of(config, nodes, **values):
@@ -54,13 +54,13 @@ def result_of(value):
     return value if isinstance(value, Result) else Result(value, 0.0, None)
 
 
-def board_of(state, now=0.0):
-    return Board(state.publication(now), state.ledger, now)
+def snapshot_of(state, now=0.0):
+    return Snapshot(state.publication(now), state.ledger, now)
 
 
 def report_of(state, now=0.0, requests=None, **weights):
     demand = None if requests is None else state.view.impact.demand(requests)
-    return rank_report(board_of(state, now), Applicant(demand), weights, None)
+    return rank_report(snapshot_of(state, now), PodCost(demand), weights, None)
 
 
 def scores_of(state, now=0.0, **weights):
