@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import orjson
 from werkzeug.http import parse_date
 
-from kube.credentials import load_credentials
+from kube.discovery import load_credentials
 from kube.objects import Json
 from kube.transport import Outcome, Request, Transport
 from runtime.errors import InputError

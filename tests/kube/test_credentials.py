@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from certs.issuing import issue_authority
-from kube import credentials
+from kube import discovery
 from kube.client import ApiError, Client, Write
 
 NAMESPACE = "/api/v1/namespaces/default"
@@ -50,7 +50,7 @@ def test_a_pods_service_account(plane, tmp_path, monkeypatch):
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(credentials, "_SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(discovery, "_SERVICE_ACCOUNT", tmp_path)
     monkeypatch.delenv("KUBECONFIG", raising=False)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", plane.url.rpartition(":")[2])
