@@ -1,6 +1,7 @@
 """A thread-safe API client that speaks raw JSON."""
 
 import contextlib
+import copy
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -47,9 +48,16 @@ class Client:
         self._transport = Transport(load_credentials(kubeconfig))
         self._loaded_at = time.monotonic()
         self._reloading = threading.Lock()
+        self._may_write: Callable[[], bool] | None = None
         self.namespace = self._transport.credentials.namespace
         self.clock_offset = time.time() - time.monotonic()
         """The API server's time less `time.monotonic()`, as of the last read."""
+
+    def fenced(self, may_write: Callable[[], bool]) -> "Client":
+        """A client that sends no write once `may_write` says no, however long it has queued."""
+        other = copy.copy(self)
+        other._may_write = may_write
+        return other
 
     def now(self) -> float:
         """By the API server's clock."""
@@ -89,7 +97,14 @@ class Client:
             # Each header costs a callback, which a write can do without.
             on_header = headers.append if method == "GET" else None
             request = Request(
-                method, target, timeout, chunks.append, on_header, payload, content_type
+                method=method,
+                target=target,
+                timeout=timeout,
+                on_body=chunks.append,
+                on_header=on_header,
+                body=payload,
+                content_type=content_type,
+                may_send=None if method == "GET" else self._may_write,
             )
             try:
                 self._send(request, chunks)
@@ -105,26 +120,22 @@ class Client:
                     raise
             time.sleep(wait)
 
-    def write_all(
-        self, writes: Sequence[Write], may_repeat: Callable[[], bool] = lambda: True
-    ) -> Iterator[tuple[int, ApiError | None]]:
+    def write_all(self, writes: Sequence[Write]) -> Iterator[tuple[int, ApiError | None]]:
         """Send them together. Yields each one's place and failure, as it ends.
 
         Only those refused for their credentials are repeated: once, with those read again.
         """
-        (loaded_at, transport), outdated = self._current(), []
-        for at, outcome, failure in _write_all(transport, writes):
+        loaded_at, transport = self._current()
+        outdated = []
+        for at, outcome, failure in _write_all(transport, writes, self._may_write):
             if outcome.is_outdated:
-                outdated.append((at, failure))
+                outdated.append(at)
             else:
                 yield at, failure
         if outdated:
             self._reload_credentials(loaded_at)
-        if outdated and may_repeat():
-            again = _write_all(self._transport, [writes[at] for at, _ in outdated])
-            yield from ((outdated[at][0], failure) for at, _, failure in again)
-        else:
-            yield from outdated
+            again = _write_all(self._transport, [writes[at] for at in outdated], self._may_write)
+            yield from ((outdated[at], failure) for at, _, failure in again)
 
     def may(self, verb: str, resource: str, subresource: str = "") -> bool:
         """Whether this account has a right in the core group, in every namespace."""
@@ -209,12 +220,20 @@ class Client:
 
 
 def _write_all(
-    transport: Transport, writes: Sequence[Write]
+    transport: Transport, writes: Sequence[Write], may_send: Callable[[], bool] | None
 ) -> Iterator[tuple[int, Outcome, ApiError | None]]:
     replies: list[list[bytes]] = [[] for _ in writes]
     requests = [
-        Request(method, path, _TIMEOUT, reply.append, None, orjson.dumps(body), content_type)
-        for (path, body, method, content_type), reply in zip(writes, replies, strict=True)
+        Request(
+            method=write.method,
+            target=write.path,
+            timeout=_TIMEOUT,
+            on_body=reply.append,
+            body=orjson.dumps(write.body),
+            content_type=write.content_type,
+            may_send=may_send,
+        )
+        for write, reply in zip(writes, replies, strict=True)
     ]
     for at, outcome in transport.send_all(requests):
         yield at, outcome, _failure(outcome, replies[at])

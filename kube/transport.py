@@ -4,6 +4,7 @@ import math
 import ssl
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -26,6 +27,8 @@ class Request(NamedTuple):
     body: bytes = b""
     content_type: str = "application/json"
     is_stream: bool = False
+    may_send: Callable[[], bool] | None = None
+    """Asked once there is a connection for it, which may take seconds, and before each repeat."""
 
 
 class Outcome(NamedTuple):
@@ -127,12 +130,17 @@ class Transport:
         curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(request.timeout))
         curl.setopt(pycurl.WRITEFUNCTION, request.on_body)
         curl.setopt(pycurl.HEADERFUNCTION, request.on_header)
+        curl.setopt(pycurl.PREREQFUNCTION, partial(_last_check, request.may_send))
         return curl
 
     def _unanswered(self, code: int, reason: str) -> Outcome:
         self.close()  # Whatever broke this connection has probably broken those too.
         fault = f"no reply from the API server at {self.credentials.server}: {reason}"
         return Outcome(0, fault=fault, is_outdated=code == pycurl.E_PEER_FAILED_VERIFICATION)
+
+
+def _last_check(may_send: Callable[[], bool] | None, *_addresses: object) -> int:
+    return pycurl.PREREQFUNC_OK if may_send is None or may_send() else pycurl.PREREQFUNC_ABORT
 
 
 def _spare(idle: list[T]) -> T | None:

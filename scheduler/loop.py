@@ -40,6 +40,7 @@ class Loop(Follower):
         is_leader: Callable[[], bool],
     ) -> None:
         super().__init__(client, is_leader)
+        client = client.fenced(self._may_act)
         self._scorer, self._preempts = scorer, preempts
         self._reporter = Reporter(
             client, scheduler_name=scheduler_name, identity=identity, may_act=self._may_act

@@ -51,7 +51,7 @@ class Binder:
         unanswered = dict(enumerate(each for each in wave if self._is_wanted(each[0])))
         try:
             writes = [binding.write for _, binding in unanswered.values()]
-            for at, failure in self._client.write_all(writes, self._may_act):
+            for at, failure in self._client.write_all(writes):
                 self._on_reply(*unanswered.pop(at), failure)
         except Exception as error:  # Some may have been sent, so none gives up its room yet.
             _log.exception("cannot bind pods")

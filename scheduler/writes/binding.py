@@ -66,7 +66,7 @@ def settle(
         time.sleep(_RETRY_SECONDS)
         if not may_act():
             return False
-        [(_, again)] = client.write_all([binding.write], may_act)
+        [(_, again)] = client.write_all([binding.write])
         if again is None:
             return True
         failure = again

@@ -37,7 +37,7 @@ class _Outbox:
         if not (due and self._may_act()):
             return
         pause = 0.0
-        for at, error in self._client.write_all([write for _, write in due], self._may_act):
+        for at, error in self._client.write_all([write for _, write in due]):
             if error and (error.status in (0, 429) or error.status >= 500):
                 self.writes.setdefault(*due[at])
                 self.keys.put(due[at][0])  # Behind the others, which may work.

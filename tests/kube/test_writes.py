@@ -2,10 +2,14 @@
 
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from berth.sandbox import objects
-from kube.client import MERGE_PATCH, Client, Write
-from tests.support.relay import relayed
+from berth.sandbox.processes import wait_for
+from kube.client import MERGE_PATCH, ApiError, Client, Write
+from tests.support.relay import Http1Proxy, relayed
 
 NODES = "/api/v1/nodes"
 REVIEW = Write("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
@@ -62,3 +66,41 @@ def test_writes_that_wait_for_one_connection_give_up_with_it(plane):
         waits = [time.monotonic() - started for _ in client.write_all([REVIEW] * 8)]
 
     assert max(waits) < 3 * min(waits)
+
+
+@pytest.fixture
+def proxied(lab):
+    """A proxy that speaks only HTTP/1.1, and a client behind it that writes while `term` lasts."""
+    term = ["not over"]
+    with Http1Proxy(lab.plane) as proxy:
+        client = Client(str(lab.plane.write_kubeconfig(lab.user, url=proxy.url)))
+        yield proxy, client.fenced(lambda: bool(term)), term
+
+
+def test_behind_an_http1_proxy_a_wave_stops_where_the_term_ends(lab, proxied):
+    proxy, client, term = proxied
+    proxy.shakes_hands.set()
+    writes = [Write(NODES, objects.node(f"n{number}")) for number in range(16)]
+
+    with ThreadPoolExecutor(1) as pool:
+        wave = pool.submit(statuses, client, writes)
+        wait_for(lambda: proxy.requests, "the first write")
+        term.clear()
+        proxy.is_open.set()
+
+    assert wave.result() == [None] + [0] * 15
+    assert (proxy.requests, len(list(lab.api.items(NODES)))) == (1, 1)
+
+
+def test_a_lone_write_that_is_still_connecting_when_the_term_ends_is_not_sent(lab, proxied):
+    proxy, client, term = proxied
+    proxy.is_open.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        write = pool.submit(client.post, NODES, objects.node("late"))
+        wait_for(lambda: proxy.connections, "a connection")
+        term.clear()
+        proxy.shakes_hands.set()
+
+    assert isinstance(write.exception(), ApiError)
+    assert list(client.items(NODES)) == [], "it can still read"

@@ -1,5 +1,6 @@
 """Binds on the real API server, with replies lost on the way."""
 
+import functools
 import json
 import queue
 import threading
@@ -38,7 +39,7 @@ class Lossy:
         self._error = error
         self.get, self._client, self._arrives, self.posts = client.get, client, arrives, 0
 
-    def write_all(self, writes, _may_repeat):
+    def write_all(self, writes):
         self.posts += len(writes)
         outcomes = list(self._client.write_all(writes)) if self.posts > 1 or self._arrives else []
         if self.posts == 1 and not isinstance(self._error, ApiError):
@@ -109,9 +110,10 @@ def test_a_bind_that_is_refused_with_401_whatever_the_token_fails(lab):
 
 
 def test_a_rotated_token_repeats_no_bind_once_the_term_is_over(lab, rotated):
-    is_leader = iter([True])
+    is_leader = iter([True, True])  # When the wave is gathered, and at the first try.
+    may_act = functools.partial(next, is_leader, False)
 
-    bind(rotated, lab.pod("p"), may_act=lambda: next(is_leader, False))
+    bind(rotated.fenced(may_act), lab.pod("p"), may_act=may_act)
 
     assert "nodeName" not in lab.get("p")["spec"]
 
@@ -155,7 +157,7 @@ def test_one_pods_failing_status_holds_up_no_others(lab):
     """As when a webhook is down in one namespace."""
 
     class Choosy:
-        def write_all(self, writes, _may_repeat):
+        def write_all(self, writes):
             for at, write in enumerate(writes):
                 if "/bad/" in write.path:
                     yield at, ApiError(500, "failed calling webhook")

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import select
 import socket
+import ssl
 import threading
 from urllib.parse import urlsplit
 
@@ -52,9 +54,12 @@ class Relay:
                 target = urlsplit(targets[self.connections % len(targets)])
                 server = socket.create_connection((target.hostname, target.port))
                 self._sockets += [client, server]
-                for pair in ((client, server), (server, client)):
-                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._pump, args=pair, daemon=True).start()
+                self._join(client, server)
+
+    def _join(self, client, server):
+        for pair in ((client, server), (server, client)):
+            pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=self._pump, args=pair, daemon=True).start()
 
     def _pump(self, source, sink):
         with contextlib.suppress(OSError):
@@ -71,3 +76,35 @@ def relayed(lab):
     user = json.loads(lab.plane.kubeconfig.read_text())["users"][0]["user"]
     with Relay(lab.plane.url) as relay:
         yield relay, Client(str(lab.plane.write_kubeconfig(user, url=relay.url)))
+
+
+class Http1Proxy(Relay):
+    """Ends TLS and offers no HTTP/2. Until `is_open` is set, it passes nothing on."""
+
+    def __init__(self, plane):
+        self.is_open, self.requests = threading.Event(), 0
+        self._facing_clients = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._facing_clients.load_cert_chain(plane.sandbox.cert_file, plane.sandbox.key_file)
+        ca = plane.sandbox.authority.certificate_pem.decode()
+        self._facing_server = ssl.create_default_context(cadata=ca)
+        self.shakes_hands = threading.Event()
+        """Until it is set, no new connection gets through TLS."""
+        super().__init__(plane.url)
+
+    def _join(self, client, server):
+        threading.Thread(target=self._serve, args=(client, server), daemon=True).start()
+
+    def _serve(self, client, server):
+        with contextlib.suppress(OSError):
+            self.shakes_hands.wait()
+            client = self._facing_clients.wrap_socket(client, server_side=True)
+            server = self._facing_server.wrap_socket(server, server_hostname="127.0.0.1")
+            other = {client: server, server: client}
+            with client, server:
+                while True:
+                    [source, *_], _, _ = select.select(list(other), [], [])
+                    if not (data := source.recv(2**16)):
+                        return
+                    self.requests += data.count(b" HTTP/1.1\r\n")
+                    self.is_open.wait()
+                    other[source].sendall(data)
