@@ -4,16 +4,13 @@ Run it before and after a change that should alter none, and compare the two out
 """
 
 import itertools
-from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 from bench.placement.policies import POLICIES, Policy
 from bench.placement.scenarios import Scenario
 from bench.placement.shedding import SheddingSimulation
-from scheduler.queue.queued_pod import QueuedPod, State
-from scheduler.shedding.eviction import Eviction
-from scheduler.shedding.shedder import Shedder
+from scheduler.commands import Bind, Command, Preempt, Shed
 
 _SEEDS = (0, 1)
 _STEADY = Scenario(
@@ -33,18 +30,17 @@ class _Recorded(SheddingSimulation):
         super().__init__(scenario, policy, seed)
         self.lines = [f"# {scenario.name}, {policy.name}, seed {seed}"]
 
-    def commit(self, shedder: Shedder, checkpoint: str, evictions: Sequence[Eviction]) -> None:
-        for each in evictions:
-            self._note(f"evict {each.victim.pod.name} for {each.cause.metric} {each.cause.name}")
-        super().commit(shedder, checkpoint, evictions)
-
-    def _carry_out(self, entry: QueuedPod) -> None:
-        if entry.state is State.PREEMPTING:
-            victims = " ".join(each.name for each in entry.victims)
-            self._note(f"preempt {victims} on {entry.node} for {entry.pod.name}")
-        else:
-            self._note(f"bind {entry.pod.name} to {entry.node}")
-        super()._carry_out(entry)
+    def _carry_out(self, command: Command) -> None:
+        match command:
+            case Bind(pod=pod, node=node):
+                self._note(f"bind {pod.name} to {node}")
+            case Preempt(pod=pod, node=node):
+                victims = " ".join(each.name for each in command.victims)
+                self._note(f"preempt {victims} on {node} for {pod.name}")
+            case Shed():
+                for each in command.evictions:
+                    self._note(f"evict {each.pod.name} for {each.cause.metric} {each.cause.name}")
+        super()._carry_out(command)
 
     def _note(self, decision: str) -> None:
         self.lines.append(f"{self._now:g} {decision}")

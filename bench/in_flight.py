@@ -2,8 +2,7 @@
 
 import statistics
 import time
-
-import numpy as np
+from typing import Any
 
 from bench.placement.policies import BY_HAND
 from bench.placement.scenarios import SCENARIOS
@@ -11,12 +10,13 @@ from bench.placement.world import World
 from berth.sandbox import objects
 from kube.annotations import GROUP_LABEL
 from scoring.metrics.results import Result
-from scoring.model.draw import PodCost
+from scoring.model.draw import PodCost, demand_of
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
 from scoring.model.snapshot import Snapshot
+from scoring.ranking.ranker import Ranker
 from scoring.server.state import State
 
 _NODES = [f"n{index}" for index in range(1000)]
@@ -34,24 +34,30 @@ def _publication() -> Publication:
     return state.publication(1.0)
 
 
+def _pod(key: str, node: str, **times: Any) -> PodInfo:
+    return PodInfo(key=key, uid=key, node=node, requests=_REQUESTS, **times)
+
+
 def _ledger_with(in_flight: int) -> Ledger:
     ledger = Ledger("berth")
     for number in range(in_flight):
-        pod = PodInfo(str(number), _NODES[number % len(_NODES)], _REQUESTS, "other", 0.0, 0.0)
-        ledger.set(pod.uid, pod, 0.0)
+        pod = _pod(str(number), _NODES[number % len(_NODES)], running_since=0.0)
+        ledger.set(pod.key, pod, 0.0)
     return ledger
 
 
 def _seconds_per_placement(publication: Publication, ledger: Ledger, batch: int) -> float:
-    """Draw a board; then rank, assume and record each pod of a batch."""
-    everywhere, demand = np.ones(len(_NODES), dtype=bool), publication.impact.demand(_REQUESTS)
+    """Take a snapshot; then rank, assume and record each pod of a batch."""
+    cost = PodCost(demand_of(_pod("", ""), publication.impact))
     started = time.process_time()
     snapshot = Snapshot(publication, ledger, 1.0)
+    ranker = Ranker(snapshot)
     for number in range(batch):
-        node = snapshot.best(snapshot.rank(PodCost(demand), {}, everywhere))
-        snapshot.assume(demand, node)
-        pod = PodInfo(str(started), snapshot.criteria.nodes[node], _REQUESTS, "other", 1.0)
-        ledger.set(f"new-{number}", pod, 1.0)
+        ranking = ranker.rank(snapshot.limits.project(cost), {})
+        column = ranker.best(ranking, ranking.totals())
+        pod = _pod(f"new-{number}", snapshot.criteria.nodes[column], bound_at=1.0)
+        snapshot.assume(demand_of(pod, publication.impact), column)
+        ledger.set(pod.key, pod, 1.0)
     return (time.process_time() - started) / batch
 
 

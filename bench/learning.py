@@ -8,7 +8,7 @@ import tracemalloc
 import numpy as np
 
 from berth.sandbox import objects
-from scoring.config.schema import parse_config
+from scoring.config.loading import parse_config
 from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
 from scoring.model.fleet import Node, Series
@@ -49,7 +49,7 @@ def _poll(state: State, rng: np.random.Generator) -> dict[str, Result]:
     series["feed"] = [Series({"site": str(site)}, value) for site, value in enumerate(sums)]
     results = {query: Result(each, 0.0, None) for query, each in series.items()}
     state.set_results(state.config, results)
-    state.measurements(0.0)  # Matching these to nodes is the scorer's work in any case.
+    state.measurer.measurements(0.0)  # Matching these to nodes is the scorer's work in any case.
     return results
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from bench.placement.hardware import numbers, rows
 from runtime.errors import InputError
-from scoring.learning.bounds import CPU, first_guess
-from scoring.learning.learner import Learner, Use
-from scoring.learning.metric_models import Readings
+from scoring.learning.bounds import CPU, guess_for_nodes
+from scoring.learning.metric_models import NodeModel, Readings
+from scoring.learning.node_load import LoadTracker, Use
 from scoring.model.arrays import Floats
 
 _WINDOW, _STEP = 60.0, 15.0
@@ -25,12 +25,12 @@ def errors(times: Floats, load: Floats, values: Floats, span: float, part: float
     # Each load is the mean since the sample before, so it is averaged by way of its integral.
     work = np.interp(grid, times, np.cumsum(np.append(0, np.diff(times) * load[1:])))
     load, values = np.diff(work) / _STEP, np.interp(grid[1:], times, values)
-    last, learner = int(part * len(load)), Learner(_WINDOW / _STEP, [0, 0])
-    guess, node = first_guess(["cpu", "memory"], np.ones((1, 2)), is_budget=False), ["node"]
+    last, tracker = int(part * len(load)), LoadTracker(_WINDOW / _STEP, [0, 0])
+    model, guess, node = NodeModel(tracker.pace), guess_for_nodes(np.ones((1, 2))), ["node"]
     for at in range(last + 1):
         use = Use(np.array([[load[at]], [0.0]]), np.ones((2, 1), dtype=bool))
-        readings = {"value": Readings(node, values[at : at + 1], np.array([span]), guess)}
-        figures = learner.observe(node, np.zeros(1, np.int64), use, readings)["value"].figures
+        readings = Readings(node, values[at : at + 1], np.array([span]), guess)
+        figures = model.observe(readings, tracker.observe(node, np.zeros(1, np.int64), use)).gains
     kept, lagged = np.exp(-_STEP / max(figures.lag[0] * _WINDOW, 1e-9)), load.copy()
     for at in range(1, len(load)):
         lagged[at] = kept * lagged[at - 1] + (1 - kept) * load[at]

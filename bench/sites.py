@@ -12,11 +12,11 @@ import structlog
 from berth.sandbox import objects
 from scheduler.cache import nodes
 from scheduler.cache.pods import parse_with_rejections
-from scheduler.engine import Engine
-from scheduler.queue.queued_pod import QueuedPod
-from scoring.config.schema import parse_config
+from scheduler.commands import Bind, Command
+from scheduler.engine import Engine, take_turn
+from scoring.config.loading import parse_config
 from scoring.metrics.results import Result
-from scoring.model import fleet
+from scoring.model import fleet, wire
 from scoring.model.publication import Publication
 from scoring.server.state import State
 
@@ -35,16 +35,10 @@ class _Placer:
         self._scorer, self._numbers, self._chosen = (
             State(config),
             itertools.count(),
-            list[QueuedPod](),
+            list[Command](),
         )
         self._publication: Publication | None = None
-        self._engine = Engine(
-            "berth",
-            clock=time.monotonic,
-            fetch=self._fetch,
-            write=lambda entry, _: self._chosen.append(entry),
-            reports=self,
-        )
+        self._engine = Engine("berth", time.monotonic)
         for name, site in _SITE_OF.items():
             node = objects.node(name, {"site": site})
             self._scorer.set_node(name, fleet.Node.parse(node))
@@ -60,23 +54,20 @@ class _Placer:
             pod["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
             self._engine.pods.on_pod(f"ns/p{number}", parse_with_rejections(pod, "berth"))
         started = time.process_time()
-        self._engine.run()
+        take_turn(self._engine, self._fetch, self._chosen.append)
         seconds = time.process_time() - started
-        if len(self._chosen) != batch:
-            raise RuntimeError(f"{len(self._chosen)} pods of {batch} were placed")
-        while self._chosen:
-            self._engine.pods.on_written(self._chosen.pop(), None)
+        binds = [each for each in self._chosen if isinstance(each, Bind)]
+        if len(binds) != batch:
+            raise RuntimeError(f"{len(binds)} pods of {batch} were placed")
+        for each in binds:
+            self._engine.pods.on_written(each.pod, None)
+        self._chosen.clear()
         return seconds / batch
 
-    def set_status(self, *_: object, **__: object) -> None:
-        """There is no API server to tell."""
-
-    failed_scheduling = set_status
-
     def _fetch(self) -> Publication:
-        known = self._publication.versions if self._publication else []
-        sent = self._scorer.publication(time.monotonic()).encode(known)
-        self._publication = Publication.decode(sent, self._publication)
+        known = wire.versions_of(self._publication)
+        sent = wire.encode(self._scorer.publication(time.monotonic()), known)
+        self._publication = wire.decode(sent, self._publication)
         return self._publication
 
 

@@ -5,6 +5,14 @@ from kube.objects import Json
 
 _MOST_ROWS = 15
 _MOST_PODS = 3
+_KEPT = {"headroom": "Headroom", "reserved": "Reserved", "holdback": "Holdback"}
+_BUDGET_COLUMNS = {
+    "measured": "Measured",
+    "inFlight": "In flight",
+    "tolerance": "Tolerance",
+    **_KEPT,
+}
+_LIMIT_COLUMNS = {"value": "Value", "inFlight": "In flight", "limit": "Limit", **_KEPT}
 
 
 def print_status(status: Json) -> None:
@@ -12,13 +20,14 @@ def print_status(status: Json) -> None:
         terminal.say(problem, style="bold red")
     if status["outage"]:
         terminal.say(f"Paused: {status['outage']}.", style="bold red")
-    figures = ("measured", "inFlight", "tolerance", "headroom")
     _section(
         "Budgets",
-        ["Budget", "Site", "Measured", "In flight", "Tolerance", "Headroom"],
-        [[e["name"], e["site"], *(_number(e[key]) for key in figures)] for e in status["budgets"]],
+        ["Budget", "Site", *_BUDGET_COLUMNS.values()],
+        [[e["name"], e["site"], *_figures(e, _BUDGET_COLUMNS)] for e in status["budgets"]],
     )
-    _print_relief(status["budgets"])
+    if status["budgets"] and not status["leader"]:
+        terminal.say("  No leading scheduler has reported, so these are the scorer's own counts.")
+    _print_last_words(status["budgets"])
     _section(
         "Nodes past a limit",
         ["Node", "Metric", "Value", "Limit"],
@@ -27,7 +36,13 @@ def print_status(status: Json) -> None:
             for e in status["pastLimits"]
         ],
     )
-    _print_relief(status["pastLimits"])
+    _print_last_words(status["pastLimits"])
+    if held := status["heldLimits"]:
+        _section(
+            "Nodes with room kept",
+            ["Node", "Metric", *_LIMIT_COLUMNS.values()],
+            [[e["node"], e["metric"], *_figures(e, _LIMIT_COLUMNS)] for e in held],
+        )
     _section(
         "Waiting pods",
         ["Pods", "Oldest", "Reason", "Cause", "Among them"],
@@ -48,7 +63,7 @@ def _section(title: str, columns: list[str], rows: list[list[terminal.Cell]]) ->
         terminal.say(f"And {len(rows) - _MOST_ROWS} more; -o json lists them.")
 
 
-def _print_relief(entries: list[Json]) -> None:
+def _print_last_words(entries: list[Json]) -> None:
     for told in filter(None, (each["relief"] for each in entries[:_MOST_ROWS])):
         terminal.say(f"  {terminal.age(told['ageSeconds'])} ago: {told['message']}")
 
@@ -58,6 +73,10 @@ def _waiting_row(cause: Json) -> list[terminal.Cell]:
     names = [each["name"] for each in pods[:_MOST_PODS]]
     oldest = terminal.age(pods[0]["ageSeconds"])
     return [str(cause["count"]), oldest, cause["reason"], cause["message"], names]
+
+
+def _figures(entry: Json, columns: dict[str, str]) -> list[str]:
+    return [_number(entry[key]) for key in columns]
 
 
 def _number(value: float | None) -> str:

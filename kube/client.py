@@ -19,6 +19,9 @@ from runtime.errors import InputError
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
+# The status of an ApiError that had no reply.
+NO_REPLY = 0
+
 # A parsed page is many times the size of what is kept from it, and sets the peak memory.
 _PAGE_SIZE = 200
 _TIMEOUT = 30.0

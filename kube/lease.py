@@ -4,10 +4,12 @@ import time
 from dataclasses import dataclass
 
 from kube.client import ApiError, Client
-from kube.objects import Json, format_micro_time
+from kube.objects import Json, annotations_of, format_micro_time
 from runtime.logs import logger
 
 _log = logger("lease")
+
+_NOTE = "berth.dev/accounts"
 
 
 @dataclass
@@ -32,25 +34,32 @@ class Lease:
     def is_held(self) -> bool:
         return time.monotonic() < self._held_until
 
-    def acquire_or_renew(self) -> None:
+    def acquire_or_renew(self, note: str = "") -> str | None:
+        """The holder's `note` is stored with each renewal.
+
+        Returns another holder's note, if that has renewed since the last call.
+        """
         started = time.monotonic()
         try:
             lease = self._read()
-            if lease is not None and not self._is_available(lease.get("spec") or {}):
+            spec = (lease or {}).get("spec") or {}
+            is_renewed = self._seen_spec not in (None, spec)
+            if lease is not None and not self._is_available(spec):
                 self._held_until = 0.0
-                return
-            self._write(lease, self._claimed((lease or {}).get("spec") or {}))
+                return annotations_of(lease).get(_NOTE) if is_renewed else None
+            self._write(lease, self._claimed(spec), note)
             self._held_until = started + self._renew_deadline
         except ApiError as error:
             if error.status != 409:
                 _log.warning("cannot update the lease", lease=self.name, error=str(error))
+        return None
 
     def release(self) -> None:
         self._held_until = 0.0
         try:
             lease = self._read()
             if lease is not None and lease["spec"].get("holderIdentity") == self.identity:
-                self._write(lease, {**lease["spec"], "holderIdentity": ""})
+                self._write(lease, {**lease["spec"], "holderIdentity": ""}, note="")
         except ApiError as error:
             _log.warning("cannot release the lease", lease=self.name, error=str(error))
 
@@ -80,9 +89,13 @@ class Lease:
                 return None
             raise
 
-    def _write(self, lease: Json | None, spec: Json) -> None:
+    def _write(self, lease: Json | None, spec: Json, note: str) -> None:
+        metadata: Json = lease["metadata"] if lease else {"name": self.name}
+        annotations = {**(metadata.get("annotations") or {}), _NOTE: note}
+        if not note:
+            del annotations[_NOTE]
+        body = {"metadata": {**metadata, "annotations": annotations}, "spec": spec}
         if lease is None:
-            body = {"metadata": {"name": self.name}, "spec": spec}
             self.client.request("POST", self._collection, body, timeout=self._timeout)
         else:
-            self.client.request("PUT", self._path, {**lease, "spec": spec}, timeout=self._timeout)
+            self.client.request("PUT", self._path, body, timeout=self._timeout)

@@ -20,6 +20,11 @@ def json_response(body: object, status: int = 200) -> flask.Response:
     return flask.Response(data, status, content_type="application/json")
 
 
+def is_from_this_host(request: flask.Request) -> bool:
+    """Not the rest of 127.0.0.0/8, from which a service mesh's proxy passes on others' requests."""
+    return request.remote_addr in ("127.0.0.1", "::ffff:127.0.0.1", "::1")
+
+
 def create_app(
     name: str, *, not_ready: Probe, unhealthy: Probe = lambda: None, max_body_bytes: int = 0
 ) -> flask.Flask:

@@ -20,16 +20,23 @@ _log = logger("scheduler")
 
 # Failed pods are watched too, so that a kubelet's rejection arrives before the replacement does.
 _NOT_SUCCEEDED = {"fieldSelector": "status.phase!=Succeeded"}
+_STOP_SECONDS = 5.0
+# How soon to go on while a watch is down, and after a fault.
+_BLIND_SECONDS = 0.05
+_FAULT_SECONDS = 0.01
 
 
 class Follower(ABC):
     def __init__(self, client: Client, is_leader: Callable[[], bool]) -> None:
-        self._client, self._is_leader = client, is_leader
+        self.watches: list[Watch[Any]] = []
+        self.statement = b""
+        """Of its accounts, for standbys. Empty while it has none."""
+        self._client = client
+        self._is_leader = is_leader
         self._is_stopping = False
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self._last_turn = time.monotonic()
-        self.watches: list[Watch[Any]] = []
 
     @abstractmethod
     def _turn(self, seen: Set[Watch[Any]]) -> float:
@@ -43,7 +50,7 @@ class Follower(ABC):
     def stop(self, spared: Watch[Any] | None = None) -> None:
         self._is_stopping = True
         self._inbox.put(lambda: None)
-        self._thread.join(timeout=5)
+        self._thread.join(timeout=_STOP_SECONDS)
         for watch in self.watches:
             if watch is not spared:
                 watch.stop()
@@ -92,8 +99,8 @@ class Follower(ABC):
                 seen = {watch for watch in self.watches if not watch.is_unavailable}
                 for _ in range(self._inbox.qsize()):
                     self._inbox.get_nowait()()
-                wait = self._turn(seen) if is_current else 0.05
+                wait = self._turn(seen) if is_current else _BLIND_SECONDS
                 self._last_turn = time.monotonic()
             except Exception:
                 _log.exception("the loop failed, and goes on")
-                wait = 0.01
+                wait = _FAULT_SECONDS

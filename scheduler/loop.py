@@ -1,30 +1,32 @@
-"""One term as leader: the engine on a single thread, and its writes on others."""
+"""One term as leader: the engine on a single thread, and its writers on others."""
 
+import math
 import time
 from collections.abc import Callable, Set
 from functools import partial
 from typing import Any
 
-from kube.client import ApiError, Client
+from kube.client import Client
 from kube.watch import Watch
-from runtime.logs import logger
 from scheduler import metrics
-from scheduler.cache.pods import parse_with_rejections
+from scheduler.cache.pods import Pod, parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS
-from scheduler.engine import Engine
+from scheduler.commands import Command, PodWrite, Shed
+from scheduler.engine import Engine, take_turn
 from scheduler.following import Follower
-from scheduler.queue.queued_pod import QueuedPod, State
+from scheduler.queue.queued_pod import State
+from scheduler.rights import PreemptionRights
 from scheduler.scorer_client import ScorerClient
 from scheduler.writes.binder import Binder
-from scheduler.writes.evicting import Evictor, Journal
+from scheduler.writes.evictor import Evictor
+from scheduler.writes.journal import Journal
 from scheduler.writes.reporting import Reporter
 from scoring.model.publication import Publication
 
-_log = logger("scheduler")
-
-_RIGHTS_SECONDS = 60.0
-_RIGHTS_RETRY_SECONDS = 10.0
-_GRANT_RIGHTS = "Allow deleting pods and watching poddisruptionbudgets, or pass --no-preemption."
+# How often the accounts and the gauges are brought up to date, or each poll if that is sooner.
+_SHOW_SECONDS = 1.0
+# For this long after the last one, a scorer goes on showing a statement.
+_STATEMENT_SECONDS = 10.0
 
 
 class Loop(Follower):
@@ -40,79 +42,109 @@ class Loop(Follower):
         is_leader: Callable[[], bool],
     ) -> None:
         super().__init__(client, is_leader)
-        client = client.fenced(self._may_act)
-        self._scorer, self._preempts = scorer, preempts
+        self._scorer = scorer
+        self._identity = identity
+        self._engine = Engine(scheduler_name, time.monotonic)
+        self._publication: Publication | None = None
+        self._next_show = -math.inf
+        self._shows_lines = False
+
+        writer = client.fenced(self._may_act)
+        self._rights = PreemptionRights(client) if preempts else None
         self._reporter = Reporter(
-            client, scheduler_name=scheduler_name, identity=identity, may_act=self._may_act
+            writer, scheduler_name=scheduler_name, identity=identity, may_act=self._may_act
         )
-        on_written = partial(self._post, self._on_written)
-        self._binder = Binder(client, self._reporter, on_written=on_written, may_act=self._may_act)
-        journal = Journal(client, namespace, scheduler_name)
+        self._binder = Binder(
+            writer,
+            self._reporter,
+            is_pending=lambda pod: self._engine.pods.find(pod) is not None,
+            on_written=partial(self._post, self._on_written),
+            may_act=self._may_act,
+        )
         self._evictor = Evictor(
-            client, journal, self._reporter, post=self._post, may_act=self._may_act
+            writer,
+            self._engine.shedder,
+            Journal(writer, namespace, scheduler_name),
+            self._reporter,
+            post=self._post,
+            may_act=self._may_act,
         )
-        self._engine = Engine(
-            scheduler_name,
-            clock=time.monotonic,
-            fetch=self._fetch,
-            write=self._binder.write,
-            reports=self._reporter,
-            shedder=self._evictor,
-        )
+
+        cluster = self._engine.cluster
         parse = partial(parse_with_rejections, scheduler_name=scheduler_name)
-        self._follow(cluster := self._engine.cluster, parse, self._engine.pods.on_pod)
+        self._follow(cluster, parse, self._engine.pods.on_pod)
         self._disruption_budgets = self._watch(DISRUPTION_BUDGETS, cluster)
         self._jobs = self._watch(JOBS, cluster)
-        self.watches += [self._disruption_budgets] * preempts
-        self._next_rights_check, self._may_delete, self._had_rights = 0.0, False, True
+        if preempts:
+            self.watches.append(self._disruption_budgets)
 
     def stop(self, spared: Watch[Any] | None = None) -> None:
         """Returns once no write of this term is under way."""
         super().stop(spared)
         self._binder.close()
-        self._evictor.thread.shutdown(cancel_futures=True)
+        self._evictor.close()
         self._reporter.close()
-        metrics.show_only(metrics.BREACHES, {})
-        metrics.count_waiting((), ())
-        metrics.PENDING.clear()
+        metrics.clear_leaders_gauges()
 
     @property
     def last_progress(self) -> float:
-        return max(self._last_turn, self._engine.last_step)
+        return max(self._last_turn, self._engine.last_progress)
 
     def _turn(self, seen: Set[Watch[Any]]) -> float:
-        if self._preempts:
-            self._check_rights(sees_budgets=self._disruption_budgets in seen)
-        if shedder := self._engine.shedder:
-            shedder.sees_jobs = self._jobs in seen
-            shedder.clock_offset = shedder.clock_offset or self._client.clock_offset
-        return self._engine.run()
+        engine = self._engine
+        if self._rights:
+            sees_budgets = self._disruption_budgets in seen
+            engine.allow_preemption(self._rights.are_granted(sees_disruption_budgets=sees_budgets))
+        engine.shedder.sees_jobs = self._jobs in seen
+        # It is read to the second, and shedding's timers must not jitter with it.
+        engine.shedder.clock_offset = engine.shedder.clock_offset or self._client.clock_offset
+        wait = take_turn(engine, self._fetch, self._write)
+        if time.monotonic() >= self._next_show:
+            self._show()
+        return wait
 
     def _fetch(self) -> Publication | None:
         """What only eviction needs is not asked for until a config wants it."""
-        publication, shedder = self._scorer.fetch(), self._engine.shedder
-        if publication and publication.responses.evicts and shedder and self._may_act():
-            self._evictor.prepare(shedder)
+        self._publication = self._scorer.fetch()
+        if self._publication and self._publication.responses.evicts and self._may_act():
+            self._evictor.prepare()
             for watch in {self._disruption_budgets, self._jobs}.difference(self.watches):
                 self.watches.append(watch)
                 watch.start()
-        return publication
+        return self._publication
 
-    def _check_rights(self, *, sees_budgets: bool) -> None:
-        if time.monotonic() >= self._next_rights_check:
-            try:
-                self._may_delete = self._client.may("delete", "pods")
-            except ApiError:  # The last answer stands.
-                self._next_rights_check = time.monotonic() + _RIGHTS_RETRY_SECONDS
-            else:
-                self._next_rights_check = time.monotonic() + _RIGHTS_SECONDS
-        has_rights = self._may_delete and sees_budgets
-        if self._had_rights and not has_rights:
-            _log.warning("preemption is off", remedy=_GRANT_RIGHTS)
-        self._had_rights = has_rights
-        self._engine.allow_preemption(has_rights)
+    def _write(self, command: Command) -> None:
+        if isinstance(command, PodWrite):
+            self._binder.write(command)
+        elif isinstance(command, Shed):
+            self._evictor.write(command)
+        else:
+            self._reporter.write(command)
 
-    def _on_written(self, queued: QueuedPod, failure: str | None) -> None:
-        if failure and queued.state is State.PREEMPTING:
-            self._next_rights_check = 0.0
-        self._engine.pods.on_written(queued, failure)
+    def _on_written(self, pod: Pod, failure: str | None) -> None:
+        queued = self._engine.pods.find(pod)
+        if self._rights and failure and queued and queued.state is State.PREEMPTING:
+            self._rights.doubt()
+        self._engine.pods.on_written(pod, failure)
+
+    def _show(self) -> None:
+        engine = self._engine
+        last = self._publication
+        poll_seconds = last.responses.scrape_interval if last else math.inf
+        self._next_show = time.monotonic() + min(_SHOW_SECONDS, poll_seconds)
+        waits = (queued.wait for queued in engine.pods.pending.values())
+        metrics.show_waiting(waits, last.budgets.site_keys if last else ())
+        metrics.show_breaches(engine.shedder.breach_ages)
+
+        has_commitments = bool(engine.pods.nominees or engine.shedder.checkpoint.progress)
+        if last and (last.budgets.names or has_commitments or self._shows_lines):
+            self._share_accounts()
+        else:
+            self.statement = b""
+
+    def _share_accounts(self) -> None:
+        if publication := self._fetch():
+            statement = self._engine.statement(publication, self._identity)
+            self._shows_lines = bool(statement.sites or statement.nodes)
+            self.statement = statement.encode()
+            self._scorer.tell(self.statement, good_for=_STATEMENT_SECONDS)

@@ -2,10 +2,13 @@
 
 import collections
 from collections.abc import Iterable, Mapping
+from enum import StrEnum, auto
 
 from prometheus_client import Counter, Gauge
 
 from scheduler.queue.waits import PAUSED, SCHEDULER_ERROR, UNSCHEDULABLE, Wait
+from scoring.model.account import AccountKey
+from scoring.model.publication import SiteKey
 
 ATTEMPTS = Counter("berth_scheduler_attempts", "Tries to place a pod.", ["result"])
 PLACED = ATTEMPTS.labels("placed")
@@ -19,7 +22,7 @@ BUDGET_WAITING = Gauge(
     "berth_scheduler_budget_waiting_pods", "Pods that wait for a budget.", ["budget", "site"]
 )
 EVICTIONS = Counter(
-    "berth_scheduler_evictions", "Evictions asked for, to bring relief.", ["metric", "result"]
+    "berth_scheduler_evictions", "Evictions asked for, to shed load.", ["metric", "result"]
 )
 SHADOW = Counter(
     "berth_scheduler_shadow_decisions", "Other schedulers' binds, judged.", ["outcome"]
@@ -29,29 +32,47 @@ BREACHES = Gauge(
     "How long a node or a site has been over.",
     ["metric", "place"],
 )
-SHADOW_OUTCOMES = ("agreed", "otherwise", "refused", "waited")
-for _outcome in SHADOW_OUTCOMES:
+
+
+class ShadowOutcome(StrEnum):
+    AGREED = auto()
+    OTHERWISE = auto()
+    REFUSED = auto()
+    WAITED = auto()
+
+
+for _outcome in ShadowOutcome:
     SHADOW.labels(_outcome)
 
-_shown: dict[Gauge, set[tuple[str, str]]] = collections.defaultdict(set)
+_Labels = tuple[str, str]
+_shown: dict[Gauge, set[_Labels]] = collections.defaultdict(set)
 
 
-def count_waiting(waits: Iterable[Wait | None], sites: Iterable[tuple[str, str]]) -> None:
+def show_waiting(waits: Iterable[Wait | None], sites: Iterable[SiteKey]) -> None:
     """A pod that several sites refuse counts at each."""
-    answers = [wait for wait in waits if wait]
-    sharing, distinct = collections.Counter(map(id, answers)), {id(each): each for each in answers}
     by_reason = dict.fromkeys((UNSCHEDULABLE, PAUSED, SCHEDULER_ERROR), 0)
     by_site = dict.fromkeys(sites, 0)
-    for key, wait in distinct.items():
-        by_reason[wait.condition.reason] += sharing[key]
+    # Pods that are alike share one wait.
+    for wait, count in collections.Counter(filter(None, waits)).items():
+        by_reason[wait.condition.reason] += count
         for site in by_site.keys() & (wait.on_snapshot.sites if wait.on_snapshot else ()):
-            by_site[site] += sharing[key]
+            by_site[site] += count
     for reason, count in by_reason.items():
         PENDING.labels(reason).set(count)
-    show_only(BUDGET_WAITING, by_site)
+    _show_only(BUDGET_WAITING, by_site)
 
 
-def show_only(gauge: Gauge, values: Mapping[tuple[str, str], float]) -> None:
+def show_breaches(ages: Mapping[AccountKey, float]) -> None:
+    _show_only(BREACHES, {(key.metric, key.name): age for key, age in ages.items()})
+
+
+def clear_leaders_gauges() -> None:
+    _show_only(BREACHES, {})
+    _show_only(BUDGET_WAITING, {})
+    PENDING.clear()
+
+
+def _show_only(gauge: Gauge, values: Mapping[_Labels, float]) -> None:
     for labels in _shown[gauge] - values.keys():
         gauge.remove(*labels)
     for labels, value in values.items():

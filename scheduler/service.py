@@ -10,18 +10,23 @@ from kube.watch import Watch
 from runtime.logs import logger
 from scheduler import metrics
 from scheduler.following import Follower
+from scheduler.scorer_client import ScorerClient
 
 _log = logger("scheduler")
 
 # Longer than any one turn of a healthy loop, which may wait seconds for the scorer.
 _STUCK_SECONDS = 20.0
 _BROKEN_SECONDS = 10.0
+_SECONDS_WITHOUT_A_LEASE = 1.0
 
 
 class Scheduler:
-    def __init__(self, new_loop: Callable[..., Follower], lease: Lease | None) -> None:
+    def __init__(
+        self, new_loop: Callable[..., Follower], lease: Lease | None, scorer: ScorerClient
+    ) -> None:
         self._new_loop = new_loop
         self._lease = lease
+        self._scorer = scorer
         self._loop: Follower | None = None
         self._broken: Watch[Any] | None = None
         self._stopped = threading.Event()
@@ -35,7 +40,9 @@ class Scheduler:
         self._thread.join()
 
     def unhealthy(self) -> str | None:
-        loop, broken = self._loop, self._broken
+        # Another thread may clear these at any moment.
+        loop = self._loop
+        broken = self._broken
         if loop and time.monotonic() - loop.last_progress > _STUCK_SECONDS:
             return "the scheduling loop is stuck"
         return f"cannot watch {broken.path}; the log says why" if broken else None
@@ -44,21 +51,24 @@ class Scheduler:
         return self._lease is None or self._lease.is_held
 
     def _run(self) -> None:
+        lease = self._lease
         while not self._stopped.is_set():
             self._check_watches()
-            if self._lease and not self.unhealthy():
-                self._lease.acquire_or_renew()
+            if lease and not self.unhealthy():
+                self._stand_for_election(lease)
             if self._loop and self._loop.has_ended:
                 _log.warning("lost the lease; standing by")
                 self._end_term()
             if self._is_leader() and not (self._loop or self._broken):
-                _log.info("leading")
-                # A fresh loop lists everything anew, and so sees the last leader's binds.
-                self._loop = self._new_loop(is_leader=self._is_leader)
-                self._loop.start()
-                metrics.LEADER.set(1)
-            self._stopped.wait(self._lease.retry_period if self._lease else 1.0)
+                self._begin_term()
+            self._stopped.wait(lease.retry_period if lease else _SECONDS_WITHOUT_A_LEASE)
         self._resign()
+
+    def _stand_for_election(self, lease: Lease) -> None:
+        """The leader's accounts ride on its Lease, so that a standby's scorer can show them too."""
+        own = self._loop.statement.decode() if self._loop else ""
+        if theirs := lease.acquire_or_renew(note=own):
+            self._scorer.tell(theirs.encode(), good_for=lease.duration)
 
     def _check_watches(self) -> None:
         """A leader that cannot see makes way. The broken watch goes on, to tell when it mends."""
@@ -71,6 +81,13 @@ class Scheduler:
                 self._broken = watch
                 self._resign()
         metrics.WATCHES_UP.set(not self._broken)
+
+    def _begin_term(self) -> None:
+        _log.info("leading")
+        # A fresh loop lists everything anew, and so sees the last leader's binds.
+        self._loop = self._new_loop(is_leader=self._is_leader)
+        self._loop.start()
+        metrics.LEADER.set(1)
 
     def _resign(self) -> None:
         self._end_term()

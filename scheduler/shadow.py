@@ -1,8 +1,12 @@
-"""`--shadow`: each pod that another scheduler binds is judged as if Berth had had it just then."""
+"""`--shadow`: each pod that another scheduler binds is judged as if Berth had had it just then.
 
+The pod goes through a real cycle, alone. Its commands are compared with what happened, and dropped.
+"""
+
+import math
 import time
 from collections.abc import Callable, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,43 +15,35 @@ from kube.objects import Json
 from kube.watch import Watch
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.accounting.reservations import Budgets
-from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import PendingPod, Pod, parse_pod
-from scheduler.engine import TICK_SECONDS
+from scheduler.accounting.accounts import Accounts
+from scheduler.cache.pods import Pod, parse_pod
+from scheduler.commands import Bind, BindVolumes, Command
+from scheduler.engine import TICK_SECONDS, Engine
 from scheduler.following import Follower
-from scheduler.placement.choosing import Choice, choose
-from scheduler.placement.filtering import find_feasible
+from scheduler.metrics import ShadowOutcome
+from scheduler.placement.admission import Admission, admit_pod
+from scheduler.placement.choosing import choose
 from scheduler.queue.queued_pod import QueuedPod
-from scheduler.queue.waits import PAUSED
+from scheduler.queue.waits import PAUSED, Wait
 from scheduler.scorer_client import ScorerClient
-from scoring.model.ledger import Ledger
+from scoring.model.arrays import any_row
+from scoring.model.obstacles import budget_refusal
 from scoring.model.publication import Publication
 from scoring.model.snapshot import Snapshot
-from scoring.ranking.report import refusal_reason
+from scoring.model.wording import words_for_budget, words_for_readings
 
 _log = logger("shadow")
 
-AGREED, OTHERWISE, REFUSED, WAITED = metrics.SHADOW_OUTCOMES
+# Totals this close are a tie.
+_TIE = 1e-6
+_IDLE_SECONDS = 1.0
+# No pod can name this, so no other scheduler's bind starts the cooldown.
+_NO_SCHEDULER = "(shadow)"
 
 
-def judge(queued: QueuedPod, node: str, cluster: Cluster, budgets: Budgets) -> tuple[str, str]:
-    """An outcome, and the reason. Another node with the same total counts as agreement."""
-    snapshot, own = budgets.snapshot, choose(queued, cluster, lambda: budgets)
-    if not isinstance(own, Choice):
-        return WAITED if own.condition.reason == PAUSED else REFUSED, own.condition.message
-    instead = f"Berth would have chosen {own.decision['node']}."
-    column, slot = snapshot.criteria.columns[node], cluster.nodes.slots[node]
-    if own.totals[column] >= own.totals[own.column] - 1e-6:
-        return AGREED, ""
-    if np.isfinite(own.totals[column]):
-        return OTHERWISE, instead
-    pod = budgets.cost_of(queued)
-    by_rules = (
-        each.reason for each in find_feasible(queued.pod, cluster).refusals if each.nodes[slot]
-    )
-    by_limits = refusal_reason(snapshot, snapshot.rank(pod, {}), column)
-    return REFUSED, f"{next(by_rules, by_limits) or 'its budget has no room'}. {instead}"
+class Verdict(NamedTuple):
+    outcome: ShadowOutcome
+    detail: str = ""
 
 
 class Shadow(Follower):
@@ -55,44 +51,101 @@ class Shadow(Follower):
         self, client: Client, scorer: ScorerClient, *, is_leader: Callable[[], bool]
     ) -> None:
         super().__init__(client, is_leader)
-        self._scorer, self._cluster, self._ledger = scorer, Cluster(), Ledger("")
-        self._pending: dict[str, PendingPod] = {}
+        self._scorer = scorer
+        self._engine = Engine(_NO_SCHEDULER, time.monotonic)
+        self._pending: dict[str, Pod] = {}
+        """Kept from the engine until their own scheduler binds them."""
         self._publication: Publication | None = None
-        self._fetched_at, self._has_listed = 0.0, False
-        self._follow(self._cluster, _parse, self._on_pod)
+        self._fetched_at = -math.inf
+        self._has_listed = False
+        self._follow(self._engine.cluster, _parse, self._on_pod)
 
     def _turn(self, seen: Set[Watch[Any]]) -> float:
         if not self._has_listed:
             _log.info("shadowing")
         self._has_listed = True
-        return 1.0
+        self._engine.catch_up()
+        return _IDLE_SECONDS
 
     def _on_pod(self, key: str, pod: Pod | None, clock_offset: float) -> None:
-        was, now = self._pending.pop(key, None), time.monotonic()
-        if isinstance(pod, PendingPod):
-            self._pending[key], pod = pod, None
+        pending = self._pending.pop(key, None)
+        if pod and pod.node is None:
+            self._pending[key] = pod
+            pod = None
         try:
-            if was and pod and pod.node and pod.uid == was.uid and self._has_listed:
-                self._count(QueuedPod(was, (0, 0, 0), was.created - clock_offset), pod.node, now)
+            if pending and pod and pod.node and pod.uid == pending.uid and self._has_listed:
+                self._count(pending, pod.node, clock_offset)
         finally:
-            self._cluster.set_pod(key, pod)
-            self._ledger.set(key, pod.resident if pod else None, now, clock_offset)
+            self._engine.pods.on_pod(key, pod, clock_offset)
 
-    def _count(self, queued: QueuedPod, node: str, now: float) -> None:
-        if now - self._fetched_at > TICK_SECONDS:
-            self._publication, self._fetched_at = self._scorer.fetch(), now
-        owner, published = queued.pod.owner, self._publication
-        is_known = published and node in published.criteria.columns
-        if not (published and is_known) or (owner and owner.kind == "DaemonSet"):
+    def _count(self, pod: Pod, node: str, clock_offset: float) -> None:
+        if time.monotonic() - self._fetched_at > TICK_SECONDS:
+            self._publication = self._scorer.fetch()
+            self._fetched_at = time.monotonic()
+        publication = self._publication
+        is_daemon = pod.owner and pod.owner.kind == "DaemonSet"
+        if publication is None or node not in publication.criteria.columns or is_daemon:
             return
-        budgets = Budgets(Snapshot(published, self._ledger, now), self._ledger, set(), now)
-        outcome, reason = judge(queued, node, self._cluster, budgets)
-        metrics.SHADOW.labels(outcome).inc()
-        tell = _log.debug if outcome == AGREED else _log.info
-        tell("shadow decision", pod=queued.pod.key, node=node, outcome=outcome, detail=reason)
+
+        engine = self._engine
+        engine.pods.on_pod(pod.key, pod, clock_offset)
+        engine.catch_up()
+        commands = engine.schedule(publication)
+        if verdict := judge(engine, publication, engine.pods.pending[pod.key], commands, node):
+            metrics.SHADOW.labels(verdict.outcome).inc()
+            tell = _log.debug if verdict.outcome is ShadowOutcome.AGREED else _log.info
+            tell("shadow decision", pod=pod.key, node=node, **verdict._asdict())
+
+
+def judge(
+    engine: Engine, publication: Publication, queued: QueuedPod, commands: list[Command], node: str
+) -> Verdict | None:
+    """`node` is where the pod really went. None for a pod that was not tried, as when gated."""
+    chosen = [each.node for each in commands if isinstance(each, Bind | BindVolumes)]
+    if chosen == [node]:
+        return Verdict(ShadowOutcome.AGREED)
+    if not chosen:
+        return _of_wait(queued.wait) if queued.wait else None
+
+    # To say how far apart the two nodes are, Berth's choice is taken back and weighed again.
+    engine.pods.enqueue(queued)
+    accounts = Accounts(Snapshot(publication, engine.pods.ledger, time.monotonic()), set())
+    admission = admit_pod(queued, engine.cluster, accounts)
+    if isinstance(admission, Wait):
+        return _of_wait(admission)
+    choice = choose(admission, engine.cluster)
+    column = publication.criteria.columns[node]
+    instead = f"Berth would have chosen {choice.node}."
+    if choice.totals[column] >= choice.totals[choice.column] - _TIE:
+        return Verdict(ShadowOutcome.AGREED)
+    if np.isfinite(choice.totals[column]):
+        return Verdict(ShadowOutcome.OTHERWISE, instead)
+    why = _refusal_of(admission, engine.cluster.nodes.slot_of(node), column)
+    return Verdict(ShadowOutcome.REFUSED, f"{why}. {instead}")
+
+
+def _of_wait(wait: Wait) -> Verdict:
+    outcome = ShadowOutcome.WAITED if wait.condition.reason == PAUSED else ShadowOutcome.REFUSED
+    return Verdict(outcome, wait.condition.message)
+
+
+def _refusal_of(admission: Admission, slot: int, column: int) -> str:
+    """Why one node did not admit the pod."""
+    for refusal in admission.fit.refusals:
+        if refusal.nodes[slot]:
+            return refusal.reason
+    snapshot = admission.accounts.snapshot
+    cost = admission.projection.cost
+    if readings := admission.projection.readings_of(column):
+        return words_for_readings(readings)
+    refused = snapshot.budgets.refuses(cost)
+    if not any_row(refused)[column]:
+        return "the node is not known yet"
+    node = np.arange(len(snapshot.criteria.nodes)) == column
+    return words_for_budget(budget_refusal(snapshot, cost, int(refused[:, column].argmax()), node))
 
 
 def _parse(pod: Json) -> Pod | None:
-    """Every pod without a node counts as pending here, and none with one as Berth's."""
+    """Every pod without a node counts as Berth's here, and none with one."""
     spec = pod["spec"]
-    return parse_pod(pod, "" if spec.get("nodeName") else spec.get("schedulerName"))
+    return parse_pod(pod, _NO_SCHEDULER if spec.get("nodeName") else spec.get("schedulerName"))

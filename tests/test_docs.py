@@ -6,7 +6,7 @@ import pytest
 
 from berth.sandbox.objects import pod
 from runtime.yaml_reader import parse_yaml
-from scoring.config.schema import parse_config
+from scoring.config.loading import parse_config
 from tests.support.paths import ROOT
 from webhook.rules.summary import additions
 

@@ -9,7 +9,8 @@ from bench.peers.workload import Workload
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process
 from scheduler.cache.pods import parse_pending
-from scheduler.writes.binding import Binding
+from scheduler.commands import Bind, Decision
+from scheduler.writes.binding import binding_of
 from scheduler.writes.reporting import Reporter
 from scheduler.writes.waves import Waves
 
@@ -56,12 +57,13 @@ def run_ceiling(workload: Workload, rounds: int) -> None:
 def _replay(arena: Arena, node_of: dict[str, str], *, has_events: bool) -> list[Process]:
     client = arena.plane.client
     bindings = [
-        Binding(pod, node_of[pod.name], "{}") for pod in map(parse_pending, client.items(PODS))
+        Bind(pod=pod, node=node_of[pod.name], decision=Decision({}, {}))
+        for pod in map(parse_pending, client.items(PODS))
     ]
     reporter = Reporter(client, scheduler_name="replay", identity="replay", may_act=lambda: True)
 
-    def send(wave: list[Binding]) -> None:
-        for at, failure in client.write_all([each.write for each in wave]):
+    def send(wave: list[Bind]) -> None:
+        for at, failure in client.write_all([binding_of(each) for each in wave]):
             if has_events and not failure:
                 reporter.scheduled(wave[at].pod, wave[at].node)
 

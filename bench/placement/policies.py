@@ -7,7 +7,8 @@ from bench.placement.hardware import Hardware
 from bench.placement.scenarios import WORST_CPU, WORST_TEMPERATURE
 from bench.placement.world import SCRAPE_SECONDS, World
 from kube.objects import Json
-from scoring.config.schema import Config, parse_config
+from scoring.config.loading import parse_config
+from scoring.config.schema import Config
 
 _USAGE = "avg_over_time(cores[2m])"
 _HEAT = {"query": "temperature", "ideal": 30, "worst": WORST_TEMPERATURE, "weight": 1}

@@ -1,24 +1,20 @@
-"""A run in which the real relief evicts, and a controller replaces each victim."""
+"""A run in which the real shedder evicts, and a controller replaces each victim."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from bench.placement.policies import Policy
 from bench.placement.scenarios import WORST_TEMPERATURE, Job, Scenario
 from bench.placement.simulation import Simulation
 from bench.placement.world import STEP
-from scheduler.cache.evictability import Evictability
-from scheduler.cache.pods import PendingPod, Pod, Tenancy
-from scheduler.queue.queued_pod import QueuedPod, State
-from scheduler.shedding.eviction import Eviction
-from scheduler.shedding.overloads import Key
-from scheduler.shedding.shedder import Shedder
-from scoring.model.pod_info import PodInfo
+from scheduler.cache.pods import Pod
+from scheduler.commands import Command, Evict, Preempt, Shed
+from scoring.model.account import AccountKey
 
 _GRACE_SECONDS = 8.0
 _REPLICAS = 3
@@ -53,13 +49,12 @@ class _Episode:
 class SheddingSimulation(Simulation):
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         super().__init__(scenario, policy, seed)
-        self._engine.shedder = Shedder(self._engine.pods, self)
         self._engine.allow_preemption(True)
-        self._shown: dict[int, tuple[PendingPod, PodInfo]] = {}
+        self._shown: dict[int, Pod] = {}
         self._evicted: set[int] = set()
         self._workloads: dict[int, int] = {}
         """Of replacements."""
-        self._episodes: dict[Key, list[_Episode]] = defaultdict(list)
+        self._episodes: dict[AccountKey, list[_Episode]] = defaultdict(list)
         self._seconds_too_hot = 0.0
         self._moves: dict[str, dict[str, float]] = defaultdict(dict)
         self._moved_twice = 0
@@ -80,23 +75,19 @@ class SheddingSimulation(Simulation):
             self._moved_twice,
         )
 
-    def breached(self, node: str, key: Key, note: str) -> None:
-        """No simulated node has events."""
-
-    def commit(self, shedder: Shedder, checkpoint: str, evictions: Sequence[Eviction]) -> None:
-        for each in evictions:
-            self._count(each)
-            self._evict(int(each.victim.pod.uid))
-        shedder.on_committed([(each, None) for each in evictions], self._now)
-
-    def _carry_out(self, entry: QueuedPod) -> None:
-        if entry.state is not State.PREEMPTING:
-            super()._carry_out(entry)
-            return
-        for victim in entry.victims:
-            if int(victim.uid) not in self._evicted:
-                self._evict(int(victim.uid))
-        self._engine.pods.on_written(entry, None)
+    def _carry_out(self, command: Command) -> None:
+        if isinstance(command, Shed):
+            for each in command.evictions:
+                self._count(each)
+                self._evict(int(each.pod.uid))
+            self._engine.shedder.on_written([None] * len(command.evictions), self._now)
+        elif isinstance(command, Preempt):
+            for victim in command.victims:
+                if int(victim.uid) not in self._evicted:
+                    self._evict(int(victim.uid))
+            self._engine.pods.on_written(command.pod, None)
+        else:
+            super()._carry_out(command)
 
     def _step(self) -> None:
         super()._step()
@@ -105,8 +96,8 @@ class SheddingSimulation(Simulation):
             can_cool = world.settled_without(world.running)[1] <= WORST_TEMPERATURE
             self._seconds_too_hot += STEP * (is_hot & can_cool).sum()
 
-    def _count(self, eviction: Eviction) -> None:
-        cause, number = eviction.cause, int(eviction.victim.pod.uid)
+    def _count(self, eviction: Evict) -> None:
+        cause, number = eviction.cause, int(eviction.pod.uid)
 
         def excess(*gone: int) -> float:
             watts, degrees = self.world.settled_without({*self._evicted, *gone})
@@ -123,7 +114,7 @@ class SheddingSimulation(Simulation):
             episode.needed, episode.to_shed = episode.needed + 1, episode.shed + min(drop, before)
         episode.last_at, episode.shed = self._now, episode.shed + drop
         if not cause.is_site:
-            moves = self._moves[eviction.victim.pod.controller]
+            moves = self._moves[eviction.pod.controller]
             recent = {node: at for node, at in moves.items() if 0 < self._now - at < 600}
             goes_on = self._jobs[number].arrival < recent.get(cause.name, -np.inf)
             self._moved_twice += bool(recent) and not goes_on
@@ -132,10 +123,10 @@ class SheddingSimulation(Simulation):
     def _evict(self, number: int) -> None:
         """The replacement does the rest of the victim's work."""
         self._evicted.add(number)
-        (pod, resident), job = self._shown[number], self._jobs[number]
-        self._show(pod, resident._replace(is_terminating=True))
+        pod, job = self._shown[number], self._jobs[number]
+        self._show(structs.replace(pod, is_terminating=True))
         self._at(self._now + _GRACE_SECONDS, partial(self._finish, pod))
-        left = job.duration - (self._now - (resident.running_since or self._now))
+        left = job.duration - (self._now - (pod.running_since or self._now))
         self._workloads[len(self._jobs)] = self._workloads.get(number, number // _REPLICAS)
         self._jobs.append(job._replace(arrival=self._now, duration=left))
         self._at(self._now, partial(self._arrive, len(self._jobs) - 1))
@@ -143,20 +134,10 @@ class SheddingSimulation(Simulation):
     def _owner(self, number: int) -> str:
         return f"workload-{self._workloads.get(number, number // _REPLICAS)}"
 
-    def _start(self, job: Job, pod: PendingPod, resident: PodInfo) -> None:
+    def _start(self, job: Job, pod: Pod) -> None:
         if int(pod.uid) not in self._evicted:
-            super()._start(job, pod, resident)
+            super()._start(job, pod)
 
-    def _show(self, pod: PendingPod, resident: PodInfo) -> None:
-        self._shown[int(pod.uid)] = pod, resident
-        bound = Pod(
-            pod.key,
-            pod.uid,
-            pod.owner,
-            resident.running_since,
-            pod.footprint._replace(is_terminating=resident.is_terminating),
-            resident,
-            None,
-            tenancy=Tenancy(Evictability(None), pod.needs),
-        )
-        self._engine.pods.on_pod(pod.key, bound)
+    def _show(self, pod: Pod) -> None:
+        self._shown[int(pod.uid)] = pod
+        super()._show(pod)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import structlog
+from msgspec import structs
 
 from bench.placement.policies import Policy
 from bench.placement.scenarios import Job, Scenario
@@ -17,14 +18,13 @@ from bench.placement.world import SCRAPE_SECONDS, STEP, World
 from berth.sandbox import objects
 from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
 from scheduler.cache import nodes
-from scheduler.cache.pods import PendingPod, Pod, parse_pending
-from scheduler.engine import Engine
-from scheduler.queue.queued_pod import QueuedPod
+from scheduler.cache.pods import Pod, parse_pending
+from scheduler.commands import Bind, Command
+from scheduler.engine import Engine, take_turn
 from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
 from scoring.model import fleet
 from scoring.model.arrays import Floats
-from scoring.model.pod_info import PodInfo
 from scoring.server.state import State
 
 # The scorer polls just before the next scrape, so its values are 4 to 12 s old.
@@ -52,13 +52,6 @@ class Trace(NamedTuple):
     budget: Floats
 
 
-class _Unheard:
-    def set_status(self, *_: object) -> None:
-        """No simulated pod has a status."""
-
-    failed_scheduling = set_status
-
-
 class Simulation:
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         """A seed gives every policy the same fleet, hidden load and pods."""
@@ -67,14 +60,8 @@ class Simulation:
         self.world = World(scenario, seed)
         self._jobs = scenario.jobs(np.random.default_rng([seed, 1]))
         self.scorer, self._now = State(policy.config(self.world)), 0.0
-        self._chosen: list[QueuedPod] = []
-        self._engine = Engine(
-            DEFAULT_SCHEDULER_NAME,
-            clock=lambda: self._now,
-            fetch=lambda: self.scorer.publication(self._now),
-            write=lambda entry, _decision: self._chosen.append(entry),
-            reports=_Unheard(),
-        )
+        self._commands: list[Command] = []
+        self._engine = Engine(DEFAULT_SCHEDULER_NAME, clock=lambda: self._now)
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
         for at, name in enumerate(self._names):
             hardware = self.world.hardware[at]
@@ -83,7 +70,7 @@ class Simulation:
             node = objects.node(name, labels, allocatable=room)
             self._engine.cluster.set_node(name, nodes.Node.parse(node))
             self.scorer.set_node(name, fleet.Node.parse(node))
-        self._engine.ledger.set_nodes(self.scorer.view.criteria.nodes)
+        self._engine.pods.ledger.set_nodes(self.scorer.view.criteria.nodes)
         self.estimator, self._next_estimate = Estimator(self.scorer.view), -np.inf
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._order, self._arrived = itertools.count(), 0
@@ -134,7 +121,7 @@ class Simulation:
             self._poll()
         if self._policy.impact == "auto" and self._now >= self._next_estimate:
             self._next_estimate = max(self._next_estimate, self._now - STEP) + self.estimator.step
-            ledger = self._engine.ledger if self._now >= 0 else None
+            ledger = self._engine.pods.ledger if self._now >= 0 else None
             self.scorer.learnt = self.scorer.estimate(self.estimator, self._now, ledger)()
         self._now += STEP
 
@@ -178,7 +165,7 @@ class Simulation:
         is_due = (
             self._arrived < self._scenario.pods and self._jobs[self._arrived].arrival <= self._now
         )
-        if is_due := is_due and len(self._engine.pods.entries) < _MOST_QUEUED:
+        if is_due := is_due and len(self._engine.pods.pending) < _MOST_QUEUED:
             self._arrive(self._arrived)
             self._arrived += 1
         return is_due
@@ -195,41 +182,43 @@ class Simulation:
             "controller": True,
         }
         pod["metadata"] |= {"namespace": "default", "uid": str(number), "ownerReferences": [owner]}
-        pending = replace(parse_pending(pod), created=job.arrival)
+        pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER_NAME
+        pending = structs.replace(parse_pending(pod), created=job.arrival)
         self._engine.pods.on_pod(pending.key, pending)
 
     def _owner(self, number: int) -> str:
         return f"cores-{self._jobs[number].request}"
 
     def _place_waiting(self) -> None:
-        """Each bind is seen at once."""
-        while self._admit() or self._engine.run() <= 0 or self._chosen:
-            chosen, self._chosen = self._chosen, []
-            for entry in chosen:
-                self._carry_out(entry)
+        """Each write is seen at once."""
+        while self._admit() or self._take_turn() <= 0 or self._commands:
+            commands, self._commands = self._commands, []
+            for command in commands:
+                self._carry_out(command)
 
-    def _carry_out(self, entry: QueuedPod) -> None:
-        self._bind(entry.pod, str(entry.node))
+    def _take_turn(self) -> float:
+        publish = partial(self.scorer.publication, self._now)
+        return take_turn(self._engine, publish, self._commands.append)
 
-    def _bind(self, pod: PendingPod, node: str) -> None:
-        job, requests = self._jobs[int(pod.uid)], pod.footprint.requests
-        resident = PodInfo(pod.uid, node, requests, DEFAULT_SCHEDULER_NAME, self._now)
-        resident = resident._replace(
-            created=pod.created, workload=pod.workload, priority=job.priority
-        )
-        self._show(pod, resident)
-        self._at(self._now + job.start_delay, partial(self._start, job, pod, resident))
+    def _carry_out(self, command: Command) -> None:
+        """No simulated pod has a status or events."""
+        if isinstance(command, Bind):
+            self._bind(command.pod, command.node)
 
-    def _start(self, job: Job, pod: PendingPod, resident: PodInfo) -> None:
-        self.world.running[int(pod.uid)] = int(resident.node[1:]), self._now, job
-        self._show(pod, resident._replace(running_since=self._now))
+    def _bind(self, pending: Pod, node: str) -> None:
+        job = self._jobs[int(pending.uid)]
+        pod = structs.replace(pending, node=node, bound_at=self._now)
+        self._show(pod)
+        self._at(self._now + job.start_delay, partial(self._start, job, pod))
+
+    def _start(self, job: Job, pod: Pod) -> None:
+        self.world.running[int(pod.uid)] = self._names.index(str(pod.node)), self._now, job
+        self._show(structs.replace(pod, running_since=self._now, started=self._now))
         self._at(self._now + job.duration, partial(self._finish, pod))
 
-    def _finish(self, pod: PendingPod) -> None:
+    def _finish(self, pod: Pod) -> None:
         self.world.running.pop(int(pod.uid), None)
         self._engine.pods.on_pod(pod.key, None)
 
-    def _show(self, pod: PendingPod, resident: PodInfo) -> None:
-        self._engine.pods.on_pod(
-            pod.key, Pod(pod.key, pod.uid, None, None, pod.footprint, resident, None)
-        )
+    def _show(self, pod: Pod) -> None:
+        self._engine.pods.on_pod(pod.key, pod)

@@ -3,24 +3,25 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from berth.check.findings import MOST_LISTED, Finding, listed
 from scoring.config.budgets import covers
-from scoring.config.schema import Args, Budget
+from scoring.config.schema import Args
+from scoring.config.sources import Budget
 from scoring.model.budget_accounts import BudgetAccounts
 from scoring.server.state import State
 
 
 def budget_findings(
-    state: State, spending: BudgetAccounts, *, is_enforced: bool
+    state: State, accounts: BudgetAccounts, *, is_enforced: bool
 ) -> Iterator[Finding]:
-    for row, name in enumerate(spending.budgets.names):
+    for row, name in enumerate(accounts.layout.names):
         budget, subject = state.config.args.cluster_metrics[name], f"clusterMetrics.{name}"
         if failures := list(_failures(state, budget)):
             yield from (Finding("problem", subject, text) for text in failures)
         else:
-            yield from _sites(subject, budget, spending, row, _effect(budget) * is_enforced)
+            yield from _sites(
+                subject, budget, accounts, row, _effect(budget) if is_enforced else ""
+            )
         yield from (Finding("note", subject, text) for text in _doubts(state, budget))
 
 
@@ -36,14 +37,15 @@ def _failures(state: State, budget: Budget) -> Iterator[str]:
 
 
 def _sites(
-    subject: str, budget: Budget, spending: BudgetAccounts, row: int, effect: str
+    subject: str, budget: Budget, accounts: BudgetAccounts, row: int, effect: str
 ) -> Iterator[Finding]:
     found: dict[str | None, Finding] = {}
-    for at in np.flatnonzero(spending.budgets.site_rows == row):
-        site = spending.budgets.site_names[at]
+    shown = accounts.shown()
+    for at in accounts.layout.sites_of(row):
+        site = accounts.layout.site_names[at]
         where = subject if site is None else f"{subject} at {site}"
         found[site] = _standing(
-            where, budget, site, spending.values[at], spending.tolerances[at], effect
+            where, budget, site, shown.measured[at], shown.tolerance[at], effect
         )
     sites = sorted(found, key=lambda site: found[site].level == "ok")
     yield from (found[site] for site in sites[:MOST_LISTED])

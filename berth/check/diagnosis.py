@@ -13,37 +13,38 @@ from berth.check.impact import impact_findings
 from kube.annotations import GROUP_LABEL
 from runtime.errors import nearest, quote
 from scheduler.placement.rules.registry import SOFT_RULES
-from scoring.config.schema import Config, Metric
+from scoring.config.loading import WrittenConfig
+from scoring.config.sources import Metric
 from scoring.metrics.results import Result
 from scoring.model.draw import PodCost
 from scoring.model.fleet import Node, by_pod
 from scoring.model.ledger import Ledger
 from scoring.model.snapshot import Snapshot
-from scoring.ranking.report import refusal_reason
+from scoring.model.wording import words_for_readings
 from scoring.server.state import State
 
 
 def diagnose(
-    config: Config, results: Mapping[str, Result], nodes: Iterable[Node], now: float
+    config: WrittenConfig, results: Mapping[str, Result], nodes: Iterable[Node], now: float
 ) -> list[Finding]:
     # A budget that is switched off is looked at all the same.
-    state = State(replace(config, stages=replace(config.stages, budgets=True)))
+    state = State(config._replace(stages=replace(config.stages, budgets=True)).in_force())
     for node in nodes:
         state.set_node(node.name, node)
     state.set_results(state.config, results)
     findings = list(stage_findings(config))
-    for name, metric in config.args.metrics.items():
+    for name, metric in state.config.args.metrics.items():
         findings += _node_metric(state, f"metrics.{name}", metric)
-    for group, metrics in config.args.groups.items():
+    for group, metrics in state.config.args.groups.items():
         for name, metric in metrics.items():
             findings += _node_metric(state, f"groups.{group}.{name}", metric)
     snapshot = Snapshot(state.publication(now), Ledger(""), now)
-    findings += budget_findings(state, snapshot.spending, is_enforced=config.stages.budgets)
+    findings += budget_findings(state, snapshot.budgets, is_enforced=config.stages.budgets)
     findings += _pod_usage(state)
     return [*findings, *_groups(state), *_limits(snapshot), *impact_findings(state, now)]
 
 
-def stage_findings(config: Config) -> Iterator[Finding]:
+def stage_findings(config: WrittenConfig) -> Iterator[Finding]:
     args, stages = config.args, config.stages
     for point, is_on, is_configured, effect in (
         ("preFilter", stages.budgets, args.cluster_metrics, "no tolerance is enforced"),
@@ -76,7 +77,7 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
     if not cells:
         yield Finding("note", subject, f"{len(result.good)} series, but it applies to no node.")
         return
-    samples = state.samples(metric.query, metric.node_label)
+    samples = state.measurer.samples(metric.query, metric.node_label)
     names: dict[bool, list[str]] = defaultdict(list)
     for node in np.sort(np.concatenate([cell.nodes for cell in cells])).tolist():
         names[math.isfinite(samples.highest[node])].append(state.view.criteria.nodes[node])
@@ -127,10 +128,10 @@ def _groups(state: State) -> Iterator[Finding]:
 
 
 def _limits(snapshot: Snapshot) -> Iterator[Finding]:
-    ranking = snapshot.rank(PodCost(), {})
-    past_worst = np.flatnonzero(ranking.past_worst.any(axis=0)).tolist()
+    projection = snapshot.limits.project(PodCost())
+    past_worst = np.flatnonzero(projection.past_worst.any(axis=0)).tolist()
     for node in past_worst[:MOST_LISTED]:
-        text = f"It gets no pods: {refusal_reason(snapshot, ranking, node)}."
+        text = f"It gets no pods: {words_for_readings(projection.readings_of(node))}."
         yield Finding("problem", f"node {snapshot.criteria.nodes[node]}", text)
     if more := [snapshot.criteria.nodes[node] for node in past_worst[MOST_LISTED:]]:
         yield Finding("problem", "more nodes", f"Also past a limit: {listed(more)}.")

@@ -26,7 +26,7 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
         if not (result := state.result(query)).good:
             why = f"failed: {result.error}" if result.error else "returned nothing."
             yield Finding("problem", f"inFlight.usage.{name}", f"The query {why}")
-    usage = state.usage(now)
+    usage = state.measurer.usage(now)
     for at in np.flatnonzero((np.isfinite(usage) & ~is_plausible(usage, state.view)).any(axis=1)):
         text = (
             f"It gives up to {np.nanmax(usage[at]):g}, which is more than a node has, or below 0."

@@ -15,8 +15,9 @@ from berth.check.findings import Finding
 from kube.client import ApiError, Client
 from runtime.errors import InputError
 from runtime.files import read_text
-from scoring.config.schema import Config, parse_config
-from scoring.metrics.prometheus import Prometheus, QueryError
+from scoring.config.loading import WrittenConfig, parse_written
+from scoring.metrics.prometheus import Prometheus
+from scoring.metrics.results import QueryError
 from scoring.model.fleet import Node
 
 _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
@@ -36,10 +37,10 @@ def command(
     config: Path, prometheus_url: str | None, offline: bool, kubeconfig: str | None
 ) -> None:
     """Check a scorer config against Prometheus and the cluster's nodes."""
-    parsed = parse_config(read_text(config), str(config))
+    parsed = parse_written(read_text(config), str(config))
     if prometheus_url:
         args = parsed.args.model_copy(update={"prometheus_url": prometheus_url})
-        parsed = Config(args, parsed.stages)
+        parsed = parsed._replace(args=args)
     problems = 0
     for level, subject, text, lines in _findings(parsed, kubeconfig, is_offline=offline):
         terminal.say(f"{level:7} {subject}", style=_STYLES[level])
@@ -49,7 +50,9 @@ def command(
     sys.exit(1 if problems else 0)
 
 
-def _findings(config: Config, kubeconfig: str | None, *, is_offline: bool) -> Iterator[Finding]:
+def _findings(
+    config: WrittenConfig, kubeconfig: str | None, *, is_offline: bool
+) -> Iterator[Finding]:
     yield Finding("ok", "config", "It is valid.")
     if is_offline:
         yield from stage_findings(config)

@@ -74,18 +74,19 @@ def command(
         identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         namespace = lease_namespace or client.namespace
         lease = Lease(client, namespace, scheduler_name, identity, math.ceil(lease_duration))
+        scorer = ScorerClient(scorer_url)
         new_loop = partial(
             Loop,
             client,
-            ScorerClient(scorer_url),
+            scorer,
             scheduler_name=scheduler_name,
             identity=identity,
             namespace=namespace,
             preempts=preemption,
         )
-        scheduler = Scheduler(new_loop, lease if leader_elect else None)
+        scheduler = Scheduler(new_loop, lease if leader_elect else None, scorer)
         if shadow:
-            scheduler = Scheduler(partial(Shadow, client, ScorerClient(scorer_url)), None)
+            scheduler = Scheduler(partial(Shadow, client, scorer), None, scorer)
         scheduler.start()
         app = create_app(__name__, not_ready=scheduler.unhealthy, unhealthy=scheduler.unhealthy)
         return Service(app, scheduler.stop)

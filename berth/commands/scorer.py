@@ -9,8 +9,10 @@ from berth import options
 from kube.client import Client
 from runtime.files import read_text
 from runtime.logs import logger
-from scoring.config.schema import Args, parse_config
-from scoring.metrics.prometheus import Prometheus, QueryError
+from scoring.config.loading import parse_config
+from scoring.config.schema import Args
+from scoring.metrics.prometheus import Prometheus
+from scoring.metrics.results import QueryError
 
 _log = logger("scorer")
 

@@ -25,7 +25,13 @@ def command(
     """Show budgets, nodes past a limit, waiting pods and recent evictions."""
     client = Client(kubeconfig)
     activity = read_activity(client, scheduler_name)
-    standing: Json = {"outage": None, "budgets": [], "pastLimits": []}
+    standing: Json = {
+        "outage": None,
+        "leader": None,
+        "budgets": [],
+        "pastLimits": [],
+        "heldLimits": [],
+    }
     try:
         standing = find_scorer(client, scorer_url)("/internal/standing", {})
     except InputError as error:  # Who waits matters all the more then.

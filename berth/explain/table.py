@@ -6,6 +6,12 @@ from berth import terminal
 from kube.objects import Json
 
 _MOST_ROWS = 10
+_TERMS = {
+    "inFlight": "in flight",
+    "reserved": "reserved",
+    "holdback": "holdback",
+    "incoming": "this pod",
+}
 
 
 def print_explanation(report: Json) -> None:
@@ -68,7 +74,7 @@ def _score(node: Json) -> str:
 
 def _past(metric: Json | None) -> str:
     figures = {key: (metric or {}).get(key) for key in ("measured", "inFlight")}
-    return _value({**figures, "incoming": 0}) if metric else ""
+    return _value(figures) if metric else ""
 
 
 def _print_budgets(report: Json) -> None:
@@ -121,7 +127,9 @@ def _print_refusals(rejected: list[Json]) -> None:
 
 def _budget(site: Json) -> str:
     tolerance = "unknown" if site["tolerance"] is None else f"{site['tolerance']:g}"
-    return f"{_value(site)}, tolerance {tolerance}"
+    has_more_terms = site["headroom"] is not None and (site["reserved"] or site["holdback"])
+    headroom = f", headroom {site['headroom']:.6g}" if has_more_terms else ""
+    return f"{_value(site)}, tolerance {tolerance}{headroom}"
 
 
 def _metric(name: str, metric: Json) -> str:
@@ -132,6 +140,5 @@ def _metric(name: str, metric: Json) -> str:
 def _value(metric: Json) -> str:
     if metric["measured"] is None:
         return "has no value"
-    more = (("inFlight", "in flight"), ("incoming", "this pod"))
-    parts = [f"{metric[key]:+.4g} {label}" for key, label in more if metric[key]]
+    parts = [f"{metric[key]:+.4g} {label}" for key, label in _TERMS.items() if metric.get(key)]
     return " ".join([f"{metric['measured']:.6g}", *parts])

@@ -30,11 +30,9 @@ panels:
   - title: Budgets, measured as a share of the tolerance
     unit: percentunit
     expr: max by (budget, site) (berth_scorer_budget_measured / berth_scorer_budget_tolerance)
-  - title: Budgets, left after the pods in flight
+  - title: Budgets, headroom
     unit: none
-    expr: >-
-      min by (budget, site) (berth_scorer_budget_tolerance - berth_scorer_budget_measured
-      - berth_scorer_budget_in_flight)
+    expr: min by (budget, site) (berth_scorer_budget_headroom)
   - title: Pods waiting for a budget
     unit: none
     expr: max by (budget, site) (berth_scheduler_budget_waiting_pods)

@@ -1,18 +1,31 @@
 """The cluster as the rules see it. Plain state, changed from one thread."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from kube.selectors import Requirements, selects
+from scheduler.cache.constraints import PodTerm
 from scheduler.cache.nodes import Node, NodeTable
 from scheduler.cache.occupants import Occupants
-from scheduler.cache.pods import Pod, PodTerm
+from scheduler.cache.pods import Pod
 from scheduler.cache.storage import Storage
 from scheduler.cache.workloads import DisruptionBudget
 from scoring.model.arrays import Ints
+from scoring.model.publication import Criteria
+
+_ADDED = 1
+_REMOVED = -1
+
+
+class Supposition(NamedTuple):
+    pod: Pod
+    slot: int
+    change: int
+    """1 for a pod that is supposed added, and -1 for one that is supposed removed."""
 
 
 class Change(IntEnum):
@@ -41,11 +54,10 @@ class Cluster:
         self.device_classes: dict[str, str] = {}
         """The extended resource that each supplies."""
         self.shunned: dict[str, dict[str, float]] = {}
-        """By workload: the nodes whose kubelets have rejected its pods, and until when."""
+        """By controller: the nodes that its pods avoid, and until when."""
         self.nominated_on: dict[str, dict[str, Pod]] = {}
         """Pending pods that have had room made for them, by node and key."""
-        self.supposed: list[tuple[Pod, int, int]] = []
-        """The pods that are supposed added (1) or removed (-1) just now, each with its slot."""
+        self.supposed: list[Supposition] = []
         self.changes: set[Change] = set()
         """What has happened since whoever reads this last cleared it."""
         self._slot_of: dict[str, int] = {}
@@ -53,7 +65,7 @@ class Cluster:
         self._free: dict[str, Ints] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
-        if self.nodes.nodes.get(self.nodes.slots.get(name, 0)) != node:
+        if self.nodes.nodes.get(self.nodes.slot_of(name)) != node:
             slot = self._slot_for(name)
             self.nodes.set(slot, node)
             self._update_free(slot)
@@ -63,66 +75,90 @@ class Cluster:
     def set_pod(self, key: str, pod: Pod | None, assumed_on: str | None = None) -> None:
         """Record a pod as the API server has it, or as it will once it is bound."""
         node = (pod.node or assumed_on) if pod else None
-        self._set_nomination(key, None if node else pod, node)
+        self._set_nomination(key, None if node else pod, placed_on=node)
         if slot := self._slot_of.get(key):
             old = self.pods_on[slot][key]
-            if (
-                pod
-                and node == self.nodes.names[slot]
-                and (pod.footprint, pod.owner) == (old.footprint, old.owner)
-            ):
+            stays = pod is not None and node == self.nodes.names[slot]
+            if pod and stays and pod.footprint == old.footprint and pod.owner == old.owner:
                 self.pods_on[slot][key] = pod
                 return
-            self._count(old, slot, -1)
+            self._count(old, slot, _REMOVED)
             self._release_if_unused(slot)
             self.changes.add(Change.POD_LEFT)
         if pod and node:
-            self._count(pod, self._slot_for(node), 1)
+            self._count(pod, self._slot_for(node), _ADDED)
             self.changes.add(Change.POD_ADDED)
 
     def placed(self, key: str, uid: str | None = None) -> Pod | None:
         """The pod that holds room under this key, if it has that UID."""
-        pod = self.pods_on[slot][key] if (slot := self._slot_of.get(key)) else None
-        return pod if pod and uid in (None, pod.uid) else None
+        if key not in self._slot_of:
+            return None
+        pod = self.pods_on[self._slot_of[key]][key]
+        return pod if uid in (None, pod.uid) else None
 
-    def _set_nomination(self, key: str, pod: Pod | None, placed_on: str | None) -> None:
-        old_node, node = self._nominations.pop(key, None), pod and pod.nominated_node
-        old = self.nominated_on[old_node].pop(key) if old_node else None
-        if old_node and not self.nominated_on[old_node]:
-            del self.nominated_on[old_node]
-        if pod and node:
-            self.nominated_on.setdefault(node, {})[key], self._nominations[key] = pod, node
-        if (old_node, old and old.footprint) != (node, node and pod and pod.footprint):
-            self.changes.add(Change.POD_ADDED if old_node in (None, placed_on) else Change.POD_LEFT)
+    def slots_of(self, criteria: Criteria) -> Ints:
+        """For each of the scorer's columns, its node's slot here."""
+        slots = map(self.nodes.slot_of, criteria.nodes)
+        return self.nodes.cached(("slots", criteria.version), lambda: np.fromiter(slots, np.int64))
+
+    def shun(self, controller: str, nodes: Iterable[str], *, until: float) -> None:
+        self.shunned.setdefault(controller, {}).update(dict.fromkeys(nodes, until))
+
+    def end_shunning(self, now: float) -> None:
+        """Where its time is up."""
+        for controller, nodes in list(self.shunned.items()):
+            self.shunned[controller] = {node: until for node, until in nodes.items() if until > now}
+            if not self.shunned[controller]:
+                del self.shunned[controller]
 
     @contextlib.contextmanager
     def supposing(
         self, node: str | None, *, added: Sequence[Pod] = (), removed: Sequence[Pod] = ()
     ) -> Iterator[None]:
         """A node as it would be with other pods. This is no change."""
-        slot = self.nodes.slots.get(node or "", 0)
-        steps = [*((pod, -1) for pod in removed), *((pod, 1) for pod in added)]
-        for pod, change in steps:
-            self._count(pod, slot, change)
-        before, self.supposed = self.supposed, [(pod, slot, change) for pod, change in steps]
+        slot = self.nodes.slot_of(node)
+        steps = [Supposition(pod, slot, _REMOVED) for pod in removed]
+        steps += [Supposition(pod, slot, _ADDED) for pod in added]
+        for step in steps:
+            self._count(*step)
+        before = self.supposed
+        self.supposed = steps
         try:
             yield
         finally:
             self.supposed = before
-            for pod, change in reversed(steps):
-                self._count(pod, slot, -change)
+            for step in reversed(steps):
+                self._count(step.pod, slot, -step.change)
 
     def free(self, resource: str) -> Ints:
         """Allocatable less occupied, by slot. A resource that a node does not offer is zero."""
         if resource not in self._free:
-            column = self._free[resource] = np.zeros(self.nodes.size, dtype=np.int64)
+            free = np.zeros(self.nodes.size, dtype=np.int64)
             for slot in self.nodes.nodes:
-                column[slot] = self._free_at(slot, resource)
+                free[slot] = self._free_at(slot, resource)
+            self._free[resource] = free
         return self._free[resource]
 
     def covers_namespace(self, term: PodTerm, namespace: str) -> bool:
         labels = self.namespace_labels.get(namespace, {})
         return namespace in term.namespaces or selects(term.namespace_selector, labels)
+
+    def _set_nomination(self, key: str, pending: Pod | None, *, placed_on: str | None) -> None:
+        old_node = self._nominations.pop(key, None)
+        old = self.nominated_on[old_node].pop(key) if old_node else None
+        if old_node and not self.nominated_on[old_node]:
+            del self.nominated_on[old_node]
+
+        node = pending.nominated_node if pending else None
+        if pending and node:
+            self.nominated_on.setdefault(node, {})[key] = pending
+            self._nominations[key] = node
+
+        has_grown_or_shrunk = bool(old and pending and old.footprint != pending.footprint)
+        if node != old_node or has_grown_or_shrunk:
+            # A nominee that takes the room that it held frees none.
+            frees_room = old_node not in (None, placed_on)
+            self.changes.add(Change.POD_LEFT if frees_room else Change.POD_ADDED)
 
     def _slot_for(self, name: str) -> int:
         size = self.nodes.size
@@ -133,13 +169,13 @@ class Cluster:
         return slot
 
     def _count(self, pod: Pod, slot: int, change: int) -> None:
-        if change > 0:
-            self.pods_on[slot][pod.key], self._slot_of[pod.key] = pod, slot
+        if change == _ADDED:
+            self.pods_on[slot][pod.key] = pod
+            self._slot_of[pod.key] = slot
         else:
-            del self.pods_on[slot][pod.key], self._slot_of[pod.key]
-        self.occupants.count(pod.footprint, slot, change)
-        if pod.owner and not pod.footprint.is_terminating:
-            self.occupants.siblings.count(pod.owner.uid, slot, change)
+            del self.pods_on[slot][pod.key]
+            del self._slot_of[pod.key]
+        self.occupants.count(pod, slot, change)
         self._update_free(slot)
 
     def _update_free(self, slot: int) -> None:
@@ -151,6 +187,7 @@ class Cluster:
             self.nodes.release(slot)
 
     def _free_at(self, slot: int, resource: str) -> int:
-        node, used = self.nodes.nodes.get(slot), self.occupants.used.get(slot)
+        node = self.nodes.nodes.get(slot)
+        used = self.occupants.used.get(slot)
         offered = node.allocatable.get(resource, 0) if node else 0
         return max(offered - (used[resource] if used else 0), 0)

@@ -13,6 +13,9 @@ from scoring.model.arrays import Ints, Mask
 
 T = TypeVar("T")
 
+# Never used, so that every mask is false there.
+NO_SLOT = 0
+_FEWEST_NEW_SLOTS = 16
 _MOST_CACHED = 2048
 # No label can have this value, so it stands for every value that a requirement does not list.
 _UNLISTED = "?"
@@ -28,11 +31,11 @@ class Node(NamedTuple):
     @classmethod
     def parse(cls, node: Json) -> "Node":
         return cls(
-            node["metadata"].get("labels") or {},
-            tuple(map(Taint.parse, dig(node, "spec", "taints") or ())),
-            bool(dig(node, "spec", "unschedulable")),
-            allocatable(node),
-            frozenset(dig(node, "status", "declaredFeatures") or ()),
+            labels=node["metadata"].get("labels") or {},
+            taints=tuple(map(Taint.parse, dig(node, "spec", "taints") or ())),
+            is_cordoned=bool(dig(node, "spec", "unschedulable")),
+            allocatable=allocatable(node),
+            features=frozenset(dig(node, "status", "declaredFeatures") or ()),
         )
 
 
@@ -57,10 +60,14 @@ class NodeTable:
         self.names: list[str] = []
         self.nodes: dict[int, Node] = {}
         self.size = 0
-        """The length of every array. Slot 0 is never used, and stands for no node."""
+        """The length of every array by slot."""
         self._free_slots: list[int] = []
         self._cache: dict[Hashable, Any] = {}
         self._grow()
+
+    def slot_of(self, name: str | None) -> int:
+        """NO_SLOT for a name that has none, and for no name."""
+        return self.slots.get(name or "", NO_SLOT)
 
     def slot_for(self, name: str) -> int:
         if name not in self.slots:
@@ -138,13 +145,14 @@ class NodeTable:
             if not term.is_empty:
                 mask = self.meeting(term.labels)
                 for field in term.fields:
-                    named = self.mask_of(self.slots.get(name, 0) for name in field.values)
+                    named = self.mask_of(map(self.slot_of, field.values))
                     mask &= named if field.operator == "In" else ~named
                 matches |= mask
         return matches
 
     def _grow(self) -> None:
-        first_new, self.size = max(self.size, 1), self.size + max(16, self.size // 8)
+        first_new = max(self.size, NO_SLOT + 1)
+        self.size += max(_FEWEST_NEW_SLOTS, self.size // 8)
         self.names += [""] * (self.size - len(self.names))
         self._free_slots = list(reversed(range(first_new, self.size)))
         self._cache.clear()

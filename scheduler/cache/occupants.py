@@ -1,12 +1,14 @@
 """The pods that hold room on nodes, indexed so that no rule has to walk through them all."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from kube.selectors import Requirements, selects
+from scheduler.cache.constraints import HostPort, PodTerm
 from scheduler.cache.pod_volumes import PodVolume
-from scheduler.cache.pods import Footprint, PodTerm
+from scheduler.cache.pods import Pod
 
 K = TypeVar("K", bound=Hashable)
 Label = tuple[str, str]
@@ -62,7 +64,7 @@ class Occupants:
         self.priorities: Tally[int] = Tally()
         self.siblings: Tally[str] = Tally()
         """By their controller's UID, without those that are terminating."""
-        self.ports: Tally[tuple[str, int, str]] = Tally()
+        self.ports: Tally[HostPort] = Tally()
         """Tagged by protocol and port."""
         self.claims: Tally[str] = Tally()
         self.disks: Tally[tuple[tuple[str, ...], bool]] = Tally()
@@ -71,15 +73,23 @@ class Occupants:
         self.preferences: Tally[tuple[PodTerm, int]] = Tally()
         self._lookalikes: Tally[Lookalikes] = Tally()
 
-    def count(self, pod: Footprint, slot: int, change: int) -> None:
+    @property
+    def lowest_priority(self) -> float:
+        return min(self.priorities.by_key, default=math.inf)
+
+    def count(self, pod: Pod, slot: int, change: int) -> None:
         """Add a pod (1) or remove it (-1)."""
         _adjust(self.used, slot, {**pod.requests, "pods": 1}, change)
         self.priorities.count(pod.priority, slot, change)
+        if pod.owner and not pod.is_terminating:
+            self.siblings.count(pod.owner.uid, slot, change)
         labels = tuple(sorted(pod.labels.items()))
-        lookalikes = Lookalikes(pod.namespace, labels, pod.is_terminating)
+        lookalikes = Lookalikes(
+            namespace=pod.namespace, labels=labels, is_terminating=pod.is_terminating
+        )
         self._lookalikes.count(lookalikes, slot, change, labels)
         for port in pod.ports:
-            self.ports.count(port, slot, change, (port[:2],))
+            self.ports.count(port, slot, change, ((port.protocol, port.port),))
         for volume in pod.volumes:
             _adjust(self.volumes, slot, {volume: 1}, change)
             if volume.claim and not volume.is_ephemeral:
@@ -127,7 +137,9 @@ def _anchors(selector: Requirements | None) -> tuple[Label | None, ...]:
 
 
 def _adjust(totals: dict[int, Counter[K]], slot: int, amounts: Mapping[K, int], sign: int) -> None:
-    total = totals[slot] = totals.get(slot) or Counter()
+    if slot not in totals:
+        totals[slot] = Counter()
+    total = totals[slot]
     for key, amount in amounts.items():
         total[key] += sign * amount
         if not total[key]:

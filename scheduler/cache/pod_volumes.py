@@ -54,12 +54,15 @@ def _parsed(volume: Json, metadata: Json) -> PodVolume:
         return PodVolume(f"{namespace}/{metadata['name']}-{volume['name']}", is_ephemeral=True)
     disks: list[tuple[str, ...]] = []
     if source := volume.get("awsElasticBlockStore"):
-        disks, source = [("ebs", source["volumeID"])], {}  # Readers cannot share one either.
+        disks = [("ebs", source["volumeID"])]
     elif source := volume.get("gcePersistentDisk"):
         disks = [("gce", source["pdName"])]
     elif source := volume.get("iscsi"):
         disks = [("iscsi", source["iqn"])]
     elif source := volume.get("rbd"):
         disks = [("rbd", host, source["pool"], source["image"]) for host in source["monitors"]]
-    is_read_only = bool(source and source.get("readOnly"))
-    return PodVolume(None, False, tuple(disks), is_read_only, attachable_of(volume))
+    # Not even readers can share an EBS disk.
+    is_read_only = bool(source and source.get("readOnly") and "awsElasticBlockStore" not in volume)
+    return PodVolume(
+        disks=tuple(disks), is_read_only=is_read_only, attachable=attachable_of(volume)
+    )

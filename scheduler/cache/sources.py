@@ -39,7 +39,8 @@ def _by_namespace(path: str, parse: Callable[[Json], Any], table: str) -> Source
     """For what changes no pod's answer, only its choice of node."""
 
     def store(cluster: Cluster, key: str, value: Any) -> None:
-        (namespace, _, name), tables = key.partition("/"), getattr(cluster, table)
+        namespace, _, name = key.partition("/")
+        tables = getattr(cluster, table)
         tables.setdefault(namespace, {})[name] = value
         if value is None:
             del tables[namespace][name]

@@ -24,11 +24,12 @@ class Traits(NamedTuple):
 
     @classmethod
     def parse(cls, obj: Json) -> "Traits":
-        spec, annotations = obj["spec"], obj["metadata"].get("annotations") or {}
+        spec = obj["spec"]
+        annotations = obj["metadata"].get("annotations") or {}
         return cls(
-            annotations.get(_BETA_CLASS, spec.get("storageClassName") or ""),
-            spec.get("volumeMode") or "Filesystem",
-            spec.get("volumeAttributesClassName") or "",
+            storage_class=annotations.get(_BETA_CLASS, spec.get("storageClassName") or ""),
+            volume_mode=spec.get("volumeMode") or "Filesystem",
+            attributes_class=spec.get("volumeAttributesClassName") or "",
         )
 
 
@@ -49,7 +50,8 @@ class Claim(NamedTuple):
 
     @classmethod
     def parse(cls, claim: Json) -> "Claim":
-        metadata, spec = claim["metadata"], claim["spec"]
+        metadata = claim["metadata"]
+        spec = claim["spec"]
         annotations = metadata.get("annotations") or {}
         return cls(
             key=key_of(claim),
@@ -85,9 +87,11 @@ class Volume(NamedTuple):
 
     @classmethod
     def parse(cls, volume: Json) -> "Volume":
-        metadata, spec = volume["metadata"], volume["spec"]
+        metadata = volume["metadata"]
+        spec = volume["spec"]
         claimed_by = None
-        if (ref := spec.get("claimRef")) is not None:
+        ref = spec.get("claimRef")
+        if ref is not None:
             claimed_by = (f"{ref.get('namespace')}/{ref.get('name')}", ref.get("uid", ""))
         return cls(
             name=metadata["name"],
@@ -123,7 +127,11 @@ class StorageClass(NamedTuple):
             for term in terms
         )
         waits = obj.get("volumeBindingMode") == "WaitForFirstConsumer"
-        return cls(obj["provisioner"], waits, topologies or None)
+        return cls(
+            provisioner=obj["provisioner"],
+            waits_for_consumer=waits,
+            allowed_topologies=topologies or None,
+        )
 
 
 class Capacity(NamedTuple):
@@ -137,7 +145,11 @@ class Capacity(NamedTuple):
         largest = obj.get("maximumVolumeSize", obj.get("capacity"))
         if topology is None or largest is None:
             return None
-        return cls(obj["storageClassName"], topology, nano_units(largest))
+        return cls(
+            storage_class=obj["storageClassName"],
+            topology=topology,
+            largest_volume=nano_units(largest),
+        )
 
 
 class Attachment(NamedTuple):
@@ -162,8 +174,10 @@ class Driver(NamedTuple):
 
     @classmethod
     def parse(cls, obj: Json) -> "Driver":
-        flags = ("storageCapacity", "preventPodSchedulingIfMissing")
-        return cls(*(bool(dig(obj, "spec", flag)) for flag in flags))
+        return cls(
+            tracks_capacity=bool(dig(obj, "spec", "storageCapacity")),
+            must_be_installed=bool(dig(obj, "spec", "preventPodSchedulingIfMissing")),
+        )
 
 
 class LateBinding(NamedTuple):

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from kube.objects import Json, dig
 from kube.selectors import Requirements, equalities, label_selector
 
+# The exit codes of a container that SIGKILL or SIGTERM has ended.
 _KILLED = (137, 143)
+_DEFAULT_BACKOFF_LIMIT = 6
 
 
 class DisruptionBudget(NamedTuple):
@@ -20,7 +22,9 @@ class DisruptionBudget(NamedTuple):
         status = obj.get("status") or {}
         disrupted = frozenset(status.get("disruptedPods") or ())
         selector = label_selector(dig(obj, "spec", "selector"))
-        return cls(selector, status.get("disruptionsAllowed") or 0, disrupted)
+        return cls(
+            selector=selector, allowed=status.get("disruptionsAllowed") or 0, disrupted=disrupted
+        )
 
 
 def parse_service_selector(service: Json) -> Requirements | None:
@@ -29,7 +33,8 @@ def parse_service_selector(service: Json) -> Requirements | None:
 
 def parse_failures_left(job: Json) -> float:
     """How many pods a Job can lose and go on. By default an evicted one counts as failed."""
-    spec, status = job["spec"], job.get("status") or {}
+    spec = job["spec"]
+    status = job.get("status") or {}
     rules = dig(spec, "podFailurePolicy", "rules") or ()
     action = next((rule["action"] for rule in rules if _matches_an_eviction(rule)), "Count")
     if action != "Count":
@@ -37,7 +42,7 @@ def parse_failures_left(job: Json) -> float:
     uncounted = len(dig(status, "uncountedTerminatedPods", "failed") or ())
     failed = (status.get("failed") or 0) + uncounted + (status.get("terminating") or 0)
     limits = (spec[key] for key in ("backoffLimit", "backoffLimitPerIndex") if key in spec)
-    limit: int = min(limits, default=6)
+    limit: int = min(limits, default=_DEFAULT_BACKOFF_LIMIT)
     return limit - failed
 
 

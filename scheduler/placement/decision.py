@@ -7,57 +7,80 @@ import numpy as np
 import orjson
 
 from kube.objects import Json
+from scheduler.commands import Decision
 from scoring.model.arrays import Floats
-from scoring.model.snapshot import Ranking, Snapshot
+from scoring.model.refusals import NodeRefusal
+from scoring.model.snapshot import Snapshot
+from scoring.model.wording import words_for_nodes
+from scoring.ranking.ranker import Ranking
 
 _MOST_BYTES = 1024
 
 
-def summary_of(snapshot: Snapshot, ranking: Ranking, totals: Floats, column: int) -> Json:
+def decision_of(
+    snapshot: Snapshot,
+    ranking: Ranking,
+    totals: Floats,
+    column: int,
+    refused: Iterable[tuple[NodeRefusal, int]],
+) -> Decision:
+    """`totals` is -inf for a node that is not eligible."""
+    others = totals.copy()
+    others[column] = -np.inf
+    second = int(others.argmax())
+    has_runner_up = others[second] > -math.inf
+    commonest_first = sorted(refused, key=lambda pair: -pair[1])
+    return Decision(
+        summary={
+            **_standing(snapshot, ranking, totals, column),
+            "candidates": int(np.count_nonzero(ranking.eligible)),
+            "rankedBy": ranking.basis,
+        },
+        details={
+            "values": _values(snapshot, column),
+            "runnerUp": _standing(snapshot, ranking, totals, second) if has_runner_up else None,
+            "refused": {
+                words_for_nodes(cause).removeprefix("node(s) "): count
+                for cause, count in commonest_first
+                if count
+            },
+        },
+    )
+
+
+def encoded(decision: Decision) -> str:
+    """What does not fit is left out, from the end of the longer list, and `omitted` counts it."""
+    fields = decision.summary | decision.details
+    text = orjson.dumps(fields)
+    while len(text) > _MOST_BYTES:
+        longer = max("values", "refused", key=lambda name: len(str(fields[name])))
+        fields[longer] = dict(list(fields[longer].items())[:-1])
+        fields["omitted"] = fields.get("omitted", 0) + 1
+        text = orjson.dumps(fields)
+    return text.decode()
+
+
+def _standing(snapshot: Snapshot, ranking: Ranking, totals: Floats, column: int) -> Json:
     score = float(ranking.scores[column])
     return {
         "node": snapshot.criteria.nodes[column],
         "score": round(score, 2),
         "preferences": round(float(totals[column]) - score, 2),
-        "candidates": int(np.count_nonzero(ranking.eligible)),
-        "rankedBy": ranking.basis,
     }
 
 
-def details_of(
-    snapshot: Snapshot,
-    ranking: Ranking,
-    totals: Floats,
-    column: int,
-    refusals: Iterable[tuple[str, int]],
-) -> Json:
-    """`totals` is -inf for a node that is not eligible."""
-    criteria, others = snapshot.criteria, totals.copy()
-    others[column] = -np.inf
-    runner_up = None
-    if others[second := int(others.argmax())] > -math.inf:
-        summary = summary_of(snapshot, ranking, totals, second)
-        runner_up = {key: summary[key] for key in ("node", "score", "preferences")}
-    columns = (criteria.applies, snapshot.measured.values, snapshot.in_flight)
-    values = {
-        name: {"measured": _short(value), "inFlight": _short(more)}
-        for name, applies, value, more in zip(
-            criteria.metrics, *(each[:, column].tolist() for each in columns), strict=True
-        )
-        if applies
+def _values(snapshot: Snapshot, column: int) -> Json:
+    criteria = snapshot.criteria
+    applies = criteria.applies[:, column].tolist()
+    measured = snapshot.measured.values[:, column].tolist()
+    in_flight = (criteria.sign[:, column] * snapshot.limits.account.in_flight[:, column]).tolist()
+    return {
+        name: {"measured": _short(measured[row]), "inFlight": _short(in_flight[row])}
+        for row, name in enumerate(criteria.metrics)
+        if applies[row]
     }
-    commonest_first = sorted((each for each in refusals if each[1]), key=lambda each: -each[1])
-    refused = {cause.removeprefix("node(s) "): count for cause, count in commonest_first}
-    return {"values": values, "runnerUp": runner_up, "refused": refused}
-
-
-def encoded(decision: Json) -> str:
-    """What does not fit is left out, from the end of the longer list, and `omitted` counts it."""
-    while len(text := orjson.dumps(decision)) > _MOST_BYTES:
-        max(decision["values"], decision["refused"], key=lambda each: len(str(each))).popitem()
-        decision["omitted"] = decision.get("omitted", 0) + 1
-    return text.decode()
 
 
 def _short(value: float) -> float:
-    return float(f"{value:.5g}")
+    """To five figures. Adding zero turns -0.0 into 0.0."""
+    return float(f"{value:.5g}") + 0.0

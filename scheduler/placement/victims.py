@@ -1,6 +1,7 @@
 """Which pods a preemption would cost on each node, by kube-scheduler's rules."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,11 +9,17 @@ import numpy as np
 
 from kube.selectors import selects
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import PendingPod, Pod
-from scheduler.placement.filtering import Trial, apply_rules
+from scheduler.cache.pods import Pod
+from scheduler.placement.fit import apply_rules
 from scheduler.placement.rules.interface import Rule
-from scheduler.placement.rules.registry import RULES
+from scheduler.placement.rules.registry import RULES, RULES_BEYOND_EVICTION
+from scheduler.placement.trial import Trial
 from scoring.model.arrays import Floats, Mask
+
+# Added to a victim's priority, so that even a negative one adds to the sum.
+_PRIORITY_OFFSET = 2**31
+# Less than one step of priority, so it only orders nodes that would otherwise tie.
+_VISITED_PENALTY = 0.5
 
 
 class Cost(NamedTuple):
@@ -37,76 +44,86 @@ class Candidate(NamedTuple):
     """The victims of earlier preemptions, whose room comes for nothing."""
 
 
-def _lowest_priorities(cluster: Cluster, below: int) -> Floats:
-    """By slot; infinite where no pod is below that priority."""
-    lowest, by_priority = np.full(cluster.nodes.size, np.inf), cluster.occupants.priorities.by_key
-    for priority in sorted((each for each in by_priority if each < below), reverse=True):
-        lowest[list(by_priority[priority])] = priority
-    return lowest
+class Importance(NamedTuple):
+    """The least is the most important: the highest priority, then the oldest."""
+
+    negated_priority: float
+    started: float
 
 
-def rules_at_stake(pod: PendingPod, cluster: Cluster) -> list[Rule]:
+_NOBODY = Importance(negated_priority=math.inf, started=0.0)
+
+
+def importance(pod: Pod) -> Importance:
+    return Importance(-pod.priority, math.inf if pod.started is None else pod.started)
+
+
+def rules_at_stake(pod: Pod, cluster: Cluster) -> list[Rule]:
     return [rule for rule in RULES if rule.eviction_helps and any(rule.refusals(pod, cluster))]
 
 
-def candidates(pod: PendingPod, cluster: Cluster, among: Mask) -> Iterator[Candidate]:
+def candidates(pod: Pod, cluster: Cluster, among: Mask) -> Iterator[Candidate]:
     """The pod's nominated node first, and then those with the least important pods."""
-    lowest = _lowest_priorities(cluster, pod.footprint.priority)
-    fixed = [rule for rule in RULES if not rule.eviction_helps]
-    among = among & cluster.nodes.present & np.isfinite(lowest)
-    if not len(slots := np.flatnonzero(apply_rules(fixed, pod, cluster, among).feasible)):
+    table = cluster.nodes
+    lowest = _lowest_priorities(cluster, below=pod.priority)
+    among = among & table.present & np.isfinite(lowest)
+    slots = np.flatnonzero(apply_rules(RULES_BEYOND_EVICTION, pod, cluster, among).feasible)
+    if not len(slots):
         return
     concerned = rules_at_stake(pod, cluster)
     # Among equals, nodes that other preemptors have been to are the least likely to do.
     for node in cluster.nominated_on:
-        lowest[cluster.nodes.slots.get(node, 0)] += 0.5
-    lowest[cluster.nodes.slots.get(pod.nominated_node or "", 0)] = -np.inf
+        lowest[table.slot_of(node)] += _VISITED_PENALTY
+    lowest[table.slot_of(pod.nominated_node)] = -np.inf
     for slot in slots[np.argsort(lowest[slots], kind="stable")].tolist():
         if found := _on_node(pod, cluster, slot, Trial(pod, cluster, slot, concerned)):
             yield found
 
 
-def _on_node(pod: PendingPod, cluster: Cluster, slot: int, trial: Trial) -> Candidate | None:
-    priority = pod.footprint.priority
-    lower = [each for each in cluster.pods_on[slot].values() if each.footprint.priority < priority]
+def protected_among(pods: list[Pod], cluster: Cluster, *, by_eviction: bool = False) -> set[str]:
+    """The UIDs of the pods past what their PodDisruptionBudgets allow, if all went in order."""
+    protected = set()
+    taken: Counter[tuple[str, str]] = Counter()
+    for pod in pods:
+        for name, budget in cluster.disruption_budgets.get(pod.namespace, {}).items():
+            # For kube-scheduler, though not for the Eviction API, an empty selector takes no pod.
+            may_select = by_eviction or bool(pod.labels and budget.selector)
+            is_covered = may_select and selects(budget.selector, pod.labels)
+            if is_covered and pod.name not in budget.disrupted:
+                taken[pod.namespace, name] += 1
+                if taken[pod.namespace, name] > budget.allowed:
+                    protected.add(pod.uid)
+    return protected
+
+
+def _lowest_priorities(cluster: Cluster, *, below: int) -> Floats:
+    """By slot; infinite where no pod is below that priority."""
+    lowest = np.full(cluster.nodes.size, np.inf)
+    by_priority = cluster.occupants.priorities.by_key
+    for priority in sorted((each for each in by_priority if each < below), reverse=True):
+        lowest[list(by_priority[priority])] = priority
+    return lowest
+
+
+def _on_node(pod: Pod, cluster: Cluster, slot: int, trial: Trial) -> Candidate | None:
+    lower = [each for each in cluster.pods_on[slot].values() if each.priority < pod.priority]
     leaving = [each for each in lower if each.is_preempted]
     undecided = sorted((each for each in lower if not each.is_preempted), key=importance)
+    # Pods are put back in this order, so those that a disruption budget protects come first.
     protected = protected_among(undecided, cluster)
     undecided.sort(key=lambda each: each.uid not in protected)
     victims = trial.victims_among(undecided, leaving)
     if victims is None or not (victims or leaving):
         return None
+
     victims.sort(key=importance)
-    top, started = importance(victims[0]) if victims else (math.inf, 0.0)
+    top = importance(victims[0]) if victims else _NOBODY
     cost = Cost(
-        violations=sum(each.uid in protected for each in victims),
+        violations=len([each for each in victims if each.uid in protected]),
         is_new_node=cluster.nodes.names[slot] != pod.nominated_node,
-        top_priority=-top,
-        # The offset makes every victim add to the sum, even one of negative priority.
-        priority_sum=sum(each.footprint.priority + 2**31 for each in victims),
+        top_priority=-top.negated_priority,
+        priority_sum=sum(each.priority + _PRIORITY_OFFSET for each in victims),
         victims=len(victims),
-        seniority=-started,
+        seniority=-top.started,
     )
-    return Candidate(cost, slot, victims, leaving)
-
-
-def importance(pod: Pod) -> tuple[float, float]:
-    """The least is the most important: the highest priority, then the oldest."""
-    return -pod.footprint.priority, math.inf if pod.started is None else pod.started
-
-
-def protected_among(pods: list[Pod], cluster: Cluster, *, by_eviction: bool = False) -> set[str]:
-    """The pods past what their PodDisruptionBudgets allow, if all went in this order."""
-    protected, taken = set(), dict[tuple[str, str], int]()
-    for pod in pods:
-        namespace, labels = pod.footprint.namespace, pod.footprint.labels
-        for name, budget in cluster.disruption_budgets.get(namespace, {}).items():
-            # For kube-scheduler, though not for the Eviction API, an empty selector takes no pod.
-            is_covered = (by_eviction or (labels and budget.selector)) and selects(
-                budget.selector, labels
-            )
-            if is_covered and pod.name not in budget.disrupted:
-                taken[namespace, name] = taken.get((namespace, name), 0) + 1
-                if taken[namespace, name] > budget.allowed:
-                    protected.add(pod.uid)
-    return protected
+    return Candidate(cost=cost, slot=slot, victims=victims, leaving=leaving)

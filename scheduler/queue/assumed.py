@@ -1,36 +1,30 @@
 """What an assumed pod holds in each state, and when its wait for volumes is over."""
 
-import math
-from dataclasses import replace
+import contextlib
+
+from msgspec.structs import replace
 
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.storage import LateBinding
 from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.ledger import Ledger
-from scoring.model.pod_info import PodInfo
 
 # As long as kube-scheduler waits for a provisioner.
 VOLUME_WAIT_SECONDS = 600.0
 
 
 def hold(queued: QueuedPod, cluster: Cluster, ledger: Ledger, now: float) -> None:
-    """Make the cache and the ledger agree with the entry."""
-    pod, nominated, load = queued.pod, queued.nominated, None
+    """Make the cache and the ledger agree with the pod's state."""
+    pod = queued.pod
+    nominated = queued.nominated
+    assumed_on = None if nominated else queued.node
     if pod.nominated_node != nominated:
         pod = replace(pod, nominated_node=nominated)
-    cluster.set_pod(pod.key, pod, None if nominated else queued.node)
-    if queued.node and not nominated and queued.state is not State.KEEPING_ROOM:
-        load = PodInfo(
-            pod.uid,
-            queued.node,
-            pod.footprint.requests,
-            scheduler="",
-            bound_at=math.inf,
-            priority=pod.footprint.priority,
-            created=pod.created,
-            workload=pod.workload,
-        )
-    ledger.set(pod.key, load, now)
+    cluster.set_pod(pod.key, pod, assumed_on)
+    if assumed_on and queued.state is not State.KEEPING_ROOM:
+        ledger.assume(pod, assumed_on, now)
+    else:
+        ledger.set(pod.key, None, now)
     set_plan(queued, cluster)
 
 
@@ -39,6 +33,15 @@ def set_plan(queued: QueuedPod, cluster: Cluster) -> None:
         cluster.changes.add(Change.STORAGE)
     if queued.plan:
         cluster.storage.plans[queued.pod.key] = queued.plan
+
+
+def without_own_room(
+    queued: QueuedPod, cluster: Cluster
+) -> contextlib.AbstractContextManager[None]:
+    """The room that a pod keeps while it is placed afresh must not be in its own way."""
+    if queued.state is State.KEEPING_ROOM:
+        return cluster.supposing(queued.node, removed=[queued.pod])
+    return contextlib.nullcontext()
 
 
 def has_volumes(queued: QueuedPod, cluster: Cluster) -> bool:
@@ -55,17 +58,16 @@ def volume_failure(queued: QueuedPod, cluster: Cluster, now: float) -> str | Non
 
 
 def _has_fallen_through(binding: LateBinding, cluster: Cluster) -> bool:
-    storage, table = cluster.storage, cluster.nodes
-    claim = storage.claims.get(binding.claim.key)
+    claim = cluster.storage.claims.get(binding.claim.key)
     if claim is None or claim.uid != binding.claim.uid:
         return True
-    if table.slots.get(binding.node) not in table.nodes:
+    if cluster.nodes.slot_of(binding.node) not in cluster.nodes.nodes:
         return True
     # Until a newer version arrives, the watch has not yet shown this scheduler's own write.
     if binding.volume is None:
         is_newer = claim.version != binding.claim.version
         return is_newer and not claim.is_bound and claim.selected_node != binding.node
-    volume = storage.volumes.get(binding.volume.name)
+    volume = cluster.storage.volumes.get(binding.volume.name)
     if volume is None:
         return True
     return volume.version != binding.volume.version and not volume.is_claimed_by(claim)

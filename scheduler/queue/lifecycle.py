@@ -3,21 +3,25 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from scheduler import metrics
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import PendingPod, Pod, Rejection
+from scheduler.cache.pods import Pod, Rejection
 from scheduler.cache.storage import LateBinding
+from scheduler.commands import Command, ReportAttempts, SetStatus
 from scheduler.queue import assumed, statuses
 from scheduler.queue.ordering import Queue
-from scheduler.queue.queued_pod import QueuedPod, State
-from scheduler.queue.waits import Cause, Reason, Wait, condition_of
+from scheduler.queue.queued_pod import Order, QueuedPod, State
+from scheduler.queue.waits import Cause, Reason, Wait
 from scoring.model.ledger import Ledger
+from scoring.model.refusals import Failure
 
-_LONGEST_BACKOFF = 5.0
-_MOST_DEPARTURES = 500
-# How long a workload's pods avoid a node whose kubelet has rejected one of them.
+# How long a controller's pods avoid a node whose kubelet has rejected one of them.
 SHUN_SECONDS = 300.0
+# After the first failure, the second, and so on.
+_BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0, 5.0)
+_MOST_DEPARTURES = 500
+_IN_THE_QUEUE = (State.QUEUED, State.NOMINATED, State.KEEPING_ROOM)
 _AFTER_WRITING = {
     State.PREEMPTING: State.NOMINATED,
     State.WRITING_VOLUMES: State.AWAITING_VOLUMES,
@@ -25,82 +29,96 @@ _AFTER_WRITING = {
 }
 
 
+class Departure(NamedTuple):
+    """A bound pod has one when it begins to terminate, and one when it is gone."""
+
+    at: float
+    pod: Pod
+
+
 class Lifecycle:
-    def __init__(
-        self, scheduler_name: str, clock: Callable[[], float], reports: statuses.Reports
-    ) -> None:
-        self.cluster, self.ledger, self.queue = Cluster(), Ledger(scheduler_name), Queue()
-        self.entries: dict[str, QueuedPod] = {}
+    def __init__(self, scheduler_name: str, clock: Callable[[], float]) -> None:
+        self.cluster = Cluster()
+        self.ledger = Ledger(scheduler_name)
+        self.queue = Queue()
+        self.pending: dict[str, QueuedPod] = {}
+        """By key: every pod that is this scheduler's to bind, in whatever state."""
         self.in_state: dict[State, set[QueuedPod]] = {state: set() for state in State}
         self.nominees: set[QueuedPod] = set()
-        self.departures: deque[tuple[float, Pod]] = deque(maxlen=_MOST_DEPARTURES)
-        """Bound pods, each when it began to terminate and when it was gone."""
-        self._clock, self._reports, self._arrivals = clock, reports, itertools.count()
+        self.departures: deque[Departure] = deque(maxlen=_MOST_DEPARTURES)
+        self.commands: list[Command] = []
+        """Those that the engine has yet to hand over."""
+        self._clock = clock
+        self._arrivals = itertools.count()
 
     @property
     def writes_open(self) -> int:
         return sum(len(self.in_state[state]) for state in _AFTER_WRITING)
 
+    def find(self, pod: Pod) -> QueuedPod | None:
+        """None once it is bound or deleted. Writers' threads may ask this too."""
+        queued = self.pending.get(pod.key)
+        return queued if queued and queued.pod.uid == pod.uid else None
+
     def on_pod(self, key: str, pod: Pod | Rejection | None, clock_offset: float = 0.0) -> None:
         """`clock_offset` is how far the API server's clock is ahead of the engine's."""
-        now, queued = self._clock(), self.entries.get(key)
+        now = self._clock()
         if isinstance(pod, Rejection):
             if self.cluster.placed(key):  # Otherwise it is old news.
-                self.cluster.shunned.setdefault(pod.controller, {})[pod.node] = now + SHUN_SECONDS
+                self.cluster.shun(pod.controller, [pod.node], until=now + SHUN_SECONDS)
             pod = None
         if pod:
             self.queue.note_keys(pod.selected_keys())
-        if queued and isinstance(pod, PendingPod) and pod.uid == queued.pod.uid:
-            self._update(queued, pod)
-            return
-        if queued:
-            self.enter(self.entries.pop(key), State.GONE)
-            self._reports.set_status(queued.pod, None, None)
-        if (old := self.cluster.placed(key)) and old.resident:
-            is_gone = pod is None or pod.uid != old.uid
-            if is_gone or (pod and pod.footprint.is_terminating > old.footprint.is_terminating):
-                self.departures.append((now, old))
-        self.cluster.set_pod(key, pod)
-        self.ledger.set(key, pod.resident if pod else None, now, clock_offset)
-        if isinstance(pod, PendingPod):
-            order = (-pod.footprint.priority, pod.created, next(self._arrivals))
-            self.entries[key] = QueuedPod(pod, order, min(pod.created - clock_offset, now))
-            self.enqueue(self.entries[key], nominated=pod.nominated_node)
 
-    def on_written(self, queued: QueuedPod, failure: str | None) -> None:
-        if queued.state in _AFTER_WRITING and failure:
+        if queued := self.pending.get(key):
+            if pod and pod.is_ours_to_bind and pod.uid == queued.pod.uid:
+                self._update(queued, pod)
+                return
+            self._forget(queued)
+
+        self._note_departure(key, pod, now)
+        self.cluster.set_pod(key, pod)
+        self.ledger.set(key, pod, now, clock_offset)
+        if pod and pod.is_ours_to_bind:
+            self._welcome(pod, waiting_since=min(pod.created - clock_offset, now))
+
+    def on_written(self, pod: Pod, failure: str | None) -> None:
+        queued = self.find(pod)
+        if queued is None or queued.state not in _AFTER_WRITING:
+            return
+        if failure:
             self.fail(queued, failure)
-        elif queued.state in _AFTER_WRITING:
+        else:
             self.enter(queued, _AFTER_WRITING[queued.state], queued.node, queued.plan)
 
     def tick(self, now: float) -> None:
+        """Move on the pods whose time in a state is up."""
         for queued in list(self.in_state[State.BACKING_OFF]):
-            if now - queued.since >= min(2 ** min(queued.failures, 9) / 4, _LONGEST_BACKOFF):
+            backoff = _BACKOFF_SECONDS[min(queued.failures, len(_BACKOFF_SECONDS)) - 1]
+            if now - queued.since >= backoff:
                 self.enqueue(queued, nominated=queued.node)
         for queued in list(self.in_state[State.AWAITING_VOLUMES]):
             if assumed.has_volumes(queued, self.cluster):
                 self.enter(queued, State.KEEPING_ROOM, queued.node)
             elif failure := assumed.volume_failure(queued, self.cluster, now):
                 self.fail(queued, f"The pod is not bound: {failure}.")
-        self.cluster.shunned = {
-            controller: current
-            for controller, nodes in self.cluster.shunned.items()
-            if (current := {node: until for node, until in nodes.items() if until > now})
-        }
+        self.cluster.end_shunning(now)
 
     def fail(self, queued: QueuedPod, message: str) -> None:
         """A preemptor keeps its nomination, since some of its victims may have gone."""
         queued.failures += 1
         self.enter(queued, State.BACKING_OFF, queued.node if queued.made_room else None)
-        wait = Wait(Reason(Cause.ERROR), condition_of(Cause.ERROR, message))
-        statuses.tell(queued, wait, self._reports, queued.since)
-        metrics.ATTEMPTS.labels(wait.condition.reason).inc()
+        wait = Wait(reason=Reason(Cause.ERROR), refusal=Failure(message))
+        self.commands += statuses.tell(queued, wait, queued.since)
+        self.commands.append(ReportAttempts(reason=wait.condition.reason, count=1))
 
     def enqueue(self, queued: QueuedPod, nominated: str | None = None) -> None:
         if queued.pod.needs.is_gated:
             self.enter(queued, State.GATED)
+        elif nominated:
+            self.enter(queued, State.NOMINATED, nominated)
         else:
-            self.enter(queued, State.NOMINATED if nominated else State.QUEUED, nominated)
+            self.enter(queued, State.QUEUED)
 
     def enter(
         self,
@@ -110,30 +128,65 @@ class Lifecycle:
         plan: Sequence[LateBinding] = (),
     ) -> None:
         """Every change of state is made here."""
-        now, had_node = self._clock(), queued.node
+        now = self._clock()
+        old_node = queued.node
         self.in_state[queued.state].discard(queued)
+        self.nominees.discard(queued)
         self.queue.discard(queued)
-        queued.since = queued.since if state is queued.state else now
-        queued.state, queued.node, queued.plan = state, node, plan
-        queued.made_room = bool(queued.nominated) or (queued.made_room and node == had_node)
-        (self.nominees.add if queued.nominated else self.nominees.discard)(queued)
+
+        if state is not queued.state:
+            queued.since = now
+        queued.state = state
+        queued.node = node
+        queued.plan = plan
+        queued.made_room = bool(queued.nominated) or (queued.made_room and node == old_node)
         if state not in (State.PREEMPTING, State.NOMINATED):
             queued.victims = ()
         if state is State.GONE:  # The pod as the watch now shows it takes over its room.
             assumed.set_plan(queued, self.cluster)
             return
+
         self.in_state[state].add(queued)
         assumed.hold(queued, self.cluster, self.ledger, now)
-        if state in (State.QUEUED, State.NOMINATED, State.KEEPING_ROOM):
+        if queued.nominated:
+            self.nominees.add(queued)
+        if state in _IN_THE_QUEUE:
             self.queue.add(queued)
-        if had_node and not node:
-            self._reports.set_status(queued.pod, queued.told, None)
+        if old_node and not node:
+            self.sync_status(queued)
 
-    def _update(self, queued: QueuedPod, pod: PendingPod) -> None:
-        old, queued.pod = queued.pod, pod
-        if (pod.footprint, pod.needs) != (old.footprint, old.needs):
-            if queued.node:
-                self.enter(queued, queued.state, queued.node, queued.plan)
-            else:
-                self.enqueue(queued)
-        self._reports.set_status(pod, queued.told, queued.node)
+    def sync_status(self, queued: QueuedPod) -> None:
+        status = SetStatus(pod=queued.pod, condition=queued.told, nominated_node=queued.node)
+        self.commands.append(status)
+
+    def _welcome(self, pod: Pod, waiting_since: float) -> None:
+        order = Order(
+            negated_priority=-pod.priority, created=pod.created, arrival=next(self._arrivals)
+        )
+        queued = QueuedPod(pod=pod, order=order, waiting_since=waiting_since)
+        self.pending[pod.key] = queued
+        self.enqueue(queued, nominated=pod.nominated_node)
+
+    def _update(self, queued: QueuedPod, pod: Pod) -> None:
+        has_changed = pod.footprint != queued.pod.footprint or pod.needs != queued.pod.needs
+        queued.pod = pod
+        if has_changed and queued.node:
+            self.enter(queued, queued.state, queued.node, queued.plan)
+        elif has_changed:
+            self.enqueue(queued)
+        # A status is written for one version of the pod, so a waiting write has just failed.
+        self.sync_status(queued)
+
+    def _forget(self, queued: QueuedPod) -> None:
+        del self.pending[queued.pod.key]
+        self.enter(queued, State.GONE)
+        self.commands.append(SetStatus(pod=queued.pod, condition=None, nominated_node=None))
+
+    def _note_departure(self, key: str, pod: Pod | None, now: float) -> None:
+        old = self.cluster.placed(key)
+        if old is None or old.node is None:
+            return
+        is_gone = pod is None or pod.uid != old.uid
+        begins_to_go = pod is not None and pod.is_terminating and not old.is_terminating
+        if is_gone or begins_to_go:
+            self.departures.append(Departure(at=now, pod=old))

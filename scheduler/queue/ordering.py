@@ -1,4 +1,8 @@
-"""The queue: pods by priority, then age. Those with the same needs share a cohort's answer."""
+"""The queue: pods by priority, then age.
+
+Pods that no rule or account can tell apart have one *signature*, and share one answer. So a backlog
+costs as much as its number of signatures, and not of pods.
+"""
 
 import bisect
 import math
@@ -7,70 +11,92 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from scheduler.cache.cluster import Change
-from scheduler.cache.pods import PendingPod
-from scheduler.queue.queued_pod import QueuedPod
+from scheduler.cache.pods import Pod
+from scheduler.queue.queued_pod import PodGroup, QueuedPod
 from scheduler.queue.waits import PAUSED, Cause, Wait
+from scoring.model.publication import SiteKey
 
 _ORDER = attrgetter("order")
 
 
 @dataclass(eq=False)
 class SignatureGroup:
-    key: Hashable
-    entries: list[QueuedPod] = field(default_factory=list)
+    signature: Hashable
+    members: list[QueuedPod] = field(default_factory=list)
+    """In order."""
     wait: Wait | None = None
-    is_due: bool = True
+    is_woken: bool = False
+    """Something has changed that could give it another answer."""
     stale_at: float = math.inf
     """From then its words may be out of date, though it could not be placed."""
-    has_newcomers: bool = False
-    could_fit_until: dict[tuple[str, str], float] = field(default_factory=dict)
-    """By budget and site."""
+    has_untold: bool = False
+    """Some members may not have been given `wait` yet."""
+    could_fit_until: dict[SiteKey, float] = field(default_factory=dict)
+    """For how long it counts as able to fit at a site, once the pods behind it end."""
+
+    @property
+    def first(self) -> QueuedPod:
+        return self.members[0]
+
+    def next_pod_group(self) -> PodGroup:
+        """The pods that are to be admitted together next. No pod is tied to another."""
+        return (self.first,)
+
+    def set_wait(self, wait: Wait, now: float) -> None:
+        self.wait = wait
+        self.is_woken = False
+        self.has_untold = True
+        may_go_stale = wait.on_snapshot and wait.reason.cause is not Cause.COOLDOWN
+        self.stale_at = now + wait.good_for if may_go_stale else math.inf
 
 
 class Queue:
     def __init__(self) -> None:
-        self.signature_groups: dict[Hashable, SignatureGroup] = {}
-        self.has_newcomers = self.was_regrouped = False
+        self.has_newcomers = False
+        self._groups: dict[Hashable, SignatureGroup] = {}
         self._group_of: dict[QueuedPod, SignatureGroup] = {}
         self._firsts: list[QueuedPod] = []
+        """Each group's first member, in order."""
         self._workloads: set[str] = set()
         self._selected_keys: set[str] = set()
-        """The labels that can change an answer. Others, like a Job's index, part no cohort."""
+        """The labels that can change an answer. Others, like a Job's index, part no group."""
 
     def __iter__(self) -> Iterator[SignatureGroup]:
-        """In order. A cohort whose first pod is placed comes again in its next one's turn."""
-        at = 0
-        while at < len(self._firsts):
-            yield self._group_of[first := self._firsts[at]]
-            at = bisect.bisect_right(self._firsts, first.order, key=_ORDER)
+        """In order. A group whose first pod is placed comes again in its next one's turn."""
+        position = 0
+        while position < len(self._firsts):
+            first = self._firsts[position]
+            yield self._group_of[first]
+            position = bisect.bisect_right(self._firsts, first.order, key=_ORDER)
 
     def add(self, queued: QueuedPod) -> None:
-        key = queued if queued.node else self._key_of(queued.pod)
-        signature_group = self._group_of[queued] = self.signature_groups.setdefault(
-            key, SignatureGroup(key)
-        )
-        self._unlist(signature_group)
-        bisect.insort(signature_group.entries, queued, key=_ORDER)
-        self._list(signature_group)
-        self.has_newcomers = signature_group.has_newcomers = True
+        # A pod that holds room on a node has an answer of its own.
+        signature = queued if queued.node else self._signature_of(queued.pod)
+        if signature not in self._groups:
+            self._groups[signature] = SignatureGroup(signature)
+        group = self._groups[signature]
+        self._group_of[queued] = group
+        self._unlist(group)
+        bisect.insort(group.members, queued, key=_ORDER)
+        self._list(group)
+        group.has_untold = True
+        self.has_newcomers = True
 
     def discard(self, queued: QueuedPod) -> None:
-        if signature_group := self._group_of.pop(queued, None):
-            self._unlist(signature_group)
-            del signature_group.entries[
-                bisect.bisect_left(signature_group.entries, queued.order, key=_ORDER)
-            ]
-            self._list(signature_group)
+        if group := self._group_of.pop(queued, None):
+            self._unlist(group)
+            del group.members[bisect.bisect_left(group.members, queued.order, key=_ORDER)]
+            self._list(group)
 
-    def wake(self, changes: set[Change]) -> bool:
-        """Returns whether any cohort is due another try."""
-        for signature_group in self.signature_groups.values():
-            if wait := signature_group.wait:
-                signature_group.is_due |= not changes.isdisjoint(wait.wakes_on)
+    def wake(self, changes: Set[Change]) -> bool:
+        """Returns whether any group is due another try."""
+        for group in self._groups.values():
+            if wait := group.wait:
+                group.is_woken |= not changes.isdisjoint(wait.wakes_on)
                 # It may have lost its last node, and then it is not merely paused.
                 if wait.condition.reason == PAUSED and wait.reason.cause is not Cause.COOLDOWN:
-                    signature_group.stale_at = -math.inf
-        return any(signature_group.is_due for signature_group in self.signature_groups.values())
+                    group.stale_at = -math.inf
+        return any(group.is_woken or not group.wait for group in self._groups.values())
 
     def note_keys(self, keys: set[str]) -> None:
         """A rule or a budget tells pods apart by these labels."""
@@ -85,26 +111,35 @@ class Queue:
             self._regroup()
 
     def _regroup(self) -> None:
-        entries, self.was_regrouped = list(self._group_of), True
-        self.signature_groups, self._group_of, self._firsts = {}, {}, []
-        for queued in entries:
+        everyone = list(self._group_of)
+        self._groups = {}
+        self._group_of = {}
+        self._firsts = []
+        for queued in everyone:
             self.add(queued)
 
-    def _key_of(self, pod: PendingPod) -> Hashable:
-        own = pod.footprint
-        labels = frozenset(label for label in own.labels.items() if label[0] in self._selected_keys)
-        rest = (value for value in own if not isinstance(value, dict))
-        workload = pod.workload in self._workloads and pod.workload
-        return labels, workload, frozenset(own.requests.items()), *rest, pod.needs
+    def _signature_of(self, pod: Pod) -> Hashable:
+        labels = frozenset(item for item in pod.labels.items() if item[0] in self._selected_keys)
+        return (
+            pod.workload if pod.workload in self._workloads else "",
+            labels,
+            frozenset(pod.requests.items()),
+            pod.namespace,
+            pod.priority,
+            pod.ports,
+            pod.volumes,
+            pod.affinity,
+            pod.anti_affinity,
+            pod.preferences,
+            pod.needs,
+        )
 
-    def _unlist(self, signature_group: SignatureGroup) -> None:
-        if signature_group.entries:
-            del self._firsts[
-                bisect.bisect_left(self._firsts, signature_group.entries[0].order, key=_ORDER)
-            ]
+    def _unlist(self, group: SignatureGroup) -> None:
+        if group.members:
+            del self._firsts[bisect.bisect_left(self._firsts, group.first.order, key=_ORDER)]
 
-    def _list(self, signature_group: SignatureGroup) -> None:
-        if signature_group.entries:
-            bisect.insort(self._firsts, signature_group.entries[0], key=_ORDER)
+    def _list(self, group: SignatureGroup) -> None:
+        if group.members:
+            bisect.insort(self._firsts, group.first, key=_ORDER)
         else:
-            del self.signature_groups[signature_group.key]
+            del self._groups[group.signature]

@@ -1,10 +1,11 @@
-"""The one record of each pod that is this scheduler's to bind, and the states that it can be in."""
+"""A pod that is this scheduler's to bind, and the states that it can be in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from typing import NamedTuple
 
-from scheduler.cache.pods import Condition, PendingPod, Pod
+from scheduler.cache.pods import Condition, Pod
 from scheduler.cache.storage import LateBinding
 from scheduler.queue.waits import Wait
 
@@ -16,7 +17,7 @@ class State(IntEnum):
     PREEMPTING = auto()
     NOMINATED = auto()
     """Queued, with room on a node kept from every pod that is not more important."""
-    # In the rest the pod is assumed, and holds room on its node.
+    # In the next five the pod is assumed, and holds room on its node.
     WRITING_VOLUMES = auto()
     AWAITING_VOLUMES = auto()
     KEEPING_ROOM = auto()
@@ -30,21 +31,29 @@ class State(IntEnum):
 _MAY_BE_NOMINATED = (State.BACKING_OFF, State.PREEMPTING, State.NOMINATED)
 
 
-@dataclass(eq=False)
+class Order(NamedTuple):
+    """The least goes first."""
+
+    negated_priority: int
+    created: float
+    arrival: int
+    """Creation times are cut to the second, so this breaks their ties."""
+
+
+@dataclass(eq=False, kw_only=True, slots=True)
 class QueuedPod:
-    pod: PendingPod
-    order: tuple[int, float, int]
-    """Priority negated, creation, and arrival. The least goes first."""
+    pod: Pod
+    order: Order
     waiting_since: float
     state: State = State.GONE
     since: float = 0.0
+    """When it entered that state."""
     node: str | None = None
+    """Where it is assumed or nominated."""
     plan: Sequence[LateBinding] = ()
     victims: Sequence[Pod] = ()
     made_room: bool = False
     """Whether it preempted for its node."""
-    warnings: Sequence[str] = ()
-    """For an event, once it is bound."""
     failures: int = 0
     wait: Wait | None = None
     told: Condition | None = None
@@ -54,3 +63,7 @@ class QueuedPod:
     @property
     def nominated(self) -> str | None:
         return self.node if self.state in _MAY_BE_NOMINATED else None
+
+
+PodGroup = tuple[QueuedPod, ...]
+"""Pods that are admitted and placed together: all of them, or none."""

@@ -1,16 +1,22 @@
-"""Why a pod waits."""
+"""Why a pod waits, and what would make it worth another try."""
 
+import functools
 from collections.abc import Hashable
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 from scheduler.cache.cluster import Change
 from scheduler.cache.pods import Condition
 from scoring.model.arrays import Mask
+from scoring.model.publication import SiteKey
+from scoring.model.refusals import Refusal
+from scoring.model.wording import words_for
 
 UNSCHEDULABLE = "Unschedulable"
 PAUSED = "SchedulingPaused"
 SCHEDULER_ERROR = "SchedulerError"
+# Words that change without their cause, such as a count of nodes, are rewritten this seldom.
 REWORD_SECONDS = 60.0
 
 
@@ -26,36 +32,50 @@ class Cause(Enum):
     ERROR = auto()
 
 
-_CONDITIONS = dict.fromkeys([Cause.RULE, Cause.LIMIT, Cause.VICTIMS], UNSCHEDULABLE)
-_CONDITIONS[Cause.ERROR] = SCHEDULER_ERROR
+# Cluster Autoscaler buys nodes for an Unschedulable pod, so the other causes only pause one.
+_CONDITION_REASONS = {
+    Cause.RULE: UNSCHEDULABLE,
+    Cause.LIMIT: UNSCHEDULABLE,
+    Cause.VICTIMS: UNSCHEDULABLE,
+    Cause.ERROR: SCHEDULER_ERROR,
+}
 
 
 class Reason(NamedTuple):
+    """A pod's status is rewritten at once only when this changes."""
+
     cause: Cause
     subject: str = ""
-    """The budget, or the rule that refused the nodes that came closest."""
+    """The budget, the victims' node, or the rule that refused the nodes that came closest."""
 
 
 class OnSnapshot(NamedTuple):
+    """What it takes to put a wait to a new snapshot, without asking the rules again."""
+
     version: str
     reason: Reason
     candidates: Mask
+    """The nodes that the rules allow, by column."""
     question: Hashable
-    """Equal for pods that a board cannot tell apart, though the rules may."""
-    sites: tuple[tuple[str, str], ...]
-    """The spent ones that it waits for, each with its budget's name."""
+    """Equal for pods that the accounts cannot tell apart, though the rules may."""
+    sites: tuple[SiteKey, ...]
+    """Those that lack headroom for it."""
 
 
-class Wait(NamedTuple):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Wait:
     reason: Reason
-    condition: Condition
+    refusal: Refusal
     wakes_on: frozenset[Change] = frozenset()
     on_snapshot: OnSnapshot | None = None
-    """Where the rules allow a node, and only the board is in the way."""
+    """Where the rules allow a node, and only the accounts are in the way."""
     good_for: float = REWORD_SECONDS
-    """With a board in the way, the pod is tried again after this long though nothing changes."""
+    """With accounts in the way, the pod is tried again after this long though nothing changes."""
 
-
-def condition_of(cause: Cause, message: str) -> Condition:
-    reason = _CONDITIONS.get(cause, PAUSED)
-    return Condition(reason, f"Scheduling is paused: {message}." if reason == PAUSED else message)
+    @functools.cached_property
+    def condition(self) -> Condition:
+        reason = _CONDITION_REASONS.get(self.reason.cause, PAUSED)
+        words = words_for(self.refusal)
+        if reason == PAUSED:
+            words = f"Scheduling is paused: {words}."
+        return Condition(reason=reason, message=words)

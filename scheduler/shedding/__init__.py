@@ -1,1 +1,1 @@
-"""Relief: evicting pods to bring a node back under its limit, or a site under its budget."""
+"""Shedding: bringing a node back under its limit, or a site under its budget. No I/O."""

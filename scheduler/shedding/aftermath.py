@@ -1,77 +1,93 @@
 """After evictions: seeing the victims go, judging what that brought, and keeping the room empty."""
 
-from collections.abc import Iterator
-from functools import partial
+import functools
 
 from scheduler.cache.cluster import Cluster
-from scheduler.queue.ordering import Queue
 from scheduler.shedding.checkpoint import Checkpoint
-from scheduler.shedding.eviction import Eviction
 from scheduler.shedding.overloads import Overload, Overloads
-from scheduler.shedding.protections import Scene
 from scheduler.shedding.rounds import REST_SECONDS, Round
-from scheduler.shedding.victims import count_pods
-from scoring.model.snapshot import Holdback
+from scheduler.shedding.step import Step
+from scoring.model.account import Holdback
 
 # By then the watch, and a pod's controller, have answered its eviction.
-_NEWS_SECONDS = 10.0
+NEWS_SECONDS = 10.0
 
 
-def settle(overloads: Overloads, scene: Scene, queue: Queue) -> None:
-    for key, record in scene.checkpoint.records.items():
-        if (overload := overloads.find(key)) is None:
+def settle(step: Step) -> None:
+    for key, progress in step.checkpoint.progress.items():
+        overload = step.overloads.find(key)
+        if overload is None:
             continue
-        for each in [each for each in record.rounds if each.gone_at is None]:
-            _follow_victims(each, scene)
+        for made in [each for each in progress.rounds if each.gone_at is None]:
+            _follow_victims(made, step)
         if overload.is_fresh:
-            record.settle(overload, partial(count_pods, overload, scene), scene.now)
-        if record.margin_below is not None and _is_wanted(
-            overload, record.margin_below, queue, scene
-        ):
-            record.drop_holdback()
+            progress.settle(overload, functools.partial(step.count_pods, overload), step.now)
+        below = progress.holdback_below
+        if below is not None and _is_wanted(overload, below, step):
+            progress.release_holdback()
 
 
-def holdbacks(checkpoint: Checkpoint, overloads: Overloads, now: float) -> Iterator[Holdback]:
-    for key, record in checkpoint.records.items():
-        overload = None if record.margin_below is None else overloads.find(key)
-        if overload and (amount := record.kept(overload, now)):
-            yield overload.holdback(amount)
+def holdbacks(checkpoint: Checkpoint, overloads: Overloads, now: float) -> list[Holdback]:
+    found = []
+    for key, progress in checkpoint.progress.items():
+        overload = None if progress.holdback_below is None else overloads.find(key)
+        holdback = overload and progress.current_holdback(overload, now)
+        if holdback:
+            found.append(holdback)
+    return found
 
 
 def shun(checkpoint: Checkpoint, cluster: Cluster, clock_offset: float) -> None:
-    """A workload's pods avoid the nodes that it was moved from."""
+    """A controller's pods avoid the nodes that it was moved from."""
     for controller, move in checkpoint.moves.items():
-        until = move.at + move.rest - clock_offset
-        cluster.shunned.setdefault(controller, {}).update(dict.fromkeys(move.nodes, until))
+        cluster.shun(controller, move.nodes, until=move.rests_until - clock_offset)
 
 
-def is_news(eviction: Eviction, cluster: Cluster, now: float) -> bool:
-    """Whether the cluster may not show its replacement yet."""
-    lingers = cluster.placed(eviction.victim.pod.key, eviction.victim.pod.uid)
-    return now - eviction.at < (REST_SECONDS if lingers else _NEWS_SECONDS)
+def leaving_anyway(overload: Overload, counted: set[str], step: Step) -> float:
+    """The draw of pods that have left and may still be in the reading, less that of newcomers.
+
+    `counted` are the UIDs of victims, which their rounds account for.
+    """
+    columns = step.snapshot.criteria.columns
+    here = set(overload.columns.tolist())
+    half_window = overload.window / 2
+    leaving: dict[str, float] = {}
+    for at, pod in step.departures:
+        column = columns.get(pod.node or "")
+        if column is None or column not in here or pod.uid in counted:
+            continue
+        is_terminating = step.cluster.placed(pod.key, pod.uid) is not None
+        if step.now - at < (REST_SECONDS if is_terminating else half_window):
+            leaving[pod.uid] = step.draw(overload, pod, column)
+    if not leaving:
+        return 0.0
+    arrived = (
+        step.draw(overload, pod, column)
+        for pod, column in step.pods_at(overload)
+        if pod.started and step.now - pod.started < half_window
+    )
+    return max(sum(leaving.values()) - sum(arrived), 0.0)
 
 
-def _follow_victims(made: Round, scene: Scene) -> None:
-    found = (scene.cluster.placed(key, uid) for uid, (key, _) in made.victims.items())
-    lingering, age = list(filter(None, found)), scene.now - made.at
+def _follow_victims(made: Round, step: Step) -> None:
+    found = (step.cluster.placed(victim.key, uid) for uid, victim in made.victims.items())
+    lingering = list(filter(None, found))
+    age = step.now - made.at
     for pod in lingering:
-        if age > _NEWS_SECONDS and not pod.footprint.is_terminating:
-            scene.checkpoint.withdraw(pod)
-    # One that is stuck terminating must not hold relief up for ever.
+        if age > NEWS_SECONDS and not pod.is_terminating:
+            step.checkpoint.withdraw(pod)
+    # One that is stuck terminating must not hold shedding up for ever.
     if not lingering or age > REST_SECONDS:
-        made.gone_at = scene.now
+        made.gone_at = step.now
 
 
-def _is_wanted(overload: Overload, priority: int, queue: Queue, scene: Scene) -> bool:
+def _is_wanted(overload: Overload, priority: int, step: Step) -> bool:
     """Whether a pod of this priority or higher waits for room there."""
-    for signature_group in queue:
-        if signature_group.entries[0].pod.footprint.priority < priority:
+    for alike in step.queue:
+        if alike.first.pod.priority < priority:
             break
-        seen = signature_group.wait and signature_group.wait.on_snapshot
-        if (
-            seen
-            and seen.version == scene.snapshot.version
-            and seen.candidates[overload.columns].any()
-        ):
+        seen = alike.wait.on_snapshot if alike.wait else None
+        is_current = seen is not None and seen.version == step.snapshot.version
+        if seen and is_current and seen.candidates[overload.columns].any():
             return True
     return False

@@ -1,22 +1,17 @@
 """The breaches that are going on: how long each has lasted, and what has been said of it."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from runtime.logs import logger
-from scheduler import metrics
+from scheduler.commands import ReportRecovery
 from scheduler.queue.statuses import RENEW_SECONDS
 from scheduler.queue.waits import REWORD_SECONDS
-from scheduler.shedding.overloads import Key, Overload
-from scheduler.shedding.victims import Plan
-from scoring.model.publication import Action
-
-_log = logger("relief")
-
-_MOST_NAMED = 3
+from scheduler.shedding.overloads import Overload
+from scoring.model.account import AccountKey
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Breach:
     overload: Overload
     since: float
@@ -25,55 +20,34 @@ class Breach:
     told: str = ""
     told_at: float = -math.inf
 
-    def note(self, outcome: str, now: float, *, is_urgent: bool) -> str | None:
-        """The words for an event, if one is due. They are logged too."""
-        pause = RENEW_SECONDS if outcome == self.told else min(REWORD_SECONDS, self.overload.window)
+    def tell(self, outcome: str, now: float, *, is_urgent: bool) -> bool:
+        """Returns whether an event with these words is due."""
+        is_repeat = outcome == self.told
+        pause = RENEW_SECONDS if is_repeat else min(REWORD_SECONDS, self.overload.window)
         if not is_urgent and now - self.told_at < pause:
-            return None
-        self.told, self.told_at, note = outcome, now, f"{self.overload}. {outcome}"
-        _log.warning(
-            "breach", metric=self.overload.key.metric, overload=self.overload.key.name, detail=note
-        )
-        return note
+            return False
+        self.told = outcome
+        self.told_at = now
+        return True
 
 
 class Breaches:
     def __init__(self) -> None:
-        self._known: dict[Key, Breach] = {}
+        self._known: dict[AccountKey, Breach] = {}
 
-    def overloads(self) -> list[Overload]:
-        return [each.overload for each in self._known.values()]
+    def __iter__(self) -> Iterator[Breach]:
+        return iter(self._known.values())
 
-    def allow_news(self, key: Key) -> None:
+    def follow(self, breached: Iterable[Overload], now: float) -> list[ReportRecovery]:
+        """A breach that fresh readings no longer show is over, and would have to begin again."""
+        ended = self._known
+        self._known = {}
+        for overload in breached:
+            breach = ended.pop(overload.key, None) or Breach(overload=overload, since=now)
+            breach.overload = overload
+            self._known[overload.key] = breach
+        return [ReportRecovery(key=key) for key, breach in ended.items() if breach.told]
+
+    def allow_news(self, key: AccountKey) -> None:
         if breach := self._known.get(key):
             breach.told_at = -math.inf
-
-    def follow(self, breached: list[Overload], now: float) -> list[Breach]:
-        """Those that have had their `breachFor`. Without fresh data that starts again."""
-        old, self._known = self._known, {}
-        for overload in breached:
-            self._known[overload.key] = old.pop(overload.key, Breach(overload, now))
-            self._known[overload.key].overload = overload
-        for key in (key for key, breach in old.items() if breach.told):
-            _log.info("a breach is no longer seen", metric=key.metric, overload=key.name)
-        lasting = [
-            each for each in self._known.values() if now - each.since >= each.overload.breach_for
-        ]
-        metrics.show_only(metrics.BREACHES, {e.overload.key[1:]: now - e.since for e in lasting})
-        return lasting
-
-
-def outcome_of(plan: Plan, action: Action) -> str:
-    if not (plan.victims or plan.spared):
-        return "It has no pod to evict."
-    names = _some([each.pod.key for each in plan.victims])
-    said = f"Evicting {names}" if action is Action.EVICT else f"onBreach: evict would take {names}"
-    if not plan.is_enough:
-        said = f"{said}, which is not enough" if plan.victims else "No pod can be evicted"
-    spared = "; ".join(f"{_some(keys)} ({why})" for why, keys in plan.spared.items())
-    return f"{said}. Spared: {spared}." if spared else f"{said}."
-
-
-def _some(keys: list[str]) -> str:
-    more = len(keys) - _MOST_NAMED
-    return ", ".join(sorted(keys)[:_MOST_NAMED]) + f" and {more} more" * (more > 0)

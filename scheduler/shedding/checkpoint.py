@@ -1,108 +1,112 @@
-"""What relief remembers, and hands on to the next leader. Times are the API server's."""
+"""What shedding remembers, and hands on to the next leader. Times are the API server's.
+
+These records are stored, so a change to their fields is a new format version.
+"""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-import orjson
+import msgspec
 
-from kube.objects import Json
 from scheduler.cache.pods import Pod
-from scheduler.shedding.overloads import Key
-from scheduler.shedding.rounds import REST_SECONDS, Record, Round
+from scheduler.shedding.rounds import REST_SECONDS, Progress
+from scoring.model.account import AccountKey
 
+K = TypeVar("K")
+V = TypeVar("V")
+
+_MINUTE = 60.0
 _FORGET_SECONDS = 3600.0
+_LONGEST_REST_SECONDS = 6 * 3600.0
 # A Lease's annotations hold 256 KiB.
-_MOST_MOVES, _MOST_NODES_LEFT, _MOST_RECORDS = 300, 5, 150
+_MOST_MOVES = 300
+_MOST_JOBS = 300
+_MOST_NODES_LEFT = 5
+_MOST_OVERLOADS = 150
 
 
-class Move(NamedTuple):
-    """A workload's last, for a node's limit."""
+class Move(msgspec.Struct, rename="camel", kw_only=True):
+    """A controller's last, for a node's limit."""
 
     at: float
     rest: float
+    """Seconds for which it then stays put. They double with each move."""
     nodes: list[str]
+
+    @property
+    def rests_until(self) -> float:
+        return self.at + self.rest
+
+
+class JobLoss(msgspec.Struct, rename="camel", kw_only=True):
+    """A Job's own status may lag by minutes."""
+
+    at: float
+    failures_left: float
 
 
 @dataclass
 class Checkpoint:
-    records: dict[Key, Record] = field(default_factory=dict)
+    progress: dict[AccountKey, Progress] = field(default_factory=dict)
     moves: dict[str, Move] = field(default_factory=dict)
     """By the controller's UID."""
     evicted_at: dict[str, float] = field(default_factory=dict)
-    """By UID, for the last minute."""
-    jobs: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """By UID: when it last lost a pod, and how many more it can. Its status may lag by minutes."""
+    """By the pod's UID, for the last minute."""
+    jobs: dict[str, JobLoss] = field(default_factory=dict)
+    """By the Job's UID."""
 
     def resting(self, controller: str, now: float) -> Move | None:
         move = self.moves.get(controller)
-        return move if move and now < move.at + move.rest else None
+        return move if move and now < move.rests_until else None
 
-    def confirm(self, pod: Pod, expected_reduction: float, cause: Key, at: float) -> None:
+    def failures_left(self, job: str) -> float:
+        return self.jobs[job].failures_left if job in self.jobs else math.inf
+
+    def note_eviction(self, pod: Pod, failures_left: float, now: float) -> None:
+        """One that is about to be asked for. `failures_left` is by its Job's status."""
+        self.evicted_at[pod.uid] = now
+        if math.isfinite(failures_left):
+            left = min(failures_left, self.failures_left(pod.controller))
+            self.jobs.pop(pod.controller, None)  # The latest come last, and are forgotten last.
+            self.jobs[pod.controller] = JobLoss(at=now, failures_left=left - 1)
+
+    def confirm(self, pod: Pod, expected_reduction: float, cause: AccountKey, at: float) -> None:
         """An eviction that was made."""
-        if record := self.records.get(cause):
-            above = pod.footprint.priority + 1
-            record.margin = max(record.margin, expected_reduction)
-            record.margin_below = max(
-                above, above if record.margin_below is None else record.margin_below
-            )
+        if progress := self.progress.get(cause):
+            progress.hold_back(expected_reduction, pod.priority)
         if not cause.is_site:
             self._note_move(pod.controller, cause.name, at)
-
-    def _note_move(self, controller: str, node: str, now: float) -> None:
-        if move := self.resting(controller, now):
-            self.moves[controller] = move._replace(
-                nodes=[*dict.fromkeys([*move.nodes, node])][-_MOST_NODES_LEFT:]
-            )
-        else:
-            last = self.moves.pop(controller, None)
-            rest = min(2 * last.rest, 6 * _FORGET_SECONDS) if last else REST_SECONDS
-            self.moves[controller] = Move(now, rest, [node])
-
-    def note_loss(self, job: str, left_before: float, now: float) -> None:
-        if math.isfinite(left_before):
-            self.jobs[job] = now, min(left_before, self.jobs.pop(job, (0, math.inf))[1]) - 1
 
     def withdraw(self, pod: Pod) -> None:
         """An eviction that was refused, or that the last leader did not get to."""
         self.evicted_at.pop(pod.uid, None)
-        if last := self.jobs.get(pod.controller):
-            self.jobs[pod.controller] = last[0], last[1] + 1
-        for record in self.records.values():
-            for each in record.rounds:
+        if loss := self.jobs.get(pod.controller):
+            loss.failures_left += 1
+        for progress in self.progress.values():
+            for each in progress.rounds:
                 each.victims.pop(pod.uid, None)
-            record.rounds = [each for each in record.rounds if each.victims]
+            progress.rounds = [each for each in progress.rounds if each.victims]
 
     def forget(self, now: float) -> None:
-        self.evicted_at = {uid: at for uid, at in self.evicted_at.items() if now - at < 60}
-        moves = [(k, m) for k, m in self.moves.items() if now < m.at + m.rest + _FORGET_SECONDS]
-        records = [(k, r) for k, r in self.records.items() if now < r.last_at + _FORGET_SECONDS]
-        jobs = [(k, each) for k, each in self.jobs.items() if now < each[0] + _FORGET_SECONDS]
-        self.jobs = dict(jobs[-_MOST_MOVES:])
-        records.sort(key=lambda pair: pair[1].last_at)
-        self.moves, self.records = dict(moves[-_MOST_MOVES:]), dict(records[-_MOST_RECORDS:])
+        horizon = now - _FORGET_SECONDS
+        progress = [item for item in self.progress.items() if item[1].last_at > horizon]
+        progress.sort(key=lambda item: item[1].last_at)
+        moves = [item for item in self.moves.items() if item[1].rests_until > horizon]
+        jobs = [item for item in self.jobs.items() if item[1].at > horizon]
+        self.progress = _latest(progress, _MOST_OVERLOADS)
+        self.moves = _latest(moves, _MOST_MOVES)
+        self.jobs = _latest(jobs, _MOST_JOBS)
+        self.evicted_at = {uid: at for uid, at in self.evicted_at.items() if now - at < _MINUTE}
 
-    def encode(self) -> str:
-        parts = list(self.records.items()), self.moves, self.evicted_at, self.jobs
-        return orjson.dumps(parts, default=list).decode() if any(parts) else ""
-
-    @classmethod
-    def decode(cls, text: str) -> "Checkpoint":
-        records, moves, evicted_at, jobs = orjson.loads(text) if text else ([], {}, {}, {})
-        return cls(
-            {
-                Key(*key): Record(**own | {"rounds": list(map(_round, own["rounds"]))})
-                for key, own in records
-            },
-            {controller: Move(*move) for controller, move in moves.items()},
-            dict(evicted_at),
-            {job: (at, left) for job, (at, left) in jobs.items()},
-        )
+    def _note_move(self, controller: str, node: str, now: float) -> None:
+        if move := self.resting(controller, now):
+            move.nodes = list(dict.fromkeys([*move.nodes, node]))[-_MOST_NODES_LEFT:]
+            return
+        last = self.moves.pop(controller, None)
+        rest = min(2 * last.rest, _LONGEST_REST_SECONDS) if last else REST_SECONDS
+        self.moves[controller] = Move(at=now, rest=rest, nodes=[node])
 
 
-def _round(fields: Json) -> Round:
-    victims = {
-        uid: (key, expected_reduction)
-        for uid, (key, expected_reduction) in fields["victims"].items()
-    }
-    return replace(Round(**fields), victims=victims)
+def _latest(items: list[tuple[K, V]], count: int) -> dict[K, V]:
+    return dict(items[-count:])

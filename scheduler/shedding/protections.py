@@ -1,107 +1,112 @@
-"""Why a pod must not be evicted, given the others that are going."""
+"""Why a pod must not be evicted."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence, Set
 
-from kube.selectors import selects
+from kube.selectors import Requirements, selects
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.evictability import LOCAL_DATA
+from scheduler.cache.evictability import Protection
 from scheduler.cache.pods import Pod
 from scheduler.placement.victims import protected_among
-from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.overloads import Overload
-from scoring.model.snapshot import Snapshot
+from scheduler.shedding.step import Step
 
 # Kubernetes' timestamps, and what is known of its clock, are each good to a second.
-_CLOCK_DOUBT = 2.0
+_CLOCK_DOUBT_SECONDS = 2.0
 
 
-class Scene(NamedTuple):
-    cluster: Cluster
-    snapshot: Snapshot
-    checkpoint: Checkpoint
-    refusals: Mapping[str, str]
-    """By UID: what the API server has lately said to evicting it."""
-    departures: Iterable[tuple[float, Pod]]
-    sees_jobs: bool
-    now: float
-
-
-def objection_to(pod: Pod, overload: Overload, scene: Scene) -> str | None:
-    """Whichever others go."""
-    own, resident = pod.footprint, pod.resident
-    if not (pod.tenancy and resident):
-        return "has another scheduler"
-    if objection := pod.tenancy.evictability.objection:
-        return objection
-    if resident.is_stalled:
-        return "is not running"
-    if not pod.tenancy.evictability.is_offered and _has_local_volume(pod, scene.cluster):
-        return LOCAL_DATA
+def protection_of(pod: Pod, overload: Overload, step: Step) -> Protection | None:
+    """Whichever other pods go."""
+    if not pod.is_own:
+        return Protection.OTHER_SCHEDULER
+    if pod.evictability.protection:
+        return pod.evictability.protection
+    if pod.is_stalled:
+        return Protection.NOT_RUNNING
+    if not pod.evictability.is_offered and _has_local_volume(pod, step.cluster):
+        return Protection.LOCAL_DATA
     if overload.key.is_site:
-        age = scene.now - resident.created
-        if not scene.snapshot.spending.holding(own.priority, own.labels, age)[overload.row]:
-            return "is not held by this budget"
-    # Only pods that were on the same node when their workload's move began may still join it.
-    elif (move := scene.checkpoint.resting(pod.controller, scene.now)) and (
-        resident.created > move.at - _CLOCK_DOUBT or pod.node not in move.nodes
-    ):
-        return "its workload was moved lately"
-    return scene.refusals.get(pod.uid)
+        is_held = step.snapshot.budgets.holding(pod, age=step.now - pod.created)[overload.row]
+        return None if is_held else Protection.NOT_HELD
+    return Protection.MOVED_LATELY if _was_moved_lately(pod, step) else None
 
 
-def objection_beside(pod: Pod, going: Sequence[Pod], scene: Scene) -> str | None:
-    cluster, owner = scene.cluster, pod.owner
+def protection_beside(pod: Pod, going: Sequence[Pod], step: Step) -> Protection | None:
+    """Given that these others go."""
+    cluster = step.cluster
     # The API server lowers a PodDisruptionBudget's allowance as it evicts.
-    seen = filter(None, (cluster.placed(each.key, each.uid) for each in going))
-    uncounted = [each for each in seen if not each.footprint.is_terminating]
+    lingering = filter(None, (cluster.placed(each.key, each.uid) for each in going))
+    uncounted = [each for each in lingering if not each.is_terminating]
     if pod.uid in protected_among([*uncounted, pod], cluster, by_eviction=True):
-        return "its PodDisruptionBudget allows no more"
-    if owner and owner.kind == "Job":
-        if not scene.sees_jobs:
-            return "its Job cannot be read"
-        remembered = scene.checkpoint.jobs.get(owner.uid, (0, math.inf))[1]
-        left = min(failures_left(pod, cluster), remembered)
-        if sum(each.controller == pod.controller for each in going) >= left:
-            return "its Job could fail"
-    is_offered = pod.tenancy and pod.tenancy.evictability.is_offered
-    if not is_offered and _is_last_replica(pod, {pod.uid, *(each.uid for each in going)}, cluster):
-        return "is the last ready replica"
+        return Protection.DISRUPTION_BUDGET
+
+    if _is_a_jobs(pod):
+        if not step.sees_jobs:
+            return Protection.JOB_UNREADABLE
+        left = min(failures_left(pod, cluster), step.checkpoint.failures_left(pod.controller))
+        if len([each for each in going if each.controller == pod.controller]) >= left:
+            return Protection.JOB_COULD_FAIL
+
+    gone = {pod.uid, *(each.uid for each in going)}
+    if not pod.evictability.is_offered and _is_last_replica(pod, gone, cluster):
+        return Protection.LAST_REPLICA
     return None
 
 
 def failures_left(pod: Pod, cluster: Cluster) -> float:
-    jobs = cluster.job_failures_left.get(pod.footprint.namespace, {})
-    return jobs.get(pod.owner.name, math.inf) if pod.owner and pod.owner.kind == "Job" else math.inf
+    """How many pods its Job can lose and go on."""
+    if not (pod.owner and _is_a_jobs(pod)):
+        return math.inf
+    return cluster.job_failures_left.get(pod.namespace, {}).get(pod.owner.name, math.inf)
+
+
+def _is_a_jobs(pod: Pod) -> bool:
+    return pod.owner is not None and pod.owner.kind == "Job"
+
+
+def _was_moved_lately(pod: Pod, step: Step) -> bool:
+    """Only pods that were on the same node when their controller's move began may still join it."""
+    move = step.checkpoint.resting(pod.controller, step.now)
+    if move is None:
+        return False
+    return pod.created > move.at - _CLOCK_DOUBT_SECONDS or pod.node not in move.nodes
 
 
 def _has_local_volume(pod: Pod, cluster: Cluster) -> bool:
-    room_requests = (cluster.storage.claims.get(each.claim or "") for each in pod.footprint.volumes)
-    volumes = (cluster.storage.volumes.get(claim.volume or "") for claim in room_requests if claim)
+    claims = (cluster.storage.claims.get(each.claim or "") for each in pod.volumes)
+    volumes = (cluster.storage.volumes.get(claim.volume or "") for claim in claims if claim)
     return any(volume and volume.is_local for volume in volumes)
 
 
-def _is_last_replica(pod: Pod, going: Collection[str], cluster: Cluster) -> bool:
-    """Of a Service, or of a controller that is no Job. An only one counts, ready or not."""
-    namespace = pod.footprint.namespace
+def _is_last_replica(pod: Pod, gone: Set[str], cluster: Cluster) -> bool:
+    """Of a controller that is no Job, or of a Service. An only one counts, ready or not."""
+    if pod.owner and not _is_a_jobs(pod):
+        slots = cluster.occupants.siblings.slots(pod.controller)
+        stand_ins = _stand_ins(pod, slots, gone, cluster)
+        if not any(each.controller == pod.controller for each in stand_ins):
+            return True
+    services = cluster.service_selectors.get(pod.namespace, {}).values()
+    own = (selector for selector in services if selects(selector, pod.labels))
+    return any(_is_last_endpoint(pod, selector, gone, cluster) for selector in own)
 
-    def others(slots: Iterable[int]) -> Iterable[Pod]:
-        pods = (each for slot in slots for each in cluster.pods_on[slot].values())
-        staying = (each for each in pods if not each.footprint.is_terminating)
-        return (e for e in staying if e.uid not in going and (e.is_ready or not pod.is_ready))
 
-    siblings = others(cluster.occupants.siblings.slots(pod.controller))
-    is_service = pod.owner and pod.owner.kind != "Job"
-    if is_service and not any(each.controller == pod.controller for each in siblings):
-        return True
-    for selector in cluster.service_selectors.get(namespace, {}).values():
-        if selects(selector, pod.footprint.labels):
-            groups = cluster.occupants.selected_by(selector)
-            slots = (
-                at for pods, by_slot in groups if pods.namespace == namespace for at in by_slot
-            )
-            peers = (each.footprint for each in others(slots))
-            if not any(p.namespace == namespace and selects(selector, p.labels) for p in peers):
-                return True
-    return False
+def _is_last_endpoint(pod: Pod, selector: Requirements, gone: Set[str], cluster: Cluster) -> bool:
+    slots = (
+        slot
+        for lookalikes, by_slot in cluster.occupants.selected_by(selector)
+        if lookalikes.namespace == pod.namespace
+        for slot in by_slot
+    )
+    return not any(
+        each.namespace == pod.namespace and selects(selector, each.labels)
+        for each in _stand_ins(pod, slots, gone, cluster)
+    )
+
+
+def _stand_ins(pod: Pod, slots: Iterable[int], gone: Set[str], cluster: Cluster) -> Iterator[Pod]:
+    """The pods on those nodes that stay, and are at least as ready as this one."""
+    for slot in slots:
+        for other in cluster.pods_on[slot].values():
+            stays = not other.is_terminating and other.uid not in gone
+            if stays and (other.is_ready or not pod.is_ready):
+                yield other

@@ -1,7 +1,11 @@
-"""What waiting pods lack of their budgets, which pods of lower priority may have to give up."""
+"""Room requests: what a waiting pod lacks of its budgets, which lesser pods may have to give up.
 
-import math
+Only what is measured counts against a request, beside what the requests ahead of it will take. What
+is in flight may never come, and no pod is evicted on a guess.
+"""
+
 from collections.abc import Iterator, Sequence, Set
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,127 +13,163 @@ from scheduler.cache.cluster import Cluster
 from scheduler.queue.ordering import Queue, SignatureGroup
 from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import Cause
-from scheduler.shedding.eviction import Batch
-from scheduler.shedding.overloads import Key, Overloads
-from scheduler.shedding.protections import Scene
-from scheduler.shedding.victims import Goal, Victim
-from scoring.model.publication import Action
+from scheduler.shedding.actions import Goal, Victim
+from scheduler.shedding.eviction import Eviction
+from scheduler.shedding.overloads import Overload
+from scheduler.shedding.rounds import Delay
+from scheduler.shedding.step import Step
+from scoring.model.account import AccountKey
+from scoring.model.arrays import Floats, Ints, Mask, any_row
+from scoring.model.publication import OnBreach, SiteKey
 
-_MOST_CLAIMS = 16
+# These bound the time that one step takes from placing pods.
+_MOST_REQUESTS = 16
 _MOST_SITES_TRIED = 3
 
 
-def claimants(queue: Queue, cluster: Cluster) -> Iterator[tuple[QueuedPod, SignatureGroup]]:
-    """In order. Of pods that may not preempt only a cohort's first, for what is kept for it."""
-    count, lowest = 0, min(cluster.occupants.priorities.by_key, default=math.inf)
-    for signature_group in queue:
-        if signature_group.entries[0].pod.footprint.priority <= lowest:
-            return
-        if signature_group.wait and signature_group.wait.reason.cause is Cause.BUDGET:
-            for queued in signature_group.entries[
-                : _MOST_CLAIMS if signature_group.entries[0].pod.needs.may_preempt else 1
-            ]:
-                if (count := count + 1) <= _MOST_CLAIMS:
-                    yield queued, signature_group
+class RoomRequest(NamedTuple):
+    queued: QueuedPod
+    alike: SignatureGroup
 
 
-def _options(
-    queued: QueuedPod, overloads: Overloads, scene: Scene, claimed: dict[int, float], waited: float
-) -> Iterator[tuple[list[Goal], dict[int, float]]]:
-    """For each node that might do, the cheapest first: what must go, and what the pod takes.
+class _Option(NamedTuple):
+    """A node that the pod could go to."""
 
-    Only what is measured counts against it, beside what is `claimed` of each site by pods ahead.
-    What is in flight may never come.
-    """
-    snapshot, own, seen = (
-        scene.snapshot,
-        queued.pod.footprint,
-        queued.wait and queued.wait.on_snapshot,
-    )
-    if (
-        not (seen and queued.pod.needs.may_preempt)
-        or seen.version != snapshot.version
-        or snapshot.measured.outage
-    ):
-        return
-    pod = snapshot.cost_of(own.requests, queued.pod.workload, own.priority, own.labels, waited)
-    site_of, spending = snapshot.budgets.site_of, snapshot.spending
-    is_held = spending.holding(own.priority, own.labels, waited)[:, np.newaxis]
-    takes, room = spending.takes(pod), spending.tolerances - spending.values
-    room[list(claimed)] -= list(claimed.values())
-    short = np.where(is_held & (takes > 0), np.fmax(takes - room[site_of], 0), 0)
-    # Only a site that exports goes below 0, and no victim lifts a budget that it takes nothing of.
-    is_too_small = (takes > spending.tolerances[site_of]) & (spending.values[site_of] >= 0)
-    is_closed = spending.is_out[site_of] | is_too_small | (spending.is_over[site_of] & (takes <= 0))
-    is_open = ~(is_held & is_closed).any(axis=0)
-    coming = np.zeros_like(room)
-    for key, record in scene.checkpoint.records.items():
-        if key.is_site and record.rounds and (overload := overloads.find(key)):
-            coming[overload.at] = sum(each.expected_reduction for each in record.rounds)
-    columns = np.flatnonzero(snapshot.within_limits(pod, seen.candidates & is_open))
-    columns = columns[
-        np.argsort(np.fmax(short - coming[site_of], 0).sum(axis=0)[columns], kind="stable")
-    ]
-    _, firsts = np.unique(site_of[:, columns], axis=1, return_index=True)
-    for column in columns[np.sort(firsts)[:_MOST_SITES_TRIED]].tolist():
-        goals = [
-            Goal(overloads.site(int(site)), float(amount), own.priority)
-            for site, amount in zip(site_of[:, column], short[:, column], strict=True)
-            if amount
-        ]
-        # Pods that have just ended may yet leave room enough.
-        if all(
-            overload.is_fresh
-            and overload.action is Action.EVICT
-            and waited >= min(overload.breach_for, overload.window)
-            for overload, *_ in goals
-        ):
-            yield goals, dict(zip(site_of[:, column].tolist(), takes[:, column], strict=True))
+    goals: list[Goal]
+    """What must go first, at each of its sites that is short."""
+    sites: Ints
+    draws: Floats
+    """These two are by budget."""
+
+
+def room_requests(queue: Queue, cluster: Cluster) -> list[RoomRequest]:
+    """In the queue's order."""
+    requests: list[RoomRequest] = []
+    for alike in queue:
+        first = alike.first.pod
+        if first.priority <= cluster.occupants.lowest_priority or len(requests) >= _MOST_REQUESTS:
+            break
+        if alike.wait and alike.wait.reason.cause is Cause.BUDGET:
+            # Of pods that may not preempt the first is enough, to show what is reserved.
+            count = _MOST_REQUESTS if first.needs.may_preempt else 1
+            requests += (RoomRequest(queued, alike) for queued in alike.members[:count])
+    return requests[:_MOST_REQUESTS]
 
 
 def serve(
-    waiting: Sequence[tuple[QueuedPod, SignatureGroup]],
-    batch: Batch,
-    clock: float,
-    lasting: Set[Key],
+    requests: Sequence[RoomRequest], eviction: Eviction, step: Step, lasting: Set[AccountKey]
 ) -> None:
     """`lasting` are the breaches that have had their `breachFor`. No other is hurried."""
-    claimed: dict[int, float] = {}
-    kept: set[tuple[str, str]] = set()
-    for queued, signature_group in waiting:
-        waited = clock - queued.waiting_since
-        for goals, takes in _options(queued, batch.overloads, batch.scene, claimed, waited):
-            is_early = any(e.overload.is_over and e.overload.key not in lasting for e in goals)
-            if (
-                not is_early
-                and kept.isdisjoint(e.overload.key[1:] for e in goals)
-                and _make_room(queued, goals, batch)
-            ):
-                claimed |= {site: claimed.get(site, 0) + each for site, each in takes.items()}
+    granted = np.zeros_like(step.snapshot.budgets.account.measured)
+    reserved: set[SiteKey] = set()
+
+    def is_off_limits(overload: Overload) -> bool:
+        is_early = overload.is_over and overload.key not in lasting
+        return is_early or (overload.key.metric, overload.key.name) in reserved
+
+    for queued, alike in requests:
+        for option in _options(queued, step, granted):
+            if any(is_off_limits(goal.overload) for goal in option.goals):
+                continue
+            if _make_room(option.goals, eviction, step):
+                granted[option.sites] += option.draws
                 break
-        else:  # Whatever frees there goes to this pod, and so is of no use to those behind it.
-            kept.update(
-                site for site, until in signature_group.could_fit_until.items() if clock <= until
-            )
+        else:
+            # Whatever frees there goes to this pod, and so is of no use to those behind it.
+            now = step.snapshot.now
+            reserved.update(site for site, until in alike.could_fit_until.items() if now <= until)
 
 
-def _make_room(queued: QueuedPod, goals: list[Goal], batch: Batch) -> bool:
+def _options(queued: QueuedPod, step: Step, granted: Floats) -> Iterator[_Option]:
+    """The cheapest first. `granted` is what the pods ahead will take, by site."""
+    snapshot = step.snapshot
+    seen = queued.wait.on_snapshot if queued.wait else None
+    if seen is None or seen.version != snapshot.version:
+        return
+    if snapshot.outage or not queued.pod.needs.may_preempt:
+        return
+
+    # The matrices here are budgets by nodes.
+    waited = snapshot.now - queued.waiting_since
+    cost = snapshot.cost_of(queued.pod, age=waited)
+    account = snapshot.budgets.shown()
+    site_of = snapshot.budgets.layout.site_of
+    is_held = snapshot.budgets.holding(queued.pod, age=waited)[:, np.newaxis]
+    draws = snapshot.budgets.draw(cost)
+    free = account.tolerance - account.measured - granted
+    short = np.where(is_held & (draws > 0), np.fmax(draws - free[site_of], 0), 0)
+
+    is_hopeless = any_row(is_held & _beyond_eviction(draws, step))
+    nodes = snapshot.limits.allow(cost, seen.candidates & ~is_hopeless)
+    for column in _cheapest_nodes(nodes, short, step):
+        sites = site_of[:, column]
+        goals = [
+            Goal(step.overloads.at_site(site), amount, for_pod=queued.pod)
+            for site, amount in zip(sites.tolist(), short[:, column].tolist(), strict=True)
+            if amount
+        ]
+        if all(_may_evict_at(goal.overload, waited) for goal in goals):
+            yield _Option(goals=goals, sites=sites, draws=draws[:, column])
+
+
+def _beyond_eviction(draws: Floats, step: Step) -> Mask:
+    """Budgets by nodes: where no number of victims would admit a pod that draws this."""
+    budgets = step.snapshot.budgets
+    account = budgets.shown()
+    site_of = budgets.layout.site_of
+    # Only the value of a site that exports goes below 0.
+    is_too_small = (draws > account.tolerance[site_of]) & (account.measured[site_of] >= 0)
+    # A pod has no claim on a budget that it takes nothing of.
+    is_over_anyway = budgets.is_over[site_of] & (draws <= 0)
+    beyond: Mask = budgets.is_out[site_of] | is_too_small | is_over_anyway
+    return beyond
+
+
+def _cheapest_nodes(nodes: Mask, short: Floats, step: Step) -> list[int]:
+    """One for each combination of sites. A site where room is being made costs that much less."""
+    layout = step.snapshot.budgets.layout
+    on_its_way = np.zeros_like(step.snapshot.budgets.account.measured)
+    for key, progress in step.checkpoint.progress.items():
+        site = layout.site_numbers.get((key.metric, key.name))
+        if key.is_site and site is not None:
+            on_its_way[site] = progress.on_its_way
+    still_short = np.fmax(short - on_its_way[layout.site_of], 0).sum(axis=0)
+
+    columns = np.flatnonzero(nodes)
+    columns = columns[np.argsort(still_short[columns], kind="stable")]
+    _, firsts = np.unique(layout.site_of[:, columns], axis=1, return_index=True)
+    return list(columns[np.sort(firsts)[:_MOST_SITES_TRIED]].tolist())
+
+
+def _may_evict_at(overload: Overload, waited: float) -> bool:
+    # Pods that have just ended may yet leave room enough.
+    has_waited = waited >= min(overload.breach_for, overload.window)
+    return overload.is_fresh and overload.on_breach >= OnBreach.EVICT and has_waited
+
+
+def _make_room(goals: list[Goal], eviction: Eviction, step: Step) -> bool:
     """Whether room is there, or on its way. No pod goes unless all that is lacking can be had."""
     planned: list[tuple[Goal, list[Victim]]] = []
     for goal in goals:
-        need, earlier = batch.need(goal), [each for _, victims in planned for each in victims]
-        there = (each for each in earlier if each.column in goal.overload.columns)
-        brought = sum(
-            batch.overloads.expected_reduction(goal.overload, each.pod, each.column)
-            for each in there
-        )
-        if need.delay and not need.is_on_its_way:
+        need = eviction.need(goal, step)
+        if isinstance(need, Delay):
+            if need.is_on_its_way:
+                continue
             return False
-        if not (need.delay or 0 < brought >= need.amount):
-            plan = batch.plan(goal, max(need.amount - brought, 0), earlier)
-            if not plan.is_enough:
-                return False
-            planned.append((goal, plan.victims))
+        # The victims for one budget also lighten the others that cover their nodes.
+        earlier = [victim for _, victims in planned for victim in victims]
+        brought = sum(
+            step.draw(goal.overload, victim.pod, victim.column)
+            for victim in earlier
+            if victim.column in goal.overload.columns
+        )
+        if brought > 0 and brought >= need:
+            continue
+        plan = eviction.plan(goal._replace(amount=max(need - brought, 0)), step, beside=earlier)
+        if not plan.is_enough:
+            return False
+        planned.append((goal, plan.victims))
+
     for goal, victims in planned:
-        batch.evict(goal, victims, f" to make room for pod {queued.pod.uid}", goals)
+        eviction.evict(goal, victims, step, also=goals)
     return True

@@ -1,38 +1,69 @@
-"""One place's evictions: what is on its way, what they have brought, and whether to go on."""
+"""One overload's evictions: what is on its way, what they have brought, and whether to go on.
+
+This is the feedback in shedding. A reading lags, so each *round* of evictions counts as a reduction
+on its way until a window after its victims have gone. It is then judged by how far the reading
+fell. A round that did not move it is a *strike*, and after three of those shedding stops.
+
+These records are stored in the checkpoint, so a change to their fields is a new format version.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from enum import Enum, auto
+
+import msgspec
 
 from scheduler.shedding.overloads import Overload
+from scoring.model.account import Holdback
+from scoring.model.arrays import LARGEST
 
-# For this long a margin stands, and a workload that was moved stays put. The second doubles.
+# For this long a holdback stands, and a workload that was moved stays put.
 REST_SECONDS = 600.0
+# Every plan takes at least one pod, so this asks for just one, to see what its going does.
+ONE_POD = 0.0
+
 _MOST_STRIKES = 3
-_LEAST_SHARE = 1 / 3
-# In spans. Less than this may be noise.
+# In spans. A fall of less than this may be noise.
 _NOTICEABLE = 0.01
-_ALL = 1e100
+# A smaller fall counts too, if it is this share of what the round was to bring.
+_NOTICEABLE_SHARE = 0.1
+# In spans. After a strike, a breach must grow by this much to count as a new one.
+_LEAST_GROWTH = 2 * _NOTICEABLE
+# In spans: the weight of the prior belief that evictions bring all that is planned.
+_PRIOR_WEIGHT = 5 * _NOTICEABLE
+# However little evictions have brought, no more than three times as many are made.
+_LEAST_YIELD = 1 / 3
+# In spans.
+_MOST_HELD_BACK = 0.5
 
 
-class Need(NamedTuple):
-    amount: float
-    """At 0, one pod is to go, to see what that does."""
-    delay: str | None = None
-    """Why none is to go now."""
-    is_on_its_way: bool = False
+class Delay(Enum):
+    """Why no pod is to go now."""
+
+    AWAITING_EVICTIONS = auto()
+    AWAITING_DEPARTURES = auto()
+    BACKING_OFF = auto()
+    STOPPED = auto()
+    RATE_LIMITED = auto()
+
+    @property
+    def is_on_its_way(self) -> bool:
+        return self in (Delay.AWAITING_EVICTIONS, Delay.AWAITING_DEPARTURES)
 
 
-@dataclass
-class Round:
+class Evicted(msgspec.Struct, rename="camel", kw_only=True):
+    key: str
+    expected_reduction: float
+
+
+class Round(msgspec.Struct, rename="camel", kw_only=True):
     """Evictions that were made together, and have yet to show in the reading."""
 
     at: float
     value: float
     pods: int
-    """How many were at the place."""
-    victims: dict[str, tuple[str, float]]
-    """By UID: each one's key and worth."""
+    """The reading, and how many pods were there, when it was made."""
+    victims: dict[str, Evicted]
+    """By UID."""
     gone_at: float | None = None
     is_refilled: bool = False
     """Other pods may have taken the room, so the last reading cannot judge it."""
@@ -40,12 +71,11 @@ class Round:
 
     @property
     def expected_reduction(self) -> float:
-        return sum(expected_reduction for _, expected_reduction in self.victims.values())
+        return sum(each.expected_reduction for each in self.victims.values())
 
 
-@dataclass
-class Record:
-    rounds: list[Round] = field(default_factory=list)
+class Progress(msgspec.Struct, rename="camel", kw_only=True):
+    rounds: list[Round] = []
     last_at: float = 0.0
     last_value: float = 0.0
     last_need: float = 0.0
@@ -55,74 +85,119 @@ class Record:
     brought: float = 0.0
     strikes: int = 0
     """Rounds that did not move the reading, less those that did."""
-    struck_at: float = 0.0
-    """It is 0 unless the last round was a strike."""
-    margin: float = 0.0
-    margin_below: int | None = None
-    """The margin stands until a pod of this priority waits for it. None when there is none."""
+    struck_at: float | None = None
+    """When the last round was found to be a strike, if it was one."""
+    holdback: float = 0.0
+    holdback_below: int | None = None
+    """The holdback stands until a pod of this priority waits for it. None when there is none."""
+
+    @property
+    def on_its_way(self) -> float:
+        return sum(each.expected_reduction for each in self.rounds)
 
     def need(
-        self, overload: Overload, wanted: float, leaving: float, now: float, *, is_claim: bool
-    ) -> Need:
-        """`wanted` is how far the reading should fall. `leaving` is the worth of others that go."""
-        if self.rounds:  # A reading that lags may still be rising.
+        self, overload: Overload, wanted: float, leaving: float, now: float, *, is_for_a_pod: bool
+    ) -> float | Delay:
+        """How much more to shed now, for the reading to fall by `wanted`.
+
+        `leaving` is the expected reduction from pods that are going anyway.
+        """
+        if self.rounds:
+            # A reading that lags may still be rising, from load that the round has answered.
             wanted -= max(overload.value - self.rounds[0].value, 0)
-        share = 1.0 if is_claim else self._share_brought(overload)
-        left = wanted / share - leaving - sum(each.expected_reduction for each in self.rounds)
-        is_stopped = self.strikes >= _MOST_STRIKES
-        growth = max(2 * _NOTICEABLE * overload.span, self.last_need * is_stopped)
-        is_in_doubt = self.struck_at > 0 and wanted <= self.last_need + growth
+        # The room for a pod is by its own charge, which is as far off as its victims' are.
+        to_plan = wanted if is_for_a_pod else wanted / self._yield(overload)
+        left = to_plan - leaving - self.on_its_way
+        is_in_doubt = self._is_in_doubt(overload, wanted)
+
+        # One round at a time, unless it is known both to work and to be too little.
         if self.rounds and (left <= 0 or is_in_doubt or not overload.has_impact):
-            return Need(0, "Waiting for the last evictions to show.", is_on_its_way=True)
+            return Delay.AWAITING_EVICTIONS
         if left <= 0:
-            return Need(0, "Waiting for the going of other pods to show.", is_on_its_way=True)
-        if is_in_doubt and (
-            is_stopped or now < self.struck_at + overload.window * (self.strikes - 1)
-        ):
-            next_step = "No more are made for an hour" if is_stopped else "Backing off"
-            return Need(0, f"Evictions have not moved it. {next_step}.")
-        return Need(0 if is_in_doubt else left)
+            return Delay.AWAITING_DEPARTURES
+        if not is_in_doubt:
+            return left
+        if self.strikes >= _MOST_STRIKES:
+            return Delay.STOPPED
+        if now < (self.struck_at or 0.0) + overload.window * (self.strikes - 1):
+            return Delay.BACKING_OFF
+        return ONE_POD
 
     def add(self, overload: Overload, made: Round, need: float) -> None:
         self.rounds.append(made)
-        self.last_at, self.last_value, self.last_need = made.at, overload.value, min(need, _ALL)
+        self.last_at = made.at
+        self.last_value = overload.value
+        self.last_need = min(need, LARGEST)
         self.was_over = overload.is_over
 
-    def settle(self, overload: Overload, pods: Callable[[], int], now: float) -> None:
+    def settle(self, overload: Overload, count_pods: Callable[[], int], now: float) -> None:
         """Judge the rounds that a fresh reading has had time to show."""
         for each in list(self.rounds):
             each.is_refilled |= overload.limit >= each.value
-            each.most_fall = min(max(each.most_fall, each.value - overload.value), _ALL)
+            each.most_fall = min(max(each.most_fall, each.value - overload.value), LARGEST)
             if each.gone_at is not None and now >= each.gone_at + overload.window:
                 self.rounds.remove(each)
-                self._judge(each, overload, pods(), now)
+                self._judge(each, overload, count_pods(), now)
+        # Strikes count against one breach, or against one run of requests for room.
         if self.was_over != overload.is_over and not self.rounds:
-            self.strikes, self.struck_at = 0, 0.0
+            self.strikes = 0
+            self.struck_at = None
 
-    def drop_holdback(self) -> None:
-        self.margin, self.margin_below = 0.0, None
+    def hold_back(self, expected_reduction: float, victims_priority: int) -> None:
+        below = victims_priority + 1
+        self.holdback = max(self.holdback, expected_reduction)
+        if self.holdback_below is None or below > self.holdback_below:
+            self.holdback_below = below
 
-    def kept(self, overload: Overload, now: float) -> float:
-        """All room until the evictions show, and then one pod's, or the same pods would return."""
-        if now > self.last_at + REST_SECONDS or overload.limit >= self.last_value:
-            self.drop_holdback()
-        return 0 if self.margin_below is None else _ALL if self.rounds else self.margin
+    def release_holdback(self) -> None:
+        self.holdback = 0.0
+        self.holdback_below = None
+
+    def current_holdback(self, overload: Overload, now: float) -> Holdback | None:
+        """All the headroom until the evictions show, and then one pod's. It lapses here too."""
+        has_limit_recovered = overload.limit >= self.last_value
+        if now > self.last_at + REST_SECONDS or has_limit_recovered:
+            self.release_holdback()
+        if self.holdback_below is None:
+            return None
+        return Holdback(
+            at=overload.at,
+            is_site=overload.key.is_site,
+            amount=self.holdback,
+            closes=bool(self.rounds),
+        )
+
+    def _is_in_doubt(self, overload: Overload, wanted: float) -> bool:
+        """Whether the last round was a strike, and the breach has not grown since."""
+        if self.struck_at is None:
+            return False
+        growth = _LEAST_GROWTH * overload.span
+        if self.strikes >= _MOST_STRIKES:
+            growth = max(growth, self.last_need)  # It must double.
+        return wanted <= self.last_need + growth
 
     def _judge(self, made: Round, overload: Overload, pods: int, now: float) -> None:
-        fall = made.most_fall if made.is_refilled else min(made.value - overload.value, _ALL)
-        if fall > min(0.1 * made.expected_reduction, _NOTICEABLE * overload.span):
-            self.strikes, self.struck_at = max(self.strikes - 1, 0), 0.0
-        elif made.at >= self.struck_at:  # Rounds that overlap are one attempt.
-            self.strikes, self.struck_at = self.strikes + 1, now
+        fall = made.most_fall if made.is_refilled else min(made.value - overload.value, LARGEST)
+        noticeable = min(_NOTICEABLE_SHARE * made.expected_reduction, _NOTICEABLE * overload.span)
+        if fall > noticeable:
+            self.strikes = max(self.strikes - 1, 0)
+            self.struck_at = None
+        elif self.struck_at is None or made.at >= self.struck_at:
+            # Rounds that overlap are one attempt.
+            self.strikes += 1
+            self.struck_at = now
+
         if not made.is_refilled:
             # Pods that went meanwhile share the credit.
             per_pod = made.most_fall / max(made.pods - pods, len(made.victims))
             self.planned += made.expected_reduction
             self.brought += per_pod * len(made.victims)
-            self.margin = max(self.margin, min(per_pod, overload.span / 2))
+            self.holdback = max(self.holdback, min(per_pod, _MOST_HELD_BACK * overload.span))
 
-    def _share_brought(self, overload: Overload) -> float:
-        """Of what was planned: pods use less than they request. A node has too few to tell."""
-        doubt = 5 * _NOTICEABLE * overload.span
-        share = (self.brought + doubt) / (self.planned + doubt) if self.planned else 1.0
-        return min(max(share, _LEAST_SHARE), 1.0) if overload.key.is_site else 1.0
+    def _yield(self, overload: Overload) -> float:
+        """The share of what is planned that comes about, since pods use less than they request."""
+        if not (self.planned and overload.key.is_site):  # A node has too few pods to tell.
+            return 1.0
+        prior = _PRIOR_WEIGHT * overload.span
+        share = (self.brought + prior) / (self.planned + prior)
+        return min(max(share, _LEAST_YIELD), 1.0)

@@ -1,6 +1,5 @@
-"""Carrying out the engine's decisions, off its thread."""
+"""Carrying out what the cycle has decided for a pod, off the engine's thread."""
 
-import copy
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,13 +7,16 @@ from functools import partial
 from kube.client import ApiError, Client
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.queue.queued_pod import QueuedPod, State
-from scheduler.writes.binding import Binding, WriteError, bind_volumes, settle
+from scheduler.cache.pods import Pod
+from scheduler.commands import Bind, BindVolumes, PodWrite, Preempt
+from scheduler.writes.binding import WriteError, bind_volumes, binding_of, settle
 from scheduler.writes.preempting import preempt
 from scheduler.writes.reporting import Reporter
 from scheduler.writes.waves import Waves
 
 _log = logger("scheduler")
+
+_THREADS = 8
 
 
 class Binder:
@@ -23,73 +25,86 @@ class Binder:
         client: Client,
         reporter: Reporter,
         *,
-        on_written: Callable[[QueuedPod, str | None], None],
+        is_pending: Callable[[Pod], bool],
+        on_written: Callable[[Pod, str | None], None],
         may_act: Callable[[], bool],
     ) -> None:
         """`on_written` follows each write that is still wanted, with its failure if it has one."""
-        self._client, self._reporter = client, reporter
-        self._on_written, self._may_act = on_written, may_act
-        self._bindings = Waves(self._bind_all, threads=8)
-        self._errands = ThreadPoolExecutor(8, "binder")
+        self._client = client
+        self._reporter = reporter
+        self._is_pending = is_pending
+        self._on_written = on_written
+        self._may_act = may_act
+        self._bindings = Waves(self._bind_all, threads=_THREADS)
+        self._errands = ThreadPoolExecutor(_THREADS, "binder")
         """For what takes several requests in turn."""
 
-    def write(self, queued: QueuedPod, decision: str) -> None:
-        """The entry keeps its state until the write ends, unless the pod goes."""
-        if queued.state is State.BINDING and queued.node:
-            self._bindings.put((queued, Binding(queued.pod, queued.node, decision)))
-        else:
-            self._errands.submit(
-                self._run, queued, partial(self._prepare, queued, copy.copy(queued))
-            )
+    def write(self, command: PodWrite) -> None:
+        pod = command.pod
+        match command:
+            case Bind():
+                metrics.PLACED.inc()
+                _log.info("placed", pod=pod.key, **command.decision.summary)
+                self._bindings.put(command)
+            case BindVolumes():
+                metrics.PLACED.inc()
+                _log.info("volumes requested", pod=pod.key, **command.decision.summary)
+                self._errands.submit(self._run, pod, partial(self._bind_volumes, command))
+            case Preempt():
+                metrics.ATTEMPTS.labels("preempting").inc()
+                victims = [each.key for each in command.victims if not each.is_preempted]
+                _log.info("preempting", pod=pod.key, node=command.node, victims=victims)
+                self._errands.submit(self._run, pod, partial(self._preempt, command))
 
     def close(self) -> None:
         """Returns once no write is under way."""
         self._bindings.close(wait=True)
         self._errands.shutdown(cancel_futures=True)
 
-    def _bind_all(self, wave: list[tuple[QueuedPod, Binding]]) -> None:
-        unanswered = dict(enumerate(each for each in wave if self._is_wanted(each[0])))
+    def _bind_all(self, wave: list[Bind]) -> None:
+        unanswered = dict(enumerate(each for each in wave if self._is_wanted(each.pod)))
         try:
-            writes = [binding.write for _, binding in unanswered.values()]
-            for at, failure in self._client.write_all(writes):
-                self._on_reply(*unanswered.pop(at), failure)
+            writes = [binding_of(each) for each in unanswered.values()]
+            for position, failure in self._client.write_all(writes):
+                self._on_reply(unanswered.pop(position), failure)
         except Exception as error:  # Some may have been sent, so none gives up its room yet.
             _log.exception("cannot bind pods")
             for each in unanswered.values():
-                self._on_reply(*each, ApiError(0, type(error).__name__))
+                self._on_reply(each, ApiError(0, type(error).__name__))
 
-    def _on_reply(self, queued: QueuedPod, binding: Binding, failure: ApiError | None) -> None:
-        finish = partial(self._finish_bind, queued, binding, failure)
+    def _on_reply(self, command: Bind, failure: ApiError | None) -> None:
+        finish = partial(self._finish_bind, command, failure)
         if failure:
-            self._errands.submit(self._run, queued, finish)
+            self._errands.submit(self._run, command.pod, finish)
         else:
-            self._run(queued, finish)
+            self._run(command.pod, finish)
 
-    def _finish_bind(self, queued: QueuedPod, binding: Binding, failure: ApiError | None) -> None:
-        if not failure or settle(self._client, binding, failure, may_act=self._may_act):
+    def _finish_bind(self, command: Bind, failure: ApiError | None) -> None:
+        if not failure or settle(self._client, command, failure, may_act=self._may_act):
             metrics.BINDS.inc()
-            self._reporter.scheduled(binding.pod, binding.node, queued.warnings)
+            self._reporter.scheduled(command.pod, command.node, command.warnings)
 
-    def _prepare(self, queued: QueuedPod, decided: QueuedPod) -> None:
-        """What must come before a pod's Binding."""
-        is_wanted, pod = partial(self._is_wanted, queued), decided.pod
-        if decided.state is State.PREEMPTING and decided.node and is_wanted():
-            for victim in preempt(self._client, pod, decided.node, decided.victims, is_wanted):
+    def _bind_volumes(self, command: BindVolumes) -> None:
+        if self._is_wanted(command.pod):
+            bind_volumes(self._client, command.plan)
+
+    def _preempt(self, command: Preempt) -> None:
+        is_wanted = partial(self._is_wanted, command.pod)
+        if is_wanted():
+            for victim in preempt(self._client, command, is_wanted):
                 metrics.VICTIMS.inc()
-                self._reporter.preempted(victim, pod)
-        elif is_wanted():
-            bind_volumes(self._client, decided.plan)
+                self._reporter.preempted(victim, command.pod)
 
-    def _is_wanted(self, queued: QueuedPod) -> bool:
-        return queued.state is not State.GONE and self._may_act()
+    def _is_wanted(self, pod: Pod) -> bool:
+        return self._is_pending(pod) and self._may_act()
 
-    def _run(self, queued: QueuedPod, write: Callable[[], None]) -> None:
+    def _run(self, pod: Pod, write: Callable[[], None]) -> None:
         failure = None
         try:
             write()
         except WriteError as error:
             failure = str(error)
         except Exception as error:
-            _log.exception("cannot bind a pod", pod=queued.pod.key)
+            _log.exception("cannot bind a pod", pod=pod.key)
             failure = f"Berth failed to bind this pod ({type(error).__name__}); see its log."
-        self._on_written(queued, failure)
+        self._on_written(pod, failure)

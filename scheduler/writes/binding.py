@@ -1,19 +1,26 @@
-"""The writes that carry out a decision: a pod's late-binding volumes, and its Binding."""
+"""The writes that place a pod: its late-binding volumes, and its Binding."""
 
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from http import HTTPStatus
 
 from kube.annotations import DECISION
-from kube.client import ApiError, Client, Write
+from kube.client import NO_REPLY, ApiError, Client, Write
 from kube.objects import Json, dig
-from scheduler.cache.pods import PendingPod
-from scheduler.cache.storage import SELECTED_NODE, LateBinding
+from scheduler.cache.storage import SELECTED_NODE, Claim, LateBinding, Volume
+from scheduler.commands import Bind
+from scheduler.placement.decision import encoded
 
 _RETRY_SECONDS = 0.5
 _SERVER_TIMEOUT_SECONDS = 60.0
 # After these the request may yet take effect, or was never looked at.
-_UNSETTLED = (0, 429, 502, 503, 504)
+_UNSETTLED = (
+    NO_REPLY,
+    HTTPStatus.TOO_MANY_REQUESTS,
+    HTTPStatus.BAD_GATEWAY,
+    HTTPStatus.SERVICE_UNAVAILABLE,
+    HTTPStatus.GATEWAY_TIMEOUT,
+)
 
 
 class WriteError(Exception):
@@ -24,28 +31,24 @@ def may_yet_land(error: ApiError) -> bool:
     return error.status in _UNSETTLED or "etcdserver" in str(error)
 
 
-class Binding(NamedTuple):
-    pod: PendingPod
-    node: str
-    decision: str
-
-    @property
-    def write(self) -> Write:
-        pod, annotations = self.pod, {DECISION: self.decision}
-        body = {
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
-            "target": {"kind": "Node", "name": self.node},
-        }
-        return Write(f"{pod.path}/binding", body)
+def binding_of(command: Bind) -> Write:
+    pod = command.pod
+    annotations = {DECISION: encoded(command.decision)}
+    body = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
+        "target": {"kind": "Node", "name": command.node},
+    }
+    return Write(f"{pod.path}/binding", body)
 
 
 def settle(
-    client: Client, binding: Binding, failure: ApiError, *, may_act: Callable[[], bool]
+    client: Client, command: Bind, failure: ApiError, *, may_act: Callable[[], bool]
 ) -> bool:
     """After a failed try: whether the pod ends up on the node. On False, the watch will tell."""
-    (pod, node, _), may_land_until = binding, 0.0
+    pod = command.pod
+    may_land_until = 0.0
     while True:
         if may_yet_land(failure):
             may_land_until = time.monotonic() + _SERVER_TIMEOUT_SECONDS
@@ -53,20 +56,21 @@ def settle(
         try:
             current = client.get(pod.path)
         except ApiError as error:
-            if error.status == 404:
+            if error.status == HTTPStatus.NOT_FOUND:
                 return False
         else:
             if current["metadata"]["uid"] != pod.uid or "deletionTimestamp" in current["metadata"]:
                 return False
             if bound_to := dig(current, "spec", "nodeName"):
-                return bool(bound_to == node)
+                return bool(bound_to == command.node)
             # A request whose reply was lost can still land, so its room stays held and it repeats.
             if time.monotonic() > may_land_until:
                 raise WriteError(f"Binding rejected: {failure}")
+
         time.sleep(_RETRY_SECONDS)
         if not may_act():
             return False
-        [(_, again)] = client.write_all([binding.write])
+        [(_, again)] = client.write_all([binding_of(command)])
         if again is None:
             return True
         failure = again
@@ -76,19 +80,33 @@ def bind_volumes(client: Client, plan: Sequence[LateBinding]) -> None:
     """Each write names the version that the choice was based on, so a stale choice fails."""
     try:
         for claim, node, volume in plan:
-            namespace, _, name = claim.key.partition("/")
             if volume is not None and volume.claimed_by is None:
-                reference = {"namespace": namespace, "name": name, "uid": claim.uid}
-                patch = _annotating(volume.version, "pv.kubernetes.io/bound-by-controller", "yes")
-                patch["spec"] = {
-                    "claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **reference}
-                }
-                client.patch(f"/api/v1/persistentvolumes/{volume.name}", patch)
+                _claim_volume(client, claim, volume)
             elif volume is None and claim.selected_node != node:
-                path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
-                client.patch(path, _annotating(claim.version, SELECTED_NODE, node))
+                _ask_for_provisioning(client, claim, node)
     except ApiError as error:
         raise WriteError(f"Binding volumes failed: {error}") from error
+
+
+def _claim_volume(client: Client, claim: Claim, volume: Volume) -> None:
+    namespace, _, name = claim.key.partition("/")
+    reference = {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "namespace": namespace,
+        "name": name,
+        "uid": claim.uid,
+    }
+    patch = _annotating(volume.version, "pv.kubernetes.io/bound-by-controller", "yes")
+    client.patch(
+        f"/api/v1/persistentvolumes/{volume.name}", patch | {"spec": {"claimRef": reference}}
+    )
+
+
+def _ask_for_provisioning(client: Client, claim: Claim, node: str) -> None:
+    namespace, _, name = claim.key.partition("/")
+    path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
+    client.patch(path, _annotating(claim.version, SELECTED_NODE, node))
 
 
 def _annotating(version: str, key: str, value: str) -> Json:

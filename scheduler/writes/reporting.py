@@ -3,120 +3,137 @@
 import random
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from kube.annotations import BREACH_METRIC, BREACH_PLACE, BREACHED, EVICTED, RELIEVING
 from kube.client import STRATEGIC_PATCH, Client, Write
 from kube.objects import format_micro_time, format_time
 from runtime.logs import logger
-from scheduler.cache.pods import Condition, PendingPod, Pod
-from scheduler.writes.waves import Waves
+from scheduler import metrics
+from scheduler.cache.pods import Pod
+from scheduler.commands import (
+    Report,
+    ReportAttempts,
+    ReportBreach,
+    ReportRecovery,
+    ReportWaiting,
+    SetStatus,
+)
+from scheduler.writes.outbox import Outbox
 
 _log = logger("scheduler")
+_shedding_log = logger("shedding")
 
 _MOST_EVENTS_WAITING = 10_000
+# The API server's limits on an event, in bytes. Its name also needs room for a suffix.
 _LONGEST_NOTE = 1024
-_RETRY_SECONDS = 1.0
+_LONGEST_INSTANCE = 128
+_LONGEST_NAME_PREFIX = 230
 
 
-class _Outbox:
-    """Writes in order of arrival. A newer write under the same key replaces one still waiting."""
+class _Kind(NamedTuple):
+    type: str
+    reason: str
+    action: str
 
-    def __init__(
-        self, client: Client, may_act: Callable[[], bool], *, threads: int, gap: float
-    ) -> None:
-        self.writes: dict[str, Write] = {}
-        self.keys = Waves(self._send, threads=threads, gap=gap)
-        self._client, self._may_act = client, may_act
 
-    def put(self, key: str, write: Write) -> None:
-        self.writes[key] = write
-        self.keys.put(key)
-
-    def _send(self, keys: list[str]) -> None:
-        due = [(key, write) for key in keys if (write := self.writes.pop(key, None))]
-        if not (due and self._may_act()):
-            return
-        pause = 0.0
-        for at, error in self._client.write_all([write for _, write in due]):
-            if error and (error.status in (0, 429) or error.status >= 500):
-                self.writes.setdefault(*due[at])
-                self.keys.put(due[at][0])  # Behind the others, which may work.
-                pause = max(pause, error.retry_after, _RETRY_SECONDS)
-            elif error and error.status not in (404, 409):
-                _log.warning("cannot report on a pod", error=str(error))
-        time.sleep(pause)
+_FAILED_SCHEDULING = _Kind("Warning", "FailedScheduling", "Scheduling")
+_SCHEDULED = _Kind("Normal", "Scheduled", "Binding")
+_UNKNOWN_METRIC = _Kind("Warning", "UnknownMetric", "Binding")
+_PREEMPTED = _Kind("Normal", "Preempted", "Preempting")
+_EVICTED = _Kind("Warning", EVICTED, RELIEVING)
+_BREACHED = _Kind("Warning", BREACHED, RELIEVING)
 
 
 class Reporter:
     def __init__(
         self, client: Client, *, scheduler_name: str, identity: str, may_act: Callable[[], bool]
     ) -> None:
-        self._source = {"reportingController": scheduler_name, "reportingInstance": identity[:128]}
-        self._conditions = _Outbox(client, may_act, threads=1, gap=0.05)
-        self._events = _Outbox(client, may_act, threads=2, gap=0.25)
+        self._source = {
+            "reportingController": scheduler_name,
+            "reportingInstance": identity[:_LONGEST_INSTANCE],
+        }
+        self._conditions = Outbox(client, may_act, threads=1, gap=0.05)
+        self._events = Outbox(client, may_act, threads=2, gap=0.25)
 
-    def close(self) -> None:
-        for outbox in (self._conditions, self._events):
-            outbox.keys.close(wait=False)
+    def write(self, report: Report) -> None:
+        match report:
+            case SetStatus():
+                self._set_status(report)
+            case ReportWaiting():
+                self._waiting(report)
+            case ReportAttempts():
+                metrics.ATTEMPTS.labels(report.reason).inc(report.count)
+            case ReportBreach():
+                self._breached(report)
+            case ReportRecovery(key=key):
+                _shedding_log.info("a breach is no longer seen", metric=key.metric, place=key.name)
 
-    def set_status(self, pod: PendingPod, condition: Condition | None, node: str | None) -> None:
-        """Why it waits, and its nominated node. For this version, so never on top of a bind."""
-        if condition is None or (pod.condition, pod.nominated_node) == (condition, node):
-            self._conditions.writes.pop(pod.uid, None)
-            return
-        entry = {"type": "PodScheduled", "status": "False", **condition._asdict()}
-        if pod.condition is None:
-            entry["lastTransitionTime"] = format_time(time.time())
-        status = {"conditions": [entry], "nominatedNodeName": node}
-        patch = {"metadata": {"resourceVersion": pod.version}, "status": status}
-        self._conditions.put(pod.uid, Write(f"{pod.path}/status", patch, "PATCH", STRATEGIC_PATCH))
-
-    def failed_scheduling(self, pod: PendingPod, message: str) -> None:
-        self._event(pod, "Warning", "FailedScheduling", "Scheduling", message)
-
-    def scheduled(self, pod: PendingPod, node: str, warnings: Sequence[str] = ()) -> None:
-        note = f"Successfully assigned {pod.key} to {node}"
-        self._event(pod, "Normal", "Scheduled", "Binding", note)
+    def scheduled(self, pod: Pod, node: str, warnings: Sequence[str] = ()) -> None:
+        self._pod_event(pod, _SCHEDULED, f"Successfully assigned {pod.key} to {node}")
         if warnings:
-            self._event(pod, "Warning", "UnknownMetric", "Binding", " ".join(warnings))
+            self._pod_event(pod, _UNKNOWN_METRIC, " ".join(warnings))
 
     def preempted(self, victim: Pod, by: Pod) -> None:
-        note = f"Preempted by pod {by.uid} on node {victim.node}"
-        self._event(victim, "Normal", "Preempted", "Preempting", note)
+        self._pod_event(victim, _PREEMPTED, f"Preempted by pod {by.uid} on node {victim.node}")
 
     def evicted(self, pod: Pod, note: str) -> None:
-        self._event(pod, "Warning", EVICTED, RELIEVING, note)
+        self._pod_event(pod, _EVICTED, note)
 
-    def breached(self, node: str, metric: str, place: str, note: str) -> None:
-        # As in a kubelet's events, a node's name stands for its UID.
-        regarding = {"kind": "Node", "name": node, "uid": node}
-        about = {BREACH_METRIC: metric, BREACH_PLACE: place}
-        self._post(regarding, ("Warning", BREACHED, RELIEVING), note, about)
+    def close(self) -> None:
+        self._conditions.close()
+        self._events.close()
 
-    def _event(self, pod: Pod, kind: str, reason: str, action: str, note: str) -> None:
-        names = {"namespace": pod.footprint.namespace, "name": pod.name, "uid": pod.uid}
-        self._post({"kind": "Pod", **names}, (kind, reason, action), note, {})
-
-    def _post(
-        self,
-        regarding: dict[str, str],
-        what: tuple[str, str, str],
-        note: str,
-        about: dict[str, str],
-    ) -> None:
-        if len(self._events.writes) >= _MOST_EVENTS_WAITING:
+    def _set_status(self, report: SetStatus) -> None:
+        """For this version of the pod, so never on top of a bind."""
+        pod = report.pod
+        is_written = (
+            pod.condition == report.condition and pod.nominated_node == report.nominated_node
+        )
+        if report.condition is None or is_written:
+            self._conditions.drop(pod.uid)
             return
-        (kind, reason, action), namespace = what, regarding.get("namespace", "default")
-        name = f"{regarding['name'][:230].rstrip('.-')}.{random.getrandbits(64):016x}"
+        entry = {"type": "PodScheduled", "status": "False", **report.condition._asdict()}
+        if pod.condition is None:
+            entry["lastTransitionTime"] = format_time(time.time())
+        status = {"conditions": [entry], "nominatedNodeName": report.nominated_node}
+        patch = {"metadata": {"resourceVersion": pod.version}, "status": status}
+        write = Write(f"{pod.path}/status", patch, method="PATCH", content_type=STRATEGIC_PATCH)
+        self._conditions.put(pod.uid, write)
+
+    def _waiting(self, report: ReportWaiting) -> None:
+        reason, message = report.condition
+        if not report.is_renewal:
+            _log.info("waiting", pod=report.pod.key, reason=reason, detail=message)
+        self._pod_event(report.pod, _FAILED_SCHEDULING, message)
+
+    def _breached(self, report: ReportBreach) -> None:
+        key = report.key
+        _shedding_log.warning("breach", metric=key.metric, place=key.name, detail=report.note)
+        about = {BREACH_METRIC: key.metric, BREACH_PLACE: key.name}
+        for node in report.nodes:
+            # As in a kubelet's events, a node's name stands for its UID.
+            self._event({"kind": "Node", "name": node, "uid": node}, _BREACHED, report.note, about)
+
+    def _pod_event(self, pod: Pod, kind: _Kind, note: str) -> None:
+        regarding = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+        self._event(regarding, kind, note, about={})
+
+    def _event(
+        self, regarding: dict[str, str], kind: _Kind, note: str, about: dict[str, str]
+    ) -> None:
+        if len(self._events) >= _MOST_EVENTS_WAITING:
+            return
+        prefix = regarding["name"][:_LONGEST_NAME_PREFIX].rstrip(".-")
         event = {
-            "metadata": {"name": name, "annotations": about},
+            "metadata": {"name": f"{prefix}.{random.getrandbits(64):016x}", "annotations": about},
             "eventTime": format_micro_time(time.time()),
-            "type": kind,
-            "reason": reason,
-            "action": action,
+            "type": kind.type,
+            "reason": kind.reason,
+            "action": kind.action,
             "note": note.encode()[:_LONGEST_NOTE].decode(errors="ignore"),
             "regarding": {"apiVersion": "v1", **regarding},
             **self._source,
         }
-        path = f"/apis/events.k8s.io/v1/namespaces/{namespace}/events"
-        self._events.put(f"{regarding['uid']} {reason} {about}", Write(path, event))
+        path = f"/apis/events.k8s.io/v1/namespaces/{regarding.get('namespace', 'default')}/events"
+        self._events.put(f"{regarding['uid']} {kind.reason} {about}", Write(path, event))

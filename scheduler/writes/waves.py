@@ -23,9 +23,13 @@ class Waves(Generic[T]):
         self, send: Callable[[list[T]], None], *, threads: int, gap: float = 0.1, widest: int = 64
     ) -> None:
         """A wave that is not full goes `gap` seconds after the last."""
-        self._send, self._gap, self._widest, self._width = send, gap, widest, 1
+        self._send = send
+        self._gap = gap
+        self._widest = widest
+        self._width = 1
         self._items: deque[T] = deque()
-        self._gathering, self._last_at = threading.Lock(), -gap
+        self._gathering = threading.Lock()
+        self._last_at = -gap
         self._threads = ThreadPoolExecutor(threads, "wave")
 
     def put(self, item: T) -> None:
@@ -43,7 +47,8 @@ class Waves(Generic[T]):
         if len(self._items) < self._width:
             time.sleep(max(self._last_at + self._gap - time.monotonic(), 0))
         wave = [self._items.popleft() for _ in range(min(len(self._items), self._width))]
-        started = self._last_at = time.monotonic()
+        started = time.monotonic()
+        self._last_at = started
         self._gathering.release()
         self._gather()
         self._send(wave)

@@ -1,16 +1,13 @@
 """The budgets that a config gives a fleet: their sites, and the nodes at each."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
-from scoring.config.schema import Budget, Config
+from scoring.config.sources import Budget
 from scoring.model.fleet import Fleet, Node
 from scoring.model.publication import Budgets
-
-
-def enforced(config: Config) -> dict[str, Budget]:
-    return config.args.cluster_metrics if config.stages.budgets else {}
 
 
 def covers(budget: Budget, node: Node) -> bool:
@@ -18,33 +15,45 @@ def covers(budget: Budget, node: Node) -> bool:
 
 
 def sites_of(budgets: dict[str, Budget], fleet: Fleet) -> Budgets:
-    sites: list[tuple[int, str | None]] = []
-    # A negative index is the last site, which stands for none.
-    site_of = np.full((len(budgets), len(fleet.nodes)), -1)
-    for row, budget in enumerate(budgets.values()):
-        key = budget.topology_key
-        members = {
-            column: node.labels[key] if key else None
-            for column, node in enumerate(fleet.nodes)
-            if covers(budget, node) and (key is None or key in node.labels)
-        }
-        names = sorted({*members.values()}, key=str) if key else [None]
-        index = {name: at for at, name in enumerate(names, len(sites))}
-        site_of[row, list(members)] = [index[name] for name in members.values()]
-        sites += [(row, name) for name in names]
+    sites = [
+        (row, name, columns)
+        for row, budget in enumerate(budgets.values())
+        for name, columns in _columns_by_site(budget, fleet).items()
+    ]
+    no_site = len(sites)
+    site_of = np.full((len(budgets), len(fleet.nodes)), no_site)
+    for site, (row, _, columns) in enumerate(sites):
+        site_of[row, columns] = site
+
     each = budgets.values()
     return Budgets(
         names=list(budgets),
-        site_of=site_of % (len(sites) + 1),
-        site_rows=np.array([row for row, _ in sites], dtype=np.int64),
-        site_names=[name for _, name in sites],
-        fixed_tolerances=np.array(
-            [None if b.tolerance_query else b.tolerance for b in each], float
-        ),
-        exempt_priorities=np.array([_or_endless(b.exempt_priority) for b in each]),
-        max_waits=np.array([_or_endless(b.max_wait) for b in each]),
-        pod_selectors=[b.pod_selector for b in each],
+        site_of=site_of,
+        site_rows=np.array([row for row, _, _ in sites], dtype=np.int64),
+        site_names=[name for _, name, _ in sites],
+        fixed_tolerances=np.array([_fixed_tolerance(budget) for budget in each]),
+        exempt_priorities=np.array([_or_endless(budget.exempt_priority) for budget in each]),
+        max_waits=np.array([_or_endless(budget.max_wait) for budget in each]),
+        pod_selectors=[budget.pod_selector for budget in each],
     )
+
+
+def _columns_by_site(budget: Budget, fleet: Fleet) -> dict[str | None, list[int]]:
+    covered = [column for column, node in enumerate(fleet.nodes) if covers(budget, node)]
+    if budget.topology_key is None:
+        return {None: covered}
+    by_site = defaultdict(list)
+    for column in covered:
+        site = fleet.nodes[column].labels.get(budget.topology_key)
+        if site is not None:
+            by_site[site].append(column)
+    return {site: by_site[site] for site in sorted(by_site)}
+
+
+def _fixed_tolerance(budget: Budget) -> float:
+    if budget.tolerance is None or budget.tolerance_query:
+        return math.nan
+    return budget.tolerance
 
 
 def _or_endless(value: float | None) -> float:

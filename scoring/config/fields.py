@@ -17,11 +17,14 @@ from kube.objects import is_label_key
 from kube.validators import LabelKey, LabelValue
 from runtime.durations import DURATION_PATTERN, parse_duration
 from runtime.errors import nearest, quote
+from scoring.model.arrays import LARGEST
+
+_SHORTEST_INTERVAL_SECONDS = 0.01
 
 
 def _positive_duration(value: object) -> float:
     seconds = parse_duration(value)
-    if seconds < 0.01:
+    if seconds < _SHORTEST_INTERVAL_SECONDS:
         raise ValueError(f"{quote(value)} is too short; use 10ms or more")
     return seconds
 
@@ -72,7 +75,7 @@ _AS_TEXT = WithJsonSchema(
 )
 Duration = Annotated[float, BeforeValidator(parse_duration), _AS_TEXT]
 Interval = Annotated[float, BeforeValidator(_positive_duration), _AS_TEXT]
-Number = Annotated[float, Field(ge=-1e100, le=1e100)]
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[str, AfterValidator(_one_line)]
 Labels = dict[LabelKey, LabelValue]

@@ -25,8 +25,12 @@ def with_scorer_config(chart_schema: Json) -> Json:
     del args["required"]  # The chart supplies prometheusURL.
     # HappyEdge's whole file is taken too, and is not checked here. Nor is a config that is unused.
     config = {"if": {"required": ["profiles"]}, "else": {"$ref": f"{_DEFINITIONS}ScorerConfig"}}
-    is_used = _within("scorer", _within("existingConfigMap", {"const": ""}))
-    is_used["properties"] |= _within("scheduler", _within("enabled", {"const": True}))["properties"]
+    is_used = {
+        "properties": {
+            "scorer": _within("existingConfigMap", {"const": ""}),
+            "scheduler": _within("enabled", {"const": True}),
+        }
+    }
     chart_schema |= {"if": is_used, "then": _within("scorer", _within("config", config))}
     plain = {name: _plain(each) for name, each in definitions.items()}
     return {

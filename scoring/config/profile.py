@@ -1,7 +1,8 @@
 """Finding HappyEdge in a KubeSchedulerConfiguration: its `args`, and the stages switched on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field, field_validator
 
@@ -24,39 +25,56 @@ class Stages:
     ranking: bool = True
     cooldown: bool = True
     preferences: dict[str, float] = field(default_factory=lambda: {"*": 1})
-    """Weights of soft rules by name, beside the ranking's 1. `*` scales the others' own."""
 
 
 def find_profile(file: ConfigFile) -> tuple[Stages, Any, Location]:
     """The stages, the `args` mapping, and where in the file that mapping is."""
     if file.data.get("kind") != _KIND and "profiles" not in file.data:
         return Stages(), file.data, ()
-    found = [
-        (profile, entry.get("args"), ("profiles", index), ("pluginConfig", position, "args"))
-        for index, profile in enumerate(_as_list(file.data.get("profiles")))
-        for position, entry in enumerate(_as_list(dig(profile, "pluginConfig")))
-        if dig(entry, "name") == _PLUGIN
-    ]
+    found = list(_plugin_configs(file))
     if len(found) != 1:
         file.note(
             ["profiles"],
             f"{len(found)} pluginConfig entries are named {_PLUGIN}; there must be exactly one",
         )
         raise file.failure()
-    profile, args, at, within = found[0]
-    plugins = file.check(_Profile, profile, at) or _Profile()
-    ranking_weight = plugins.weight("score")
-    stages = Stages(
-        budgets=plugins.weight("preFilter") > 0,
-        limits=plugins.weight("filter") > 0,
+    [entry] = found
+    profile = file.check(_Profile, entry.profile, entry.profile_at) or _Profile()
+    return _stages_of(profile), {} if entry.args is None else entry.args, entry.args_at
+
+
+class _PluginConfig(NamedTuple):
+    profile: Any
+    profile_at: Location
+    args: Any
+    args_at: Location
+
+
+def _plugin_configs(file: ConfigFile) -> Iterator[_PluginConfig]:
+    for index, profile in enumerate(_as_list(file.data.get("profiles"))):
+        for position, entry in enumerate(_as_list(dig(profile, "pluginConfig"))):
+            if dig(entry, "name") == _PLUGIN:
+                yield _PluginConfig(
+                    profile=profile,
+                    profile_at=("profiles", index),
+                    args=entry.get("args"),
+                    args_at=("profiles", index, "pluginConfig", position, "args"),
+                )
+
+
+def _stages_of(profile: "_Profile") -> Stages:
+    ranking_weight = profile.weight("score")
+    other_plugins = profile.named("score") - {_PLUGIN}
+    return Stages(
+        budgets=profile.weight("preFilter") > 0,
+        limits=profile.weight("filter") > 0,
         ranking=ranking_weight > 0,
-        cooldown=plugins.weight("postBind") > 0,
+        cooldown=profile.weight("postBind") > 0,
         preferences={
-            name: plugins.weight("score", name, default=1) / (ranking_weight or 1)
-            for name in plugins.named("score") - {_PLUGIN} | {"*"}
+            name: profile.weight("score", name, default=1) / (ranking_weight or 1)
+            for name in {*other_plugins, "*"}
         },
     )
-    return stages, {} if args is None else args, (*at, *within)
 
 
 class _Plugin(Section, extra="ignore"):
@@ -94,15 +112,16 @@ class _Profile(Section, extra="ignore"):
     def weight(self, point: str, plugin: str = _PLUGIN, default: int = 0) -> int:
         """0 for a plugin that is off."""
         for lists in self._lists(point):
-            if weight := {each.name: each.weight or 1 for each in lists.enabled}.get(plugin):
-                return weight
+            weights = {each.name: each.weight or 1 for each in lists.enabled}
+            if plugin in weights:
+                return weights[plugin]
             if any(each.name in (plugin, "*") for each in lists.disabled):
                 return 0
         return default
 
     def _lists(self, point: str) -> list[_Lists]:
         """The point's own lists beat `multiPoint`."""
-        return [lists for each in (point, "multiPoint") if (lists := self.plugins.get(each))]
+        return list(filter(None, [self.plugins.get(point), self.plugins.get("multiPoint")]))
 
 
 def _as_list(value: Any) -> list[Any]:

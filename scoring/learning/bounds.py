@@ -1,108 +1,153 @@
-"""From a fit to what pods are charged. Amounts are for a whole node's worth of a resource."""
+"""From a fit to the gains that pods are charged: a likely one, and a cautious upper bound.
 
-from collections.abc import Sequence
+The regression's own bound is too wide to work with where features seldom move apart. So it is
+narrowed by two assumptions, and by partial pooling of a budget's hardware classes:
+
+- Where CPU explains a metric, memory adds little to it.
+- A gain that stays too small to tell from zero, over many observations, is zero.
+
+Gains are for a whole node's worth of a resource. A *span* is the range of a value that matters:
+from ideal to worst, or from nothing to a budget's tolerance.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scoring.learning.regression import LAGS, Fit
-from scoring.model.arrays import Floats, Mask
+from scoring.model.arrays import Floats, Mask, any_row
 
-CPU, MEMORY = 0, 1
-# In spans, which run from ideal to worst, or from nothing to a budget's tolerance.
+# Positions among the resources.
+CPU = 0
+MEMORY = 1
+# For nodes that are worse than their class, and for curves that steepen with load.
+SAFETY_FACTOR = 1.05
+
+# Until more is known, a whole node is taken to move a metric by this many spans.
 _GUESS_FOR_A_NODE = 2.0
-# A gain that cannot be told from none is none below this, by the number of observations.
-_NEGLIGIBLE = {4: 0.0, 10: 0.1, 100: 0.3}
 # Until more is known, this many cores, GiB or devices use up a whole budget.
 _FILLS_A_BUDGET = {"cpu": 10, "memory": 128}
-# How much of the gap to the pooled bound a kind's own keeps, as a ratio, by the observations.
-# A gap that lasts comes from kinds that move together, and may hide a costly one.
-_OWN_PART = {15: 0.2, 40: 0.5}
-# For nodes that are worse than their kind, and for curves that steepen with load.
-MARGIN = 1.05
+_DEVICES_THAT_FILL_A_BUDGET = 2
+# The prior needs a width even for a resource that a class does not have.
+_SMALLEST_SIZE = 1e-3
+# In spans, by the number of observations: a gain that cannot be told from none is none below this.
+_NEGLIGIBLE = {4: 0.0, 10: 0.1, 100: 0.3}
+# By the number of observations: the weight of a class's own bound, against the pooled one's.
+# A gap between them that lasts comes from classes that move together, and may hide a costly one.
+_OWN_WEIGHT = {15: 0.2, 40: 0.5}
+# Pooling never takes a bound below this many times a gain that the class itself shows.
+_LEAST_OVER_SHOWN = 1.2
+# A resource has been seen to vary once its bound is below this share of the first guess.
+_HAS_VARIED = 0.9
+# Doubt takes a bound above the first guess only up to this many times the likely gain.
+_MOST_OVER_LIKELY = 2
+# A gain is sure when its bound is at most this many times it.
+_SURE_WITHIN = 1.3
 
 
-class Figures(NamedTuple):
-    """By kind and resource, but for the last two. Positive is toward `worst`."""
+class Gains(NamedTuple):
+    """By hardware class and resource, but for the last two. Positive is toward `worst`."""
 
     likely: Floats
     most: Floats
     """The largest gain that the data cannot rule out."""
     is_sure: Mask
     lag: Floats
-    """In windows."""
+    """By class, in windows."""
     observations: Floats
 
-    def at(self, hardware_classes: slice) -> "Figures":
-        return Figures._make(each[hardware_classes] for each in self)
+    def at(self, classes: slice) -> "Gains":
+        return Gains._make(each[classes] for each in self)
 
 
-def first_guess(resources: Sequence[str], sizes: Floats, *, is_budget: bool) -> Floats:
-    """In spans. `sizes` has a row for each kind or node, in cores, GiB or devices."""
-    if is_budget:
-        return np.maximum(sizes, 1e-3) / [_FILLS_A_BUDGET.get(name, 2) for name in resources]
+def guess_for_nodes(sizes: Floats) -> Floats:
+    """In spans. `sizes` has a row for each class or node, in cores, GiB or devices."""
     return np.full_like(sizes, _GUESS_FOR_A_NODE)
 
 
-def node_figures(fit: Fit, guess: Floats, spans: Floats, observations: Floats) -> Figures:
-    """Each of the fit's groups is a kind."""
-    likely, most = _bounded(fit, guess)
-    # Where CPU explains a metric, little is left for memory. But the metric may be about memory,
-    # so that must first have been seen to vary, which history without a usage query never shows.
-    is_explained = fit.moves[:, CPU] & (most[:, MEMORY] < 0.9 * guess[:, MEMORY])
-    left = np.minimum(most[:, MEMORY], likely[:, MEMORY] + fit.misfit * likely[:, CPU])
-    most[:, MEMORY] = np.where(is_explained, left, most[:, MEMORY])
+def guess_for_sites(resources: Sequence[str], sizes: Floats) -> Floats:
+    """The same, for a budget."""
+    fills = [_FILLS_A_BUDGET.get(name, _DEVICES_THAT_FILL_A_BUDGET) for name in resources]
+    return np.maximum(sizes, _SMALLEST_SIZE) / fills
+
+
+def node_gains(fit: Fit, guess: Floats, spans: Floats, observations: Floats) -> Gains:
+    """Each of the fit's groups is a hardware class."""
+    likely, most = _within_the_guess(fit, guess)
+    # The metric may be about memory, so memory must have been seen to vary before its bound is
+    # narrowed. History without a usage query never shows that.
+    has_memory_varied = most[:, MEMORY] < _HAS_VARIED * guess[:, MEMORY]
+    is_explained_by_cpu = fit.moves[:, CPU] & has_memory_varied
+    left_for_memory = likely[:, MEMORY] + fit.misfit * likely[:, CPU]
+    narrowed = np.minimum(most[:, MEMORY], left_for_memory)
+    most[:, MEMORY] = np.where(is_explained_by_cpu, narrowed, most[:, MEMORY])
     return _settled(fit, likely, most, spans, observations)
 
 
-def site_figures(
-    fit: Fit, pooled: Fit, guess: Floats, spans: Floats, observations: Floats
-) -> Figures:
-    """The fit has one group, whose features go kind by kind. `spans` is one node's part of it.
+def site_gains(fit: Fit, pooled: Fit, guess: Floats, spans: Floats, observations: Floats) -> Gains:
+    """The fit has one group, whose features go class by class. `spans` is one node's part.
 
-    One series tells kinds apart slowly. So each borrows from `pooled`, a fit of all as one kind, in
-    multiples of the guess. A bound goes part of the way there, but not below a gain that shows.
+    One series tells classes apart slowly. So each bound is a weighted geometric mean of the
+    class's own and that of `pooled`, which fits all classes as one, in multiples of the guess.
     """
-    likely, most = _bounded(fit, guess)
-    [shared], [shared_most] = _bounded(pooled, np.ones_like(pooled.most))
-    if pooled.moves[0, CPU]:  # Memory's guess was probably too high by as much as CPU's.
-        shared_most[MEMORY] = min(shared_most[MEMORY], shared[MEMORY] + shared_most[CPU])
-    own = np.interp(observations, [*_OWN_PART], [*_OWN_PART.values()])
-    borrowed = most**own * (shared_most * guess) ** (1 - own)
-    shown = 1.2 * likely * fit.moves.reshape(guess.shape)
-    most = np.minimum(np.maximum(borrowed, shown), most)
+    likely, most = _within_the_guess(fit, guess)
+    [pooled_likely], [pooled_most] = _within_the_guess(pooled, np.ones_like(pooled.most))
+    if pooled.moves[0, CPU]:
+        # Memory's guess was probably too high by as much as CPU's.
+        pooled_most[MEMORY] = min(pooled_most[MEMORY], pooled_likely[MEMORY] + pooled_most[CPU])
+
+    own_weight = _by_observations(_OWN_WEIGHT, observations)
+    blended = most**own_weight * (pooled_most * guess) ** (1 - own_weight)
+    shown = np.where(fit.moves.reshape(guess.shape), _LEAST_OVER_SHOWN * likely, 0.0)
+    most = np.minimum(np.maximum(blended, shown), most)
     return _settled(fit, np.minimum(likely, most), most, spans, observations)
 
 
-def _bounded(fit: Fit, guess: Floats) -> tuple[Floats, Floats]:
-    """The likely and the largest gains. Doubt alone takes none above the guess."""
-    likely = np.maximum(fit.likely, 0).reshape(guess.shape)
-    return likely, np.minimum(fit.most.reshape(guess.shape), np.maximum(guess, 2 * likely))
-
-
-def _settled(
-    fit: Fit, likely: Floats, most: Floats, spans: Floats, observations: Floats
-) -> Figures:
-    negligible = np.interp(observations, [*_NEGLIGIBLE], [*_NEGLIGIBLE.values()]) * spans
-    is_free = ~fit.moves.any(1, keepdims=True) & (most <= negligible[:, np.newaxis])
-    likely[is_free] = most[is_free] = 0
-    lag = np.where(fit.moves.any(1), LAGS[fit.longest_lag], 0.0)
-    is_sure = is_free | (fit.moves.reshape(most.shape) & (most <= 1.3 * likely))
-    return Figures(likely, most, is_sure, *np.broadcast_arrays(lag, observations, most[:, 0])[:2])
-
-
-def across_loads(light: Figures, heavy: Figures, is_light: Mask) -> Figures:
-    """One figure from those for lightly and heavily loaded nodes, by kind.
+def across_loads(light: Gains, heavy: Gains, has_light_nodes: Mask) -> Gains:
+    """One gain for each class, from those of its lightly and its heavily loaded nodes.
 
     A node that throttles shows no gain at heavy load, so that never speaks for a light one.
     """
-    is_heavy = ~is_light[:, np.newaxis] & (heavy.most < light.most)
-    is_heavy |= heavy.is_sure & (heavy.most > light.most)
+    is_all_that_is_left = ~has_light_nodes[:, np.newaxis] & (heavy.most < light.most)
+    is_surely_steeper = heavy.is_sure & (heavy.most > light.most)
+    takes_heavy = is_all_that_is_left | is_surely_steeper
     floor = np.where(light.is_sure, light.likely, 0)
-    return Figures(
-        np.maximum(np.where(is_heavy, heavy.likely, light.likely), floor),
-        np.maximum(np.where(is_heavy, heavy.most, light.most), floor),
-        np.where(is_heavy, heavy.is_sure, light.is_sure),
-        np.where(is_heavy[:, CPU], heavy.lag, light.lag),
-        light.observations + heavy.observations,
+    return Gains(
+        likely=np.maximum(np.where(takes_heavy, heavy.likely, light.likely), floor),
+        most=np.maximum(np.where(takes_heavy, heavy.most, light.most), floor),
+        is_sure=np.where(takes_heavy, heavy.is_sure, light.is_sure),
+        lag=np.where(takes_heavy[:, CPU], heavy.lag, light.lag),
+        observations=light.observations + heavy.observations,
     )
+
+
+def _within_the_guess(fit: Fit, guess: Floats) -> tuple[Floats, Floats]:
+    """The likely and the largest gains. Doubt alone takes none above the guess."""
+    likely = np.maximum(fit.likely, 0).reshape(guess.shape)
+    ceiling = np.maximum(guess, _MOST_OVER_LIKELY * likely)
+    return likely, np.minimum(fit.most.reshape(guess.shape), ceiling)
+
+
+def _settled(fit: Fit, likely: Floats, most: Floats, spans: Floats, observations: Floats) -> Gains:
+    """`spans` and `observations` are by the fit's groups."""
+    negligible = _by_observations(_NEGLIGIBLE, observations) * spans
+    group_moves = any_row(fit.moves.T)
+    is_zero = ~group_moves[:, np.newaxis] & (most <= negligible[:, np.newaxis])
+    likely = np.where(is_zero, 0.0, likely)
+    most = np.where(is_zero, 0.0, most)
+    is_narrow = fit.moves.reshape(most.shape) & (most <= _SURE_WITHIN * likely)
+    lag = np.where(group_moves, LAGS[fit.longest_lag], 0.0)
+    return Gains(
+        likely=likely,
+        most=most,
+        is_sure=is_zero | is_narrow,
+        lag=np.broadcast_to(lag, len(most)),
+        observations=np.broadcast_to(observations, len(most)),
+    )
+
+
+def _by_observations(table: Mapping[int, float], observations: Floats) -> Floats:
+    """Between the table's entries, on a straight line."""
+    values: Floats = np.interp(observations, list(table), list(table.values()))
+    return values

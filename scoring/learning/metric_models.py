@@ -1,34 +1,43 @@
-"""Which changes count as evidence, for a node metric and for a budget."""
+"""The regression problem for one node metric, and for one budget.
 
-from abc import ABC, abstractmethod
+A node metric has a row for each node, and is fitted by hardware class. A budget has one series for
+each site, so its row is the site, and each class's use there is a feature. Both assume that the
+nodes of a class are alike. The noise is estimated from the rows whose use stood still.
+"""
+
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.bounds import CPU, Figures, across_loads, node_figures, site_figures
+from scoring.learning.bounds import CPU, Gains, across_loads, node_gains, site_gains
+from scoring.learning.changes import ChangeFilter, Pace
 from scoring.learning.regression import Evidence
-from scoring.learning.signals import Carried, Series
-from scoring.model.arrays import Floats, Ints, Mask
+from scoring.model.arrays import LARGEST, Floats, Ints, Mask
 
+NOT_COVERED = -1
 # As a share of a node: a smaller change may be only the error of measuring use.
 _LEAST_CHANGE = 0.01
-# In spans. No load makes such a jump in one step.
-_JUMP, _USUAL_NOISE = 3.0, 0.002
-_LARGEST_READING = 1e100
-# A reading that stands still for fewer windows than this may come from a slow meter.
-_CONSTANT_WINDOWS = 10
+# In spans: a reading's error before any is seen, and the least that it is ever taken to be.
+_USUAL_NOISE = 0.002
+_LEAST_NOISE = _USUAL_NOISE / 10
 # Of a site's nodes, this share may lack a reading of their use.
 _MOST_UNSEEN = 0.1
 _POINTS_KEPT = 60
+# A node metric's groups: each class has a lightly and a heavily loaded one.
+_BANDS = 2
 
 
-class Load(NamedTuple):
+class NodeLoad(NamedTuple):
+    """What the nodes did in one step."""
+
     changes: Floats
     """Lags by nodes by resources, as shares of a node."""
     smoothed: int
-    hardware_classes: Ints
+    """The steps that use is averaged over, which the readings must be too."""
+    slots: Ints
+    """Each node's hardware class."""
     is_heavy: Mask
     was_heavy: Mask
 
@@ -40,146 +49,160 @@ class Readings(NamedTuple):
     values: Floats
     spans: Floats
     guess: Floats
-    """The first, in spans, by kind and resource."""
-    site_of: Ints | None = None
-    """For a budget: each node's place among the keys, or -1."""
-    sizes: Floats | float = 1.0
-    """For a budget: by node and resource, a node's size over that of its slot."""
+    """The first, in spans, by class and resource."""
+
+
+class Sites(NamedTuple):
+    """How a budget's nodes make up its readings."""
+
+    site_of: Ints
+    """By node: its site's position among the keys, or NOT_COVERED."""
+    sizes: Floats
+    """By node and resource: a node's size over that of its class, since classes share slots."""
 
 
 class Estimate(NamedTuple):
-    figures: Figures
+    gains: Gains
     points: list[Floats]
-    """By kind: recent changes in CPU, as the lag passes them on, and the metric's."""
+    """By class, for the page's plots: recent lagged changes in CPU, and the metric's."""
 
 
-class MetricModel(ABC):
+class _Problem(NamedTuple):
+    groups: Ints
+    """By row."""
+    uses: Floats
+    """Lags by rows by features."""
+    guess: Floats
+    """By group and feature."""
+    spans: Floats
+    """By group."""
+
+
+class MetricModel:
     usual_lag: float
     """In windows."""
     caution: float
+    """In standard errors."""
 
-    def __init__(self, length: int, over: int, steps_per_window: float) -> None:
-        self._over, self._per_window = over, steps_per_window
-        self._readings, self._raw, self._still_for = Series(length), Series(2), Carried()
-        self._evidence, self._moving = Evidence(self.usual_lag, self.caution), np.zeros(0, np.int64)
-        self._points: dict[int, deque[Floats]] = defaultdict(lambda: deque(maxlen=_POINTS_KEPT))
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+        self._filter = ChangeFilter(pace)
+        self._evidence = Evidence(usual_lag=self.usual_lag, caution=self.caution)
+        self._moving_groups = np.zeros(0, np.int64)
         self._noises = deque([_USUAL_NOISE], maxlen=_POINTS_KEPT)
+        self._points: dict[int, deque[Floats]] = defaultdict(lambda: deque(maxlen=_POINTS_KEPT))
 
-    @abstractmethod
-    def observe(self, readings: Readings, load: Load) -> Estimate: ...
+    def _learn(self, readings: Readings, smoothed: int, problem: _Problem) -> None:
+        groups, uses, guess, spans = problem
+        changes = self._filter.observe(readings.keys, readings.values, readings.spans, smoothed)
+        # By row, under the shortest lag or the longest.
+        change_in_use = np.abs(uses[[0, -1]]).sum(axis=2).max(axis=0)
 
-    def _learn(
-        self,
-        readings: Readings,
-        smoothed: int,
-        groups: Ints,
-        uses: Floats,
-        guess: Floats,
-        spans: Floats,
-    ) -> None:
-        """`groups` and `uses` go with the readings. `guess` and `spans` are by group."""
-        changes, still_for = self._changes(readings, smoothed)
-        size = np.abs(uses[[0, -1]]).sum(axis=2).max(axis=0)
-        has_moved = np.isfinite(changes) & (still_for * self._per_window < self._over - 0.5)
-        if (is_idle := has_moved & (size < _LEAST_CHANGE)).any():
-            self._noises.append(np.sqrt(np.mean((changes / spans[groups])[is_idle] ** 2)))
+        is_idle = changes.has_moved & (change_in_use < _LEAST_CHANGE)
+        if is_idle.any():
+            in_spans = changes.amounts / spans[groups]
+            self._noises.append(np.sqrt(np.mean(in_spans[is_idle] ** 2)))
+
         # A still reading is a stuck sensor's, unless it lasts and load is not known to move it.
-        is_constant = (still_for >= _CONSTANT_WINDOWS) & ~np.isin(groups, self._moving)
-        counts = (has_moved | (is_constant & np.isfinite(changes))) & (size >= _LEAST_CHANGE)
+        is_unrelated = changes.is_constant & ~np.isin(groups, self._moving_groups)
+        is_evidence = (changes.has_moved | is_unrelated) & (change_in_use >= _LEAST_CHANGE)
         self._evidence.widen(*guess.shape)
-        for group in np.unique(groups[counts]).tolist():
-            rows = np.flatnonzero(counts & (groups == group))
-            self._evidence.add(group, changes[rows], uses[:, rows], 1 / self._over)
-            row = rows[size[rows].argmax()]
-            self._points[group].append(np.insert(uses[:, row], 0, changes[row], axis=1))
-        noise = max(float(np.mean(self._noises)), _USUAL_NOISE / 10)
-        self._noise = noise * spans
-        self._fit = self._evidence.fit(guess, self._noise)
-        self._moving = np.flatnonzero(self._fit.moves.any(axis=1))
+        # Differences overlap, so each is worth only a part of an observation.
+        weight = 1 / self._pace.over
+        for group in np.unique(groups[is_evidence]).tolist():
+            rows = np.flatnonzero(is_evidence & (groups == group))
+            self._evidence.add(group, changes.amounts[rows], uses[:, rows], weight)
+            largest = rows[change_in_use[rows].argmax()]
+            point = np.insert(uses[:, largest], 0, changes.amounts[largest], axis=1)
+            self._points[group].append(point)
 
-    def _changes(self, readings: Readings, smoothed: int) -> tuple[Floats, Floats]:
-        """Also for how many windows each reading has stood still. It starts at one."""
-        keys, values = readings.keys, readings.values
-        values = np.where(np.abs(values) < _LARGEST_READING, values, np.nan)
-        self._raw.push(keys, np.array([values, readings.spans]))
-        last, last_spans = self._raw.past[0]
-        step = np.abs(values - last)
-        is_jump = step > _JUMP * np.fmin(readings.spans, last_spans)
-        self._readings.push(keys, np.where(is_jump, np.nan, values))
-        still_for = self._still_for.update(
-            keys,
-            step,
-            lambda so_far: np.where(
-                step > 0, 0, np.nan_to_num(so_far, nan=1) + 1 / self._per_window
-            ),
-        )
-        return self._readings.change(self._over, smoothed), still_for
+        self._noise = max(float(np.mean(self._noises)), _LEAST_NOISE) * spans
+        self._fit = self._evidence.fit(guess, self._noise)
+        self._moving_groups = np.flatnonzero(self._fit.moves.any(axis=1))
 
     def _points_of(self, group: int, feature: int) -> Floats:
-        """What the fit puts down to other features is taken out."""
-        gains, lag = self._fit.likely[group], self._fit.best_lag[group]
-        rows = [each[lag] for each in self._points[group] if len(each[lag]) == len(gains) + 1]
-        changes, uses = np.split(np.reshape(rows, (-1, len(gains) + 1)), [1], axis=1)
-        own = changes[:, 0] - uses @ gains + uses[:, feature] * gains[feature]
-        return np.column_stack([uses[:, feature], own])
+        """A partial residual plot: what the fit puts down to other features is taken out."""
+        gains = self._fit.likely[group]
+        lag = self._fit.best_lag[group]
+        width = len(gains) + 1
+        # Points from before a class was added have fewer features.
+        rows = [each[lag] for each in self._points[group] if len(each[lag]) == width]
+        table = np.reshape(rows, (-1, width))
+        uses = table[:, 1:]
+        own_part = table[:, 0] - uses @ gains + uses[:, feature] * gains[feature]
+        return np.column_stack([uses[:, feature], own_part])
 
 
 class NodeModel(MetricModel):
-    """Two groups for each kind: its lightly loaded nodes, and its heavily loaded ones."""
+    """Lightly and heavily loaded nodes are fitted apart, since throttling flattens the curve."""
 
-    usual_lag, caution = 1.5, 2.0
+    usual_lag = 1.5
+    caution = 2.0
 
-    def observe(self, readings: Readings, load: Load) -> Estimate:
-        count = len(readings.guess)
-        spans = np.full(count, readings.spans.max())
-        spans[load.hardware_classes] = readings.spans
-        guess, spans = (readings.guess * spans[:, np.newaxis]).repeat(2, axis=0), spans.repeat(2)
-        self._learn(
-            readings,
-            load.smoothed,
-            load.hardware_classes * 2 + load.was_heavy,
-            load.changes,
-            guess,
-            spans,
+    def observe(self, readings: Readings, load: NodeLoad) -> Estimate:
+        classes = len(readings.guess)
+        spans = np.full(classes, readings.spans.max())
+        spans[load.slots] = readings.spans
+        problem = _Problem(
+            groups=_BANDS * load.slots + np.where(load.was_heavy, 1, 0),
+            uses=load.changes,
+            guess=(readings.guess * spans[:, np.newaxis]).repeat(_BANDS, axis=0),
+            spans=spans.repeat(_BANDS),
         )
-        both = node_figures(self._fit, guess, spans, self._evidence.observations)
-        light, heavy = (both.at(slice(band, None, 2)) for band in (0, 1))
-        points = [self._points_of(group, CPU) for group in range(2 * count)]
-        return Estimate(
-            across_loads(
-                light, heavy, np.bincount(load.hardware_classes, ~load.is_heavy, count) > 0
-            ),
-            [np.concatenate(points[2 * kind : 2 * kind + 2]) for kind in range(count)],
-        )
+        self._learn(readings, load.smoothed, problem)
+
+        both = node_gains(self._fit, problem.guess, problem.spans, self._evidence.observations)
+        light = both.at(slice(0, None, _BANDS))
+        heavy = both.at(slice(1, None, _BANDS))
+        has_light_nodes = np.isin(np.arange(classes), load.slots[~load.is_heavy])
+        points = [
+            np.concatenate([self._points_of(_BANDS * slot + band, CPU) for band in range(_BANDS)])
+            for slot in range(classes)
+        ]
+        return Estimate(gains=across_loads(light, heavy, has_light_nodes), points=points)
 
 
 class SiteModel(MetricModel):
-    """One group, in which each site is a row, and each kind's resources in turn are features."""
+    """One group, in which each class's resources in turn are the features."""
 
+    usual_lag = 0.25
     # A burst is charged the sum of many bounds, which are seldom all reached at once.
-    usual_lag, caution = 0.25, 1.4
+    caution = 1.4
     _span = 1.0
+    """The largest site's, as last known."""
 
-    def observe(self, readings: Readings, load: Load) -> Estimate:
-        site_of, sites, (count, resources) = (
-            np.asarray(readings.site_of),
-            len(readings.keys),
-            readings.guess.shape,
+    def observe(self, readings: Readings, sites: Sites, load: NodeLoad) -> Estimate:
+        classes, resources = readings.guess.shape
+        self._span = min(readings.spans.max(initial=0), LARGEST) or self._span
+        guess = readings.guess * self._span
+        problem = _Problem(
+            groups=np.zeros(len(readings.keys), np.int64),
+            uses=_use_by_site(load, sites, len(readings.keys), classes),
+            guess=guess.reshape(1, -1),
+            spans=np.array([self._span]),
         )
-        self._span = min(readings.spans.max(initial=0), _LARGEST_READING) or self._span
-        guess, spans, nodes = readings.guess * self._span, np.array([self._span]), site_of >= 0
-        changes = (load.changes * readings.sizes)[:, nodes].swapaxes(0, 1)
-        sums = np.zeros((sites, count, *changes.shape[1:]))
-        np.add.at(sums, (site_of[nodes], load.hardware_classes[nodes]), np.nan_to_num(changes))
-        is_unseen = np.isnan(changes[:, 0]).any(axis=1)
-        sums[np.bincount(site_of[nodes], is_unseen - _MOST_UNSEEN, sites) > 0] = np.nan
-        uses = sums.transpose(2, 0, 1, 3).reshape(len(load.changes), sites, guess.size)
-        self._learn(
-            readings, load.smoothed, np.zeros(sites, np.int64), uses, guess.reshape(1, -1), spans
+        self._learn(readings, load.smoothed, problem)
+
+        as_one_class = (guess[..., np.newaxis] * np.eye(resources)).reshape(guess.size, resources)
+        pooled = self._evidence.pooled(as_one_class).fit(np.ones((1, resources)), self._noise)
+        most_nodes = np.bincount(sites.site_of[sites.site_of != NOT_COVERED]).max(initial=1)
+        span_per_node = problem.spans / most_nodes
+        return Estimate(
+            gains=site_gains(self._fit, pooled, guess, span_per_node, self._evidence.observations),
+            points=[self._points_of(0, slot * resources + CPU) for slot in range(classes)],
         )
-        per_node = spans / np.bincount(site_of[nodes]).max(initial=1)
-        observations = self._evidence.observations
-        points = [self._points_of(0, kind * resources + CPU) for kind in range(count)]
-        by_size = (guess[..., np.newaxis] * np.eye(resources)).reshape(guess.size, resources)
-        pooled = self._evidence.pooled(by_size).fit(np.ones((1, resources)), self._noise)
-        return Estimate(site_figures(self._fit, pooled, guess, per_node, observations), points)
+
+
+def _use_by_site(load: NodeLoad, sites: Sites, count: int, classes: int) -> Floats:
+    """Lags by sites by features. NaN for a site where too many nodes' use is not known."""
+    lags, _, resources = load.changes.shape
+    is_covered = sites.site_of != NOT_COVERED
+    site_of = sites.site_of[is_covered]
+    by_node = (load.changes * sites.sizes)[:, is_covered].swapaxes(0, 1)
+    sums = np.zeros((count, classes, lags, resources))
+    np.add.at(sums, (site_of, load.slots[is_covered]), np.nan_to_num(by_node))
+
+    is_unseen = np.isnan(by_node[:, 0]).any(axis=1)
+    unseen = np.bincount(site_of[is_unseen], minlength=count)
+    sums[unseen > _MOST_UNSEEN * np.bincount(site_of, minlength=count)] = np.nan
+    return sums.transpose(2, 0, 1, 3).reshape(lags, count, classes * resources)

@@ -1,46 +1,45 @@
 """What has been learnt, beside what is configured: for /v1/impact, the page and `berth check`."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from kube.objects import Json
-from scoring.config.budgets import enforced
-from scoring.config.schema import Budget, Metric
+from scoring.config.sources import Budget, Metric
 from scoring.config.view import View
-from scoring.learning.bounds import CPU, MARGIN
-from scoring.learning.charges import Knowledge, sizes_for, window_for
+from scoring.learning.bounds import CPU, SAFETY_FACTOR
+from scoring.learning.charges import Knowledge, window_for
 from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints
+from scoring.model.hardware import slots_by_node
+
+
+class _Topic(NamedTuple):
+    """One definition of a metric, or one budget."""
+
+    section: str
+    name: str
+    source: Metric | Budget
+    estimate: Estimate
+    nodes: Ints
+    sign: int
+    sizes: Floats
+    """By resource and node: the amount that a gain is for."""
+    configured: Floats
+    """By entry of a demand, and node."""
 
 
 def impact_report(view: View, knowledge: Knowledge) -> Json:
-    resources, fixed = knowledge.resources, view.impact
     report: Json = {"metrics": {}, "clusterMetrics": {}}
-    subjects: list[tuple[str, str, Metric | Budget, Floats, Ints]] = [
-        ("metrics", name, metric, fixed.on_metrics[:, row], nodes)
-        for name, metric, row, nodes in view.cells
-    ]
-    for row, (name, budget) in enumerate(enforced(view.config).items()):
-        nodes = np.flatnonzero(view.budgets.covers(row))
-        subjects.append(("clusterMetrics", name, budget, fixed.on_budgets[:, row], nodes))
-    for section, name, source, configured, nodes in subjects if resources == view.resources else ():
-        estimate, hardware_classes = (
-            knowledge.estimates.get(f"{section}.{name}"),
-            np.array(view.hardware_classes)[nodes],
-        )
-        for kind, first, count in zip(
-            *np.unique(hardware_classes, return_index=True, return_counts=True), strict=True
-        ):
-            if estimate and kind in knowledge.slots:
-                entry = _entry(
-                    view,
-                    knowledge,
-                    estimate,
-                    knowledge.slots[kind],
-                    nodes[first],
-                    source,
-                    configured,
-                )
-                report[section].setdefault(name, {})[str(kind)] = {"nodes": int(count), **entry}
+    for topic in _topics(view, knowledge):
+        classes = np.array(view.hardware_classes)[topic.nodes]
+        names, firsts, counts = np.unique(classes, return_index=True, return_counts=True)
+        for name, first, count in zip(names.tolist(), firsts, counts.tolist(), strict=True):
+            if name in knowledge.slots:
+                entry = _entry(view, topic, knowledge.slots[name], topic.nodes[first])
+                report[topic.section].setdefault(topic.name, {})[name] = {"nodes": count, **entry}
+
     units = dict(zip(view.resources, view.units.ravel().tolist(), strict=True))
     report["workloads"] = {
         workload: {name: amount / units.get(name, 1) for name, amount in uses.items()}
@@ -49,36 +48,62 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
     return report
 
 
-def _entry(
-    view: View,
-    knowledge: Knowledge,
-    estimate: Estimate,
-    slot: int,
-    node: int,
-    source: Metric | Budget,
-    configured: Floats,
-) -> Json:
-    args, figures, is_budget = view.config.args, estimate.figures, isinstance(source, Budget)
-    sizes = sizes_for(knowledge, np.array([slot]), view.sizes[:, [node]], is_budget=is_budget)[:, 0]
-    sign = -1 if isinstance(source, Metric) and source.worst < source.ideal else 1
-    own = dict(zip(view.impact.resources, configured[:, node], strict=True))
-    is_by_hand = bool(source.impact) and not args.is_auto(source) and not own["pods"]
-    by_resource = {
-        name: {
-            "likely": float(sign * figures.likely[slot, at] / sizes[at]),
-            "cautious": float(sign * MARGIN * figures.most[slot, at] / sizes[at]),
-            "sure": bool(figures.is_sure[slot, at]),
-            "configured": float(own.get(name, 0) * view.units[at, 0]) if is_by_hand else None,
-        }
-        for at, name in enumerate(view.resources)
-        if sizes[at]
-    }
+def _topics(view: View, knowledge: Knowledge) -> Iterator[_Topic]:
+    if knowledge.resources != view.resources:
+        return
+    for name, metric, row, nodes in view.cells:
+        if estimate := knowledge.of_metrics.get(name):
+            yield _Topic(
+                section="metrics",
+                name=name,
+                source=metric,
+                estimate=estimate,
+                nodes=nodes,
+                sign=1 if metric.worst > metric.ideal else -1,
+                sizes=view.sizes,
+                configured=view.impact.on_metrics[:, row],
+            )
+    slots = slots_by_node(view.hardware_classes, knowledge.slots)
+    for row, (name, budget) in enumerate(view.config.args.cluster_metrics.items()):
+        if estimate := knowledge.of_budgets.get(name):
+            yield _Topic(
+                section="clusterMetrics",
+                name=name,
+                source=budget,
+                estimate=estimate,
+                nodes=np.flatnonzero(view.budgets.covers(row)),
+                sign=1,
+                sizes=knowledge.budget_sizes(slots, view.sizes),
+                configured=view.impact.on_budgets[:, row],
+            )
+
+
+def _entry(view: View, topic: _Topic, slot: int, column: int) -> Json:
+    """For one hardware class, of which the node at `column` is one."""
+    args = view.config.args
+    gains = topic.estimate.gains
+    sizes = topic.sizes[:, column]
+    configured = dict(zip(view.impact.resources, topic.configured[:, column], strict=True))
+    is_by_hand = bool(topic.source.impact) and not args.is_auto(topic.source)
+    # With a `perPod`, the configured figures are not comparable with learnt ones.
+    is_comparable = is_by_hand and not configured["pods"]
+
+    by_resource = {}
+    for at, name in enumerate(view.resources):
+        if sizes[at]:
+            given = float(configured.get(name, 0) * view.units[at, 0])
+            by_resource[name] = {
+                "likely": float(topic.sign * gains.likely[slot, at] / sizes[at]),
+                "cautious": float(topic.sign * SAFETY_FACTOR * gains.most[slot, at] / sizes[at]),
+                "sure": bool(gains.is_sure[slot, at]),
+                "configured": given if is_comparable else None,
+            }
     return {
-        "group": view.fleet.nodes[node].group,
-        "auto": args.is_auto(source),
+        "group": view.fleet.nodes[column].group,
+        "auto": args.is_auto(topic.source),
         "perRequest": by_resource,
-        "lagSeconds": float(figures.lag[slot] * args.in_flight.window),
-        "windowSeconds": float(window_for(figures.lag, view.config)[slot]),
-        "observations": round(float(figures.observations[slot])),
-        "points": (estimate.points[slot] * (sizes[CPU], sign)).round(4).tolist(),
+        "lagSeconds": float(gains.lag[slot] * args.in_flight.window),
+        "windowSeconds": float(window_for(gains.lag, view.config)[slot]),
+        "observations": round(float(gains.observations[slot])),
+        "points": (topic.estimate.points[slot] * (sizes[CPU], topic.sign)).round(4).tolist(),
     }

@@ -1,1 +1,1 @@
-"""Querying Prometheus."""
+"""Querying Prometheus, and reading its results as measurements."""

@@ -22,11 +22,13 @@ class Poller:
         earlier: Mapping[str, Result],
         on_result: Callable[["Poller", str], None],
     ) -> None:
-        self.config, self._on_result = config, on_result
+        self.config = config
+        self._on_result = on_result
         queries = config.args.polled_queries()
         self.results = {query: earlier.get(query, Result()) for query in queries}
         self.untried = set(self.results)
-        self._prometheus, self._stopped = Prometheus(config.args), threading.Event()
+        self._prometheus = Prometheus(config.args)
+        self._stopped = threading.Event()
 
     def start(self) -> None:
         for query in self.results:
@@ -38,9 +40,9 @@ class Poller:
     def _poll(self, query: str) -> None:
         due = 0.0
         while not self._stopped.wait(max(due - time.monotonic(), 0.0)):
-            last, due = self.results[query], time.monotonic() + self.config.args.scrape_interval
+            due = time.monotonic() + self.config.args.scrape_interval
             try:
-                self.results[query] = self._prometheus.refreshed(query, last)
+                self.results[query] = self._prometheus.refreshed(query, self.results[query])
                 self.untried.discard(query)
                 self._on_result(self, query)
             except Exception:

@@ -8,6 +8,12 @@ from dataclasses import dataclass, replace
 from scoring.model.fleet import Series
 
 
+class QueryError(Exception):
+    def __init__(self, message: str, partial: Sequence[Series] = ()) -> None:
+        super().__init__(" ".join(message.split()))
+        self.partial = partial
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     good: Sequence[Series] = ()
@@ -30,10 +36,11 @@ class Result:
         for series, at in (*((each, now) for each in partial), *self.doubted):
             if now - at <= max_age and math.isfinite(series.value):
                 by_labels[frozenset(series.labels.items())].append((series, at))
-        ends = (
-            end(seen, key=lambda s: s[0].value) for seen in by_labels.values() for end in (min, max)
-        )
-        return replace(self, error=error, doubted=list(ends))
+        extremes = []
+        for seen in by_labels.values():
+            extremes.append(min(seen, key=lambda pair: pair[0].value))
+            extremes.append(max(seen, key=lambda pair: pair[0].value))
+        return replace(self, error=error, doubted=extremes)
 
     def is_fresh(self, now: float) -> bool:
         return self.error is None and now <= self.due_by

@@ -18,6 +18,10 @@ class BySite(NamedTuple):
     """Whether it has series, and all are usable."""
 
 
+SiteReader = Callable[[Sequence[str | None], Sequence[Series], str | None], BySite]
+"""From the sites' names, a query's series, and the label that names a site in those."""
+
+
 def values_at(sites: Sequence[str | None], series: Sequence[Series], label: str | None) -> BySite:
     return _by_site(sites, _grouped(series, label), max)
 
@@ -42,6 +46,5 @@ def _by_site(
 ) -> BySite:
     found = [groups.get(site) or [math.nan] for site in sites]
     values = [worst(filter(math.isfinite, each), default=math.nan) for each in found]
-    return BySite(
-        np.array(values, float), np.array([all(map(math.isfinite, each)) for each in found], bool)
-    )
+    is_whole = [all(map(math.isfinite, each)) for each in found]
+    return BySite(values=np.array(values, float), is_whole=np.array(is_whole, bool))

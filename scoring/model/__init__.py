@@ -1,1 +1,1 @@
-"""Criteria, impact, the ledger and TOPSIS. Pure, and run by the scorer and the scheduler alike."""
+"""Pods, measurements and accounts. No I/O, and the scorer and the scheduler run it alike."""

@@ -7,14 +7,23 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-# "Equal passes" must survive the rounding in a sum of many pods' impacts.
+# A relative error. "Equal passes" must survive the rounding in a sum of many pods' impacts.
 SLACK = 1e-11
+# Figures are clipped to this, so that their squares stay finite whatever Prometheus returns.
+LARGEST = 1e100
 
 
 def ratio(top: Floats | float, bottom: Floats, *, otherwise: float = 0.0) -> Floats:
     """`top / bottom` where `bottom` is positive."""
-    if (is_positive := bottom > 0).all():
+    is_positive = bottom > 0
+    if is_positive.all():
         return top / bottom
     result = np.full(np.broadcast(top, bottom).shape, otherwise)
     np.divide(top, bottom, out=result, where=is_positive)
+    return result
+
+
+def any_row(matrix: Mask) -> Mask:
+    """For each column, whether it is true in some row."""
+    result: Mask = np.logical_or.reduce(matrix)
     return result

@@ -14,8 +14,8 @@ from kube.resources import Resources, allocatable, capacity
 from scoring.model.arrays import Floats
 
 _DEFAULT_NODE_LABELS = ("node", "instance")
-_HOST_AND_PORT = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
-_AMBIGUOUS = -1
+_HOST_AND_PORT = re.compile(r"\[(?P<ipv6>.+)\](?::[0-9]+)?|(?P<host>[^:]+):[0-9]+")
+_NO_NODE = -1
 
 
 class Series(NamedTuple):
@@ -27,16 +27,22 @@ class Node(NamedTuple):
     name: str
     labels: Mapping[str, str]
     aliases: tuple[str, ...]
+    """Its hostname and its addresses, by which a series may name it too."""
     allocatable: Resources
     capacity: Resources
 
     @classmethod
     def parse(cls, node: Json) -> "Node":
-        labels = {k: sys.intern(v) for k, v in (node["metadata"].get("labels") or {}).items()}
+        labels = node["metadata"].get("labels") or {}
         addresses = [entry.get("address") for entry in dig(node, "status", "addresses") or ()]
         aliases = {alias.lower() for alias in (labels.get(HOSTNAME_LABEL), *addresses) if alias}
-        name = node["metadata"]["name"]
-        return cls(name, labels, tuple(sorted(aliases)), allocatable(node), capacity(node))
+        return cls(
+            name=node["metadata"]["name"],
+            labels={key: sys.intern(text) for key, text in labels.items()},
+            aliases=tuple(sorted(aliases)),
+            allocatable=allocatable(node),
+            capacity=capacity(node),
+        )
 
     @property
     def group(self) -> str | None:
@@ -55,12 +61,12 @@ class Samples(NamedTuple):
 class Fleet:
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
-        self.index = {node.name: index for index, node in enumerate(self.nodes)}
+        self.index = {node.name: column for column, node in enumerate(self.nodes)}
         self._by_alias: dict[str, int] = {}
-        for index, node in enumerate(self.nodes):
+        for column, node in enumerate(self.nodes):
             for alias in node.aliases:
                 # Edge nodes behind one NAT share an address, which then names none of them.
-                self._by_alias[alias] = _AMBIGUOUS if alias in self._by_alias else index
+                self._by_alias[alias] = _NO_NODE if alias in self._by_alias else column
         self._by_alias.update(self.index)
 
     def allocatable(self, resource: str) -> Floats:
@@ -71,15 +77,17 @@ class Fleet:
 
     def match(self, result: Sequence[Series], names: Sequence[str]) -> Samples:
         """`names` are those that the series give their nodes."""
-        found = np.fromiter(map(self._by_alias.get, names, repeat(_AMBIGUOUS)), np.int64)
+        columns = np.fromiter(map(self._by_alias.get, names, repeat(_NO_NODE)), np.int64)
         values = np.array([each.value for each in result], dtype=np.float64)
         values[~np.isfinite(values)] = np.nan
-        nodes, values = found[found >= 0], values[found >= 0]
+        is_matched = columns != _NO_NODE
+
         lowest = np.full(len(self.nodes), np.nan)
         highest = lowest.copy()
-        np.fmin.at(lowest, nodes, values)
-        np.fmax.at(highest, nodes, values)
-        return Samples(lowest, highest, [result[at] for at in np.flatnonzero(found < 0).tolist()])
+        np.fmin.at(lowest, columns[is_matched], values[is_matched])
+        np.fmax.at(highest, columns[is_matched], values[is_matched])
+        strays = [result[at] for at in np.flatnonzero(~is_matched).tolist()]
+        return Samples(lowest=lowest, highest=highest, strays=strays)
 
 
 def by_pod(result: Iterable[Series]) -> dict[str, float]:
@@ -92,8 +100,10 @@ def by_pod(result: Iterable[Series]) -> dict[str, float]:
 
 
 def node_named_by(series: Series, node_label: str | None) -> str:
+    labels = (node_label,) if node_label else _DEFAULT_NODE_LABELS
     # Only the first label present counts: a gone node's address may now be another's.
-    for label in (node_label,) if node_label else _DEFAULT_NODE_LABELS:
+    for label in labels:
         if name := series.labels.get(label, "").lower():
-            return (parts[1] or parts[2]) if (parts := _HOST_AND_PORT.fullmatch(name)) else name
+            parts = _HOST_AND_PORT.fullmatch(name)
+            return (parts["ipv6"] or parts["host"]) if parts else name
     return ""

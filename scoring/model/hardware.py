@@ -1,4 +1,7 @@
-"""Kinds of hardware, and the resources whose impact is learnt."""
+"""Hardware classes: the nodes that share learnt figures, and the resources that those are for.
+
+Each class has a *slot*, which is its row in the learner's arrays.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -8,30 +11,36 @@ import numpy as np
 from scoring.model.arrays import Ints
 from scoring.model.fleet import Fleet, Node
 
+# These two bound the cost of learning.
 MOST_CLASSES = 32
 _MOST_DEVICES = 4
+NO_SLOT = -1
 _LABELS = ("node.kubernetes.io/instance-type", "kubernetes.io/arch")
 
 
 def hardware_class_of(node: Node) -> str:
-    # Kernels reserve a little more or less, so only the first figures of memory count.
+    cores = node.capacity.get("cpu", 0) / 1000
+    # Kernels reserve a little more or less, so only the first two figures of memory count.
     gibibytes = float(f"{node.capacity.get('memory', 0) / 2**30:.2g}")
-    size = f"{node.capacity.get('cpu', 0) / 1000:g} cores, {gibibytes:g}Gi"
-    devices = (f"{node.capacity[name]} {name}" for name in sorted(_devices(node)))
-    return ", ".join(filter(None, [node.group, *map(node.labels.get, _LABELS), size, *devices]))
+    parts = [
+        node.group,
+        *(node.labels.get(label) for label in _LABELS),
+        f"{cores:g} cores, {gibibytes:g}Gi",
+        *(f"{node.capacity[name]} {name}" for name in sorted(_devices(node))),
+    ]
+    return ", ".join(filter(None, parts))
 
 
-def with_slots_for(hardware_classes: Iterable[str], slots: Mapping[str, int]) -> dict[str, int]:
+def with_slots_for(classes: Iterable[str], slots: Mapping[str, int]) -> dict[str, int]:
     """The commonest get a slot of their own, and the rest share the last."""
     result = dict(slots)
-    for kind, _ in Counter(hardware_classes).most_common():
-        result.setdefault(kind, min(len(result), MOST_CLASSES - 1))
+    for name, _ in Counter(classes).most_common():
+        result.setdefault(name, min(len(result), MOST_CLASSES - 1))
     return result
 
 
-def slots_by_node(hardware_classes: Iterable[str], slots: Mapping[str, int]) -> Ints:
-    """-1 for a kind that has none yet."""
-    return np.array([slots.get(kind, -1) for kind in hardware_classes], dtype=np.int64)
+def slots_by_node(classes: Iterable[str], slots: Mapping[str, int]) -> Ints:
+    return np.array([slots.get(name, NO_SLOT) for name in classes], dtype=np.int64)
 
 
 def resources_of(fleet: Fleet, with_usage: Iterable[str]) -> list[str]:

@@ -1,6 +1,6 @@
-"""Where each node stands on each metric, from 0 at ideal to 1 at worst, and where a pod takes it.
+"""Each limit's account on each node, and so the nodes that it refuses a pod.
 
-Metrics that no pod moves are worked out once, and the others for each pod.
+Matrices are metrics by nodes. Where higher is better, the account's terms are negated.
 """
 
 import functools
@@ -8,80 +8,181 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scoring.model.arrays import SLACK, Floats, Mask
-from scoring.model.draw import PodCost
+from scoring.model.account import Account, Holdback
+from scoring.model.arrays import Floats, Mask, any_row
+from scoring.model.draw import PodCost, draw_by_node, draw_of
+from scoring.model.ledger import Ledger
+from scoring.model.positions import AT_THE_LIMIT, Positions, scaled
 from scoring.model.publication import Publication
-
-# Keeps squares finite whatever Prometheus returns, and whatever pods request.
-_FARTHEST = 1e100
+from scoring.model.refusals import LimitCause, LimitRefusal, NodeReading
 
 
 class LimitAccounts:
-    def __init__(self, publication: Publication, in_flight: Floats, is_known: Mask) -> None:
-        """`in_flight` is the board's, which keeps it current."""
-        criteria, impact, measured, *_ = publication
-        self.moves = moves = impact.moves
-        self.limit = 1 + SLACK if criteria.enforces_limits else np.inf
-        span, ceiling = criteria.worst - criteria.ideal, np.where(criteria.is_limit, np.inf, 1.0)
-        now = _scaled(measured.values + in_flight - criteria.ideal, span, is_known)
-        self.still: Floats = np.minimum(now, ceiling)[~moves]
-        self._is_past: Mask = np.logical_or.reduce(self.still > self.limit)
-        self._moving, self._in_flight = now[moves], in_flight
-        self._ceiling = None if criteria.is_limit[moves].all() else ceiling[moves]
-        self._scaled = functools.partial(_scaled, span=span[moves], is_known=is_known[moves])
-        self._impact, likely = self._scaled(impact.on_metrics[:, moves]), impact.likely_on_metrics
-        self._likely = None if likely is None else self._scaled(likely[:, moves])
+    def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
+        criteria = publication.criteria
+        measured = publication.measurements
+        self._publication = publication
+        self.criteria = criteria
+        self.account = Account.opened(
+            tolerance=criteria.sign * criteria.worst,
+            measured=criteria.sign * measured.values,
+            in_flight=criteria.sign * _in_flight(publication, ledger, now),
+        )
+        is_expected = criteria.applies & ~measured.is_out
+        self.is_known: Mask = is_expected & np.isfinite(measured.values)
+        self.is_missing: Mask = is_expected & ~self.is_known
+        """The query works, and has no sample for the node."""
+        self.lacks_required = self.is_missing & criteria.rejects_missing
+        self._is_shut = any_row(self.lacks_required)
+        """By node: refused whatever its values."""
+        self._positions: Positions | None = None
+        self._might_take: Mask | None = None
 
-    def assume(self, demand: Floats, node: int) -> None:
-        self._moving[:, node] += demand @ self._impact[:, :, node]
+    @property
+    def positions(self) -> Positions:
+        """Worked out when first needed, which for a report of the budgets is never."""
+        if self._positions is None:
+            self._positions = Positions(self._publication, self.account, self.is_known)
+        return self._positions
 
-    def with_pod(self, pod: PodCost) -> Floats:
-        """Of the metrics that move, as are the next two."""
-        in_flight = self._scaled(self._in_flight[self.moves]) if pod.is_overdue else 0
-        return self._after(pod.adds(self._impact, self._likely, in_flight))
+    def hold_back(self, holdback: Holdback) -> None:
+        at = holdback.at
+        if self.criteria.is_limit[at] and self.is_known[at]:
+            self.account.hold_back(holdback)
+            self._is_shut[at[-1]] |= self.account.is_closed[at]
+            self._forget_positions()
 
-    def likely_with(self, pod: PodCost) -> Floats | None:
-        """None where no impact is in doubt."""
-        return None if self._likely is None else self._after(pod.adds(self._likely, None))
+    def reserve(self, row: int, column: int, amount: float) -> None:
+        self.account.reserved[row, column] += amount
+        self._forget_positions()
 
-    def drawn_by(self, demand: Floats) -> Floats:
-        """For a demand by node."""
-        drawn: Floats = np.einsum("dn,dmn->mn", demand, self._impact)
-        return drawn
+    def add(self, term: Floats, demand: Floats, column: int) -> None:
+        """Add what a demand draws on one node to a term of the account."""
+        self.positions.add(demand, column)
+        term[:, column] += self.draw_on(demand, column)
+        self._might_take = None
 
-    def past_a_limit(self, moved: Floats) -> Mask:
-        return np.logical_or(self._is_past, (moved > self.limit).any(axis=0))
+    def draw_on(self, demand: Floats, column: int) -> Floats:
+        """By metric."""
+        draw = draw_of(demand, self._publication.impact.on_metrics[:, :, column])
+        return self.criteria.sign[:, column] * draw
 
-    def past_for_any_pod(self) -> Mask:
-        may_fall = (self._impact < 0).any(axis=0)
-        return self.past_a_limit(np.where(may_fall, 0.0, self.with_pod(PodCost())))
+    def incoming(self, cost: PodCost) -> Floats:
+        """What the pod would add to each metric, with the metric's own sign."""
+        impact = self._publication.impact
+        if cost.is_overdue and impact.likely_on_metrics is not None:
+            committed = self.account.committed
+            return cost.overdue_draw(impact.on_metrics, impact.likely_on_metrics, committed)
+        return cost.draw(impact.on_metrics)
 
-    def _after(self, more: Floats) -> Floats:
-        """In place: on a large fleet, fresh memory costs more than the arithmetic."""
-        more += self._moving
-        return more if self._ceiling is None else np.minimum(more, self._ceiling, out=more)
+    def project(self, cost: PodCost, candidates: Mask | bool = True) -> "Projection":
+        moved = self.positions.with_pod(cost)
+        refused = np.logical_and(candidates, self._refuses(moved))
+        return Projection(
+            limits=self, cost=cost, moved=moved, refused=refused, eligible=candidates & ~refused
+        )
+
+    def allow(self, cost: PodCost, nodes: Mask) -> Mask:
+        """Those of the nodes that stay within their limits with the pod."""
+        if self._might_take is None:
+            self._might_take = ~(self.positions.past_for_any_pod() | self._is_shut)
+        nodes = nodes & self._might_take
+        if not nodes.any():  # Most pods that wait for a limit are answered by this alone.
+            return nodes
+        return nodes & ~self._refuses(self.positions.with_pod(cost))
+
+    def would_refuse(self, cost: PodCost, ended: Floats) -> Mask:
+        """By node: whether it would refuse the pod even were that demand by node to end."""
+        return self._refuses(self.positions.with_pod(cost) - self.positions.drawn_by(ended))
+
+    def _refuses(self, moved: Floats) -> Mask:
+        return self.positions.past_a_limit(moved) | self._is_shut
+
+    def _forget_positions(self) -> None:
+        self._positions = None
+        self._might_take = None
 
 
 @dataclass
 class Projection:
-    """With a pod added. Every metric is put together only when that is asked for."""
+    """Every node as it would be with a pod on it."""
 
-    before: LimitAccounts
+    limits: LimitAccounts
+    cost: PodCost
     moved: Floats
+    """The positions of the moving metrics."""
+    refused: Mask
+    eligible: Mask
+    """These two are by node, and together they make up the candidates."""
 
     @functools.cached_property
     def positions(self) -> Floats:
-        moves = self.before.moves
-        positions = np.empty((len(moves), self.moved.shape[1]))
-        positions[moves], positions[~moves] = self.moved, self.before.still
-        return positions
+        return self.limits.positions.of_every_metric(self.moved)
+
+    @functools.cached_property
+    def lacks_headroom(self) -> Mask:
+        return (self.positions > AT_THE_LIMIT) | self.limits.account.is_closed
 
     @functools.cached_property
     def past_worst(self) -> Mask:
-        return self.positions > self.before.limit
+        """Where the pod would lack headroom even with nothing held back."""
+        return self._positions_without_holdback > AT_THE_LIMIT
+
+    def causes(self) -> list[tuple[LimitRefusal, Mask]]:
+        """Each cause of refusal, with its nodes. A node appears under its first cause only."""
+        found = []
+        unexplained = self.refused.copy()
+        for cause, matrix in self._by_cause().items():
+            for metric, row in zip(self.limits.criteria.metrics, matrix, strict=True):
+                nodes = unexplained & row
+                if nodes.any():
+                    found.append((LimitRefusal(cause, metric), nodes))
+                    unexplained &= ~nodes
+        return found
+
+    def readings_of(self, column: int) -> list[NodeReading]:
+        """All that refuses one node, with live values."""
+        criteria = self.limits.criteria
+        found = []
+        for row, metric in enumerate(criteria.metrics):
+            at = (row, column)
+            causes = [cause for cause, matrix in self._by_cause().items() if matrix[at]]
+            if causes:
+                position = self._positions_without_holdback[at]
+                reading = NodeReading(
+                    refusal=LimitRefusal(causes[0], metric),
+                    measured=criteria.sign[at] * self.limits.account.measured[at],
+                    projected=criteria.ideal[at] + position * criteria.sign[at] * criteria.span[at],
+                    worst=criteria.worst[at],
+                    is_past_already=self.limits.account.measured[at]
+                    > self.limits.account.tolerance[at],
+                )
+                found.append(reading)
+        return found
+
+    def _by_cause(self) -> dict[LimitCause, Mask]:
+        return {
+            LimitCause.PAST_WORST: self.past_worst,
+            LimitCause.HOLDBACK: self.lacks_headroom,
+            LimitCause.NO_SAMPLE: self.limits.lacks_required,
+        }
+
+    @functools.cached_property
+    def _positions_without_holdback(self) -> Floats:
+        limits = self.limits
+        if not limits.account.holdback.any():
+            return self.positions
+        held_back = scaled(limits.account.holdback, limits.criteria.span, limits.is_known)
+        return self.positions - held_back
 
 
-def _scaled(values: Floats, span: Floats, is_known: Mask) -> Floats:
-    with np.errstate(over="ignore", invalid="ignore"):
-        scaled = np.where(is_known, values / span, 0.0)
-    return np.clip(scaled, -_FARTHEST, _FARTHEST, out=np.empty(scaled.shape))
+def _in_flight(publication: Publication, ledger: Ledger, now: float) -> Floats:
+    impact = publication.impact
+    measured = publication.measurements
+    in_flight = np.zeros_like(measured.values)
+    for row in np.flatnonzero(impact.windows.any(axis=1)):
+        # Pods do not fade while the reading that should replace them stands still.
+        as_of = now - measured.frozen_for[row]
+        demand = ledger.in_flight(impact.resources, impact.windows[row], as_of)
+        in_flight[row] = draw_by_node(demand, impact.on_metrics[:, row])
+    return in_flight

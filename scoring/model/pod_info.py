@@ -1,10 +1,15 @@
-"""What the ledger needs to know of a pod on a node. Times are the API server's."""
+"""The one record of a pod, pending or bound, whoever schedules it. Times are the API server's.
+
+This is the part that accounts read. The scheduler extends it with what Kubernetes' rules read.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from kube.objects import Json, condition, dig, has_ended, parse_time, workload_of
+import msgspec
+
+from kube.objects import Json, condition, dig, has_ended, key_of, parse_time, workload_of
 from kube.resources import Resources, container_requests, is_sidecar, pod_requests
 
 _BACK_OFFS = frozenset(
@@ -18,21 +23,6 @@ _BACK_OFFS = frozenset(
         "InvalidImageName",
     }
 )
-_WITHOUT_REQUESTS = {"cpu": 100, "memory": 200 * 2**20, "pods": 1}
-
-
-Uses = dict[str, dict[str, int]]
-"""By family and resource: what pods have been seen to use, where that is more than they request."""
-
-
-def counted_requests(
-    requests: Mapping[str, int], seen: Mapping[str, int] | None = None
-) -> dict[str, int]:
-    """A pod that leaves out CPU or memory still uses some."""
-    counted = {**_WITHOUT_REQUESTS, **requests}
-    for name, amount in (seen or {}).items():
-        counted[name] = max(counted.get(name, 0), amount)
-    return counted
 
 
 class Load(NamedTuple):
@@ -43,74 +33,100 @@ class Load(NamedTuple):
     is_stalled: bool = False
     """Not running, and not about to."""
 
+    def starts_with(self, other: "Load") -> bool:
+        return self.running_since == other.running_since and self.is_stalled == other.is_stalled
 
-class PodInfo(NamedTuple):
+
+class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    key: str
+    """`namespace/name`."""
     uid: str
-    node: str
-    requests: Resources
-    scheduler: str
-    bound_at: float
+    scheduler: str = ""
+    workload: str = ""
+    """What its controller's pods share, through roll-outs and runs. A bare pod has none."""
+    labels: Mapping[str, str] = {}
+    priority: int = 0
+    requests: Resources = {}
+    created: float = 0.0
+    is_terminating: bool = False
+
+    node: str | None = None
+    """None until it is bound. The fields below mean nothing before then."""
+    bound_at: float = 0.0
     running_since: float | None = None
     is_stalled: bool = False
-    """These two are of its largest container, which carries all that is not in `others`."""
-    others: tuple[Load, ...] = ()
-    is_terminating: bool = False
-    priority: int = 0
-    created: float = 0.0
-    workload: str = ""
+    """These two are of its largest container, which carries all that is not in `other_loads`."""
+    other_loads: tuple[Load, ...] = ()
+    """The containers that did not start with the largest, such as one that has restarted."""
 
-    def loads(self, uses: Uses | None = None) -> Iterator[Load]:
-        rest = counted_requests(self.requests, (uses or {}).get(self.workload))
-        for load in self.others:
-            for name, amount in load.requests.items():
-                rest[name] = max(rest.get(name, 0) - amount, 0)
-        yield Load(rest, self.running_since, self.is_stalled)
-        yield from self.others
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
 
 
-def parse_pod_info(pod: Json) -> PodInfo | None:
+def parse_bound_pod(pod: Json) -> PodInfo | None:
     """None for a pod that is not on a node."""
-    metadata, spec = pod["metadata"], pod["spec"]
-    if not spec.get("nodeName") or has_ended(pod):
+    if not pod["spec"].get("nodeName") or has_ended(pod):
         return None
+    return PodInfo(**fields_of(pod), **binding_fields_of(pod))
+
+
+def fields_of(pod: Json) -> Json:
+    """Those of a `PodInfo` that every pod has."""
+    metadata = pod["metadata"]
+    labels = metadata.get("labels") or {}
+    created = metadata.get("creationTimestamp")
+    return {
+        "key": key_of(pod),
+        "uid": metadata["uid"],
+        "scheduler": sys.intern(pod["spec"].get("schedulerName") or ""),
+        "workload": workload_of(pod),
+        "labels": {key: sys.intern(text) for key, text in labels.items()},
+        "priority": pod["spec"].get("priority") or 0,
+        "requests": pod_requests(pod),
+        "created": parse_time(created) if created else 0.0,
+        "is_terminating": "deletionTimestamp" in metadata,
+    }
+
+
+def binding_fields_of(pod: Json) -> Json:
+    """Those that only a bound pod has."""
     scheduled = dig(condition(pod, "PodScheduled"), "lastTransitionTime")
-    created = parse_time(metadata["creationTimestamp"])
     loads = list(_container_loads(pod))
-    main = max(
-        loads, key=lambda load: (load.requests.get("cpu", 0), load.requests.get("memory", 0))
-    )
-    return PodInfo(
-        uid=metadata["uid"],
-        node=sys.intern(spec["nodeName"]),
-        requests=pod_requests(pod),
-        scheduler=sys.intern(spec.get("schedulerName") or ""),
-        bound_at=parse_time(scheduled) if scheduled else created,
-        running_since=main.running_since,
-        is_stalled=main.is_stalled,
-        others=tuple(load for load in loads if load[1:] != main[1:]),
-        is_terminating="deletionTimestamp" in metadata,
-        priority=spec.get("priority") or 0,
-        created=created,
-        workload=workload_of(pod),
-    )
+    largest = max(loads, key=_size)
+    return {
+        "node": sys.intern(pod["spec"]["nodeName"]),
+        "bound_at": parse_time(scheduled or pod["metadata"]["creationTimestamp"]),
+        "running_since": largest.running_since,
+        "is_stalled": largest.is_stalled,
+        "other_loads": tuple(load for load in loads if not load.starts_with(largest)),
+    }
+
+
+def _size(load: Load) -> tuple[int, int]:
+    return load.requests.get("cpu", 0), load.requests.get("memory", 0)
 
 
 def _container_loads(pod: Json) -> Iterator[Load]:
-    spec, status = pod["spec"], pod.get("status") or {}
-    inits = status.get("initContainerStatuses") or ()
-    statuses = {each["name"]: each for each in (*inits, *(status.get("containerStatuses") or ()))}
+    spec = pod["spec"]
+    status = pod.get("status") or {}
+    init_statuses = status.get("initContainerStatuses") or ()
+    app_statuses = status.get("containerStatuses") or ()
+    statuses = {each["name"]: each for each in (*init_statuses, *app_statuses)}
     has_run = status.get("phase") == "Running"
-    is_held_up = any(map(_is_backing_off, inits))
-    for container in (*spec["containers"], *filter(is_sidecar, spec.get("initContainers") or ())):
+    is_held_up = any(map(_is_backing_off, init_statuses))
+    sidecars = filter(is_sidecar, spec.get("initContainers") or ())
+
+    for container in (*spec["containers"], *sidecars):
         own = statuses.get(container["name"])
         started = dig(own, "state", "running", "startedAt")
         if has_run and not dig(own, "state"):
             started = status.get("startTime") or pod["metadata"]["creationTimestamp"]
         if started:
-            yield Load(container_requests(container), parse_time(started))
+            yield Load(container_requests(container), running_since=parse_time(started))
         else:
             is_stalled = has_run or is_held_up or _is_backing_off(own)
-            yield Load(container_requests(container), None, is_stalled)
+            yield Load(container_requests(container), is_stalled=is_stalled)
 
 
 def _is_backing_off(status: Json | None) -> bool:

@@ -1,33 +1,38 @@
-"""What the scorer publishes: criteria, budgets, impact, responses to a breach, and measurements.
+"""What the scorer publishes: the config as arrays, what it has learnt, and its measurements.
 
-Matrices are metrics by nodes, unless they say otherwise.
+Matrices are metrics by nodes, unless they say otherwise. A node's position is its *column*.
 """
 
-import dataclasses
 import functools
-import io
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import orjson
 
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.pod_info import Uses, counted_requests
 
-CONTENT_TYPE = "application/vnd.berth.publication"
+Uses = dict[str, dict[str, int]]
+"""By workload and resource: what its pods have been seen to use, where they request less."""
+
+SiteKey = tuple[str, str]
+"""A budget's name, and a site's. The one site of a budget without a topology has none."""
+
+# Every demand begins with these entries.
+BASIC_RESOURCES = ("pods", "cpu", "memory")
+CPU_AND_MEMORY = slice(1, 3)
 
 
 @dataclass(kw_only=True)
-class _Versioned:
+class Versioned:
+    """A part that seldom changes, and so is sent only to a reader that lacks this version."""
+
     version: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass
-class Criteria(_Versioned):
+class Criteria(Versioned):
     """What nodes are judged by. It changes with the config or the fleet."""
 
     nodes: list[str]
@@ -40,29 +45,46 @@ class Criteria(_Versioned):
     """Where `worst` refuses a node. Elsewhere a value past it counts as `worst`."""
     rejects_missing: Mask
     allocatable: Floats
-    """CPU and memory."""
-    enforces_limits: bool
+    """Millicores and bytes of memory, by node."""
     ranks_by_metrics: bool
     cooldown: float
+    """Seconds to wait after each bind."""
     preferences: dict[str, float]
+    """Weights of Kubernetes' soft rules by name, beside the ranking's 1."""
 
     @functools.cached_property
     def columns(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.nodes)}
 
+    @functools.cached_property
+    def sign(self) -> Floats:
+        """-1 where higher is better. Multiplied by this, every value is worse as it rises."""
+        sign: Floats = np.sign(self.worst - self.ideal)
+        return sign
+
+    @functools.cached_property
+    def span(self) -> Floats:
+        """The distance from ideal to worst."""
+        span: Floats = np.abs(self.worst - self.ideal)
+        return span
+
 
 @dataclass
-class Budgets(_Versioned):
-    """An array by site has one more entry than there are sites, which stands for no site."""
+class Budgets(Versioned):
+    """The budgets and their sites, which are numbered through all budgets.
+
+    An array by site has one more entry than there are sites. It stands for no site.
+    """
 
     names: list[str]
     site_of: Ints
     """Budgets by nodes."""
     site_rows: Ints
+    """Each site's budget."""
     site_names: list[str | None]
-    """Each site's budget, and its name if that has a topology."""
+    """None for the one site of a budget without a topology."""
     fixed_tolerances: Floats
-    """NaN where a query gives it."""
+    """By budget, as are the rest. NaN where a query gives the tolerance."""
     exempt_priorities: Floats
     max_waits: Floats
     pod_selectors: list[dict[str, str]]
@@ -72,73 +94,82 @@ class Budgets(_Versioned):
         is_covered: Mask = self.site_of[row] < len(self.site_names)
         return is_covered
 
+    def sites_of(self, row: int) -> Ints:
+        return np.flatnonzero(self.site_rows == row)
+
     @functools.cached_property
-    def site_keys(self) -> list[tuple[str, str]]:
+    def site_keys(self) -> list[SiteKey]:
         return [
             (self.names[row], name or "")
             for row, name in zip(self.site_rows, self.site_names, strict=True)
         ]
 
+    @functools.cached_property
+    def site_numbers(self) -> dict[SiteKey, int]:
+        return {key: site for site, key in enumerate(self.site_keys)}
+
 
 @dataclass
-class Impact(_Versioned):
+class Impact(Versioned):
     """What a pod adds to each metric and budget, and for how long. A window of 0 adds nothing."""
 
     resources: list[str]
-    """The entries of a demand: pods, cpu, memory, and any other that has an impact."""
+    """The entries of a demand: the basic resources, and any other that has an impact."""
     on_metrics: Floats
-    """One matrix for each entry of a demand."""
+    """Resources by metrics by nodes: for one pod, millicore, byte or device."""
     windows: Floats
+    """Seconds for which a started pod is in flight."""
     on_budgets: Floats
     budget_windows: Floats
     """These two are the same, with budgets in place of metrics."""
     default_window: float
     likely_on_metrics: Floats | None = None
     likely_on_budgets: Floats | None = None
-    """Learnt impact errs high. These are the same without its doubt."""
+    """Learnt impact errs high. These are the same without its doubt, or None if none is learnt."""
     uses: Uses = field(default_factory=dict)
 
     @functools.cached_property
     def matters(self) -> Mask:
-        """The entries of a demand that have any impact."""
+        """By resource: whether it has any impact."""
         return np.logical_or(self.on_metrics.any(axis=(1, 2)), self.on_budgets.any(axis=(1, 2)))
 
     @functools.cached_property
     def moves(self) -> Mask:
-        """The metrics on which any demand has an impact."""
-        impacts = (each for each in (self.on_metrics, self.likely_on_metrics) if each is not None)
-        moves: Mask = np.logical_or.reduce([each.any(axis=(0, 2)) for each in impacts])
+        """By metric: whether any pod has an impact on it."""
+        moves: Mask = np.logical_or.reduce(self.on_metrics, axis=(0, 2))
+        if self.likely_on_metrics is not None:
+            moves |= self.likely_on_metrics.any(axis=(0, 2))
         return moves
 
-    def demand(self, requests: Mapping[str, int], workload: str = "") -> Floats:
-        counted = counted_requests(requests, self.uses.get(workload))
-        return np.array([counted.get(name, 0) for name in self.resources], dtype=float)
 
+class OnBreach(IntEnum):
+    """A ladder. Each does all that the one before it does."""
 
-class Action(IntEnum):
     IGNORE = 0
     REPORT = 1
     EVICT = 2
 
 
 @dataclass
-class Responses(_Versioned):
-    """Each response is a pair: an action, and how long a breach must last first."""
+class Responses(Versioned):
+    """What is done where a limit or a tolerance is passed."""
 
-    to_limits: Floats
-    to_budgets: Floats
+    on_limit: Ints
+    limit_breach_for: Floats
+    """An `OnBreach`, and the seconds that a breach must last first."""
+    on_budget: Ints
+    budget_breach_for: Floats
+    """These two are the same, by budget."""
     evictions_per_minute: int
     scrape_interval: float
 
     @functools.cached_property
     def evicts(self) -> bool:
-        return any(
-            (each[..., 0] == Action.EVICT).any() for each in (self.to_limits, self.to_budgets)
-        )
+        return any((each == OnBreach.EVICT).any() for each in (self.on_limit, self.on_budget))
 
 
 @dataclass
-class PodUsage(_Versioned):
+class PodUsage(Versioned):
     cores: dict[str, float]
     """By `namespace/name`. Empty unless the latest reply was whole, and came in time."""
 
@@ -151,20 +182,24 @@ class Measurements:
     is_out: Mask
     """Where the metric's query has failed for longer than `maxAge`."""
     frozen_for: Floats
-    """How long a value has stood still because its query is failing."""
+    """Seconds for which a value has stood still because its query is failing."""
     is_fresh: Mask
     """Where the latest reply was whole, and came in time."""
+    failing_metric: str | None
+    """A metric that is out, and without which all pods must wait."""
+
     budget_values: Floats
+    """By site, as are the next five."""
     tolerances: Floats
-    is_whole: Mask
-    """These are by site. Where a value, or a tolerance, is not whole, it can only refuse."""
+    value_is_whole: Mask
+    tolerance_is_whole: Mask
+    """What is known only in part can refuse a pod, but never admit one."""
     budget_is_out: Mask
     """Where pods must wait for lack of a value."""
     budget_is_fresh: Mask
-    """By site: where that is so of both its value and its tolerance."""
+    """Where both the value and the tolerance are."""
     budget_frozen_for: Floats
-    outage: str | None
-    """Why all pods must wait for Prometheus, if they must."""
+    """By budget."""
 
 
 class Publication(NamedTuple):
@@ -174,34 +209,3 @@ class Publication(NamedTuple):
     budgets: Budgets
     responses: Responses
     pod_usage: PodUsage
-
-    @property
-    def versions(self) -> list[str]:
-        return [part.version for part in self if isinstance(part, _Versioned)]
-
-    def encode(self, known: list[str]) -> bytes:
-        """A line of JSON, then the arrays' raw bytes. The parts that the reader has stay out."""
-        sent = [
-            (at, {each.name: getattr(part, each.name) for each in dataclasses.fields(part)})
-            for at, part in enumerate(list[Any](self))
-            if getattr(part, "version", None) not in known
-        ]
-        arrays: list[Any] = []
-
-        def describe(array: Any) -> dict[str, Any]:
-            arrays.append(array.tobytes())
-            return {"dtype": array.dtype.str, "shape": array.shape}
-
-        return b"".join([orjson.dumps(sent, default=describe), b"\n", *arrays])
-
-    @classmethod
-    def decode(cls, data: bytes, known: "Publication | None") -> "Publication":
-        stream = io.BytesIO(data)
-        parts: list[Any] = list(known or [None] * len(cls._fields))
-        for at, fields in orjson.loads(stream.readline()):
-            for name, value in fields.items():
-                if isinstance(value, dict) and isinstance(value.get("shape"), list):
-                    fields[name] = np.empty(**value)
-                    stream.readinto(fields[name])
-            parts[at] = (Criteria, Impact, Measurements, Budgets, Responses, PodUsage)[at](**fields)
-        return cls(*parts)

@@ -1,4 +1,4 @@
-"""A ranking put into words and figures: for /v1/rank, the page and the verbose log."""
+"""A ranking as JSON, for /v1/rank and the page."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -6,195 +6,150 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from kube.objects import Json
-from runtime.logs import Log, is_verbose
-from scoring.model import topsis
-from scoring.model.arrays import Mask
+from scoring.model.arrays import Floats, Mask
 from scoring.model.draw import PodCost
-from scoring.model.snapshot import Ranking, Snapshot
+from scoring.model.obstacles import pause_of
+from scoring.model.snapshot import Snapshot
+from scoring.model.wording import words_for, words_for_budget, words_for_readings
+from scoring.ranking import topsis
+from scoring.ranking.answer import Answer, answer_for, candidates_among
+from scoring.ranking.ranker import Ranking
 
-UNKNOWN_NODE = "node(s) are not known to the scorer yet"
 _ROWS_ON_PAGE = 100
-_NO_FIGURES = {"measured": None, "inFlight": 0.0, "incoming": 0.0, "tolerance": None}
-
-
-def candidates_among(snapshot: Snapshot, names: Sequence[str] | None) -> tuple[Mask, list[str]]:
-    """A mask of the named nodes (all, for None), and the names that the board lacks."""
-    nodes = snapshot.criteria.nodes
-    wanted = set(nodes if names is None else names)
-    mask = np.fromiter((name in wanted for name in nodes), dtype=bool, count=len(nodes))
-    return mask, sorted(wanted.difference(nodes))
+_WITHOUT_SITES = {
+    "measured": None,
+    "inFlight": 0.0,
+    "reserved": 0.0,
+    "holdback": 0.0,
+    "incoming": 0.0,
+    "tolerance": None,
+    "headroom": None,
+}
 
 
 def rank_report(
-    snapshot: Snapshot, pod: PodCost, weights: Mapping[str, float], names: Sequence[str] | None
+    snapshot: Snapshot, cost: PodCost, weights: Mapping[str, float], names: Sequence[str] | None
 ) -> Json:
     candidates, unknown = candidates_among(snapshot, names)
-    ranking, spent = rank_within_budgets(snapshot, pod, weights, candidates)
-    refused = np.flatnonzero(ranking.refused).tolist()
-    report = _report(snapshot, pod, ranking, snapshot.order(ranking), refused, spent)
-    report["blocked"] = snapshot.hold(pod, candidates | (not candidates.any()))
+    answer = answer_for(snapshot, cost, weights, candidates)
+    report = _report(snapshot, answer, answer.best_first, answer.refused)
+    # A caller that has no node left still learns whether the whole fleet is paused.
+    report["blocked"] = _blocked(snapshot, cost, candidates if candidates.any() else ~candidates)
     report["rejected"] += [{"name": name, "reason": "no such node"} for name in unknown]
     return report
 
 
-def rank_within_budgets(
-    snapshot: Snapshot, pod: PodCost, weights: Mapping[str, float], candidates: Mask
-) -> tuple[Ranking, dict[int, str]]:
-    """Also gives the nodes that budgets refuse, with why. If they leave none, they refuse none."""
-    spent = snapshot.spending.spent(pod) & candidates
-    if not spent.any() or next(snapshot.spent_sites(pod, candidates), None) is not None:
-        return snapshot.rank(pod, weights, candidates), {}
-    nodes = np.flatnonzero(is_spent := spent.any(axis=0))
-    sites = snapshot.budgets.site_of[spent.argmax(axis=0)[nodes], nodes].tolist()
-    for_a_pod = pod.demand is not None
-    words = {
-        at: snapshot.spending.message(np.array([at]), for_a_pod=for_a_pod) for at in set(sites)
-    }
-    ranking = snapshot.rank(pod, weights, candidates & ~is_spent)
-    reasons = {node: words[site] for node, site in zip(nodes.tolist(), sites, strict=True)}
-    return ranking._replace(refused=ranking.refused | is_spent), reasons
-
-
 def page_view(snapshot: Snapshot, weights: Mapping[str, float], search: str) -> Json:
     """The top of the ranking, so that a page left open costs little on a large fleet."""
-    criteria, (everywhere, _) = snapshot.criteria, candidates_among(snapshot, None)
-    pod = snapshot.plain_pod()
-    ranking, spent = rank_within_budgets(snapshot, pod, weights, everywhere)
-    lists = snapshot.order(ranking), np.flatnonzero(ranking.refused).tolist()
-    ranked, refused = (
-        [n for n in nodes if search in criteria.nodes[n]][:_ROWS_ON_PAGE] for nodes in lists
-    )
-    rows = zip(criteria.metrics, criteria.weight, criteria.applies, strict=True)
+    criteria = snapshot.criteria
+    everywhere, _ = candidates_among(snapshot, None)
+    cost = snapshot.cost_of_no_pod()
+    answer = answer_for(snapshot, cost, weights, everywhere)
+
+    def shown(columns: list[int]) -> list[int]:
+        return [column for column in columns if search in criteria.nodes[column]][:_ROWS_ON_PAGE]
+
+    # Where groups weigh a metric differently, its slider starts at the commonest weight.
+    sliders = {
+        metric: statistics.mode(criteria.weight[row, criteria.applies[row]].tolist())
+        for row, metric in enumerate(criteria.metrics)
+        if criteria.applies[row].any()
+    }
     return {
-        **_report(snapshot, pod, ranking, ranked, refused, spent),
-        "blocked": snapshot.hold(pod, everywhere),
-        "totals": {"nodes": len(lists[0]), "rejected": len(lists[1])},
-        # Where groups weigh a metric differently, its slider starts at the commonest weight.
-        "weights": {name: statistics.mode(row[on].tolist()) for name, row, on in rows if on.any()},
+        **_report(snapshot, answer, shown(answer.best_first), shown(answer.refused)),
+        "blocked": _blocked(snapshot, cost, everywhere),
+        "totals": {"nodes": len(answer.best_first), "rejected": len(answer.refused)},
+        "weights": sliders,
     }
 
 
-def refusal_reason(snapshot: Snapshot, ranking: Ranking, node: int) -> str:
-    """All of a refused node's causes, with live values."""
-    criteria, causes = snapshot.criteria, []
-    for row, metric in enumerate(criteria.metrics):
-        if ranking.past_worst[row, node]:
-            ideal, worst = criteria.ideal[row, node], criteria.worst[row, node]
-            measured = snapshot.measured.values[row, node]
-            value = f"is {measured:g}"
-            if (measured - ideal) / (worst - ideal) <= 1:
-                projected = ideal + ranking.positions[row, node] * (worst - ideal)
-                value = f"is {measured:g} and would reach {projected:g}"
-            causes.append(f"{metric} {value}, past its worst of {worst:g}")
-        elif snapshot.lacks_required[row, node]:
-            causes.append(f"{metric} has no usable sample")
-    return "; ".join(causes)
+def rows_of(columns: Mapping[str, Floats]) -> list[Json]:
+    """From an array for each name, to a mapping for each entry."""
+    rows = np.array(list(columns.values())).T.tolist()
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def _report(
-    snapshot: Snapshot,
-    pod: PodCost,
-    ranking: Ranking,
-    ranked: list[int],
-    refused: list[int],
-    spent: Mapping[int, str],
-) -> Json:
-    criteria, in_flight = snapshot.criteria, snapshot.share_in_flight
-    details = _metric_details(snapshot, pod, ranking, ranked + refused)
+def _blocked(snapshot: Snapshot, cost: PodCost, candidates: Mask) -> str | None:
+    pause = pause_of(snapshot, cost, candidates)
+    return None if pause is None else words_for(pause)
+
+
+def _report(snapshot: Snapshot, answer: Answer, ranked: list[int], refused: list[int]) -> Json:
+    names = snapshot.criteria.nodes
+    ranking = answer.ranking
+    details = _metric_details(snapshot, ranking, ranked + refused)
     return {
         "rankedBy": ranking.basis,
         "nodes": [
             {
-                "name": criteria.nodes[node],
-                "score": float(ranking.scores[node]),
-                "closeness": 0.0 if ranking.is_last[node] else float(ranking.closeness[node]),
-                "rankedLast": bool(ranking.is_last[node]),
-                "shareInFlight": float(in_flight[node]),
-                "metrics": details[node],
+                "name": names[column],
+                "score": float(ranking.scores[column]),
+                "closeness": 0.0 if ranking.is_last[column] else float(ranking.closeness[column]),
+                "rankedLast": bool(ranking.is_last[column]),
+                "shareInFlight": float(snapshot.allocation.share_in_flight[column]),
+                "metrics": details[column],
             }
-            for node in ranked
+            for column in ranked
         ],
         "rejected": [
-            {
-                "name": criteria.nodes[n],
-                "reason": "; ".join(
-                    filter(None, [refusal_reason(snapshot, ranking, n), spent.get(n)])
-                ),
-                "metrics": details[n],
-            }
-            for n in refused
+            {"name": names[column], "reason": _reason(answer, column), "metrics": details[column]}
+            for column in refused
         ],
-        "clusterMetrics": _budget_details(snapshot, pod),
-        "preferenceWeights": criteria.preferences,
+        "clusterMetrics": _budget_details(snapshot, ranking.projection.cost),
+        "preferenceWeights": snapshot.criteria.preferences,
     }
 
 
-def _budget_details(snapshot: Snapshot, pod: PodCost) -> Json:
-    """Sites come with the least room first, and the first stands for its budget."""
-    budgets, spending = snapshot.budgets, snapshot.spending
-    incoming = spending.share_by_site(pod, np.ones(len(snapshot.criteria.nodes), dtype=bool))
-    columns = {
-        "measured": spending.values,
-        "inFlight": spending.in_flight,
-        "incoming": incoming,
-        "tolerance": spending.tolerances,
-    }
-    figures = [
-        dict(zip(columns, row, strict=True)) for row in np.array([*columns.values()]).T.tolist()
-    ]
-    room = np.nan_to_num(spending.tolerances - spending.values - spending.in_flight, nan=-np.inf)
+def _reason(answer: Answer, column: int) -> str:
+    reasons = [words_for_readings(answer.ranking.projection.readings_of(column))]
+    if refusal := answer.without_budget.get(column):
+        reasons.append(words_for_budget(refusal))
+    return "; ".join(filter(None, reasons))
+
+
+def _budget_details(snapshot: Snapshot, cost: PodCost) -> Json:
+    """Sites come with the least headroom first, and the first stands for its budget."""
+    layout = snapshot.budgets.layout
+    account = snapshot.budgets.shown(cost)
+    everywhere = np.ones(len(snapshot.criteria.nodes), dtype=bool)
+    incoming = snapshot.budgets.most_drawn(cost, everywhere)
+    figures = rows_of({**account.terms(), "incoming": incoming})
+    headroom = np.nan_to_num(account.headroom, nan=-np.inf)
+
     details: Json = {}
-    for row, name in enumerate(budgets.names):
-        sites = sorted(np.flatnonzero(budgets.site_rows == row).tolist(), key=room.__getitem__)
-        details[name] = dict(figures[sites[0]] if sites else _NO_FIGURES)
-        if not sites or budgets.site_names[sites[0]] is not None:
-            details[name]["sites"] = {budgets.site_names[at]: figures[at] for at in sites}
+    for row, name in enumerate(layout.names):
+        sites = sorted(layout.sites_of(row).tolist(), key=lambda site: headroom[site])
+        details[name] = dict(figures[sites[0]] if sites else _WITHOUT_SITES)
+        has_topology = not sites or layout.site_names[sites[0]] is not None
+        if has_topology:
+            details[name]["sites"] = {layout.site_names[site]: figures[site] for site in sites}
     return details
 
 
-def _metric_details(
-    snapshot: Snapshot, pod: PodCost, ranking: Ranking, nodes: list[int]
-) -> dict[int, Json]:
-    criteria, incoming = snapshot.criteria, snapshot.incoming(pod)
-    columns = {
-        "value": snapshot.measured.values + snapshot.in_flight + incoming,
+def _metric_details(snapshot: Snapshot, ranking: Ranking, columns: list[int]) -> dict[int, Json]:
+    """By column, and then by the metrics that judge that node."""
+    criteria = snapshot.criteria
+    account = snapshot.limits.account
+    projection = ranking.projection
+    # Adding zero turns the -0.0 of a negated term into 0.0.
+    in_flight = criteria.sign * account.in_flight + 0.0
+    incoming = snapshot.limits.incoming(projection.cost)
+    figures = {
+        "value": snapshot.measured.values + in_flight + incoming,
         "measured": snapshot.measured.values,
-        "inFlight": snapshot.in_flight,
+        "inFlight": in_flight,
         "incoming": incoming,
+        "reserved": criteria.sign * account.reserved + 0.0,
+        "holdback": criteria.sign * account.holdback + 0.0,
         "ideal": criteria.ideal,
         "worst": criteria.worst,
         "weight": ranking.weighting.configured,
-        "share": topsis.shares_of_distance(ranking.positions, ranking.weighting.normalised),
+        "share": topsis.shares_of_distance(projection.positions, ranking.weighting.normalised),
     }
-    by_node = np.stack(list(columns.values())).transpose(2, 1, 0)[nodes].tolist()
-    return {
-        node: {
-            metric: dict(zip(columns, values, strict=True))
-            for metric, values, applies in zip(criteria.metrics, rows, flags, strict=True)
-            if applies
-        }
-        for node, rows, flags in zip(
-            nodes, by_node, criteria.applies.T[nodes].tolist(), strict=True
-        )
-    }
-
-
-def log_ranking(log: Log, pod: str, snapshot: Snapshot, ranking: Ranking) -> None:
-    if not is_verbose(log):
-        return
-    names = snapshot.criteria.nodes
-    for node in np.flatnonzero(ranking.refused).tolist():
-        reason = refusal_reason(snapshot, ranking, node)
-        log.debug("node refused", pod=pod, node=names[node], reason=reason)
-    scores = {
-        names[node]: round(float(ranking.scores[node]), 2) for node in snapshot.order(ranking)
-    }
-    if scores:
-        log.debug("nodes scored", pod=pod, scores=scores)
-
-
-def log_hold(log: Log, pod: str, snapshot: Snapshot, reason: str) -> None:
-    if is_verbose(log):
-        names = ("/".join(filter(None, key)) for key in snapshot.budgets.site_keys)
-        values = dict(zip(names, snapshot.spending.values, strict=False))
-        log.debug("pod held", pod=pod, reason=reason, cluster_metrics=values)
+    details: dict[int, Json] = {column: {} for column in columns}
+    for row, metric in enumerate(criteria.metrics):
+        judged = [column for column in columns if criteria.applies[row, column]]
+        entries = rows_of({name: matrix[row, judged] for name, matrix in figures.items()})
+        for column, entry in zip(judged, entries, strict=True):
+            details[column][metric] = entry
+    return details

@@ -2,37 +2,39 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from kube.annotations import BREACH_METRIC, BREACH_PLACE, BREACHED, EVICTED
 from kube.client import ApiError, Client
-from kube.objects import Json, annotations_of, condition, key_of, parse_time
+from kube.objects import Json, annotations_of, condition, dig, key_of, parse_time
 
 _MOST_PODS_NAMED = 20
 _MOST_EVICTIONS = 50
 _UNTRIED = {"reason": "NotTried", "message": "No scheduler has looked at it. Is one leading?"}
 
 
-class Activity(NamedTuple):
-    waiting: list[Json]
-    evictions: list[Json]
-    breaches: dict[tuple[str, str], Json]
-    """The last word on each, by metric and place."""
-    problems: list[str]
+@dataclass
+class Activity:
+    waiting: list[Json] = field(default_factory=list)
+    evictions: list[Json] = field(default_factory=list)
+    breaches: dict[tuple[str, str], Json] = field(default_factory=dict)
+    """The last word on each, by metric and by node or site."""
+    problems: list[str] = field(default_factory=list)
 
     def beside(self, standing: Json) -> Json:
         """The whole status. A breach's event is shown only while the breach lasts."""
-
-        def with_relief(entry: Json, *key: str, is_over: bool = True) -> Json:
-            return {**entry, "relief": self.breaches.get((key[0], key[1])) if is_over else None}
-
+        budgets = []
+        for each in standing["budgets"]:
+            told = self.breaches.get((each["name"], each["site"])) if _is_over(each) else None
+            budgets.append({**each, "relief": told})
+        past_limits = [
+            {**each, "relief": self.breaches.get((each["metric"], each["node"]))}
+            for each in standing["pastLimits"]
+        ]
         return {
-            "outage": standing["outage"],
-            "budgets": [
-                with_relief(each, each["name"], each["site"], is_over=_is_over(each))
-                for each in standing["budgets"]
-            ],
-            "pastLimits": [with_relief(e, e["metric"], e["node"]) for e in standing["pastLimits"]],
+            **standing,
+            "budgets": budgets,
+            "pastLimits": past_limits,
             "waiting": self.waiting,
             "evictions": self.evictions,
             "problems": self.problems,
@@ -40,18 +42,20 @@ class Activity(NamedTuple):
 
 
 def read_activity(client: Client, scheduler_name: str) -> Activity:
-    found = Activity([], [], {}, [])
+    found = Activity()
     try:
         found.waiting.extend(_waiting(client, scheduler_name))
     except ApiError as error:
         found.problems.append(f"Waiting pods cannot be listed: {error}")
     try:
-        evictions = _events(client, scheduler_name, EVICTED, "")[-_MOST_EVICTIONS:]
-        for event, told in reversed(evictions):
-            found.evictions.append({"pod": key_of({"metadata": event["regarding"]}), **told})
-        for event, told in _events(client, scheduler_name, BREACHED, "/namespaces/default"):
+        evictions = _events(client, scheduler_name, EVICTED, scope="")
+        for event in reversed(evictions[-_MOST_EVICTIONS:]):
+            pod = key_of({"metadata": event["regarding"]})
+            found.evictions.append({"pod": pod, **_told(client, event)})
+        for event in _events(client, scheduler_name, BREACHED, scope="/namespaces/default"):
             about = annotations_of(event)
-            found.breaches[about.get(BREACH_METRIC, ""), about.get(BREACH_PLACE, "")] = told
+            key = (about.get(BREACH_METRIC, ""), about.get(BREACH_PLACE, ""))
+            found.breaches[key] = _told(client, event)
     except ApiError as error:
         found.problems.append(f"Evictions cannot be listed: {error}")
     return found
@@ -73,15 +77,17 @@ def _waiting(client: Client, scheduler_name: str) -> Iterator[Json]:
         yield {"reason": reason, "message": message, "count": len(pods), "pods": named}
 
 
-def _events(client: Client, controller: str, reason: str, scope: str) -> list[tuple[Json, Json]]:
-    """The oldest first, each with its message and its age."""
+def _events(client: Client, controller: str, reason: str, *, scope: str) -> list[Json]:
+    """The oldest first."""
     query = {"fieldSelector": f"reason={reason},reportingController={controller}"}
     events = client.items(f"/apis/events.k8s.io/v1{scope}/events", query)
-    timed = (e for e in events if e.get("eventTime") and (e.get("regarding") or {}).get("name"))
-    return [
-        (e, {"message": e.get("note", ""), "ageSeconds": _age(client, parse_time(e["eventTime"]))})
-        for e in sorted(timed, key=lambda each: each["eventTime"])
-    ]
+    usable = (each for each in events if each.get("eventTime") and dig(each, "regarding", "name"))
+    return sorted(usable, key=lambda each: each["eventTime"])
+
+
+def _told(client: Client, event: Json) -> Json:
+    age = _age(client, parse_time(event["eventTime"]))
+    return {"message": event.get("note", ""), "ageSeconds": age}
 
 
 def _age(client: Client, time: float) -> int:
@@ -89,5 +95,6 @@ def _age(client: Client, time: float) -> int:
 
 
 def _is_over(budget: Json) -> bool:
-    value, tolerance = budget["measured"], budget["tolerance"]
+    value = budget["measured"]
+    tolerance = budget["tolerance"]
     return value is not None and tolerance is not None and value > tolerance

@@ -1,15 +1,19 @@
 """The scorer's Flask app."""
 
+import time
+from http import HTTPStatus
+
 import flask
 import msgspec
 
-from runtime.web import create_app, json_response
-from scoring.model.publication import CONTENT_TYPE
+from runtime.errors import InputError
+from runtime.web import create_app, is_from_this_host, json_response
+from scoring.model import wire
+from scoring.model.statement import MOST_BYTES, Statement
 from scoring.ranking.report import page_view, rank_report
 from scoring.server import extender
 from scoring.server.questions import read_question, read_weights
 from scoring.server.service import Scorer
-from scoring.server.standing import standing
 
 # kube-scheduler may send thousands of whole Node objects.
 MAX_BODY_BYTES = 128 * 2**20
@@ -18,7 +22,14 @@ _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 
 
 def create_scorer_app(scorer: Scorer) -> flask.Flask:
     app = create_app(__name__, not_ready=scorer.not_ready, max_body_bytes=MAX_BODY_BYTES)
-    app.register_blueprint(_ranking_routes(scorer))
+
+    def wait_until_started() -> None:
+        if reason := scorer.starting():
+            flask.abort(HTTPStatus.SERVICE_UNAVAILABLE, f"The scorer is starting: {reason}.")
+
+    for routes in (_public_routes(scorer), _status_routes(scorer), _scheduler_routes(scorer)):
+        routes.before_request(wait_until_started)
+        app.register_blueprint(routes)
 
     @app.get("/")
     @app.get("/<any('page.css', 'page.js', 'impact.js', 'status.js', 'elements.js'):path>")
@@ -32,59 +43,82 @@ def create_scorer_app(scorer: Scorer) -> flask.Flask:
     return app
 
 
-def _ranking_routes(scorer: Scorer) -> flask.Blueprint:
-    routes = flask.Blueprint("ranking", __name__)
+def _public_routes(scorer: Scorer) -> flask.Blueprint:
+    routes = flask.Blueprint("public", __name__)
 
-    @routes.before_request
-    def wait_until_started() -> None:
-        if reason := scorer.starting():
-            flask.abort(503, f"The scorer is starting: {reason}.")
+    @routes.get("/v1/rank")
+    def rank_for_no_pod() -> flask.Response:
+        snapshot = scorer.snapshot()
+        weights = read_weights(flask.request.args, snapshot.criteria.metrics)
+        report = rank_report(snapshot, snapshot.cost_of_no_pod(), weights, None)
+        return json_response({**report, "freshness": scorer.freshness()})
 
-    @routes.route("/v1/rank", methods=["GET", "POST"])
-    def rank() -> flask.Response:
-        if flask.request.method == "POST":
-            question = read_question(flask.request.get_data())
-            snapshot = scorer.snapshot(question.pod_name, question.uid)
-            pod = question.cost_of(snapshot, scorer.client.now())
-            report = rank_report(snapshot, pod, question.weights, question.node_names)
-        else:
-            snapshot = scorer.snapshot()
-            weights = read_weights(flask.request.args, snapshot.criteria.metrics)
-            report = rank_report(snapshot, snapshot.plain_pod(), weights, None)
+    @routes.post("/v1/rank")
+    def rank_for_a_pod() -> flask.Response:
+        question = read_question(flask.request.get_data(), scorer.client.now())
+        snapshot = scorer.snapshot(question.pod)
+        cost = snapshot.cost_of(question.pod, question.age)
+        report = rank_report(snapshot, cost, question.weights, question.node_names)
         return json_response({**report, "freshness": scorer.freshness()})
 
     @routes.get("/v1/impact")
     def impact() -> flask.Response:
         return json_response(scorer.impact())
 
-    @routes.get("/internal/view")
-    def view() -> flask.Response:
-        snapshot, parameters = scorer.snapshot(), flask.request.args
-        weights = read_weights(parameters, snapshot.criteria.metrics)
-        report = page_view(snapshot, weights, parameters.get("search", ""))
-        return json_response({**report, "freshness": scorer.freshness()})
-
-    # POST is for `berth status`, so that it needs no right on the proxy that `explain` does not.
-    @routes.post("/internal/standing")
-    def how_it_stands() -> flask.Response:
-        return json_response(standing(scorer.snapshot()))
-
-    @routes.get("/internal/status")
-    def status() -> flask.Response:
-        return json_response(scorer.status.for_page(scorer.snapshot()))
-
     @routes.post("/extender/<any(filter, prioritize):verb>")
     def extend(verb: str) -> flask.Response:
         if reason := scorer.not_ready():  # kube-scheduler tries again soon after an error.
-            flask.abort(503, f"The scorer is not ready: {reason}.")
-        question = read_question(flask.request.get_data())
-        snapshot = scorer.snapshot(question.pod_name, question.uid)
-        reply = extender.answer(verb, snapshot, question, scorer.client.now())
+            flask.abort(HTTPStatus.SERVICE_UNAVAILABLE, f"The scorer is not ready: {reason}.")
+        question = read_question(flask.request.get_data(), scorer.client.now())
+        answer = extender.filter_nodes if verb == "filter" else extender.prioritize
+        reply = answer(scorer.snapshot(question.pod), question)
         return json_response(msgspec.json.encode(reply))
 
-    @routes.get("/internal/publication")
+    return routes
+
+
+def _status_routes(scorer: Scorer) -> flask.Blueprint:
+    """For the page and `berth status`."""
+    routes = flask.Blueprint("status", __name__, url_prefix="/internal")
+
+    @routes.get("/view")
+    def view() -> flask.Response:
+        snapshot = scorer.snapshot()
+        weights = read_weights(flask.request.args, snapshot.criteria.metrics)
+        report = page_view(snapshot, weights, flask.request.args.get("search", ""))
+        return json_response({**report, "freshness": scorer.freshness()})
+
+    # POST, so that `berth status` needs no right on the proxy that `explain` does not.
+    @routes.post("/standing")
+    def standing() -> flask.Response:
+        return json_response(scorer.standing())
+
+    @routes.get("/status")
+    def status() -> flask.Response:
+        return json_response(scorer.status.for_page(scorer.standing()))
+
+    return routes
+
+
+def _scheduler_routes(scorer: Scorer) -> flask.Blueprint:
+    routes = flask.Blueprint("scheduler", __name__, url_prefix="/internal")
+
+    @routes.get("/publication")
     def publication() -> flask.Response:
-        body = scorer.publication().encode(flask.request.args.getlist("known"))
-        return flask.Response(body, content_type=CONTENT_TYPE)
+        body = wire.encode(scorer.publication(), flask.request.args.getlist("known"))
+        return flask.Response(body, content_type=wire.CONTENT_TYPE)
+
+    @routes.put("/statement")
+    def statement() -> flask.Response:
+        request = flask.request
+        if not is_from_this_host(request):
+            flask.abort(HTTPStatus.FORBIDDEN, "Only the scheduler beside it may. Use 127.0.0.1.")
+        request.max_content_length = MOST_BYTES
+        try:
+            received = msgspec.json.decode(request.get_data(), type=Statement)
+        except msgspec.DecodeError as error:
+            raise InputError(f"The statement is unreadable: {error}. Run one version.") from error
+        scorer.leader.receive(received, time.monotonic(), request.args.get("goodFor", 0.0, float))
+        return json_response({})
 
     return routes

@@ -4,63 +4,68 @@ A failure message goes into the pod's status, and a changed status makes kube-sc
 pod again at once. So the messages hold no live values.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
-from msgspec import Raw
 
 from kube.objects import Json
 from runtime.logs import logger
-from scoring.model.snapshot import Ranking, Snapshot
-from scoring.ranking.report import (
-    UNKNOWN_NODE,
-    candidates_among,
-    log_hold,
-    log_ranking,
-    rank_within_budgets,
-)
+from scoring.model.arrays import Mask
+from scoring.model.obstacles import pause_of
+from scoring.model.refusals import NodeCause
+from scoring.model.snapshot import Snapshot
+from scoring.model.wording import words_for, words_for_budget, words_for_nodes
+from scoring.ranking.answer import Answer, answer_for, candidates_among
+from scoring.ranking.tracing import log_pause, log_refused_nodes, log_scores
 from scoring.server.questions import Question
 
 _log = logger("extender")
 
+_BEST = 100
+_ROUNDING = 1e-9
 
-def answer(verb: str, snapshot: Snapshot, question: Question, now: float) -> Json | list[Json]:
-    names, pod = question.node_names or [], question.cost_of(snapshot, now)
+
+def filter_nodes(snapshot: Snapshot, question: Question) -> Json:
+    names = question.node_names or []
     candidates, unknown = candidates_among(snapshot, names)
-    if verb == "filter" and (reason := snapshot.hold(pod, candidates)):
-        log_hold(_log, question.pod_name, snapshot, reason)
-        return _filter_result(names, question.nodes, dict.fromkeys(names, reason))
-    ranking, spent = rank_within_budgets(snapshot, pod, question.weights, candidates)
-    log_ranking(_log, question.pod_name, snapshot, ranking)
-    if verb == "prioritize":
-        return _priorities(snapshot, ranking, names)
-    failed = {snapshot.criteria.nodes[node]: reason for node, reason in spent.items()}
-    return _filter_result(names, question.nodes, _failures(snapshot, ranking, unknown) | failed)
+    if pause := pause_of(snapshot, snapshot.cost_of(question.pod, question.age), candidates):
+        log_pause(_log, question.pod.key, snapshot, pause)
+        return _filter_result(question, dict.fromkeys(names, words_for(pause)))
+
+    answer = _answer(snapshot, question, candidates)
+    nodes = snapshot.criteria.nodes
+    failed = dict.fromkeys(unknown, words_for_nodes(NodeCause.UNKNOWN_TO_THE_SCORER))
+    for cause, refused in answer.ranking.projection.causes():
+        failed.update((nodes[column], words_for_nodes(cause)) for column in np.flatnonzero(refused))
+    for column, refusal in answer.without_budget.items():
+        failed[nodes[column]] = words_for_budget(refusal)
+    return _filter_result(question, failed)
 
 
-def _failures(snapshot: Snapshot, ranking: Ranking, unknown: Sequence[str]) -> dict[str, str]:
-    failed = dict.fromkeys(unknown, UNKNOWN_NODE)
-    for reason, nodes in snapshot.refusals(ranking):
-        failed.update((snapshot.criteria.nodes[node], reason) for node in np.flatnonzero(nodes))
-    return failed
-
-
-def _filter_result(
-    names: Sequence[str], nodes: Sequence[Raw] | None, failed: dict[str, str]
-) -> Json:
-    """Answer in the form that was asked in. Evicting pods would lift none of these failures."""
-    result: Json = {"FailedNodes": {}, "FailedAndUnresolvableNodes": failed, "Error": ""}
-    if nodes is None:
-        return {**result, "NodeNames": [name for name in names if name not in failed]}
-    items = [node for node, name in zip(nodes, names, strict=True) if name not in failed]
-    return {**result, "Nodes": {"items": items}}
-
-
-def _priorities(snapshot: Snapshot, ranking: Ranking, names: Sequence[str]) -> list[Json]:
+def prioritize(snapshot: Snapshot, question: Question) -> list[Json]:
+    names = question.node_names or []
+    candidates, _ = candidates_among(snapshot, names)
+    ranking = _answer(snapshot, question, candidates).ranking
     scores = np.rint(ranking.scores).astype(np.int64)
     # Rounding must not tie the best node with the next, nor a measured node with one ranked last.
-    scores[(scores == 100) & (ranking.scores < 100 - 1e-9)] = 99
+    scores[(scores == _BEST) & (ranking.scores < _BEST - _ROUNDING)] = _BEST - 1
     if ranking.is_last.any():
         scores[(scores == 0) & ranking.eligible & ~ranking.is_last] = 1
     by_name = dict(zip(snapshot.criteria.nodes, scores.tolist(), strict=True))
     return [{"Host": name, "Score": by_name.get(name, 0)} for name in names]
+
+
+def _answer(snapshot: Snapshot, question: Question, candidates: Mask) -> Answer:
+    cost = snapshot.cost_of(question.pod, question.age)
+    answer = answer_for(snapshot, cost, question.weights, candidates)
+    log_refused_nodes(_log, question.pod.key, answer.ranking.projection)
+    log_scores(_log, question.pod.key, snapshot, answer.ranking)
+    return answer
+
+
+def _filter_result(question: Question, failed: dict[str, str]) -> Json:
+    """Answer in the form that was asked in. Evicting pods would lift none of these failures."""
+    names = question.node_names or []
+    result: Json = {"FailedNodes": {}, "FailedAndUnresolvableNodes": failed, "Error": ""}
+    if question.nodes is None:
+        return {**result, "NodeNames": [name for name in names if name not in failed]}
+    items = [node for node, name in zip(question.nodes, names, strict=True) if name not in failed]
+    return {**result, "Nodes": {"items": items}}

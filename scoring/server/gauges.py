@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from scoring.model.draw import PodCost
+from scoring.model.snapshot import Snapshot
 from scoring.server.service import Scorer
 
 
@@ -18,32 +20,51 @@ class ScorerGauges(Collector):
         if scorer.starting():
             return
         snapshot = scorer.snapshot()
-        ranking = snapshot.rank(PodCost(), {})
-        spending = snapshot.spending
-        is_spent = (spending.room() < 0)[:-1] & spending.holding()[snapshot.budgets.site_rows]
-        has_outage = bool(snapshot.measured.outage) or spending.is_out.any()
-        for name, text, value in (
-            ("config_current", "0 while the config file has mistakes.", scorer.config_is_current),
-            ("breaker_open", "1 while a budget holds pods.", is_spent.any()),
-            ("outage", "1 while missing data holds pods.", has_outage),
-            ("eligible_nodes", "Nodes within their limits.", ranking.eligible.sum()),
-            ("refused_nodes", "Nodes past a limit or without a sample.", ranking.refused.sum()),
-        ):
-            yield GaugeMetricFamily(f"berth_scorer_{name}", text, value=float(value))
-        for name, text, values in (
-            ("measured", "A budget's value at a site.", spending.values),
-            ("in_flight", "What pods in flight will add to it.", spending.in_flight),
-            ("tolerance", "What it may reach.", spending.tolerances),
-        ):
-            family = GaugeMetricFamily(
-                f"berth_scorer_budget_{name}", text, labels=["budget", "site"]
-            )
-            for key, figure in zip(snapshot.budgets.site_keys, values, strict=False):
-                family.add_metric(key, figure)
-            yield family
+        yield _gauge(
+            "config_current", "0 while the config file has mistakes.", scorer.config_is_current
+        )
+        yield from _overall(snapshot)
+        yield from _accounts(snapshot)
         ages = GaugeMetricFamily(
             "berth_scorer_data_age_seconds", "Time since a query last worked.", labels=["metric"]
         )
         for entry in scorer.freshness():
             ages.add_metric([entry["metric"]], entry["ageSeconds"])
         yield ages
+
+
+def _overall(snapshot: Snapshot) -> Iterator[GaugeMetricFamily]:
+    budgets = snapshot.budgets
+    # A budget that holds only selected pods opens no breaker.
+    holds_any_pod = np.asarray(snapshot.cost_of_no_pod().held_by)[budgets.layout.site_rows]
+    is_open = (budgets.is_spent()[:-1] & holds_any_pod).any()
+    yield _gauge("breaker_open", "1 while a budget holds pods.", bool(is_open))
+
+    has_outage = bool(snapshot.outage or budgets.is_out.any())
+    yield _gauge("outage", "1 while missing data holds pods.", has_outage)
+
+    projection = snapshot.limits.project(PodCost())
+    eligible = int(projection.eligible.sum())
+    refused = int(projection.refused.sum())
+    yield _gauge("eligible_nodes", "Nodes within their limits.", eligible)
+    yield _gauge("refused_nodes", "Nodes past a limit or without a sample.", refused)
+
+
+def _accounts(snapshot: Snapshot) -> Iterator[GaugeMetricFamily]:
+    account = snapshot.budgets.shown(snapshot.cost_of_no_pod())
+    for name, text, values in (
+        ("measured", "A budget's value at a site.", account.measured),
+        ("in_flight", "What pods in flight will add to it.", account.in_flight),
+        ("reserved", "What is kept for pods that go first.", account.reserved),
+        ("holdback", "What stays empty after an eviction.", account.holdback),
+        ("tolerance", "What it may reach.", account.tolerance),
+        ("headroom", "The tolerance, less all the other terms.", account.headroom),
+    ):
+        family = GaugeMetricFamily(f"berth_scorer_budget_{name}", text, labels=["budget", "site"])
+        for key, value in zip(snapshot.budgets.layout.site_keys, values, strict=False):
+            family.add_metric(key, value)
+        yield family
+
+
+def _gauge(name: str, text: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"berth_scorer_{name}", text, value=float(value))

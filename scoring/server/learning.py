@@ -9,11 +9,16 @@ from runtime.logs import logger
 from scoring.learning.charges import Learnt
 from scoring.learning.estimator import HISTORY_WINDOWS, Estimator
 from scoring.metrics.history import replay
-from scoring.metrics.prometheus import Prometheus, QueryError
+from scoring.metrics.prometheus import Prometheus
+from scoring.metrics.results import QueryError
 from scoring.model.ledger import Ledger
 from scoring.server.state import State
 
 _log = logger("scorer")
+
+_SHORTEST_SLEEP_SECONDS = 0.02
+_LONGEST_SLEEP_SECONDS = 1.0
+_RETRY_SECONDS = 60.0
 
 
 class History(NamedTuple):
@@ -21,59 +26,67 @@ class History(NamedTuple):
     text: str
 
 
-_NO_USAGE = History(False, "not read, since no usage query gives anything")
+_NO_USAGE = History(is_read=False, text="not read, since no usage query gives anything")
+
+
+def read_history(estimator: Estimator, state: State, now: float) -> History:
+    """`state` is a copy, with results for its queries."""
+    if not _has_usage(state):
+        return _NO_USAGE
+    args = state.config.args
+    counts = {query: len(state.result(query).good) for query in args.queries_with_usage()}
+    series = {query: count for query, count in counts.items() if count}
+    prometheus = Prometheus(args)
+    most_steps = round(HISTORY_WINDOWS * args.in_flight.window / estimator.step)
+    steps = 0
+    try:
+        until = prometheus.query("time()")[0].value
+        for at, results in replay(prometheus, series, until, estimator.step, most_steps):
+            state.set_results(state.config, results)
+            state.estimate(estimator, now + at - until, None)()
+            steps += 1
+    except QueryError as error:
+        return History(is_read=False, text=f"not read, since {error}")
+    return History(is_read=True, text=f"read for {steps * estimator.step:g}s")
 
 
 def _has_usage(state: State) -> bool:
     return any(state.result(query).good for query in state.config.args.in_flight.queries().values())
 
 
-def read_history(estimator: Estimator, state: State, now: float) -> History:
-    """`state` is a copy, with results for its queries."""
-    args = state.config.args
-    if not _has_usage(state):
-        return _NO_USAGE
-    queries = args.queries_with_usage()
-    series = {query: len(state.result(query).good) for query in queries if state.result(query).good}
-    prometheus, steps = Prometheus(args), 0
-    most = round(HISTORY_WINDOWS * args.in_flight.window / estimator.step)
-    try:
-        until = prometheus.query("time()")[0].value
-        for at, results in replay(prometheus, series, until, estimator.step, most):
-            state.set_results(state.config, results)
-            state.estimate(estimator, now + at - until, None)()
-            steps += 1
-    except QueryError as error:
-        return History(False, f"not read, since {error}")
-    return History(True, f"read for {steps * estimator.step:g}s")
-
-
 class Learning:
     """It holds the lock only to gather readings, so that no placement waits for a fit."""
 
     def __init__(self, state: State, ledger: Ledger, lock: threading.RLock) -> None:
-        self._state, self._ledger, self._lock = state, ledger, lock
+        self._state = state
+        self._ledger = ledger
+        self._lock = lock
         self._estimator: Estimator | None = None
         self._due = 0.0
-        self.history = History(False, "not read yet")
+        self.history = History(is_read=False, text="not read yet")
 
     def run(self, is_ready: Callable[[], bool], stopped: threading.Event) -> None:
-        while not stopped.wait(min(max(self._due - time.monotonic(), 0.02), 1)):
+        while not stopped.wait(self._sleep_seconds()):
             try:
                 if time.monotonic() >= self._due and is_ready():
                     self._step()
             except Exception:
                 _log.exception("learning failed, and starts again")
-                self._estimator, self._due = None, time.monotonic() + 60
+                self._estimator = None
+                self._due = time.monotonic() + _RETRY_SECONDS
+
+    def _sleep_seconds(self) -> float:
+        until_due = self._due - time.monotonic()
+        return min(max(until_due, _SHORTEST_SLEEP_SECONDS), _LONGEST_SLEEP_SECONDS)
 
     def _step(self) -> None:
         with self._lock:
             view = self._state.view
         if not (view.config.args.in_flight.window and view.fleet.nodes):
-            self._due = time.monotonic() + 1
+            self._due = time.monotonic() + _LONGEST_SLEEP_SECONDS
             return
-        has_come = self.history == _NO_USAGE and _has_usage(self._state)
-        if self._estimator is None or not self._estimator.fits(view) or has_come:
+        has_usage_come = self.history == _NO_USAGE and _has_usage(self._state)
+        if self._estimator is None or not self._estimator.fits(view) or has_usage_come:
             self._estimator = self._begin()
             learnt = Learnt(self._estimator.knowledge)
         else:
@@ -85,14 +98,17 @@ class Learning:
         with self._lock:
             if self._state.config is view.config:
                 self._state.learnt = learnt
+
         # Steps stay evenly spaced, unless one is missed altogether.
-        now, step = time.monotonic(), self._estimator.step
-        self._due = self._due + step if now < self._due + step else now + step
+        self._due += self._estimator.step
+        if self._due <= time.monotonic():
+            self._due = time.monotonic() + self._estimator.step
 
     def _begin(self) -> Estimator:
         with self._lock:
             past = self._state.copy()
-        self.history = read_history(estimator := Estimator(past.view), past, time.monotonic())
+        estimator = Estimator(past.view)
+        self.history = read_history(estimator, past, time.monotonic())
         if self.history.is_read:
             _log.info("learning starts from history", history=self.history.text)
             return estimator

@@ -8,12 +8,11 @@ import msgspec
 from pydantic import TypeAdapter
 
 from kube.annotations import parse_weight, weights_of
-from kube.objects import dig, parse_time, workload_of
-from kube.resources import Resources, pod_requests
+from kube.objects import Json, dig, parse_time, workload_of
+from kube.resources import pod_requests
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
-from scoring.model.draw import PodCost
-from scoring.model.snapshot import Snapshot
+from scoring.model.pod_info import PodInfo
 
 _PARAMETER_PREFIX = "weight-"
 # Parsed JSON can take thirty times its size. Whole nodes are not parsed, and so may be larger.
@@ -36,10 +35,10 @@ _POD = fields(metadata=_METADATA, spec=fields(priority=int))
 _QUESTION = TypeAdapter(fields(pod=_POD, nodeNames=list_of(str)))
 
 
-_KEYS = ("pod", "nodeNames", "nodes")
+# Each key, and how kube-scheduler spells it.
+_SPELLINGS = {"pod": "Pod", "nodeNames": "NodeNames", "nodes": "Nodes"}
 _Parts = msgspec.defstruct(
-    "Parts",
-    [(key, msgspec.Raw, msgspec.Raw()) for own in _KEYS for key in (own, own[0].upper() + own[1:])],
+    "Parts", [(key, msgspec.Raw, msgspec.Raw()) for key in (*_SPELLINGS, *_SPELLINGS.values())]
 )
 
 
@@ -56,60 +55,55 @@ class _NodeList(msgspec.Struct):
 
 
 class Question(NamedTuple):
-    pod_name: str
-    uid: str | None
-    requests: Resources
-    workload: str
-    priority: int
-    labels: dict[str, str]
-    created: float | None
+    pod: PodInfo
+    age: float
     weights: dict[str, float]
     node_names: list[str] | None
     nodes: list[msgspec.Raw] | None
     """Whole nodes, unparsed, where kube-scheduler sent those."""
 
-    def cost_of(self, snapshot: Snapshot, now: float) -> PodCost:
-        """`now` is by the API server's clock."""
-        age = now - (self.created or now)
-        return snapshot.cost_of(self.requests, self.workload, self.priority, self.labels, age)
 
-
-def read_question(body: bytes) -> Question:
-    """/v1/rank's body, or an extender call's, whose keys are capitalised."""
+def read_question(body: bytes, now: float) -> Question:
+    """/v1/rank's body, or an extender call's. `now` is by the API server's clock."""
     parts = _parts_of(body)
     nodes, their_names = _whole_nodes(parts.pop("nodes", None))
     if sum(map(len, parts.values())) > _MOST_BYTES:
         raise InputError(f"The pod and the names are over {_MOST_BYTES >> 20} MiB. Send less.")
     data = read_json(msgspec.json.encode(parts), _OBJECT, "a JSON object")
     check_shape(data, _QUESTION)
-    if (pod := data.get("pod")) is None:
+    if data.get("pod") is None:
         raise InputError('pod is missing. Send {"pod": <Pod>, "nodeNames": [...]}.')
+    names = data.get("nodeNames") if nodes is None else their_names
+    if names and len(names) > _MOST_NODES:
+        raise InputError(f"nodeNames has {len(names):,} names. Send at most {_MOST_NODES:,}.")
+    pod = _pod_info(data["pod"], now)
+    return Question(
+        pod=pod,
+        age=now - pod.created,
+        weights=weights_of(dig(data["pod"], "metadata", "annotations")),
+        node_names=names,
+        nodes=nodes,
+    )
+
+
+def _pod_info(pod: Json, now: float) -> PodInfo:
+    """No API server has vetted it, so any field may be missing."""
+    metadata = pod.get("metadata") or {}
     try:
         requests = pod_requests(pod)
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise InputError(f"The pod's resource requests are unreadable: {error}.") from error
-    names = data.get("nodeNames") if nodes is None else their_names
-    if names and len(names) > _MOST_NODES:
-        raise InputError(f"nodeNames has {len(names):,} names. Send at most {_MOST_NODES:,}.")
-    metadata = pod.get("metadata") or {}
-    pod_name = f"{metadata.get('namespace')}/{metadata.get('name')}"
-    weights = weights_of(metadata.get("annotations"))
-    priority, labels = dig(pod, "spec", "priority") or 0, metadata.get("labels") or {}
-    created = None
+    created = now
     with contextlib.suppress(ValueError):  # Without a usable time it counts as new.
         created = parse_time(metadata.get("creationTimestamp") or "")
-    workload = workload_of({"metadata": metadata})
-    return Question(
-        pod_name,
-        metadata.get("uid"),
-        requests,
-        workload,
-        priority,
-        labels,
-        created,
-        weights,
-        names,
-        nodes,
+    return PodInfo(
+        key=f"{metadata.get('namespace')}/{metadata.get('name')}",
+        uid=metadata.get("uid") or "",
+        workload=workload_of({"metadata": metadata}),
+        labels=metadata.get("labels") or {},
+        priority=dig(pod, "spec", "priority") or 0,
+        requests=requests,
+        created=created,
     )
 
 
@@ -122,10 +116,8 @@ def _parts_of(body: bytes) -> dict[str, msgspec.Raw]:
         raise InputError(
             f"the body is not JSON, or no object ({error}). Send a JSON object."
         ) from error
-    spellings = {
-        key: (getattr(sent, key), getattr(sent, key[0].upper() + key[1:])) for key in _KEYS
-    }
-    return {key: own or other for key, (own, other) in spellings.items() if own or other}
+    parts = {key: getattr(sent, key) or getattr(sent, other) for key, other in _SPELLINGS.items()}
+    return {key: part for key, part in parts.items() if part}
 
 
 def _whole_nodes(text: msgspec.Raw | None) -> tuple[list[msgspec.Raw] | None, list[str]]:
@@ -133,7 +125,8 @@ def _whole_nodes(text: msgspec.Raw | None) -> tuple[list[msgspec.Raw] | None, li
         found = msgspec.json.decode(text or b"null", type=_NodeList | None)
         if found is None:
             return None, []
-        if len(items := found.items or []) > _MOST_NODES:
+        items = found.items or []
+        if len(items) > _MOST_NODES:
             raise InputError(f"nodes has {len(items):,} items. Send at most {_MOST_NODES:,}.")
         named = (msgspec.json.decode(each, type=_Node).metadata for each in items)
         names = (memoryview(each.name)[:_LONGEST_NAME] if each else b"null" for each in named)
@@ -151,7 +144,8 @@ def read_weights(parameters: Mapping[str, str], metrics: list[str]) -> dict[str,
         if metric not in metrics:
             remedy = nearest(metric, metrics) or f"one of {', '.join(metrics)}"
             raise InputError(f"{quote(key)} names no metric. Use {remedy}.")
-        if (weight := parse_weight(text)) is None:
+        weight = parse_weight(text)
+        if weight is None:
             raise InputError(f"{key}={quote(text)} is not a weight. Use a decimal of 0 or more.")
         weights[metric] = weight
     return weights

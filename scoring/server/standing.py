@@ -4,33 +4,61 @@ import numpy as np
 
 from kube.objects import Json
 from scoring.model.snapshot import Snapshot
+from scoring.model.wording import words_for
+from scoring.ranking.report import rows_of
 
 
 def standing(snapshot: Snapshot) -> Json:
-    """The least headroom comes first, and the furthest past a limit."""
-    criteria, spending, values = snapshot.criteria, snapshot.spending, snapshot.measured.values
-    headroom = spending.tolerances - spending.values - spending.in_flight
-    figures = {
-        "measured": spending.values,
-        "inFlight": spending.in_flight,
-        "tolerance": spending.tolerances,
-        "headroom": headroom,
+    return {
+        "outage": None if snapshot.outage is None else words_for(snapshot.outage),
+        "budgets": _budgets(snapshot),
+        "pastLimits": _past_limits(snapshot),
+        "heldLimits": _held_limits(snapshot),
     }
-    sites = snapshot.budgets.site_keys
-    budgets = [
-        {"name": sites[at][0], "site": sites[at][1]}
-        | {name: float(column[at]) for name, column in figures.items()}
-        for at in np.argsort(np.nan_to_num(headroom[:-1], nan=-np.inf), kind="stable")
+
+
+def _budgets(snapshot: Snapshot) -> list[Json]:
+    """The least headroom comes first."""
+    keys = snapshot.budgets.layout.site_keys
+    account = snapshot.budgets.shown(snapshot.cost_of_no_pod())
+    terms = rows_of(account.terms())
+    headroom = np.nan_to_num(account.headroom[: len(keys)], nan=-np.inf)
+    return [
+        {"name": keys[site][0], "site": keys[site][1], **terms[site]}
+        for site in np.argsort(headroom, kind="stable")
     ]
-    beyond = (values - criteria.worst) / (criteria.worst - criteria.ideal)
-    is_past = (beyond > 0) & criteria.applies & criteria.is_limit & criteria.enforces_limits
-    past = [
-        {
-            "node": criteria.nodes[column],
-            "metric": criteria.metrics[row],
-            "value": float(values[row, column]),
-            "limit": float(criteria.worst[row, column]),
+
+
+def _past_limits(snapshot: Snapshot) -> list[Json]:
+    """The furthest past comes first."""
+    criteria = snapshot.criteria
+    account = snapshot.limits.account
+    beyond = (account.measured - account.tolerance) / criteria.span
+    is_past = (beyond > 0) & criteria.applies & criteria.is_limit
+    furthest_first = np.argsort(-beyond[is_past], kind="stable")
+    return [_limit(snapshot, row, column) for row, column in np.argwhere(is_past)[furthest_first]]
+
+
+def _held_limits(snapshot: Snapshot) -> list[Json]:
+    """The limits that have room reserved or held back. Those terms count toward `worst`."""
+    account = snapshot.limits.account
+    is_held = account.is_closed | (account.holdback > 0) | (account.reserved > 0)
+    terms = account.terms()
+    return [
+        _limit(snapshot, row, column)
+        | {
+            name: float(terms[name][row, column]) + 0.0
+            for name in ("inFlight", "reserved", "holdback", "headroom")
         }
-        for row, column in np.argwhere(is_past)[np.argsort(-beyond[is_past], kind="stable")]
+        for row, column in np.argwhere(is_held)
     ]
-    return {"outage": snapshot.measured.outage, "budgets": budgets, "pastLimits": past}
+
+
+def _limit(snapshot: Snapshot, row: int, column: int) -> Json:
+    criteria = snapshot.criteria
+    return {
+        "node": criteria.nodes[column],
+        "metric": criteria.metrics[row],
+        "value": float(snapshot.measured.values[row, column]),
+        "limit": float(criteria.worst[row, column]),
+    }

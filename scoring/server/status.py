@@ -1,67 +1,86 @@
 """What the page shows beside the ranking: the status, and each budget's last hour."""
 
+import math
 import threading
 import time
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
 from kube.client import Client
 from kube.objects import Json
 from scoring.model.arrays import Floats
+from scoring.model.publication import SiteKey
 from scoring.model.snapshot import Snapshot
 from scoring.server.activity import Activity, read_activity
-from scoring.server.standing import standing
 
 _HOUR = 3600.0
-_MOST_POINTS = 240
+_POINT_SECONDS = 15.0
+# The first few points come sooner, so that a new scorer has something to plot.
+_FIRST_POINTS = 10
+_FIRST_POINT_SECONDS = 1.0
 _MOST_PLOTS = 24
 _MOST_ROWS = 100
 # Listing events is costly to the API server, however many pages are open.
 _ACTIVITY_SECONDS = 10.0
 
 
+class _Point(NamedTuple):
+    at: float
+    sites: dict[SiteKey, int]
+    figures: Floats
+    """What is measured, what is in flight and the tolerance, by site."""
+
+
 class StatusKeeper:
     def __init__(self, client: Client, scheduler_name: str) -> None:
-        self._client, self._scheduler_name = client, scheduler_name
-        self._points: deque[tuple[float, dict[tuple[str, str], int], Floats]] = deque()
-        """Each with its sites' columns."""
-        self._activity, self._read_at = Activity([], [], {}, []), -_ACTIVITY_SECONDS
+        self._client = client
+        self._scheduler_name = scheduler_name
+        self._points: deque[_Point] = deque()
+        self._activity = Activity()
+        self._read_at = -math.inf
         self._reading = threading.Lock()
 
     def wants_point(self, now: float) -> bool:
-        """They come sooner at first, so that a new scorer has something to plot."""
-        pause = _HOUR / _MOST_POINTS if len(self._points) > 10 else 1.0
-        return not self._points or now - self._points[-1][0] >= pause
+        pause = _POINT_SECONDS if len(self._points) > _FIRST_POINTS else _FIRST_POINT_SECONDS
+        return not self._points or now - self._points[-1].at >= pause
 
     def add_point(self, snapshot: Snapshot, now: float) -> None:
-        columns = {key: at for at, key in enumerate(snapshot.budgets.site_keys)}
-        last, spending = self._points[-1][1] if self._points else None, snapshot.spending
-        figures = np.array([spending.values, spending.in_flight, spending.tolerances])
-        self._points.append((now, last if last and last == columns else columns, figures))
-        while now - self._points[0][0] > _HOUR:
+        sites = snapshot.budgets.layout.site_numbers
+        if self._points and self._points[-1].sites == sites:
+            sites = self._points[-1].sites  # One copy serves, however often the fleet changes.
+        account = snapshot.budgets.shown()
+        figures = np.array([account.measured, account.in_flight, account.tolerance])
+        self._points.append(_Point(at=now, sites=sites, figures=figures))
+        while now - self._points[0].at > _HOUR:
             self._points.popleft()
 
-    def for_page(self, snapshot: Snapshot) -> Json:
-        # While one request reads, the others make do with what there is.
-        if time.monotonic() - self._read_at >= _ACTIVITY_SECONDS and self._reading.acquire(False):
+    def for_page(self, standing: Json) -> Json:
+        self._refresh_activity()
+        whole = self._activity.beside(standing)
+        now = time.monotonic()
+        points = list(self._points)
+        for budget in whole["budgets"][:_MOST_PLOTS]:
+            key = (budget["name"], budget["site"])
+            budget["history"] = [
+                [round(point.at - now), *point.figures[:, point.sites[key]].tolist()]
+                for point in points
+                if key in point.sites
+            ]
+        lists = {name: each for name, each in whole.items() if isinstance(each, list)}
+        return {
+            **{name: each[:_MOST_ROWS] for name, each in lists.items()},
+            "totals": {name: len(each) for name, each in lists.items()},
+            "leader": whole["leader"],
+        }
+
+    def _refresh_activity(self) -> None:
+        """While one request reads, the others make do with what there is."""
+        is_due = time.monotonic() - self._read_at >= _ACTIVITY_SECONDS
+        if is_due and self._reading.acquire(blocking=False):
             try:
                 self._activity = read_activity(self._client, self._scheduler_name)
                 self._read_at = time.monotonic()
             finally:
                 self._reading.release()
-        whole, now, points = (
-            self._activity.beside(standing(snapshot)),
-            time.monotonic(),
-            list(self._points),
-        )
-        for budget in whole["budgets"][:_MOST_PLOTS]:
-            key = budget["name"], budget["site"]
-            budget["history"] = [
-                [round(at - now), *figures[:, columns[key]].tolist()]
-                for at, columns, figures in points
-                if key in columns
-            ]
-        lists = {name: each for name, each in whole.items() if isinstance(each, list)}
-        totals = {name: len(each) for name, each in lists.items()}
-        return {name: each[:_MOST_ROWS] for name, each in lists.items()} | {"totals": totals}

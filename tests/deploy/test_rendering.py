@@ -7,7 +7,7 @@ import yaml
 
 from runtime.errors import InputError
 from scoring.config.json_schema import with_scorer_config
-from scoring.config.schema import parse_config
+from scoring.config.loading import parse_config
 from tests.support.chart import CHART, documents, helm, render
 from tests.support.paths import EXAMPLES, ROOT
 from tests.support.snapshots import URL, happyedge

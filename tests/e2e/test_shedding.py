@@ -1,4 +1,4 @@
-"""Relief with the real controllers and Eviction API. Kubelets and power are simulated."""
+"""Shedding with the real controllers and Eviction API. Kubelets and power are simulated."""
 
 import itertools
 import json

@@ -12,7 +12,7 @@ from kube.client import ApiError, Client
 from kube.lease import Lease
 from scheduler import service
 from scheduler.cache.pods import Condition, parse_pending
-from scheduler.queue.queued_pod import QueuedPod, State
+from scheduler.commands import Bind, Decision, SetStatus
 from scheduler.writes.binder import Binder
 from scheduler.writes.reporting import Reporter
 from tests.support.lab import LEASES
@@ -22,14 +22,19 @@ def bind(client, *pods, may_act=lambda: True):
     """Binds them to n, and gives each one's failure."""
     ended = queue.SimpleQueue()
     reporter = Reporter(client, scheduler_name="s", identity="i", may_act=lambda: False)
-    binder = Binder(client, reporter, on_written=lambda *each: ended.put(each), may_act=may_act)
-    entries = [QueuedPod(parse_pending(pod), (0, 0, 0), 0, State.BINDING, node="n") for pod in pods]
-    for entry in entries:
-        binder.write(entry, "{}")
-    failures = dict(ended.get(timeout=60) for _ in entries)
+    binder = Binder(
+        client,
+        reporter,
+        is_pending=lambda _: True,
+        on_written=lambda pod, failure: ended.put((pod.uid, failure)),
+        may_act=may_act,
+    )
+    for pod in map(parse_pending, pods):
+        binder.write(Bind(pod=pod, node="n", decision=Decision({}, {})))
+    failures = dict(ended.get(timeout=60) for _ in pods)
     binder.close()
     reporter.close()
-    return [failures[entry] for entry in entries]
+    return [failures[pod["metadata"]["uid"]] for pod in pods]
 
 
 class Lossy:
@@ -134,7 +139,7 @@ def test_the_lease_is_not_renewed_while_the_loop_is_stuck(lab):
     stopped = threading.Event()
 
     class StuckLoop:
-        last_progress, watches = -float("inf"), ()
+        last_progress, watches, statement = -float("inf"), (), b""
 
         def __init__(self, is_leader):
             self._is_leader = is_leader
@@ -144,7 +149,7 @@ def test_the_lease_is_not_renewed_while_the_loop_is_stuck(lab):
         stop = staticmethod(lambda _spared: stopped.set())
 
     lease = Lease(lab.api, namespace="default", name="stuck", identity="me", duration=1)
-    scheduler = service.Scheduler(StuckLoop, lease)
+    scheduler = service.Scheduler(StuckLoop, lease, scorer=None)
     scheduler.start()
     try:
         assert stopped.wait(30)
@@ -166,7 +171,8 @@ def test_one_pods_failing_status_holds_up_no_others(lab):
 
     reporter = Reporter(Choosy(), scheduler_name="s", identity="i", may_act=lambda: True)
     for name in ("bad", "good"):
-        reporter.set_status(parse_pending(lab.pod(name)), Condition("Unschedulable", "why"), None)
+        pod, why = parse_pending(lab.pod(name)), Condition("Unschedulable", "why")
+        reporter.write(SetStatus(pod=pod, condition=why, nominated_node=None))
 
     assert lab.waiting("good")["message"] == "why"
     reporter.close()

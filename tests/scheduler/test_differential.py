@@ -17,15 +17,17 @@ import pytest
 
 from berth.sandbox.processes import wait_for
 from kube.objects import condition
-from scheduler.accounting.reservations import Budgets
+from scheduler.accounting.accounts import Accounts
 from scheduler.cache.pods import parse_pending
 from scheduler.cache.sources import read_cluster
 from scheduler.placement import victims
-from scheduler.placement.choosing import Choice, choose, preferences
-from scheduler.placement.filtering import NOMINATED, apply_rules, find_feasible
+from scheduler.placement.admission import admit_pod
+from scheduler.placement.choosing import choose, preferences
+from scheduler.placement.filtering import NOMINATED, find_feasible
+from scheduler.placement.fit import apply_rules
 from scheduler.placement.rules.registry import RULES, SOFT_RULES
 from scheduler.queue.queued_pod import QueuedPod
-from scoring.model.ledger import Ledger
+from scheduler.queue.waits import Wait
 from tests.support.chart import chart_defaults
 from tests.support.lab import Lab
 from tests.support.random_cluster import (
@@ -254,14 +256,14 @@ def test_under_the_charts_defaults_berth_binds_whatever_kube_scheduler_would(lab
             q: {n: world.choice(readings) for n in NODES if readings} for q in config.args.queries()
         }
         snapshot = snapshot_of(state_of(config, nodes, **values))
-        budgets = Budgets(snapshot, Ledger(""), set(), 0.0)
+        accounts = Accounts(snapshot, set())
         for pod in pods:
-            entry = QueuedPod(parse_pending(pod), (0, 0.0, 0), 0.0)
-            outcome = choose(entry, cluster, lambda budgets=budgets: budgets)
+            queued = QueuedPod(pod=parse_pending(pod), order=(0, 0.0, 0), waiting_since=0.0)
+            admission = admit_pod(queued, cluster, accounts)
             theirs = candidates.get(pod["metadata"]["uid"], set())
-            assert (outcome.decision["candidates"] if isinstance(outcome, Choice) else 0) == len(
-                theirs
-            )
+            is_refused = isinstance(admission, Wait)
+            ours = 0 if is_refused else choose(admission, cluster).decision.summary["candidates"]
+            assert ours == len(theirs)
     assert len(candidates) > 40
 
 

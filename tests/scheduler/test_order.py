@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from kube.selectors import REQUIRED
-from scheduler import engine
+from scheduler import cycle
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of
 from tests.support.specs import metric, pod_term
@@ -21,7 +21,7 @@ def cores(count):
 @pytest.fixture
 def judged():
     """Counts the times that the rules are asked about a pod."""
-    with patch.object(engine, "choose", wraps=engine.choose) as spy:
+    with patch.object(cycle, "admit", wraps=cycle.admit) as spy:
         yield spy
 
 
@@ -287,13 +287,13 @@ def test_a_pod_that_needs_two_budgets_is_not_starved_by_turns():
     assert set(rig.bound()) == {"a1", "b1", "both"}
 
 
-def test_pods_that_only_the_rules_tell_apart_share_each_look_at_the_board(judged):
+def test_pods_that_only_the_rules_tell_apart_share_each_look_at_the_snapshot(judged):
     rig = Rig("n", config=config_of(clusterMetrics=POWER), power=101)
     for number in range(500):
         rig.add(f"p{number}", requests={"cpu": "1", "memory": str(number + 1)})
     rig.run()
 
-    with patch.object(engine, "still_stands", wraps=engine.still_stands) as looks:
+    with patch.object(cycle, "still_stands", wraps=cycle.still_stands) as looks:
         rig.run(10)
 
     assert (judged.call_count, looks.call_count) == (500, 20)
@@ -316,7 +316,7 @@ def test_a_pod_whose_bind_is_always_refused_has_its_event_renewed():
     rig.pods["p"]["status"] = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
 
     for _ in range(400):
-        rig.engine.pods.on_written(rig.unlanded.pop(), "refused")
+        rig.engine.pods.on_written(rig.unlanded.pop().pod, "refused")
         rig.pods["p"]["status"]["conditions"][0] |= rig.said("p")._asdict()
         rig.show("p")
         rig.run(6)
@@ -333,5 +333,5 @@ def test_a_missing_claim_is_no_error_for_a_pod_that_could_preempt(nodes, preempt
 
     rig.see("p", priority=5, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}])
 
-    assert words in rig.engine.pods.entries["ns/p"].told.message
+    assert words in rig.engine.pods.pending["ns/p"].told.message
     assert not rig.victims

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from kube.selectors import REQUIRED
-from scheduler.placement import filtering, victims
+from scheduler.placement import trial, victims
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of, result_of
 from tests.support.specs import metric, pod_term, spreading
@@ -314,7 +314,7 @@ def test_a_refused_binding_does_not_hand_the_room_to_the_victims_replacement():
     rig.lands = False
     end_victims(rig)
 
-    rig.engine.pods.on_written(rig.unlanded.pop(), "The API server failed.")
+    rig.engine.pods.on_written(rig.unlanded.pop().pod, "The API server failed.")
     rig.lands = True
     rig.run(2)
 
@@ -364,9 +364,9 @@ def test_the_rules_are_not_asked_about_each_occupant(at_fault, most_asked):
         labels = {"app": "web" if number in at_fault else "other"}
         rig.add(f"p{number}", labels=labels, **cores(0.125, -number, nodeName="a"))
     rig.add("urgent", **cores(0.25, 9), **keeping("podAntiAffinity", "web"))
-    cluster, pod = rig.engine.cluster, rig.engine.pods.entries["ns/urgent"].pod
+    cluster, pod = rig.engine.cluster, rig.engine.pods.pending["ns/urgent"].pod
 
-    with patch.object(filtering, "apply_rules", wraps=filtering.apply_rules) as asked:
+    with patch.object(trial, "apply_rules", wraps=trial.apply_rules) as asked:
         [found] = victims.candidates(pod, cluster, cluster.nodes.present)
 
     assert [each.name for each in found.victims] == [f"p{n}" for n in at_fault or (62, 63)]

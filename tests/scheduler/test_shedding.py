@@ -1,4 +1,4 @@
-"""Relief, on the real engine with a clock that the test controls."""
+"""Shedding, on the real engine with a clock that the test controls."""
 
 import math
 from dataclasses import replace
@@ -7,6 +7,7 @@ import pytest
 
 from runtime.errors import InputError
 from scheduler.cache.workloads import parse_failures_left
+from scheduler.shedding import checkpoint_format
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.rounds import REST_SECONDS
 from scoring.metrics.results import Result
@@ -538,7 +539,7 @@ def test_pods_do_not_churn_around_the_tolerance_and_return_with_the_supply(impac
     assert (len(rig.evicted), len(rig.bound())) == (1, 4)
 
 
-def test_the_margin_on_a_node_lapses():
+def test_the_holdback_on_a_node_lapses():
     rig = hot_rig(temp=83)
     first_round(rig)
     heat(rig, 75, cool=80)
@@ -586,11 +587,11 @@ def test_room_that_is_taken_at_once_does_not_look_like_a_failed_eviction():
         pass_time(rig, 2 * WINDOW)
 
 
-def test_the_memory_survives_its_encoding_and_nonsense_is_not_fatal():
+def test_the_checkpoint_survives_its_encoding_and_nonsense_is_not_fatal():
     rig = hot_rig()
     first_round(rig)
 
-    assert Checkpoint.decode(rig.journal) == rig.engine.shedder.checkpoint != Checkpoint()
+    assert checkpoint_format.decode(rig.journal) == rig.engine.shedder.checkpoint != Checkpoint()
     rig.journal = '{"some": "thing"}'
     rig.fail_over()
     assert rig.engine.shedder.checkpoint == Checkpoint()

@@ -209,7 +209,7 @@ def test_a_pod_waits_for_each_budget_that_refuses_it():
 
     rig.see("p")
 
-    assert rig.engine.pods.entries["ns/p"].wait.on_snapshot.sites == (("east", ""), ("west", ""))
+    assert rig.engine.pods.pending["ns/p"].wait.on_snapshot.sites == (("east", ""), ("west", ""))
 
 
 def test_preemption_passes_over_a_spent_site():

@@ -2,23 +2,23 @@
 
 import os
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from msgspec.structs import replace
 
 from kube.selectors import REQUIRED
-from scheduler.accounting.reservations import Budgets
+from scheduler.accounting.accounts import Accounts
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import parse_pending, parse_pod
-from scheduler.placement.choosing import Choice, choose
+from scheduler.commands import Bind, Preempt
+from scheduler.placement.admission import Admission, admit_pod
 from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Wait
-from scoring.model.draw import PodCost
-from scoring.model.ledger import Ledger
+from scoring.model.draw import PodCost, demand_of
 from scoring.model.snapshot import Snapshot
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of
@@ -52,6 +52,18 @@ EXTRAS = [
 ]
 
 
+class Spied(list):
+    """The engine's commands, each shown to a check at the moment that it is decided."""
+
+    def __init__(self, engine, check):
+        self._engine, self._check = engine, check
+
+    def append(self, command):
+        if isinstance(command, Bind | Preempt):
+            self._check(self._engine.pods.find(command.pod))
+        super().append(command)
+
+
 class Scheduling(RuleBasedStateMachine):
     @initialize(seed=st.integers())
     def start_with_a_backlog(self, seed):
@@ -63,7 +75,7 @@ class Scheduling(RuleBasedStateMachine):
         self.rig.lands, self.engine, self.uids = False, self.rig.engine, iter(range(10**6))
         self.preempts = self.dice.random() < 0.5
         self.engine.allow_preemption(self.preempts)
-        self.rig.before_write = self.nobody_ahead_is_passed_over
+        self.engine.pods.commands = Spied(self.engine, self.nobody_ahead_is_passed_over)
         self.extras, self.arrivals = self.dice.sample(EXTRAS, 4), {}
         for name in NODES[:2]:
             self.rig.node(name, allocatable={"cpu": self.dice.choice(["4", "16"])})
@@ -125,7 +137,7 @@ class Scheduling(RuleBasedStateMachine):
                 self.rig.land(entry)
             elif self.dice.random() < 0.5:
                 self.rig.unlanded.remove(entry)
-                self.engine.pods.on_written(entry, "refused")
+                self.engine.pods.on_written(entry.pod, "refused")
         self.maybe_run()
 
     def maybe_run(self):
@@ -135,32 +147,30 @@ class Scheduling(RuleBasedStateMachine):
             self.nobody_waits_in_vain()
 
     def order(self, entry):
-        return -entry.pod.footprint.priority, self.arrivals[entry.pod.name]
+        return -entry.pod.priority, self.arrivals[entry.pod.name]
 
     def nobody_waits_in_vain(self):
         for entry in self.queued():
             assert entry.told is not None
-            if isinstance(self.answer_afresh(entry), Choice):
+            if isinstance(self.answer_afresh(entry), Admission):
                 # Only a budget that is kept for a pod ahead may hold one that would fit.
                 ahead = (each for each in self.queued() if self.order(each) < self.order(entry))
                 assert entry.wait.reason.cause is Cause.BUDGET
                 answers = [
                     each for each in map(self.answer_afresh, ahead) if isinstance(each, Wait)
                 ]
-                is_making_room = any(map(self.is_making_room, self.engine.pods.entries.values()))
+                is_making_room = any(map(self.is_making_room, self.engine.pods.pending.values()))
                 assert is_making_room or Cause.BUDGET in [each.reason.cause for each in answers]
 
     def nobody_ahead_is_passed_over(self, chosen):
         """Called as a pod is assumed. Those ahead of it are judged as if it had not been."""
         if chosen.state is State.PREEMPTING:
-            assert all(
-                each.footprint.priority < chosen.pod.footprint.priority for each in chosen.victims
-            )
+            assert all(each.priority < chosen.pod.priority for each in chosen.victims)
             return
         for entry in self.queued():
             if self.order(entry) < self.order(chosen) and not self.needs_company(entry):
                 answer = self.answer_afresh(entry, without=chosen)
-                assert not isinstance(answer, Choice)
+                assert not isinstance(answer, Admission)
                 if (
                     answer.reason.cause is Cause.BUDGET
                     and self.order(entry)[0] < self.order(chosen)[0]
@@ -170,14 +180,14 @@ class Scheduling(RuleBasedStateMachine):
     @invariant()
     def no_pod_is_lost(self):
         unbound = {f"ns/{name}" for name in self.rig.pods.keys() - self.rig.bound().keys()}
-        assert self.engine.pods.entries.keys() == unbound
-        in_order = [signature_group.entries[0] for signature_group in self.engine.queue]
+        assert self.engine.pods.pending.keys() == unbound
+        in_order = [signature_group.members[0] for signature_group in self.engine.pods.queue]
         members = [
-            entry for signature_group in self.engine.queue for entry in signature_group.entries
+            entry for signature_group in self.engine.pods.queue for entry in signature_group.members
         ]
         assert in_order == sorted(in_order, key=self.order)
         assert (set(members), len(members)) == (set(self.queued()), len(self.queued()))
-        for entry in self.engine.pods.entries.values():
+        for entry in self.engine.pods.pending.values():
             assert (entry.state in (State.BINDING, State.PREEMPTING)) == (
                 entry in self.rig.unlanded
             )
@@ -186,29 +196,27 @@ class Scheduling(RuleBasedStateMachine):
     @invariant()
     def no_room_is_leaked_and_the_cache_equals_one_rebuilt(self):
         assert contents(self.engine.cluster) == contents(self.rebuilt())
-        self.engine.ledger.set_nodes(NODES)
+        self.engine.pods.ledger.set_nodes(NODES)
         cores = dict.fromkeys(NODES, 0)
         for name, node in self.places().items():
             cores[node] += cores_of(self.rig.pods[name])
-        assert list(self.engine.ledger.requested(["cpu"])[0] / 1000) == list(cores.values())
+        assert list(self.engine.pods.ledger.requested(["cpu"])[0] / 1000) == list(cores.values())
 
     def queued(self):
-        return [entry for entry in self.engine.pods.entries.values() if entry.state in QUEUED]
+        return [entry for entry in self.engine.pods.pending.values() if entry.state in QUEUED]
 
     def is_making_room(self, entry):
         """Or would, by preemption, if the budget allowed it a node."""
-        would = (
-            entry.wait and entry.wait.on_snapshot and self.preempts and entry.pod.footprint.priority
-        )
+        would = entry.wait and entry.wait.on_snapshot and self.preempts and entry.pod.priority
         return entry.nominated or would
 
     def needs_company(self, entry):
         """Another pod's arrival is no freed room, and such a pod hears of it in the next pass."""
-        return entry.pod.footprint.affinity or entry.pod.needs.spread
+        return entry.pod.affinity or entry.pod.needs.spread
 
     def is_fading(self):
         """The last pass may be half a second old."""
-        ledger, now = self.engine.ledger, self.rig.now
+        ledger, now = self.engine.pods.ledger, self.rig.now
         return (
             ledger.in_flight(RESOURCES, 10, now) != ledger.in_flight(RESOURCES, 10, now - 1)
         ).any()
@@ -216,7 +224,7 @@ class Scheduling(RuleBasedStateMachine):
     def places(self, without=None):
         assumed = {
             e.pod.name: e.node
-            for e in self.rig.unlanded
+            for e in self.engine.pods.pending.values()
             if e.state is State.BINDING and e is not without
         }
         return self.rig.bound() | assumed
@@ -227,45 +235,50 @@ class Scheduling(RuleBasedStateMachine):
             cluster.set_node(table.names[slot], node)
         for name, node in self.places(without).items():
             cluster.set_pod(f"ns/{name}", parse_pod(self.rig.pods[name], "berth"), node)
-        for key, entry in self.engine.pods.entries.items():
+        for key, entry in self.engine.pods.pending.items():
             if node := entry.nominated:
                 cluster.set_pod(key, replace(entry.pod, nominated_node=node))
         return cluster
 
     def snapshot(self, without):
-        publication, ledger = self.rig.scorer.publication(self.rig.now), self.engine.ledger
+        publication, ledger = self.rig.scorer.publication(self.rig.now), self.engine.pods.ledger
         ledger.set_nodes(publication.criteria.nodes)
-        with ledger.without({without.pod.key: without.pod.uid} if without else {}):
+        with ledger.without([without.pod] if without else []):
             return Snapshot(publication, ledger, self.rig.now)
 
     def answer_afresh(self, entry, without=None):
-        nominees = {each for each in self.engine.pods.entries.values() if each.nominated}
-        budgets = Budgets(self.snapshot(without), Ledger(""), nominees, self.rig.now)
+        nominees = {each for each in self.engine.pods.pending.values() if each.nominated}
+        accounts = Accounts(self.snapshot(without), nominees)
         pod = parse_pending(self.rig.pods[entry.pod.name])
-        return choose(
-            QueuedPod(pod, entry.order, entry.waiting_since, entry.state, node=entry.node),
-            self.rebuilt(without),
-            lambda: budgets if self.rig.is_scorer_up else None,
+        fresh = QueuedPod(
+            pod=pod,
+            order=entry.order,
+            waiting_since=entry.waiting_since,
+            state=entry.state,
+            node=entry.node,
         )
+        return admit_pod(fresh, self.rebuilt(without), accounts if self.rig.is_scorer_up else None)
 
     def fits_if_pods_below_end(self, entry, answer, chosen):
         snapshot, pods = self.snapshot(chosen), self.rig.pods
         below = sum(
             cores_of(pods[name])
             for name, node in self.places(chosen).items()
-            if pods[name]["spec"]["priority"] < entry.pod.footprint.priority
+            if pods[name]["spec"]["priority"] < entry.pod.priority
             and node in snapshot.criteria.nodes
         )
         rest = (
             snapshot.measured.budget_values[0]
-            + snapshot.spending.in_flight[0]
+            + snapshot.budgets.account.in_flight[0]
             - WATTS_PER_CORE * below
         )
-        demand = snapshot.impact.demand(entry.pod.footprint.requests)
+        demand = demand_of(entry.pod, snapshot.impact)
         has_watts = max(rest, 0) + WATTS_PER_CORE * cores_of(pods[entry.pod.name]) <= TOLERANCE
         return (
             has_watts
-            and snapshot.rank(PodCost(demand), {}, answer.on_snapshot.candidates).eligible.any()
+            and snapshot.limits.project(
+                PodCost(demand), answer.on_snapshot.candidates
+            ).eligible.any()
         )
 
 

@@ -1,20 +1,25 @@
+import json
 from dataclasses import replace
 
 import pytest
 
 from runtime.errors import InputError
 from scheduler.placement.rules.registry import SOFT_RULES
+from scoring.config.loading import parse_config, parse_written
 from scoring.config.profile import Stages
-from scoring.config.schema import parse_config
-from tests.support.snapshots import config_of, enabling
+from tests.support.snapshots import URL, config_of, enabling, happyedge
 from tests.support.specs import metric
+
+
+def written(data):
+    return parse_written(json.dumps(data), "c")
 
 
 def test_args_alone_switch_everything_on_with_the_defaults():
     config = config_of()
     args = config.args
 
-    assert config.stages == Stages(True, True, True, True)
+    assert written({"prometheusURL": URL}).stages == Stages(True, True, True, True)
     assert (args.scrape_interval, args.max_age, args.in_flight.window) == (15, 120, 60)
     assert (args.on_missing, args.on_outage, args.post_bind_delay) == ("reject", "hold", 0)
 
@@ -35,10 +40,23 @@ def test_plugin_lists():
         "PodTopologySpread": 1,
     }
 
-    stages = config_of(plugins).stages
+    stages = written(happyedge({"prometheusURL": URL}, plugins)).stages
     in_force = {rule.name: rule.weight_under(stages.preferences) for rule in SOFT_RULES}
 
     assert replace(stages, preferences=in_force) == Stages(True, True, True, False, weights)
+
+
+def test_stages_that_are_off_become_plain_settings():
+    config = config_of(
+        enabling("score"),
+        postBindDelay="10s",
+        clusterMetrics={"power": {"query": "power", "tolerance": 1}},
+        groups={"gpu": {"temp": metric("temp", onBreach="evict")}},
+    )
+
+    [(_, temp)] = config.args.sources()
+    assert (config.args.post_bind_delay, temp.limit, temp.on_breach) == (0, False, "ignore")
+    assert config.ranks_by_metrics
 
 
 MISTAKEN = """\

@@ -100,4 +100,4 @@ def test_a_spent_site_refuses_only_its_own_nodes_and_only_the_pods_that_it_holds
 )
 def test_a_question_past_a_limit_is_refused(body, words):
     with pytest.raises(InputError, match=words):
-        read_question(body)
+        read_question(body, now=0)

@@ -12,9 +12,8 @@ from scoring.learning.estimator import Estimator
 from scoring.learning.report import impact_report
 from scoring.model.fleet import Node
 from scoring.model.hardware import MOST_CLASSES
-from scoring.model.pod_info import PodInfo
 from tests.support.rig import Rig
-from tests.support.snapshots import config_of, result_of, snapshot_of, state_of
+from tests.support.snapshots import config_of, demand, pod_info, result_of, snapshot_of, state_of
 from tests.support.specs import metric
 
 GPU = "example.com/gpu"
@@ -75,8 +74,9 @@ class Plant:
     def charges(self, requests=None):
         """What a pod adds to `temp`, by node."""
         impact = self.state.publication(0).impact
-        demand = impact.demand({"memory": 0, **(requests or {"cpu": 1000})})
-        return demand @ impact.on_metrics[:, 0]
+        return (
+            demand(impact, {"memory": 0, **(requests or {"cpu": 1000})}) @ impact.on_metrics[:, 0]
+        )
 
 
 @pytest.mark.parametrize("pace", [1, 10])
@@ -274,7 +274,7 @@ def test_requests_stand_in_where_usage_gives_nothing():
     def load():
         cores = plant.wander(0.1).round(3)
         for node, each in zip(NODES, cores, strict=True):
-            pod = PodInfo(node, node, {"cpu": round(1000 * each)}, "", 0, running_since=0)
+            pod = pod_info(node, node, {"cpu": round(1000 * each)}, "", 0, running_since=0)
             plant.state.set_pod(node, pod, 0)
         return cores
 
@@ -286,14 +286,17 @@ def test_a_workload_is_charged_what_it_is_seen_to_use_until_it_is_forgotten():
     for number, node in enumerate(NODES):
         now, workload = (plant.steps + 0.5) * 15, "ns/hog" if number % 2 else "ns/modest"
         requests = {} if number % 2 else {"cpu": 2000}
-        pod = PodInfo(node, node, requests, "", now, running_since=now, workload=workload)
+        pod = pod_info(node, node, requests, "", now, running_since=now, workload=workload)
         plant.state.set_pod(node, pod, now)
         plant.run(5, lambda n=number: 1 + 1.5 * (np.arange(6) <= n))
     assert plant.state.publication(0).impact.uses == {"ns/hog": {"cpu": 1500}}
 
-    plant.state.set_pod("new", PodInfo("new", "n0", {}, "", 1e6, workload="ns/hog"), 1e6)
+    plant.state.set_pod("new", pod_info("new", "n0", {}, "", 1e6, workload="ns/hog"), 1e6)
     snapshot = snapshot_of(plant.state, 1e6)
-    assert (snapshot.arriving[0, 0], snapshot.impact.demand({}, "ns/hog")[1]) == (1500, 1500)
+    assert (snapshot.allocation.arriving[0, 0], demand(snapshot.impact, {}, "ns/hog")[1]) == (
+        1500,
+        1500,
+    )
     assert plant.run(250, lambda: plant.cores).state.publication(0).impact.uses == {}
 
 
@@ -371,13 +374,13 @@ def test_mistakes_are_named(args, words):
 
 def test_requests_count_from_the_step_at_which_history_ends():
     plant = Plant()
-    plant.state.ledger.set("old", PodInfo("old", "n0", {"memory": 2**33}, "", 0, 0), 0)
+    plant.state.ledger.set("old", pod_info("old", "n0", {"memory": 2**33}, "", 0, 0), 0)
     ledger, plant.state.ledger = plant.state.ledger, None
     plant.run(60)
     plant.state.ledger, guess = ledger, plant.charges({"cpu": 0, "memory": 2**30})[0]
 
     plant.run(1)
-    ledger.set("new", PodInfo("new", "n1", {"memory": 2**33}, "", 0, 0), 0)
+    ledger.set("new", pod_info("new", "n1", {"memory": 2**33}, "", 0, 0), 0)
     plant.run(1)
 
     assert plant.charges({"cpu": 0, "memory": 2**30})[0] < guess / 2

@@ -8,9 +8,12 @@ from hypothesis import strategies as st
 from berth.sandbox.objects import container, pod
 from kube.objects import format_time
 from scoring.model.draw import PodCost
-from scoring.model.pod_info import PodInfo, parse_pod_info
+from scoring.model.pod_info import parse_bound_pod
+from scoring.ranking.ranker import Ranker
 from tests.support.snapshots import (
     config_of,
+    demand,
+    pod_info,
     report_of,
     result_of,
     scores_of,
@@ -32,7 +35,7 @@ def in_flight(state, now):
 
 
 def resident(uid="p", node="a", requests=None, running_since=None):
-    return PodInfo(uid, node, requests or {}, "any", 0.0, running_since)
+    return pod_info(uid, node, requests or {}, "any", 0.0, running_since)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +100,7 @@ def test_a_nodes_wrong_clock_does_not_change_how_long_a_pod_counts(node_clock):
     state = counting({"perPod": 1})
 
     for now in (10_000, 10_040):
-        state.set_pod("p", parse_pod_info(running), now)
+        state.set_pod("p", parse_bound_pod(running), now)
 
     assert in_flight(state, 10_045) == 0.5
 
@@ -126,7 +129,7 @@ placements = st.lists(
 
 
 @given(placements)
-def test_the_schedulers_marks_on_a_board_equal_the_scorers_next_board(choices):
+def test_the_schedulers_marks_on_a_snapshot_equal_the_scorers_next_one(choices):
     impact = {"perPod": 1, "perNodeShare": {"cpu": 3}}
     budget = {"query": "total", "tolerance": 9, "impact": {"perRequest": {"cpu": 7}}}
     config = config_of(
@@ -139,17 +142,19 @@ def test_the_schedulers_marks_on_a_board_equal_the_scorers_next_board(choices):
     for number, (node, cpu, stays) in enumerate(choices):
         state.set_pod(str(number), resident(str(number), "abc"[node], {"cpu": cpu}), 0)
         if stays:
-            marked.assume(state.view.impact.demand({"cpu": cpu}), node)
+            marked.assume(demand(state.view.impact, {"cpu": cpu}), node)
     for number, (*_, stays) in enumerate(choices):
         if not stays:
             state.set_pod(str(number), None, 0)
 
     drawn, everywhere = snapshot_of(state), np.ones(3, dtype=bool)
-    assert marked.rank(PodCost(), {}, everywhere).closeness == pytest.approx(
-        drawn.rank(PodCost(), {}, everywhere).closeness
+    assert Ranker(marked).rank(
+        marked.limits.project(PodCost(), everywhere), {}
+    ).closeness == pytest.approx(
+        Ranker(drawn).rank(drawn.limits.project(PodCost(), everywhere), {}).closeness
     )
-    assert marked.spending.in_flight == pytest.approx(drawn.spending.in_flight)
-    assert marked.requested == pytest.approx(drawn.requested)
+    assert marked.budgets.account.in_flight == pytest.approx(drawn.budgets.account.in_flight)
+    assert marked.allocation.requested == pytest.approx(drawn.allocation.requested)
 
 
 DAY = 86_400
@@ -158,7 +163,7 @@ DAY = 86_400
 def observed(status, *, bound_at=0, **spec):
     each = pod("p", requests={"cpu": "16"}, nodeName="a", **spec)
     each["metadata"] |= {"uid": "p", "creationTimestamp": format_time(bound_at)}
-    return parse_pod_info({**each, "status": status})
+    return parse_bound_pod({**each, "status": status})
 
 
 def running(name, since):

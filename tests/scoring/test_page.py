@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from berth.sandbox.priorities import create_priority_class
 from berth.sandbox.processes import wait_for
 from tests.support.browser import launch_options
 from tests.support.specs import metric
@@ -140,3 +141,18 @@ def test_the_page_says_who_waits_and_plots_each_budget(lab, page, width):
         )
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_page_shows_what_the_leader_has_reserved(lab, page):
+    create_priority_class(lab.api, lab.namespace, 1000)
+    lab.node("n")
+    lab.metrics.set(("power", {}, 50))
+    budget = {"query": "power", "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}
+    scorer, _ = lab.start_berth(clusterMetrics={"power": budget})
+    lab.node_of(lab.pod("batch", requests={"cpu": "3"})["metadata"]["name"])
+    lab.pod("urgent", requests={"cpu": "4"}, priorityClassName=lab.namespace)
+
+    page.goto(scorer.url)
+
+    expect(page.locator("#budgets")).to_contain_text("50 + 30 + 40 reserved / 100", timeout=15_000)
+    expect(page.locator("#hours figcaption")).to_have_text("power: headroom -20", timeout=15_000)

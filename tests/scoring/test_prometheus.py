@@ -8,7 +8,8 @@ import threading
 import pytest
 
 from berth.sandbox.processes import wait_for
-from scoring.metrics.prometheus import Prometheus, QueryError
+from scoring.metrics.prometheus import Prometheus
+from scoring.metrics.results import QueryError
 from tests.support.cli import berth
 from tests.support.gateway import Gateway
 from tests.support.lab import Metrics, log_lines, names

@@ -7,9 +7,16 @@ import pytest
 from berth.sandbox.objects import node
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
-from scoring.model.pod_info import PodInfo
 from tests.support.lab import names
-from tests.support.snapshots import config_of, enabling, report_of, result_of, scores_of, state_of
+from tests.support.snapshots import (
+    config_of,
+    enabling,
+    pod_info,
+    report_of,
+    result_of,
+    scores_of,
+    state_of,
+)
 from tests.support.specs import metric
 
 TEMP = {"temp": metric("temp", 30, 80)}
@@ -123,7 +130,7 @@ def test_the_breaker(power, on_outage, blocked):
 
 
 def resident(node, scheduler="other", bound_at=-1000.0):
-    return PodInfo("uid", node, {"cpu": 4000}, scheduler, bound_at, running_since=bound_at)
+    return pod_info("uid", node, {"cpu": 4000}, scheduler, bound_at, running_since=bound_at)
 
 
 @pytest.mark.parametrize("on_outage", ["hold", "schedule"])

@@ -1,16 +1,32 @@
 """The real engine and the scorer's state, with no server, on a clock that the test controls."""
 
+import contextlib
 import copy
+
+import msgspec
 
 from berth.sandbox import objects
 from kube.objects import format_time, key_of
 from scheduler.cache import nodes
 from scheduler.cache.pods import parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS, SOURCES
-from scheduler.engine import Engine
+from scheduler.commands import (
+    Bind,
+    BindVolumes,
+    Preempt,
+    ReportBreach,
+    ReportWaiting,
+    SetStatus,
+    Shed,
+)
+from scheduler.engine import Engine, take_turn
+from scheduler.placement.decision import encoded
 from scheduler.queue.queued_pod import State
-from scoring.model import fleet
-from scoring.model.publication import Publication
+from scoring.model import fleet, wire
+from scoring.model.ledger import Ledger
+from scoring.model.pod_info import parse_bound_pod
+from scoring.model.statement import Statement
+from scoring.server.leader import LeadersAccounts
 from tests.support.snapshots import config_of, result_of, state_of
 
 EPOCH = 1_800_000_000
@@ -86,7 +102,7 @@ class Rig:
             self.nominate(entry.pod.name, node)
             for victim in entry.victims:
                 self.preempt(victim.name)
-        self.engine.pods.on_written(entry, None)
+        self.engine.pods.on_written(entry.pod, None)
         if state is State.BINDING:
             bound = {"type": "PodScheduled", "lastTransitionTime": format_time(self.now)}
             self.pods[entry.pod.name]["spec"]["nodeName"] = node
@@ -132,7 +148,7 @@ class Rig:
     def run(self, seconds=0.0):
         until = self.now + seconds
         while True:
-            wait = self.engine.run()
+            wait = take_turn(self.engine, self._fetch, self._write)
             if self.lands and self.unlanded:
                 for entry in list(self.unlanded):
                     self.land(entry)
@@ -150,56 +166,58 @@ class Rig:
         }
 
     def said(self, name):
-        return self.engine.pods.entries[f"ns/{name}"].told
+        return self.engine.pods.pending[f"ns/{name}"].told
 
-    def set_status(self, pod, condition, node):
-        if condition:
-            self.conditions.append((pod.name, condition))
+    def leaders_snapshot(self, asking=None):
+        """As a scorer has it, which sees the bound pods and has just had the leader's statement."""
+        statement = self.engine.statement(self._fetch(), "rig").encode()
+        leader, ledger = LeadersAccounts(), Ledger("berth")
+        leader.receive(msgspec.json.decode(statement, type=Statement), self.now, good_for=1)
+        for name, pod in self.pods.items():
+            ledger.set(f"ns/{name}", parse_bound_pod(pod), self.now)
+        return leader.snapshot(self.scorer.publication(self.now), ledger, self.now, asking)
 
-    def failed_scheduling(self, pod, message):
-        self.events.append((pod.name, self.now))
-
-    def breached(self, node, key, note):
-        self.breaches.append((node, note))
-
-    def commit(self, shedder, checkpoint, evictions):
+    def _shed(self, command):
         """An evicted pod lingers until the test ends it."""
-        self.journal = checkpoint
-        outcomes = [
-            (e, "it was refused" if e.victim.pod.name in self.refuses else None) for e in evictions
+        self.journal = command.checkpoint
+        refusals = [
+            "it was refused" if each.pod.name in self.refuses else None
+            for each in command.evictions
         ]
-        for each in (each for each, refusal in outcomes if not refusal):
-            self.evicted.append(name := each.victim.pod.name)
-            self.notes.append(each.note)
-            self.pods[name]["metadata"]["deletionTimestamp"] = format_time(self.now)
-            self.show(name)
-        shedder.on_committed(outcomes, self.now)
+        for each, refusal in zip(command.evictions, refusals, strict=True):
+            if not refusal:
+                self.evicted.append(name := each.pod.name)
+                self.notes.append(each.note)
+                self.pods[name]["metadata"]["deletionTimestamp"] = format_time(self.now)
+                self.show(name)
+        self.engine.shedder.on_written(refusals, self.now)
 
     def _new_engine(self):
-        engine = Engine(
-            "berth",
-            clock=lambda: self.now,
-            fetch=self._fetch,
-            write=self._write,
-            reports=self,
-            shedder=self,
-        )
-        engine.shedder.recall(self.journal)
+        engine = Engine("berth", lambda: self.now)
+        with contextlib.suppress(ValueError):  # As the real writer does, which logs it.
+            engine.shedder.recall(self.journal)
         return engine
 
     def _fetch(self):
         if not self.is_scorer_up:
             return None
-        known = self._publication.versions if self._publication else []
-        sent = self.scorer.publication(self.now).encode(known)
-        self._publication = Publication.decode(sent, self._publication)
+        sent = wire.encode(self.scorer.publication(self.now), wire.versions_of(self._publication))
+        self._publication = wire.decode(sent, self._publication)
         return self._publication
 
-    def before_write(self, entry):
-        """For a test to replace."""
-
-    def _write(self, entry, decision):
-        self.decisions.append(decision)
-        self.before_write(entry)
-        self.started.append(copy.copy(entry))
-        self.unlanded.append(entry)
+    def _write(self, command):
+        match command:
+            case Bind() | BindVolumes() | Preempt():
+                entry = self.engine.pods.find(command.pod)
+                if not isinstance(command, Preempt):
+                    self.decisions.append(encoded(command.decision))
+                self.started.append(copy.copy(entry))
+                self.unlanded.append(entry)
+            case Shed():
+                self._shed(command)
+            case SetStatus(condition=condition) if condition:
+                self.conditions.append((command.pod.name, condition))
+            case ReportWaiting():
+                self.events.append((command.pod.name, self.now))
+            case ReportBreach():
+                self.breaches += [(node, command.note) for node in command.nodes]

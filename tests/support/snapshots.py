@@ -3,11 +3,12 @@
 import json
 
 from berth.sandbox import objects
-from scoring.config.schema import parse_config
+from scoring.config.loading import parse_config
 from scoring.metrics.results import Result
-from scoring.model.draw import PodCost
+from scoring.model.draw import PodCost, demand_of
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
+from scoring.model.pod_info import PodInfo
 from scoring.model.snapshot import Snapshot
 from scoring.ranking.report import rank_report
 from scoring.server.state import State
@@ -54,13 +55,32 @@ def result_of(value):
     return value if isinstance(value, Result) else Result(value, 0.0, None)
 
 
+def pod_info(
+    uid="", node=None, requests=None, scheduler="", bound_at=0.0, running_since=None, **more
+):
+    return PodInfo(
+        key=uid,
+        uid=uid,
+        node=node,
+        requests=requests or {},
+        scheduler=scheduler,
+        bound_at=bound_at,
+        running_since=running_since,
+        **more,
+    )
+
+
+def demand(impact, requests, workload=""):
+    return demand_of(pod_info(requests=requests, workload=workload), impact)
+
+
 def snapshot_of(state, now=0.0):
     return Snapshot(state.publication(now), state.ledger, now)
 
 
 def report_of(state, now=0.0, requests=None, **weights):
-    demand = None if requests is None else state.view.impact.demand(requests)
-    return rank_report(snapshot_of(state, now), PodCost(demand), weights, None)
+    cost = PodCost(None if requests is None else demand(state.view.impact, requests))
+    return rank_report(snapshot_of(state, now), cost, weights, None)
 
 
 def scores_of(state, now=0.0, **weights):

@@ -5,24 +5,26 @@ from collections.abc import Iterable
 
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pod_volumes import DRIVER_OF_PLUGIN, Attachable, PodVolume
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scheduler.cache.storage import Storage
 from scheduler.placement.rules.interface import Reads, Refusals, Rule
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
-    storage, table = cluster.storage, cluster.nodes
-    wanted = attachables(pod.footprint.volumes, storage)
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
+    storage = cluster.storage
+    table = cluster.nodes
+    wanted = attachables(pod.volumes, storage)
     if not wanted:
         return
     # A volume can stay attached for a while after its pod has gone.
     lingering = defaultdict(set)
     for node, name in storage.attachments.values():
-        if name in storage.volumes and (attachable := storage.volumes[name].attachable):
-            lingering[node].add(attachable)
+        volume = storage.volumes.get(name)
+        if volume and volume.attachable:
+            lingering[node].add(volume.attachable)
     full = []
     for node, limits in storage.attach_limits.items():
-        slot = table.slots.get(node, 0)
+        slot = table.slot_of(node)
         mounted = cluster.occupants.volumes.get(slot, ())
         if len(mounted) + len(lingering[node]) + len(wanted) <= min(limits.values()):
             continue

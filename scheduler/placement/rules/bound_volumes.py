@@ -3,7 +3,7 @@
 from kube.selectors import NodeTerm, Requirement
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.nodes import NodeTable
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scheduler.cache.storage import Volume
 from scheduler.placement.rules.claims import claims_of
 from scheduler.placement.rules.interface import Reads, Refusals, Rule
@@ -17,8 +17,9 @@ _ZONE_LABELS = {
 }
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
-    table, volumes = cluster.nodes, cluster.storage.volumes
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
+    table = cluster.nodes
+    volumes = cluster.storage.volumes
     for claim in claims_of(pod, cluster):
         if claim.volume is not None and claim.volume not in volumes:
             reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"

@@ -1,13 +1,13 @@
 """A pod's claims must exist, and be bound or be waiting for their first consumer."""
 
 from scheduler.cache.cluster import Change, Cluster
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scheduler.cache.storage import Claim, Storage
 from scheduler.placement.rules.interface import Reads, Refusals, Rule
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
-    for volume in pod.footprint.volumes:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
+    for volume in pod.volumes:
         if volume.claim is None:
             continue
         claim = cluster.storage.claims.get(volume.claim)
@@ -30,9 +30,9 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         return
 
 
-def claims_of(pod: PendingPod, cluster: Cluster, *, ephemeral: bool = True) -> list[Claim]:
+def claims_of(pod: Pod, cluster: Cluster, *, ephemeral: bool = True) -> list[Claim]:
     """The pod's distinct claims. One that is missing is left out, since this rule refuses it."""
-    keys = (v.claim for v in pod.footprint.volumes if v.claim and (ephemeral or not v.is_ephemeral))
+    keys = (v.claim for v in pod.volumes if v.claim and (ephemeral or not v.is_ephemeral))
     known = cluster.storage.claims
     return [known[key] for key in dict.fromkeys(keys) if key in known]
 

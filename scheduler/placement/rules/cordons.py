@@ -2,13 +2,13 @@
 
 from kube.taints import Taint
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scheduler.placement.rules.interface import Reads, Refusals, Rule
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     if not any(toleration.tolerates(_CORDON) for toleration in pod.needs.tolerations):
         table = cluster.nodes
         cordoned = (slot for slot, node in table.nodes.items() if node.is_cordoned)

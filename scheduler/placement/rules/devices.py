@@ -1,15 +1,16 @@
 """An extended resource that a node would supply through DRA is not this scheduler's to allocate."""
 
 from scheduler.cache.cluster import Change, Cluster
-from scheduler.cache.pods import PendingPod
-from scheduler.placement.rules.interface import OTHER_ENGINE, Refusals, Rule
+from scheduler.cache.pods import Pod
+from scheduler.placement.rules.interface import Refusals, Rule
+from scoring.model.wording import OTHER_ENGINE
 
 _ANY_CLASS = "deviceclass.resource.kubernetes.io/"
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     table = cluster.nodes
-    for name in pod.footprint.requests:
+    for name in pod.requests:
         if name.startswith(_ANY_CLASS) or name in cluster.device_classes.values():
             # Where a device plugin advertises it, it is an ordinary resource.
             lacking = (slot for slot, node in table.nodes.items() if name not in node.allocatable)

@@ -1,14 +1,15 @@
 """A ReadWriteOncePod claim serves one pod, and an inline disk one writer on each node."""
 
 from scheduler.cache.cluster import Change, Cluster
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scheduler.placement.rules.claims import claims_of
 from scheduler.placement.rules.interface import Reads, Refusals, Rule
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
-    table, occupants = cluster.nodes, cluster.occupants
-    for volume in pod.footprint.volumes:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
+    table = cluster.nodes
+    occupants = cluster.occupants
+    for volume in pod.volumes:
         for disk in volume.disks:
             readers = () if volume.is_read_only else occupants.disks.slots((disk, True))
             users = [*occupants.disks.slots((disk, False)), *readers]

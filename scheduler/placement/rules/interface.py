@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from scheduler.cache.cluster import Change, Cluster
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scoring.model.arrays import Floats, Mask
 
 Refusals = Iterator[tuple[str, Mask]]
@@ -13,8 +13,6 @@ Refusals = Iterator[tuple[str, Mask]]
 
 A rule that concerns the pod yields at least once, even if it rules out no slot.
 """
-
-OTHER_ENGINE = "use the other engine, stock kube-scheduler with Berth's scorer as its extender"
 
 
 class Reads(Enum):
@@ -31,12 +29,12 @@ class Reads(Enum):
 class Rule:
     name: str
     """That of kube-scheduler's plugin, where there is one."""
-    refusals: Callable[[PendingPod, Cluster], Refusals] = lambda _pod, _cluster: iter(())
+    refusals: Callable[[Pod, Cluster], Refusals] = lambda _pod, _cluster: iter(())
     wakes_on: Collection[Change] = ()
     """What could lift a refusal, besides a change to a node or to the pod itself."""
     eviction_helps: bool = False
     """Whether taking pods off a refused node could lift its refusal."""
-    preference: Callable[[PendingPod, Cluster, Mask], Floats | None] = lambda *_: None
+    preference: Callable[[Pod, Cluster, Mask], Floats | None] = lambda *_: None
     """0-100 for each candidate's slot; None if the pod has no such preference."""
     weight: float = 0
     """Of the preference, beside the ranking's 1."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from kube.selectors import selects
 from scheduler.cache.cluster import Change, Cluster
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scheduler.cache.storage import Claim, LateBinding, Volume
 from scheduler.placement.rules.bound_volumes import reach
 from scheduler.placement.rules.claims import claims_of
@@ -26,7 +26,7 @@ class _Options(NamedTuple):
     is_pinned_elsewhere: Mask
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     for claim, _, choice, is_pinned_elsewhere in _options(pod, cluster):
         to_provision = choice == _NONE
         can_provision = _can_provision(claim, cluster)
@@ -36,7 +36,7 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         yield "node(s) did not have enough free storage", no_room
 
 
-def plan(pod: PendingPod, cluster: Cluster, node: str) -> Iterator[LateBinding]:
+def plan(pod: Pod, cluster: Cluster, node: str) -> Iterator[LateBinding]:
     for claim, volumes, choice, _ in _options(pod, cluster):
         index = choice[cluster.nodes.slots[node]]
         # As the API server has it: another pod's promise of the same volume may never be written.
@@ -44,7 +44,7 @@ def plan(pod: PendingPod, cluster: Cluster, node: str) -> Iterator[LateBinding]:
         yield LateBinding(claim, node, stored)
 
 
-def _options(pod: PendingPod, cluster: Cluster) -> Iterator[_Options]:
+def _options(pod: Pod, cluster: Cluster) -> Iterator[_Options]:
     unbound = [claim for claim in claims_of(pod, cluster) if not claim.is_bound]
     if not unbound:
         return
@@ -61,8 +61,9 @@ def _options(pod: PendingPod, cluster: Cluster) -> Iterator[_Options]:
     # Small claims choose first, so that they leave the large volumes to the large claims.
     for claim in sorted(unbound, key=lambda claim: claim.size):
         choice = np.full(table.size, _NONE)
-        if (pin := pins.get(claim.key, claim.selected_node)) is not None:
-            yield _Options(claim, volumes, choice, ~table.mask_of([table.slots.get(pin, 0)]))
+        pin = pins.get(claim.key, claim.selected_node)
+        if pin is not None:
+            yield _Options(claim, volumes, choice, ~table.mask_of([table.slot_of(pin)]))
             continue
         for index in _suitable(claim, volumes):
             is_free = choice == _NONE
@@ -96,7 +97,8 @@ def _can_provision(claim: Claim, cluster: Cluster) -> Mask:
 
 
 def _has_capacity(claim: Claim, cluster: Cluster) -> Mask:
-    storage, class_name = cluster.storage, claim.traits.storage_class
+    storage = cluster.storage
+    class_name = claim.traits.storage_class
     driver = storage.drivers.get(storage.classes[class_name].provisioner)
     if not (driver and driver.tracks_capacity):
         return cluster.nodes.present

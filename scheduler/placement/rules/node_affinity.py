@@ -3,13 +3,15 @@
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scheduler.placement.rules.interface import Reads, Refusals, Rule
 from scoring.model.arrays import Floats, Mask
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
-    table, selector, terms = cluster.nodes, pod.needs.node_selector, pod.needs.node_terms
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
+    table = cluster.nodes
+    selector = pod.needs.node_selector
+    terms = pod.needs.node_terms
     if selector or terms is not None:
         mismatched = table.cached(
             ("node affinity", selector, terms),
@@ -18,7 +20,7 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
         yield "node(s) didn't match Pod's node affinity/selector", mismatched
 
 
-def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
+def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
     if not pod.needs.preferred_nodes:
         return None
     table = cluster.nodes

@@ -6,35 +6,34 @@ import numpy as np
 
 from kube.selectors import selects
 from scheduler.cache.cluster import Change, Cluster
+from scheduler.cache.constraints import PodTerm
 from scheduler.cache.occupants import terms_selecting
-from scheduler.cache.pods import PendingPod, PodTerm
+from scheduler.cache.pods import Pod
 from scheduler.placement.rules.interface import Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
-    table, footprint = cluster.nodes, pod.footprint
-    if footprint.affinity:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
+    table = cluster.nodes
+    if pod.affinity:
         yield "node(s) didn't match pod affinity rules", ~_satisfies_affinity(pod, cluster)
-    for term in footprint.anti_affinity:
+    for term in pod.anti_affinity:
         near = table.domains(term.topology_key).totals(_matching_all([term], cluster))
         yield "node(s) didn't match pod anti-affinity rules", near > 0
-    for term, _, owners in terms_selecting(cluster.occupants.anti_affinity, footprint.labels):
-        if cluster.covers_namespace(term, footprint.namespace):
+    for term, _, owners in terms_selecting(cluster.occupants.anti_affinity, pod.labels):
+        if cluster.covers_namespace(term, pod.namespace):
             near = table.domains(term.topology_key).totals(table.counts_of([owners]))
             if near.any():
                 yield "node(s) didn't satisfy existing pods anti-affinity rules", near > 0
 
 
-def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
-    table, footprint = cluster.nodes, pod.footprint
-    pulls = [
-        (term, weight, _matching_all([term], cluster)) for term, weight in footprint.preferences
-    ]
+def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
+    table = cluster.nodes
+    pulls = [(term, weight, _matching_all([term], cluster)) for term, weight in pod.preferences]
     pulls += [
         (term, weight, table.counts_of([owners]))
-        for term, weight, owners in terms_selecting(cluster.occupants.preferences, footprint.labels)
-        if cluster.covers_namespace(term, footprint.namespace)
+        for term, weight, owners in terms_selecting(cluster.occupants.preferences, pod.labels)
+        if cluster.covers_namespace(term, pod.namespace)
     ]
     if not pulls:
         return None
@@ -46,15 +45,14 @@ def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | 
     return 100 * (sums - lowest) // spread if spread else None
 
 
-def _satisfies_affinity(pod: PendingPod, cluster: Cluster) -> Mask:
-    table, footprint = cluster.nodes, pod.footprint
-    counts = _matching_all(footprint.affinity, cluster)
-    domains = [table.domains(term.topology_key) for term in footprint.affinity]
+def _satisfies_affinity(pod: Pod, cluster: Cluster) -> Mask:
+    table = cluster.nodes
+    counts = _matching_all(pod.affinity, cluster)
+    domains = [table.domains(term.topology_key) for term in pod.affinity]
     near = np.array([each.totals(counts) for each in domains]) > 0
     selects_itself = all(
-        selects(term.selector, footprint.labels)
-        and cluster.covers_namespace(term, footprint.namespace)
-        for term in footprint.affinity
+        selects(term.selector, pod.labels) and cluster.covers_namespace(term, pod.namespace)
+        for term in pod.affinity
     )
     if selects_itself and not near.any():
         # The first of a group that keeps together needs only the topology labels.

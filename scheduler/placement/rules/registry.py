@@ -27,3 +27,4 @@ RULES: list[Rule] = [import_module(f"scheduler.placement.rules.{name}").RULE for
 SOFT_RULES = [rule for rule in RULES if rule.weight]
 RULES_OF_NODES = [rule for rule in RULES if rule.reads is Reads.NODES_AND_NEEDS]
 OTHER_RULES = [rule for rule in RULES if rule.reads is Reads.ANYTHING]
+RULES_BEYOND_EVICTION = [rule for rule in RULES if not rule.eviction_helps]

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from scheduler.cache.cluster import Change, Cluster
-from scheduler.cache.pods import PendingPod, Pod
+from scheduler.cache.pods import Pod
 from scheduler.placement.rules.interface import Refusals, Rule
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     yield "Too many pods", cluster.free("pods") < 1
-    for name, amount in pod.footprint.requests.items():
+    for name, amount in pod.requests.items():
         yield f"Insufficient {name}", cluster.free(name) < amount
 
 
@@ -18,16 +18,14 @@ def shortfall(pod: Pod, cluster: Cluster, slot: int, guests: Sequence[Pod]) -> d
     """The same for one node, with more pods on it: what would have to be freed there."""
     offered = cluster.nodes.nodes[slot].allocatable
     used: Mapping[str, int] = cluster.occupants.used.get(slot, {})
-    lacking = {
-        name: used.get(name, 0) - offered.get(name, 0) for name in ("pods", *pod.footprint.requests)
-    }
+    lacking = {name: used.get(name, 0) - offered.get(name, 0) for name in ("pods", *pod.requests)}
     for name, each in itertools.product(lacking, (pod, *guests)):
         lacking[name] += taken_by(each, name)
     return {name: amount for name, amount in lacking.items() if amount > 0}
 
 
 def taken_by(pod: Pod, resource: str) -> int:
-    return 1 if resource == "pods" else pod.footprint.requests.get(resource, 0)
+    return 1 if resource == "pods" else pod.requests.get(resource, 0)
 
 
 # A new DeviceClass can turn a lack of a resource into a reason to use the other engine.

@@ -8,7 +8,8 @@ import numpy as np
 from kube.objects import HOSTNAME_LABEL, ZONE_LABEL
 from kube.selectors import Requirements, selects
 from scheduler.cache.cluster import Change, Cluster
-from scheduler.cache.pods import PendingPod, Spread
+from scheduler.cache.constraints import Spread
+from scheduler.cache.pods import Pod
 from scheduler.placement.rules import node_affinity, taints
 from scheduler.placement.rules.interface import Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
@@ -17,7 +18,7 @@ _REASON = "node(s) didn't match pod topology spread constraints"
 _REPLICATING = ("ReplicaSet", "StatefulSet", "ReplicationController")
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     constraints = [each for each in pod.needs.spread if each.is_hard]
     if not constraints:
         return
@@ -26,21 +27,22 @@ def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
     for constraint in constraints:
         domains = cluster.nodes.domains(constraint.topology_key)
         counted = _counted_nodes(constraint, labelled, pod, cluster)
-        totals = domains.totals(_matching_pods(constraint, pod, cluster) * counted)
+        totals = domains.totals(np.where(counted, _matching_pods(constraint, pod, cluster), 0))
         has_enough = np.count_nonzero(np.bincount(domains.codes[counted])) >= constraint.min_domains
         fewest = totals[counted].min() if has_enough else 0
-        itself = selects(constraint.selector, pod.footprint.labels)
+        itself = 1 if selects(constraint.selector, pod.labels) else 0
         yield _REASON, labelled & (totals + itself - fewest > constraint.max_skew)
 
 
-def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
+def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
     if not pod.needs.spread:
         return _default_preference(pod, cluster, candidates)
     constraints = [each for each in pod.needs.spread if not each.is_hard]
     if not constraints:
         return None
     labelled = _with_every_key(constraints, cluster)
-    if not (scored := candidates & labelled).any():
+    scored = candidates & labelled
+    if not scored.any():
         return None
     crowding = np.zeros(cluster.nodes.size)
     for constraint in constraints:
@@ -49,37 +51,46 @@ def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | 
             domain_count = np.count_nonzero(scored)
         else:
             domains = cluster.nodes.domains(constraint.topology_key)
-            counts = domains.totals(counts * _counted_nodes(constraint, labelled, pod, cluster))
+            counted = _counted_nodes(constraint, labelled, pod, cluster)
+            counts = domains.totals(np.where(counted, counts, 0))
             domain_count = np.count_nonzero(np.bincount(domains.codes[scored]))
-        crowding += counts * math.log(domain_count + 2) + constraint.max_skew - 1
+        crowding += counts * _weight_among(domain_count) + constraint.max_skew - 1
     return _scores(np.floor(crowding + 0.5), scored)
 
 
-def _default_preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
+def _default_preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
     """kube-scheduler's, but with no skew tolerated: its own would not outweigh the ranking."""
-    if (counts := _fellows(pod, cluster)) is None or not counts.any():
+    counts = _fellows(pod, cluster)
+    if counts is None or not counts.any():
         return None
-    crowding = counts.astype(float) * math.log(np.count_nonzero(candidates) + 2)
+    crowding = counts.astype(float) * _weight_among(np.count_nonzero(candidates))
     zones = cluster.nodes.domains(ZONE_LABEL)
-    if (zoned := candidates & (zones.codes > 0)).any():
+    zoned = candidates & (zones.codes > 0)
+    if zoned.any():
         totals = zones.totals(counts)
-        weight = math.log(np.count_nonzero(np.bincount(zones.codes[zoned])) + 2)
+        weight = _weight_among(np.count_nonzero(np.bincount(zones.codes[zoned])))
         # What every zone has would only dilute the differences between nodes.
         crowding += np.where(zoned, totals - totals[zoned].min(), 0) * weight
     return _scores(crowding, candidates)
 
 
-def _fellows(pod: PendingPod, cluster: Cluster) -> Ints | None:
+def _fellows(pod: Pod, cluster: Cluster) -> Ints | None:
     """By slot: the pod's fellow replicas, or else the pods behind all of its Services."""
     if pod.owner and pod.owner.kind in _REPLICATING:
         return cluster.nodes.counts_of([cluster.occupants.siblings.slots(pod.owner.uid)])
-    services = cluster.service_selectors.get(pod.footprint.namespace, {}).values()
-    own = [each for each in services if selects(each, pod.footprint.labels)]
+    services = cluster.service_selectors.get(pod.namespace, {}).values()
+    own = [each for each in services if selects(each, pod.labels)]
     return _selected(tuple(r for each in own for r in each), pod, cluster) if own else None
 
 
+def _weight_among(domains: int | np.intp) -> float:
+    """kube-scheduler's: the more domains there are, the more a pod in one of them weighs."""
+    return math.log(domains + 2)
+
+
 def _scores(crowding: Floats, scored: Mask) -> Floats:
-    lowest, highest = crowding[scored].min(), crowding[scored].max()
+    lowest = crowding[scored].min()
+    highest = crowding[scored].max()
     return np.where(scored, 100 * (highest + lowest - crowding) // highest if highest else 100.0, 0)
 
 
@@ -90,7 +101,7 @@ def _with_every_key(constraints: Sequence[Spread], cluster: Cluster) -> Mask:
     return labelled
 
 
-def _counted_nodes(constraint: Spread, labelled: Mask, pod: PendingPod, cluster: Cluster) -> Mask:
+def _counted_nodes(constraint: Spread, labelled: Mask, pod: Pod, cluster: Cluster) -> Mask:
     excluded = [
         *(node_affinity.refusals(pod, cluster) if constraint.honours_affinity else ()),
         *(taints.refusals(pod, cluster) if constraint.honours_taints else ()),
@@ -100,23 +111,23 @@ def _counted_nodes(constraint: Spread, labelled: Mask, pod: PendingPod, cluster:
     return labelled
 
 
-def _matching_pods(constraint: Spread, pod: PendingPod, cluster: Cluster) -> Ints:
-    selector, namespace = constraint.selector, pod.footprint.namespace
+def _matching_pods(constraint: Spread, pod: Pod, cluster: Cluster) -> Ints:
+    selector = constraint.selector
     counts = _selected(selector or None, pod, cluster)
     # kube-scheduler counts no terminating pod, and none for an empty selector. Yet it adds or
     # subtracts one for each such pod that it supposes nominated or preempted.
     for other, slot, change in cluster.supposed:
-        own = other.footprint
-        if own.namespace == namespace and (own.is_terminating or not selector):
-            counts[slot] += change * selects(selector, own.labels)
+        is_uncounted = other.is_terminating or not selector
+        if is_uncounted and other.namespace == pod.namespace and selects(selector, other.labels):
+            counts[slot] += change
     return counts
 
 
-def _selected(selector: Requirements | None, pod: PendingPod, cluster: Cluster) -> Ints:
+def _selected(selector: Requirements | None, pod: Pod, cluster: Cluster) -> Ints:
     return cluster.nodes.counts_of(
         by_slot
         for pods, by_slot in cluster.occupants.selected_by(selector)
-        if pods.namespace == pod.footprint.namespace and not pods.is_terminating
+        if pods.namespace == pod.namespace and not pods.is_terminating
     )
 
 

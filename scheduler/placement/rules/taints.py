@@ -7,7 +7,7 @@ import numpy as np
 from kube.taints import Taint, Toleration
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.nodes import NodeTable
-from scheduler.cache.pods import PendingPod
+from scheduler.cache.pods import Pod
 from scheduler.placement.rules.interface import Reads, Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
@@ -16,15 +16,18 @@ _REASON = "node(s) had untolerated taint(s)"
 _SOFT = "PreferNoSchedule"
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
-    table, tolerations = cluster.nodes, pod.needs.tolerations
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
+    table = cluster.nodes
+    tolerations = pod.needs.tolerations
     yield _REASON, table.cached(("taints", tolerations), lambda: _barred(table, tolerations))
 
 
-def preference(pod: PendingPod, cluster: Cluster, candidates: Mask) -> Floats | None:
-    table, tolerations = cluster.nodes, pod.needs.tolerations
+def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
+    table = cluster.nodes
+    tolerations = pod.needs.tolerations
     counts = table.cached(("soft taints", tolerations), lambda: _soft_counts(table, tolerations))
-    if counts is None or not (most := counts[candidates].max()):
+    most = 0 if counts is None else counts[candidates].max()
+    if counts is None or not most:
         return None
     result: Floats = 100.0 - 100 * counts // most
     return result
@@ -44,7 +47,7 @@ def _barred(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
 def _soft_counts(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Ints | None:
     counts = np.zeros(table.size, dtype=np.int64)
     for taints, slots in _slots_by_taints(table).items():
-        counts[slots] = sum(each.effect == _SOFT for each in _not_tolerated(taints, tolerations))
+        counts[slots] = [each.effect for each in _not_tolerated(taints, tolerations)].count(_SOFT)
     return counts if counts.any() else None
 
 

@@ -1,11 +1,12 @@
 """What this scheduler does not implement keeps a pod pending, and is never ignored."""
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import PendingPod
-from scheduler.placement.rules.interface import OTHER_ENGINE, Reads, Refusals, Rule
+from scheduler.cache.pods import Pod
+from scheduler.placement.rules.interface import Reads, Refusals, Rule
+from scoring.model.wording import OTHER_ENGINE
 
 
-def refusals(pod: PendingPod, cluster: Cluster) -> Refusals:
+def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     if pod.needs.unsupported:
         what = " and ".join(pod.needs.unsupported)
         reason = f"the lightweight engine does not implement {what}; {OTHER_ENGINE}"

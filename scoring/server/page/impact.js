@@ -1,4 +1,4 @@
-// Learnt impact: a plot for each metric and kind of hardware.
+// Learnt impact: a plot for each metric and hardware class.
 
 import { byId, element, number, shape } from "./elements.js";
 

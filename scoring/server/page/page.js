@@ -14,16 +14,22 @@ function segment(className, from, to) {
   return made;
 }
 
-function gauge(name, { measured, inFlight }, ideal, worst) {
+function term(amount, label) {
+  return amount ? ` ${amount > 0 ? "+" : "−"} ${number(Math.abs(amount))}${label}` : "";
+}
+
+function gauge(name, { measured, inFlight, reserved, holdback }, ideal, worst) {
   const position = (value) => (value - ideal) / (worst - ideal) || 0;
   const bar = element("div", "bar");
   let reading = measured === null ? "no sample" : `${number(measured)} / no tolerance`;
   if (measured !== null && worst !== null) {
-    const [now, soon] = [position(measured), position(measured + inFlight)];
-    bar.append(segment("measured", 0, now), segment("in-flight", now, soon));
+    const now = position(measured);
+    const soon = position(measured + inFlight);
+    const kept = position(measured + inFlight + reserved + holdback);
+    bar.append(segment("measured", 0, now), segment("in-flight", now, soon), segment("kept", soon, kept));
     bar.classList.toggle("past", now > 1);
-    const change = inFlight ? ` ${inFlight > 0 ? "+" : "−"} ${number(Math.abs(inFlight))}` : "";
-    reading = `${number(measured)}${change} / ${number(worst)}`;
+    const terms = [term(inFlight, ""), term(reserved, " reserved"), term(holdback, " holdback")];
+    reading = `${number(measured)}${terms.join("")} / ${number(worst)}`;
   }
   const caption = element("div", "caption", element("span", "", name), element("span", "", reading));
   const made = element("div", "gauge", caption, bar);

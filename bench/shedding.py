@@ -1,4 +1,4 @@
-"""`python -m bench.relief`: holding pods alone beside evicting them, in simulation."""
+"""`python -m bench.shedding`: holding pods alone beside evicting them, in simulation."""
 
 import itertools
 from concurrent.futures import ProcessPoolExecutor
@@ -29,7 +29,7 @@ _SCENARIOS = {
 }
 _COLUMNS = (
     "Seconds over, holding alone",
-    "With relief",
+    "With shedding",
     "Of that",
     "Budget used",
     "Evictions",

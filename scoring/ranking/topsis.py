@@ -20,7 +20,8 @@ def normalised(weights: Floats) -> Floats:
 
 def squares(positions: Floats, weights: Floats) -> Floats:
     """`d+` and `d-` squared, given normalised weights. Those of separate metrics add up."""
-    offsets, result = weights * positions, np.empty((2, positions.shape[1]))
+    result = np.empty((2, positions.shape[1]))
+    offsets = weights * positions
     np.einsum("mn,mn->n", offsets, offsets, out=result[0])
     np.subtract(weights, offsets, out=offsets)
     np.einsum("mn,mn->n", offsets, offsets, out=result[1])
@@ -35,7 +36,11 @@ def closeness(squared: Floats) -> Floats:
 
 def rescaled(values: Floats) -> Floats:
     """Stretch to 0-100. On a tie, all get 100."""
-    if values.size == 0 or (spread := values.max() - (lowest := values.min())) <= _TIE:
+    if values.size == 0:
+        return values
+    lowest = values.min()
+    spread = values.max() - lowest
+    if spread <= _TIE:
         return np.full_like(values, 100.0)
     result: Floats = (values - lowest) / spread * 100.0
     return result

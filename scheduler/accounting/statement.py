@@ -1,0 +1,99 @@
+"""Drawing up the leader's statement of its accounts."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from scheduler.queue.queued_pod import QueuedPod
+from scoring.model.account import Account, Index
+from scoring.model.draw import PodCost, demand_of
+from scoring.model.reservations import Reservation
+from scoring.model.snapshot import Snapshot
+from scoring.model.statement import Commitments, NodeLine, Reserved, SiteLine, Statement
+
+_ReservedByAccount = defaultdict[Index, list[Reserved]]
+
+
+def statement_of(
+    leader: str, snapshot: Snapshot, nominees: Iterable[QueuedPod], waiting: Iterable[Reservation]
+) -> Statement:
+    """`snapshot` has the holdbacks, and nothing reserved yet."""
+    at_sites: _ReservedByAccount = defaultdict(list)
+    on_nodes: _ReservedByAccount = defaultdict(list)
+    for holder, below, amounts in waiting:
+        for site in np.flatnonzero(amounts).tolist():
+            at_sites[site,].append(Reserved(holder, below, amounts.item(site)))
+    for nominee in nominees:
+        _add_nominee(nominee, snapshot, at_sites, on_nodes)
+    return Statement(
+        leader=leader, sites=_site_lines(snapshot, at_sites), nodes=_node_lines(snapshot, on_nodes)
+    )
+
+
+def _add_nominee(
+    nominee: QueuedPod,
+    snapshot: Snapshot,
+    at_sites: _ReservedByAccount,
+    on_nodes: _ReservedByAccount,
+) -> None:
+    column = snapshot.criteria.columns.get(nominee.node or "")
+    if column is None:
+        return
+    pod = nominee.pod
+    demand = demand_of(pod, snapshot.impact)
+    sites = snapshot.budgets.layout.site_of[:, column].tolist()
+    on_budgets = snapshot.budgets.draw(PodCost(demand))[:, column].tolist()
+    on_limits = snapshot.limits.draw_on(demand, column).tolist()
+    for site, amount in zip(sites, on_budgets, strict=True):
+        if amount > 0:
+            at_sites[site,].append(Reserved(pod.uid, pod.priority + 1, amount))
+    for row, amount in enumerate(on_limits):
+        if amount > 0:
+            on_nodes[row, column].append(Reserved(pod.uid, pod.priority + 1, amount))
+
+
+def _site_lines(snapshot: Snapshot, reserved: _ReservedByAccount) -> list[SiteLine]:
+    account = snapshot.budgets.account
+    measured = snapshot.measured
+    lines = [
+        SiteLine(
+            budget=budget,
+            site=name,
+            tolerance=_known(account.tolerance.item(site)),
+            measured=_known(account.measured.item(site)),
+            tolerance_is_whole=measured.tolerance_is_whole.item(site),
+            value_is_whole=measured.value_is_whole.item(site),
+            is_out=measured.budget_is_out.item(site),
+            in_flight=account.in_flight.item(site),
+            commitments=_commitments(account, (site,), reserved),
+        )
+        for site, (budget, name) in enumerate(snapshot.budgets.layout.site_keys)
+    ]
+    # A scorer can count the other terms for itself, should not all lines fit.
+    return sorted(lines, key=lambda line: line.commitments is None)
+
+
+def _node_lines(snapshot: Snapshot, reserved: _ReservedByAccount) -> list[NodeLine]:
+    account = snapshot.limits.account
+    held_back = np.argwhere(account.is_closed | (account.holdback > 0)).tolist()
+    lines = []
+    for row, column in dict.fromkeys([*map(tuple, held_back), *reserved]):
+        if commitments := _commitments(account, (row, column), reserved):
+            metric = snapshot.criteria.metrics[row]
+            node = snapshot.criteria.nodes[column]
+            lines.append(NodeLine(metric=metric, node=node, commitments=commitments))
+    return lines
+
+
+def _commitments(account: Account, at: Index, reserved: _ReservedByAccount) -> Commitments | None:
+    holdback = account.holdback.item(at)
+    is_closed = account.is_closed.item(at)
+    if not (holdback or is_closed or at in reserved):
+        return None
+    return Commitments(reserved=reserved.get(at, []), holdback=holdback, is_closed=is_closed)
+
+
+def _known(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,105 @@
+"""What scheduling and shedding decide, as values. Writers carry them out.
+
+The real writers talk to the API server. Shadow mode's only count, and the simulation's move
+simulated pods.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kube.objects import Json
+from scheduler.cache.pods import Condition, Pod
+from scheduler.cache.storage import LateBinding
+from scoring.model.account import AccountKey
+
+
+class Decision(NamedTuple):
+    """Why a node was chosen. Both parts go on the pod, and the first into the log."""
+
+    summary: Json
+    details: Json
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Bind:
+    pod: Pod
+    node: str
+    decision: Decision
+    warnings: tuple[str, ...] = ()
+    """For an event, once it is bound."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BindVolumes:
+    """Point a pod's late-binding claims at its node. The pod is placed afresh once they bind."""
+
+    pod: Pod
+    node: str
+    decision: Decision
+    plan: tuple[LateBinding, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Preempt:
+    pod: Pod
+    node: str
+    victims: tuple[Pod, ...]
+
+
+PodWrite = Bind | BindVolumes | Preempt
+"""The pod keeps its state until `Lifecycle.on_written` hears how one of these has ended."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evict:
+    pod: Pod
+    cause: AccountKey
+    note: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shed:
+    """Store the checkpoint, and only then evict. `Shedder.on_written` is to follow."""
+
+    checkpoint: str
+    evictions: tuple[Evict, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SetStatus:
+    pod: Pod
+    condition: Condition | None
+    """With none, an earlier status that has not been written yet is dropped."""
+    nominated_node: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReportWaiting:
+    pod: Pod
+    condition: Condition
+    is_renewal: bool
+    """The words are the same, and only the event is about to expire."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReportAttempts:
+    """Pods that were tried and got no node."""
+
+    reason: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReportBreach:
+    key: AccountKey
+    nodes: tuple[str, ...]
+    note: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReportRecovery:
+    key: AccountKey
+
+
+Report = SetStatus | ReportWaiting | ReportAttempts | ReportBreach | ReportRecovery
+Command = PodWrite | Shed | Report

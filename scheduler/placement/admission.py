@@ -1,0 +1,127 @@
+"""How a pod is admitted.
+
+A node admits a pod if all of these hold, and they are asked in this order:
+
+1. Kubernetes' rules allow the pod there.
+2. Nothing pauses every pod: the scorer is up, no query has failed for long, and no cooldown runs.
+3. Every budget that covers the node and holds the pod has headroom for what the pod would draw.
+4. So has every limit on the node.
+
+Headroom is defined in `scoring/model/account.py`, and what a pod draws in `scoring/model/draw.py`.
+A pod that some node admits goes on to be placed. Any other gets a wait, which says why.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from runtime.logs import logger
+from scheduler.accounting.accounts import Accounts
+from scheduler.accounting.waiting import SCORER_DOWN, wait_for_accounts
+from scheduler.cache.cluster import Cluster
+from scheduler.placement.filtering import find_feasible
+from scheduler.placement.fit import Fit
+from scheduler.queue.assumed import without_own_room
+from scheduler.queue.queued_pod import PodGroup, QueuedPod
+from scheduler.queue.waits import Cause, Reason, Wait
+from scoring.model.arrays import Mask
+from scoring.model.limit_accounts import Projection
+from scoring.model.refusals import NodeCause, NodeRefusal, NoNode
+from scoring.ranking.tracing import log_refused_nodes
+
+_log = logger("scheduler")
+
+
+class Admission(NamedTuple):
+    """Each field narrows the one before it."""
+
+    queued: QueuedPod
+    accounts: Accounts
+    fit: Fit
+    """What the rules allow, by slot."""
+    candidates: Mask
+    """Those of them that the scorer knows, by column."""
+    affordable: Mask
+    """Those that the budgets allow."""
+    projection: Projection
+    """Its eligible nodes are those that the limits allow too."""
+
+    def refused_counts(self) -> list[tuple[NodeRefusal, int]]:
+        without_budget = _count(self.candidates) - _count(self.affordable)
+        counts = _refused_counts(self.fit, self.candidates, self.projection)
+        return [*counts, (NodeCause.NO_BUDGET, without_budget)]
+
+
+def admit(group: PodGroup, cluster: Cluster, accounts: Accounts | None) -> list[Admission] | Wait:
+    """A group waits if any member has no node. Whether all fit together is for placing to find."""
+    admissions = []
+    for queued in group:
+        outcome = admit_pod(queued, cluster, accounts)
+        if isinstance(outcome, Wait):
+            return outcome
+        admissions.append(outcome)
+    return admissions
+
+
+def admit_pod(queued: QueuedPod, cluster: Cluster, accounts: Accounts | None) -> Admission | Wait:
+    """There are no accounts while the scorer is down."""
+    with without_own_room(queued, cluster):
+        fit = find_feasible(queued.pod, cluster)
+    if not fit.feasible.any():
+        return _wait_for_rules(fit, cluster)
+    if accounts is None:
+        return replace(SCORER_DOWN, wakes_on=fit.wakes_on)
+
+    snapshot = accounts.snapshot
+    cost = accounts.cost_of(queued)
+    is_paused = snapshot.outage or snapshot.cooldown_left
+    candidates = fit.feasible[cluster.slots_of(snapshot.criteria)]
+    affordable = candidates
+    if snapshot.budgets.layout.names:
+        affordable = candidates & snapshot.has_budget(cost)
+    projection = snapshot.limits.project(cost, affordable)
+    log_refused_nodes(_log, queued.pod.key, projection)
+
+    if is_paused or not projection.eligible.any():
+        counts = _refused_counts(fit, candidates, snapshot.limits.project(cost, candidates))
+        if_limits = _no_node(Reason(Cause.LIMIT), counts, fit, cluster)
+        return wait_for_accounts(queued, accounts, candidates, if_limits)
+    return Admission(
+        queued=queued,
+        accounts=accounts,
+        fit=fit,
+        candidates=candidates,
+        affordable=affordable,
+        projection=projection,
+    )
+
+
+def _wait_for_rules(fit: Fit, cluster: Cluster) -> Wait:
+    last_rule = fit.refusals[-1].rule.name if fit.refusals else ""
+    return _no_node(Reason(Cause.RULE, last_rule), _counts_by_rules(fit), fit, cluster)
+
+
+def _no_node(
+    reason: Reason, counts: list[tuple[NodeRefusal, int]], fit: Fit, cluster: Cluster
+) -> Wait:
+    refusal = NoNode(nodes=len(cluster.nodes.nodes), counts=tuple(counts))
+    return Wait(reason=reason, refusal=refusal, wakes_on=fit.wakes_on)
+
+
+def _refused_counts(
+    fit: Fit, candidates: Mask, projection: Projection
+) -> list[tuple[NodeRefusal, int]]:
+    counts = _counts_by_rules(fit)
+    if projection.refused.any():
+        counts += [(cause, _count(nodes)) for cause, nodes in projection.causes()]
+    unknown = _count(fit.feasible) - _count(candidates)
+    return [*counts, (NodeCause.UNKNOWN_TO_THE_SCORER, unknown)]
+
+
+def _counts_by_rules(fit: Fit) -> list[tuple[NodeRefusal, int]]:
+    return [(each.reason, _count(each.nodes)) for each in fit.refusals]
+
+
+def _count(nodes: Mask) -> int:
+    return int(np.count_nonzero(nodes))

@@ -1,0 +1,64 @@
+"""Writes that nothing waits for. They go in the background, and are tried again after a fault."""
+
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+
+from kube.client import NO_REPLY, ApiError, Client, Write
+from runtime.logs import logger
+from scheduler.writes.waves import Waves
+
+_log = logger("scheduler")
+
+_RETRY_SECONDS = 1.0
+# The pod has gone or changed meanwhile, so the write no longer matters.
+_OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
+
+
+class Outbox:
+    """Writes in order of arrival. A newer write under the same key replaces one still waiting."""
+
+    def __init__(
+        self, client: Client, may_act: Callable[[], bool], *, threads: int, gap: float
+    ) -> None:
+        self._client = client
+        self._may_act = may_act
+        self._writes: dict[str, Write] = {}
+        self._keys = Waves(self._send, threads=threads, gap=gap)
+
+    def __len__(self) -> int:
+        return len(self._writes)
+
+    def put(self, key: str, write: Write) -> None:
+        self._writes[key] = write
+        self._keys.put(key)
+
+    def drop(self, key: str) -> None:
+        self._writes.pop(key, None)
+
+    def close(self) -> None:
+        self._keys.close(wait=False)
+
+    def _send(self, keys: list[str]) -> None:
+        due = []
+        for key in keys:
+            if write := self._writes.pop(key, None):
+                due.append((key, write))
+        if not (due and self._may_act()):
+            return
+
+        pause = 0.0
+        for position, error in self._client.write_all([write for _, write in due]):
+            if error and _is_passing(error):
+                key, write = due[position]
+                self._writes.setdefault(key, write)
+                self._keys.put(key)  # Behind the others, which may work.
+                pause = max(pause, error.retry_after, _RETRY_SECONDS)
+            elif error and error.status not in _OVERTAKEN:
+                _log.warning("cannot report on a pod", error=str(error))
+        time.sleep(pause)
+
+
+def _is_passing(error: ApiError) -> bool:
+    is_servers_fault = error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    return is_servers_fault or error.status in (NO_REPLY, HTTPStatus.TOO_MANY_REQUESTS)

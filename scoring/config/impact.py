@@ -1,0 +1,70 @@
+"""The impact that a config gives by hand, as arrays. Learnt figures are laid over it later."""
+
+import numpy as np
+
+from scoring.config.criteria import Cell
+from scoring.config.schema import Args
+from scoring.config.sources import Budget, FlatImpact
+from scoring.model.arrays import Floats, ratio
+from scoring.model.fleet import Fleet
+from scoring.model.publication import BASIC_RESOURCES, Impact
+
+_MILLICORES_IN_A_CORE = 1000
+_BYTES_IN_A_GIB = 2**30
+
+
+def impact_of(args: Args, fleet: Fleet, cells: list[Cell]) -> Impact:
+    impacts = (source.impact for _, source in args.sources() if source.impact)
+    named = (name for each in impacts for name in each.resources())
+    resources = list(dict.fromkeys([*BASIC_RESOURCES, *named]))
+    by_metric = (len(args.metric_names()), len(fleet.nodes))
+    by_budget = (len(args.cluster_metrics), len(fleet.nodes))
+    impact = Impact(
+        resources=resources,
+        on_metrics=np.zeros((len(resources), *by_metric)),
+        windows=np.zeros(by_metric),
+        on_budgets=np.zeros((len(resources), *by_budget)),
+        budget_windows=np.zeros(by_budget),
+        default_window=args.in_flight.window,
+    )
+    for cell in cells:
+        _set_metric(impact, cell, args, fleet)
+    for row, budget in enumerate(args.cluster_metrics.values()):
+        _set_budget(impact, row, budget, args, fleet)
+    return impact
+
+
+def unit_of(resource: str) -> int:
+    """`perRequest` is per core, GiB or device; requests are in millicores, bytes and devices."""
+    if resource == "cpu":
+        return _MILLICORES_IN_A_CORE
+    is_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+    return _BYTES_IN_A_GIB if is_bytes else 1
+
+
+def _set_metric(impact: Impact, cell: Cell, args: Args, fleet: Fleet) -> None:
+    given = cell.metric.impact
+    window = args.window_of(given)
+    if given is None or not window:
+        return
+    impact.windows[cell.row, cell.nodes] = window
+    impact.on_metrics[:, cell.row, cell.nodes] = _per_demand(given, impact.resources)
+    for name, amount in given.per_node_share.items():
+        per_unit = ratio(amount, fleet.capacity(name)[cell.nodes])
+        impact.on_metrics[impact.resources.index(name), cell.row, cell.nodes] += per_unit
+
+
+def _set_budget(impact: Impact, row: int, budget: Budget, args: Args, fleet: Fleet) -> None:
+    if budget.impact is None:
+        return
+    for group, given in budget.impact.by_group().items():
+        members = np.array([group in (None, node.group) for node in fleet.nodes], dtype=bool)
+        window = args.window_of(given)
+        impact.budget_windows[row, members] = window
+        impact.on_budgets[:, row, members] = _per_demand(given, impact.resources) if window else 0
+
+
+def _per_demand(given: FlatImpact, resources: list[str]) -> Floats:
+    """A column, with a row for each entry of a demand. The first of those counts pods."""
+    per_unit = (given.per_request.get(name, 0.0) / unit_of(name) for name in resources[1:])
+    return np.array([given.per_pod, *per_unit])[:, np.newaxis]

@@ -1,0 +1,128 @@
+"""The config's sources of readings: a node metric and a budget, each with its impact."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from kube.validators import LabelKey
+from runtime.configfile import Section
+from runtime.errors import quote
+from scoring.config.fields import ByResource, Duration, Labels, Name, Number, Text, may_be_blank
+
+OnMissing = Literal["reject", "rankLast"]
+OnOutage = Literal["hold", "schedule"]
+OnBreach = Literal["ignore", "report", "evict"]
+
+
+class FlatImpact(Section):
+    per_pod: Number = 0.0
+    per_request: ByResource = Field(default_factory=dict)
+    window: Duration | None = None
+
+    def resources(self) -> list[str]:
+        return list(self.per_request)
+
+
+class Impact(FlatImpact):
+    per_node_share: ByResource = Field(default_factory=dict)
+
+    def resources(self) -> list[str]:
+        return [*self.per_request, *self.per_node_share]
+
+
+class BudgetImpact(FlatImpact):
+    groups: dict[Name, Annotated[FlatImpact, may_be_blank(FlatImpact)]] = Field(
+        default_factory=dict
+    )
+
+    def resources(self) -> list[str]:
+        return [name for each in self.by_group().values() for name in each.per_request]
+
+    def by_group(self) -> dict[str | None, FlatImpact]:
+        """The one for every node comes first. A group without a window has that one's."""
+        impacts: dict[str | None, FlatImpact] = {None: self}
+        for name, own in self.groups.items():
+            window = self.window if own.window is None else own.window
+            impacts[name] = own.model_copy(update={"window": window})
+        return impacts
+
+
+class AutoImpact(Impact):
+    """`impact: auto` on a metric. It has no figures of its own."""
+
+
+class AutoBudgetImpact(BudgetImpact):
+    """The same, on a budget."""
+
+
+def _or_auto(by_hand: type[FlatImpact], auto: type[FlatImpact]) -> BeforeValidator:
+    def read(value: object) -> object:
+        if isinstance(value, str) and value != "auto":
+            raise ValueError(f"{quote(value)} is no impact; write auto, or keys such as perRequest")
+        return auto() if value == "auto" else value
+
+    return BeforeValidator(read, by_hand | Literal["auto"])
+
+
+class Source(Section):
+    query: Text
+    max_age: Duration | None = None
+    on_outage: OnOutage | None = None
+    on_breach: OnBreach | None = None
+    breach_for: Duration | None = None
+
+
+class Metric(Source):
+    ideal: Number
+    worst: Number
+    weight: float = Field(gt=0)
+    limit: bool = True
+    impact: Annotated[Impact | None, _or_auto(Impact, AutoImpact)] = None
+    node_label: Text | None = None
+    on_missing: OnMissing | None = None
+
+    @field_validator("worst")
+    @classmethod
+    def _differs_from_ideal(cls, worst: float, info: ValidationInfo) -> float:
+        if worst == info.data.get("ideal"):
+            raise ValueError(f"{worst:g} equals ideal; set it to the value that refuses a node")
+        return worst
+
+    @model_validator(mode="after")
+    def _has_a_limit_to_breach(self) -> Self:
+        if self.on_breach in ("report", "evict") and not self.limit:
+            raise ValueError(
+                f"onBreach is {self.on_breach}, but limit is false; remove one of them"
+            )
+        return self
+
+
+_NEEDS_A_TOLERANCE: Any = {"anyOf": [{"required": ["tolerance"]}, {"required": ["toleranceQuery"]}]}
+
+
+class Budget(Source, json_schema_extra=_NEEDS_A_TOLERANCE):
+    tolerance: Annotated[Number, Field(gt=0)] | None = None
+    tolerance_query: Text | None = None
+    node_selector: Labels = Field(default_factory=dict)
+    topology_key: LabelKey | None = None
+    topology_label: Text | None = None
+    impact: Annotated[BudgetImpact | None, _or_auto(BudgetImpact, AutoBudgetImpact)] = None
+    exempt_priority: int | None = Field(default=None, ge=-(2**31), lt=2**31)
+    pod_selector: Labels = Field(default_factory=dict)
+    max_wait: Duration | None = None
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.tolerance is None and self.tolerance_query is None:
+            raise ValueError("tolerance is missing; add it, or toleranceQuery")
+        if self.topology_label and not self.topology_key:
+            raise ValueError(
+                "topologyLabel has no topologyKey; add the nodes' label that it matches"
+            )
+        return self
+
+    @property
+    def site_label(self) -> str | None:
+        """By default the node's label, as Prometheus would spell it."""
+        return self.topology_label or (self.topology_key and re.sub(r"\W", "_", self.topology_key))

@@ -1,0 +1,178 @@
+"""From queries' results to measurements by node and by site. No I/O and no clock."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from scoring.config.criteria import Cell
+from scoring.config.sources import Budget, Metric
+from scoring.config.view import View
+from scoring.metrics.results import Result
+from scoring.metrics.sites import BySite, SiteReader, tolerances_at, values_at
+from scoring.model.arrays import Floats, Ints
+from scoring.model.fleet import Samples, by_pod, node_named_by
+from scoring.model.publication import Measurements, PodUsage
+
+T = TypeVar("T")
+
+_NO_POD_USAGE = PodUsage(cores={})
+
+
+class Memo:
+    """Keeps what is worked out from a result until there is a newer one."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, tuple[Result, Any]] = {}
+
+    def recall(self, key: Hashable, result: Result, compute: Callable[[], T]) -> T:
+        if key not in self._known or self._known[key][0] is not result:
+            self._known[key] = result, compute()
+        value: T = self._known[key][1]
+        return value
+
+
+class _SiteReading(NamedTuple):
+    good: BySite
+    """What the last good reply says."""
+    partial: Floats
+    """What incomplete replies since then do."""
+
+
+class Measurer:
+    def __init__(self, view: View, lasting: Memo) -> None:
+        """`lasting` is for what does not depend on the fleet, and so outlives the view."""
+        self.results: Mapping[str, Result] = {}
+        self.view = view
+        self._args = view.config.args
+        self._lasting = lasting
+        self._memo = Memo()
+
+    def result(self, query: str) -> Result:
+        return self.results.get(query) or Result()
+
+    def samples(self, query: str, node_label: str | None) -> Samples:
+        result = self.result(query)
+        label = node_label or self._args.node_label
+        key = (query, label)
+        names = self._lasting.recall(
+            key, result, lambda: [node_named_by(each, label) for each in result.good]
+        )
+        return self._memo.recall(key, result, lambda: self.view.fleet.match(result.good, names))
+
+    def usage(self, now: float) -> Floats:
+        """In cores, GiB or devices, by resource and node. NaN where no fresh value is known."""
+        view = self.view
+        usage = np.full((len(view.resources), len(view.fleet.nodes)), np.nan)
+        for name, query in self._args.in_flight.queries().items():
+            if self.result(query).is_fresh(now):
+                # The default query keeps only `instance`, whatever `nodeLabel` says.
+                label = None if name in self._args.in_flight.usage else "instance"
+                usage[view.resources.index(name)] = self.samples(query, label).highest
+        return usage
+
+    def pod_usage(self, now: float) -> PodUsage:
+        result = self.result(self._args.pod_usage_query() or "")
+        if not result.is_fresh(now):
+            return _NO_POD_USAGE
+        return self._lasting.recall(PodUsage, result, lambda: PodUsage(cores=by_pod(result.good)))
+
+    def measurements(self, now: float) -> Measurements:
+        measured = _nothing_measured(self.view)
+        for cell in self.view.cells:
+            self._measure_nodes(measured, cell, now)
+        for row, budget in enumerate(self._args.cluster_metrics.values()):
+            self._measure_sites(measured, row, budget, now)
+        return measured
+
+    def _measure_nodes(self, measured: Measurements, cell: Cell, now: float) -> None:
+        metric = cell.metric
+        at = (cell.row, cell.nodes)
+        result = self.result(metric.query)
+        max_age = self._args.max_age_of(metric)
+        measured.frozen_for[at] = min(result.frozen_for(now), max_age)
+        measured.is_fresh[at] = result.is_fresh(now)
+        if result.is_out(now, max_age):
+            measured.is_out[at] = True
+            if self._args.holds_without(metric) and measured.failing_metric is None:
+                measured.failing_metric = cell.name
+        else:
+            samples = self.samples(metric.query, metric.node_label)
+            measured.values[at] = _worst_of(samples, metric)[cell.nodes]
+
+        # An incomplete reply can still show that a node is past its limit.
+        if result.doubted and metric.limit:
+            values = _worst_of(self._partial_samples(metric, result), metric)
+            is_past = (values[cell.nodes] - metric.worst) * (metric.worst - metric.ideal) > 0
+            past = cell.nodes[is_past]
+            measured.values[cell.row, past] = values[past]
+            measured.is_out[cell.row, past] = False
+
+    def _partial_samples(self, metric: Metric, result: Result) -> Samples:
+        label = metric.node_label or self._args.node_label
+
+        def match() -> Samples:
+            series = result.partial
+            return self.view.fleet.match(series, [node_named_by(each, label) for each in series])
+
+        return self._memo.recall(("partial", id(metric)), result, match)
+
+    def _measure_sites(self, measured: Measurements, row: int, budget: Budget, now: float) -> None:
+        sites = self.view.budgets.sites_of(row)
+        value = self._read(values_at, budget.query, budget, sites, now)
+        measured.budget_values[sites] = np.fmax(value.good.values, value.partial)
+        measured.value_is_whole[sites] = value.good.is_whole
+        is_fresh = self.result(budget.query).is_fresh(now)
+
+        measured.tolerances[sites] = budget.tolerance
+        measured.tolerance_is_whole[sites] = True
+        if budget.tolerance_query:
+            queried = self._read(tolerances_at, budget.tolerance_query, budget, sites, now)
+            candidates = [measured.tolerances[sites], queried.good.values, queried.partial]
+            measured.tolerances[sites] = np.fmin.reduce(candidates)
+            measured.tolerance_is_whole[sites] = queried.good.is_whole
+            is_fresh = is_fresh and self.result(budget.tolerance_query).is_fresh(now)
+
+        is_whole = measured.value_is_whole[sites] & measured.tolerance_is_whole[sites]
+        measured.budget_is_out[sites] = ~is_whole & self._args.holds_without(budget)
+        measured.budget_is_fresh[sites] = is_whole & is_fresh
+        frozen_for = self.result(budget.query).frozen_for(now)
+        measured.budget_frozen_for[row] = min(frozen_for, self._args.max_age_of(budget))
+
+    def _read(
+        self, reader: SiteReader, query: str, budget: Budget, sites: Ints, now: float
+    ) -> _SiteReading:
+        result = self.result(query)
+        is_out = result.is_out(now, self._args.max_age_of(budget))
+
+        def read() -> _SiteReading:
+            names = [self.view.budgets.site_names[site] for site in sites]
+            return _SiteReading(
+                good=reader(names, () if is_out else result.good, budget.site_label),
+                partial=reader(names, result.partial, budget.site_label).values,
+            )
+
+        return self._memo.recall((reader, id(budget), is_out), result, read)
+
+
+def _nothing_measured(view: View) -> Measurements:
+    shape = view.criteria.applies.shape
+    sites = len(view.budgets.site_names) + 1
+    return Measurements(
+        values=np.full(shape, np.nan),
+        is_out=np.zeros(shape, dtype=bool),
+        frozen_for=np.zeros(shape),
+        is_fresh=np.zeros(shape, dtype=bool),
+        failing_metric=None,
+        budget_values=np.full(sites, np.nan),
+        tolerances=np.full(sites, np.nan),
+        value_is_whole=np.zeros(sites, dtype=bool),
+        tolerance_is_whole=np.zeros(sites, dtype=bool),
+        budget_is_out=np.zeros(sites, dtype=bool),
+        budget_is_fresh=np.zeros(sites, dtype=bool),
+        budget_frozen_for=np.zeros(len(view.budgets.names)),
+    )
+
+
+def _worst_of(samples: Samples, metric: Metric) -> Floats:
+    return samples.highest if metric.worst > metric.ideal else samples.lowest

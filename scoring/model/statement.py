@@ -1,0 +1,136 @@
+"""The leader's statement of its accounts, from which every scorer shows the same ones.
+
+The leader sends it to the scorer beside it, and puts it on its Lease. A standby reads it there and
+passes it to its own scorer. Accounts are named, since two scorers may number them differently.
+"""
+
+import math
+
+import msgspec
+import numpy as np
+
+from scoring.model.account import Holdback, Index
+from scoring.model.arrays import Floats
+from scoring.model.pod_info import PodInfo
+from scoring.model.publication import Publication
+from scoring.model.reservations import Reservation
+from scoring.model.snapshot import Snapshot
+
+# Half of what a Lease's annotations hold.
+MOST_BYTES = 128 * 2**10
+
+
+class Reserved(msgspec.Struct, array_like=True):
+    """A reservation's part in one account."""
+
+    holder: str
+    below: int
+    amount: float
+
+
+class Commitments(msgspec.Struct, array_like=True):
+    """The terms of an account that only the leader knows."""
+
+    reserved: list[Reserved]
+    holdback: float
+    is_closed: bool
+
+
+class SiteLine(msgspec.Struct, array_like=True, kw_only=True):
+    budget: str
+    site: str
+    tolerance: float | None
+    measured: float | None
+    """None stands for NaN, which JSON lacks."""
+    tolerance_is_whole: bool
+    value_is_whole: bool
+    is_out: bool
+    in_flight: float
+    commitments: Commitments | None
+
+
+class NodeLine(msgspec.Struct, array_like=True, kw_only=True):
+    """There are too many limits to list, so only those with commitments have a line."""
+
+    metric: str
+    node: str
+    commitments: Commitments
+
+
+class Statement(msgspec.Struct, kw_only=True):
+    leader: str
+    sites: list[SiteLine]
+    nodes: list[NodeLine]
+    """Both begin with the lines that matter most."""
+
+    def encode(self) -> bytes:
+        """Lines that do not fit are left out, and for those a scorer shows its own count."""
+        text = msgspec.json.encode(self)
+        if len(text) <= MOST_BYTES:
+            return text
+        share = 0.9 * MOST_BYTES / len(text)
+        sites = self.sites[: int(share * len(self.sites))]
+        nodes = self.nodes[: int(share * len(self.nodes))]
+        return Statement(leader=self.leader, sites=sites, nodes=nodes).encode()
+
+    def set_readings(self, publication: Publication) -> None:
+        """Put the leader's readings of the budgets in place of the scorer's own."""
+        measured = publication.measurements
+        for site, line in self._known_sites(publication):
+            measured.tolerances[site] = math.nan if line.tolerance is None else line.tolerance
+            measured.budget_values[site] = math.nan if line.measured is None else line.measured
+            measured.tolerance_is_whole[site] = line.tolerance_is_whole
+            measured.value_is_whole[site] = line.value_is_whole
+            measured.budget_is_out[site] = line.is_out
+
+    def unseen_in_flight(self, snapshot: Snapshot) -> Floats:
+        """By site: what the leader has in flight beyond the pods that the scorer sees bound.
+
+        It is never negative, so a bind that is newer than the statement still counts.
+        """
+        own = snapshot.budgets.account.in_flight
+        unseen = np.zeros_like(own)
+        for site, line in self._known_sites(snapshot.publication):
+            unseen[site] = max(line.in_flight - own[site], 0.0)
+        return unseen
+
+    def add_commitments(self, snapshot: Snapshot, asking: PodInfo | None) -> None:
+        """What is reserved for the pod that is being asked about is not in its way."""
+        for site, line in self._known_sites(snapshot.publication):
+            if line.commitments:
+                snapshot.hold_back(_holdbacks(line.commitments, (site,), is_site=True))
+                for each in _against(line.commitments, asking):
+                    amounts = np.zeros_like(snapshot.budgets.account.reserved)
+                    amounts[site] = each.amount
+                    snapshot.reservations.add(Reservation(each.holder, each.below, amounts))
+
+        criteria = snapshot.criteria
+        for limit in self.nodes:
+            if limit.metric in criteria.metrics and limit.node in criteria.columns:
+                row = criteria.metrics.index(limit.metric)
+                column = criteria.columns[limit.node]
+                snapshot.hold_back(_holdbacks(limit.commitments, (row, column), is_site=False))
+                for each in _against(limit.commitments, asking):
+                    snapshot.limits.reserve(row, column, each.amount)
+
+    def _known_sites(self, publication: Publication) -> list[tuple[int, SiteLine]]:
+        numbers = publication.budgets.site_numbers
+        return [
+            (numbers[line.budget, line.site], line)
+            for line in self.sites
+            if (line.budget, line.site) in numbers
+        ]
+
+
+def _holdbacks(commitments: Commitments, index: Index, *, is_site: bool) -> list[Holdback]:
+    if not (commitments.holdback or commitments.is_closed):
+        return []
+    amount = commitments.holdback
+    return [Holdback(at=index, is_site=is_site, amount=amount, closes=commitments.is_closed)]
+
+
+def _against(commitments: Commitments, pod: PodInfo | None) -> list[Reserved]:
+    if pod is None:
+        return commitments.reserved
+    others = (each for each in commitments.reserved if each.holder != pod.uid)
+    return [each for each in others if pod.priority < each.below]

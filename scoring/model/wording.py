@@ -1,0 +1,127 @@
+"""The words for every refusal, wherever it is shown: a status, an event, a report or a log."""
+
+from collections.abc import Iterable, Sequence
+
+from scoring.model.refusals import (
+    AwaitingVictims,
+    AwaitingVolumes,
+    BudgetCause,
+    BudgetRefusal,
+    Cooldown,
+    Failure,
+    LimitCause,
+    LimitRefusal,
+    NodeCause,
+    NodeReading,
+    NodeRefusal,
+    NoHeadroom,
+    NoNode,
+    Outage,
+    Preemption,
+    Refusal,
+    ScorerDown,
+    ScorerNotReady,
+)
+
+OTHER_ENGINE = "use the other engine, stock kube-scheduler with Berth's scorer as its extender"
+
+_MOST_NAMED = 3
+_OF_BUDGETS = {
+    BudgetCause.NO_VALUE: "{budget} has no value (onOutage: hold)",
+    BudgetCause.NO_VALUE_AT_SOME: "{budget} has no value, or no room",
+    BudgetCause.OVER: "{budget} is above {tolerance}",
+    BudgetCause.HOLDBACK: "{budget} keeps its room empty after an eviction, as a holdback",
+    BudgetCause.RESERVED: (
+        "this pod would take {budget} above {tolerance}, counting a pod that goes first"
+    ),
+    BudgetCause.POD_TOO_LARGE: "this pod would take {budget} above {tolerance}",
+    BudgetCause.IN_FLIGHT: "{budget} is above {tolerance} with the pods in flight",
+}
+_OF_LIMITS = {
+    LimitCause.PAST_WORST: "node(s) are past the worst value of {}",
+    LimitCause.HOLDBACK: "node(s) keep room in {} empty after an eviction, as a holdback",
+    LimitCause.NO_SAMPLE: "node(s) have no sample of {}",
+}
+_OF_NODES = {
+    NodeCause.UNKNOWN_TO_THE_SCORER: "node(s) are not known to the scorer yet",
+    NodeCause.NO_BUDGET: "node(s) have no room in a budget",
+}
+_OF_PREEMPTION = {
+    Preemption.SWITCHED_OFF: (
+        "The lightweight engine does not preempt here; for that, "
+        f"switch preemption on and grant its rights, or {OTHER_ENGINE}."
+    ),
+    Preemption.ONLY_PAST_LIMITS: "Preemption would make room only on nodes that a limit refuses.",
+}
+
+
+def words_for(refusal: Refusal) -> str:
+    """A clause for what only pauses a pod, and whole sentences for the rest."""
+    match refusal:
+        case NoNode():
+            return _no_node(refusal)
+        case NoHeadroom(budgets):
+            return "; ".join(map(words_for_budget, budgets))
+        case Outage(metric):
+            return f"the query of metric {metric} is failing (onOutage: hold)"
+        case Cooldown(seconds):
+            return f"cooling down for {seconds:g}s after each bind (postBindDelay)"
+        case ScorerDown():
+            return "Berth's scorer is not answering"
+        case AwaitingVictims(node):
+            return f"No node has room, so pods of lower priority are being preempted on {node}."
+        case AwaitingVolumes(node):
+            return f"waiting for the pod's volumes on {node}"
+        case ScorerNotReady(text) | Failure(text):
+            return text
+
+
+def words_for_budget(refusal: BudgetRefusal) -> str:
+    budget = f"cluster metric {refusal.budget}"
+    if refusal.sites:
+        budget += f" at {some_of(refusal.sites)}"
+    tolerance = "its tolerance"
+    if refusal.tolerance is not None:
+        tolerance += f" of {refusal.tolerance:g}"
+    return _OF_BUDGETS[refusal.cause].format(budget=budget, tolerance=tolerance)
+
+
+def words_for_nodes(refusal: NodeRefusal) -> str:
+    """They follow a number of nodes, as kube-scheduler's do."""
+    if isinstance(refusal, LimitRefusal):
+        return _OF_LIMITS[refusal.cause].format(refusal.metric)
+    if isinstance(refusal, NodeCause):
+        return _OF_NODES[refusal]
+    return refusal
+
+
+def words_for_readings(readings: Iterable[NodeReading]) -> str:
+    return "; ".join(map(_reading, readings))
+
+
+def some_of(names: Sequence[str]) -> str:
+    named = ", ".join(names[:_MOST_NAMED])
+    more = len(names) - _MOST_NAMED
+    return f"{named} and {more} more" if more > 0 else named
+
+
+def _no_node(refusal: NoNode) -> str:
+    if not refusal.nodes:
+        return "no nodes available to schedule pods"
+    parts = sorted(f"{count} {words_for_nodes(cause)}" for cause, count in refusal.counts if count)
+    words = f"0/{refusal.nodes} nodes are available: {', '.join(parts)}."
+    if refusal.preemption:
+        words += f" {_OF_PREEMPTION[refusal.preemption]}"
+    return words
+
+
+def _reading(reading: NodeReading) -> str:
+    cause, metric = reading.refusal
+    if cause is LimitCause.NO_SAMPLE:
+        return f"{metric} has no usable sample"
+    value = f"{metric} is {reading.measured:g}"
+    if cause is LimitCause.HOLDBACK:
+        return f"{value}, and keeps its room empty after an eviction, as a holdback"
+    if not reading.is_past_already:
+        value += f" and would reach {reading.projected:g}"
+    return f"{value}, past its worst of {reading.worst:g}"

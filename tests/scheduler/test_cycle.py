@@ -1,0 +1,75 @@
+"""The cycle admits groups, all or none; and shedding goes down a ladder."""
+
+import pytest
+
+from scheduler.queue.ordering import SignatureGroup
+from scheduler.shedding.actions import Plan, Victim
+from scoring.model.publication import OnBreach
+from tests.support.rig import Rig
+from tests.support.snapshots import config_of
+
+POWER = {"query": "power", "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}
+
+
+@pytest.mark.parametrize(
+    ("power", "cores", "bound"),
+    [(70, "4", 3), (80, "4", 0), (0, "1", 0)],
+    ids=["room for all", "watts for two", "nodes for two"],
+)
+def test_a_group_is_placed_whole_or_holds_nothing(monkeypatch, power, cores, bound):
+    monkeypatch.setattr(SignatureGroup, "next_pod_group", lambda alike: tuple(alike.members))
+    rig = Rig(config=config_of(clusterMetrics={"power": POWER}), power=power)
+    for name in "ab":
+        rig.node(name, allocatable={"cpu": cores})
+    for number in range(3):
+        rig.add(f"member{number}", requests={"cpu": "1"})
+    rig.run()
+    assert len(rig.bound()) == bound
+
+    rig.see("loner", requests={"cpu": "900m"})
+
+    assert ("loner" in rig.bound()) == (not bound), "in the room that the group did not take"
+
+
+class Dimming:
+    """A made-up action above eviction, which brings 20 W at once and at nobody's cost."""
+
+    rung = OnBreach.REPORT
+
+    def __init__(self):
+        self.taken = 0
+
+    def patience(self, overload):
+        return 0
+
+    def offer(self, goal, step):
+        pod, column = next(step.pods_at(goal.overload))
+        victim = Victim(pod, column, expected_reduction=20, likely_reduction=20, millicores=0)
+        return Plan(victims=[victim], spared={}, is_enough=goal.amount <= 20)
+
+    def take(self, goal, plan, step):
+        self.taken += 1
+        return True
+
+    def undo(self, step):
+        pass
+
+    def words_for(self, offer, *, is_allowed):
+        return "Dimming."
+
+
+@pytest.mark.parametrize(("power", "evictions"), [(115, 0), (135, 2)])
+def test_each_action_is_asked_in_its_own_time_for_what_those_above_it_cannot_bring(
+    power, evictions
+):
+    config = config_of(clusterMetrics={"power": POWER}, onBreach="evict", breachFor="30s")
+    rig, dimming = Rig("a", config=config, power=power), Dimming()
+    rig.engine.shedder.ladder.insert(0, dimming)
+    for name in "abcdef":
+        rig.add(name, owner="Job", workload=name, nodeName="a", requests={"cpu": "1"})
+
+    rig.run(20)
+    assert (dimming.taken > 0, rig.evicted) == (True, [])
+    rig.run(20)
+
+    assert len(rig.evicted) == evictions
