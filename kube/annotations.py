@@ -21,6 +21,8 @@ PROFILE = "berth.dev/profile"
 INJECT = "berth.dev/inject"
 EVICT = "berth.dev/evict"
 DECISION = "berth.dev/decision"
+# On the leader's Lease.
+ACCOUNTS = "berth.dev/accounts"
 # Shedding's events: their reasons, their action, and their annotations.
 BREACHED, EVICTED, RELIEVING = "Breached", "Evicted", "Relieving"
 BREACH_METRIC, BREACH_PLACE = "berth.dev/metric", "berth.dev/place"

@@ -3,13 +3,15 @@
 import time
 from dataclasses import dataclass
 
+from kube.annotations import ACCOUNTS
 from kube.client import ApiError, Client
 from kube.objects import Json, annotations_of, format_micro_time
 from runtime.logs import logger
 
 _log = logger("lease")
 
-_NOTE = "berth.dev/accounts"
+# As from a proxy's limit on size, or a policy on annotations. A note must not cost the Lease.
+_MAY_BE_THE_NOTES_FAULT = (400, 403, 413, 422)
 
 
 @dataclass
@@ -29,37 +31,41 @@ class Lease:
         self._timeout = self._renew_deadline / 2
         self._held_until = self._seen_at = 0.0
         self._seen_spec: Json | None = None
+        self.holders_note: str | None = None
+        """What another holder had stored, at the last look."""
 
     @property
     def is_held(self) -> bool:
         return time.monotonic() < self._held_until
 
-    def acquire_or_renew(self, note: str = "") -> str | None:
-        """The holder's `note` is stored with each renewal.
-
-        Returns another holder's note, if that has renewed since the last call.
-        """
+    def acquire_or_renew(self, note: str | None = None) -> None:
+        """The holder's `note` is stored with each renewal."""
         started = time.monotonic()
+        self.holders_note = None
         try:
             lease = self._read()
             spec = (lease or {}).get("spec") or {}
-            is_renewed = self._seen_spec not in (None, spec)
             if lease is not None and not self._is_available(spec):
                 self._held_until = 0.0
-                return annotations_of(lease).get(_NOTE) if is_renewed else None
-            self._write(lease, self._claimed(spec), note)
+                self.holders_note = annotations_of(lease).get(ACCOUNTS)
+                return
+            try:
+                self._write(lease, self._claimed(spec), note)
+            except ApiError as error:
+                if note is None or error.status not in _MAY_BE_THE_NOTES_FAULT:
+                    raise
+                self._write(lease, self._claimed(spec), note=None)
             self._held_until = started + self._renew_deadline
         except ApiError as error:
             if error.status != 409:
                 _log.warning("cannot update the lease", lease=self.name, error=str(error))
-        return None
 
     def release(self) -> None:
         self._held_until = 0.0
         try:
             lease = self._read()
             if lease is not None and lease["spec"].get("holderIdentity") == self.identity:
-                self._write(lease, {**lease["spec"], "holderIdentity": ""}, note="")
+                self._write(lease, {**lease["spec"], "holderIdentity": ""}, note=None)
         except ApiError as error:
             _log.warning("cannot release the lease", lease=self.name, error=str(error))
 
@@ -89,11 +95,11 @@ class Lease:
                 return None
             raise
 
-    def _write(self, lease: Json | None, spec: Json, note: str) -> None:
+    def _write(self, lease: Json | None, spec: Json, note: str | None) -> None:
         metadata: Json = lease["metadata"] if lease else {"name": self.name}
-        annotations = {**(metadata.get("annotations") or {}), _NOTE: note}
-        if not note:
-            del annotations[_NOTE]
+        annotations = {**(metadata.get("annotations") or {}), ACCOUNTS: note}
+        if note is None:
+            del annotations[ACCOUNTS]
         body = {"metadata": {**metadata, "annotations": annotations}, "spec": spec}
         if lease is None:
             self.client.request("POST", self._collection, body, timeout=self._timeout)

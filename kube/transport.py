@@ -134,6 +134,8 @@ class Transport:
         return curl
 
     def _unanswered(self, code: int, reason: str) -> Outcome:
+        if code == pycurl.E_ABORTED_BY_CALLBACK:
+            return Outcome(0, fault="the write was called off before it was sent")
         self.close()  # Whatever broke this connection has probably broken those too.
         fault = f"no reply from the API server at {self.credentials.server}: {reason}"
         return Outcome(0, fault=fault, is_outdated=code == pycurl.E_PEER_FAILED_VERIFICATION)

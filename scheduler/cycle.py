@@ -1,19 +1,19 @@
 """One scheduling cycle: a walk through the queue, in order, under one snapshot.
 
-Nothing frees room during a cycle, and each cycle starts at the front of the queue. So room that
-frees always goes to the first pod that can use it. A cycle does no I/O: it changes the state of
-pods, and leaves commands for the writers.
+Each cycle starts at the front of the queue, and ends early if room frees. So room that frees always
+goes to the first pod that can use it. A cycle does no I/O: it changes the state of pods, and yields
+commands for the writers as it goes, so that no bind waits for the rest of the walk.
 """
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
-from typing import NamedTuple
 
 from runtime.logs import logger
 from scheduler import committing
 from scheduler.accounting.accounts import Accounts
 from scheduler.accounting.waiting import still_stands
 from scheduler.cache.cluster import Change
+from scheduler.commands import Command
 from scheduler.placement import preemption
 from scheduler.placement.admission import admit
 from scheduler.placement.choosing import Choice, place
@@ -36,60 +36,63 @@ _LONGEST_SECONDS = 0.5
 _MOST_REFRESHES = 32
 
 
-class Summary(NamedTuple):
-    snapshot: Snapshot | None
-    """As the cycle left it. None while the scorer is down."""
-    is_complete: bool
-    has_written: bool
-    awaits_accounts: bool
-    """Some pod waits for a new reading or for time to pass, of which no watch will tell."""
-
-
 class Cycle:
     def __init__(self, pods: Lifecycle, clock: Callable[[], float], *, may_preempt: bool) -> None:
         self._pods = pods
         self._clock = clock
         self._may_preempt = may_preempt
         self._now = clock()
-        self.last_progress = self._now
-        """For another thread to see that a long cycle is not stuck."""
         self._writes_before = pods.writes_open
         self._refreshes_left = _MOST_REFRESHES
-        self._answered: set[Hashable] = set()
-        """The questions that this cycle's accounts have refused."""
+        self._refused: set[Hashable] = set()
+        """All that the accounts can see of each pod that they have refused: its *question*. Later
+        pods with the same question get the same answer, and have nothing more reserved."""
 
-    def run(self, publication: Publication | None, holdbacks: list[Holdback]) -> Summary:
+        self.accounts: Accounts | None = None
+        """None while the scorer is down."""
+        self.is_complete = False
+        self.last_progress = self._now
+        """For another thread to see that a long cycle is not stuck."""
+
+    @property
+    def has_written(self) -> bool:
+        return self._pods.writes_open > self._writes_before
+
+    @property
+    def awaits_accounts(self) -> bool:
+        """Some pod waits for a new reading or for time to pass, of which no watch will tell."""
+        return bool(self._refused)
+
+    def run(self, publication: Publication | None, holdbacks: list[Holdback]) -> Iterator[Command]:
         cluster = self._pods.cluster
 
         # 1. Take a snapshot. Without the scorer there is none, and pods are only told why.
-        accounts = None if publication is None else self._open_accounts(publication, holdbacks)
+        if publication is not None:
+            self.accounts = self._open_accounts(publication, holdbacks)
 
         # 2. Order the queue: by priority, then age. Pods that are alike share a turn's answer.
         for alike in self._pods.queue:
             group = alike.next_pod_group()
             with self._containing_faults(group):
-                if self._deserves_a_try(alike, accounts):
+                if self._deserves_a_try(alike):
                     # 3. Admit the group against the accounts, on the nodes that the rules allow.
-                    admitted = admit(group, cluster, accounts)
+                    admitted = admit(group, cluster, self.accounts)
 
                     # 4. Place it on the best of them. If there are none, preemption may make one.
                     placed = admitted if isinstance(admitted, Wait) else place(admitted, cluster)
-                    outcome = (
-                        self._preempt(group, placed, accounts)
-                        if isinstance(placed, Wait)
-                        else placed
-                    )
+                    outcome = self._preempt(group, placed) if isinstance(placed, Wait) else placed
 
                     # 5. Commit: charge the accounts, move the pods on, and issue the commands.
-                    self._commit(alike, group, outcome, accounts)
+                    self._commit(alike, group, outcome)
 
                 # A group that is left waiting is told why, and may have headroom reserved.
-                if group[0] in alike.members[:1]:
-                    self._keep_waiting(alike, accounts)
+                if alike.is_led_by(group):
+                    self._keep_waiting(alike)
 
+            yield from self._pods.take_commands()
             if self._must_start_afresh():
-                return self._summary(accounts, is_complete=False)
-        return self._summary(accounts, is_complete=True)
+                return
+        self.is_complete = True
 
     def _open_accounts(self, publication: Publication, holdbacks: list[Holdback]) -> Accounts:
         pods = self._pods
@@ -103,7 +106,7 @@ class Cycle:
         pods.queue.note_workloads(publication.impact.uses.keys())
         return Accounts(snapshot, pods.nominees)
 
-    def _deserves_a_try(self, alike: SignatureGroup, accounts: Accounts | None) -> bool:
+    def _deserves_a_try(self, alike: SignatureGroup) -> bool:
         """Asking the rules is the costly part, so a wait stands until something could end it."""
         if self._now >= alike.stale_at and self._refreshes_left:
             self._refreshes_left -= 1
@@ -111,11 +114,11 @@ class Cycle:
         wait = alike.wait
         if wait is None or alike.is_woken:
             return True
-        if wait.on_snapshot and wait.on_snapshot.question in self._answered:
+        if wait.on_snapshot and wait.on_snapshot.question in self._refused:
             return False
-        return not still_stands(wait, alike.first, accounts)
+        return not still_stands(wait, alike.first, self.accounts)
 
-    def _preempt(self, group: PodGroup, wait: Wait, accounts: Accounts | None) -> Candidate | Wait:
+    def _preempt(self, group: PodGroup, wait: Wait) -> Candidate | Wait:
         """Victims make room for one pod on one node, so only a group of one can have them."""
         queued, *others = group
         if queued.wait and queued.wait.reason.cause is Cause.VICTIMS:
@@ -124,14 +127,13 @@ class Cycle:
             return preemption.declined(queued.pod, wait, self._pods.cluster)
         if others or queued.state is State.KEEPING_ROOM:
             return wait
-        return preemption.consider(queued, wait, self._pods.cluster, accounts)
+        return preemption.consider(queued, wait, self._pods.cluster, self.accounts)
 
     def _commit(
         self,
         alike: SignatureGroup,
         group: PodGroup,
         outcome: list[Choice] | Candidate | Wait,
-        accounts: Accounts | None,
     ) -> None:
         first = group[0]
         if isinstance(outcome, list):
@@ -139,27 +141,28 @@ class Cycle:
                 committing.assume(self._pods, choice)
         elif isinstance(outcome, Candidate):
             committing.preempt(self._pods, first, outcome)
-        elif self._gives_up_its_node(first, outcome, accounts):
+        elif self._gives_up_its_node(first, outcome):
             self._pods.enqueue(first)
         else:
             alike.set_wait(outcome, self._now)
-            if outcome.on_snapshot:
-                self._answered.discard(outcome.on_snapshot.question)
+            if outcome.on_snapshot:  # A fresh answer gets its own chance of a reservation.
+                self._refused.discard(outcome.on_snapshot.question)
 
-    def _gives_up_its_node(self, queued: QueuedPod, wait: Wait, accounts: Accounts | None) -> bool:
+    def _gives_up_its_node(self, queued: QueuedPod, wait: Wait) -> bool:
         cluster = self._pods.cluster
         return bool(queued.node) and not preemption.is_worth_keeping(
-            queued, wait, cluster, accounts
+            queued, wait, cluster, self.accounts
         )
 
-    def _keep_waiting(self, alike: SignatureGroup, accounts: Accounts | None) -> None:
+    def _keep_waiting(self, alike: SignatureGroup) -> None:
         wait = alike.wait
+        accounts = self.accounts
         if wait is None:
             return
         if alike.has_untold:
             committing.tell_all(self._pods, alike, wait, self._now)
-        if accounts and wait.on_snapshot and wait.on_snapshot.question not in self._answered:
-            self._answered.add(wait.on_snapshot.question)
+        if accounts and wait.on_snapshot and wait.on_snapshot.question not in self._refused:
+            self._refused.add(wait.on_snapshot.question)
             accounts.reserve_for(alike, wait.on_snapshot.candidates)
 
     @contextlib.contextmanager
@@ -175,17 +178,8 @@ class Cycle:
 
     def _must_start_afresh(self) -> bool:
         self.last_progress = self._clock()
-        writes_open = self._pods.writes_open
         # A pod that has given up its node frees room, to which earlier pods have first claim.
         has_room_freed = Change.POD_LEFT in self._pods.cluster.changes
         is_old = self.last_progress - self._now > _LONGEST_SECONDS
-        has_written = writes_open > self._writes_before
-        return has_room_freed or (is_old and has_written) or writes_open >= MOST_WRITES_OPEN
-
-    def _summary(self, accounts: Accounts | None, *, is_complete: bool) -> Summary:
-        return Summary(
-            snapshot=accounts.snapshot if accounts else None,
-            is_complete=is_complete,
-            has_written=self._pods.writes_open > self._writes_before,
-            awaits_accounts=bool(self._answered),
-        )
+        is_far_ahead = self._pods.writes_open >= MOST_WRITES_OPEN
+        return has_room_freed or is_far_ahead or (is_old and self.has_written)

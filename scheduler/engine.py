@@ -5,17 +5,17 @@ when it is due to decide, and passes the commands that it returns to the writers
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+from scheduler.accounting.accounts import Accounts
 from scheduler.accounting.statement import statement_of
 from scheduler.cache.cluster import Change
 from scheduler.commands import Command
-from scheduler.cycle import MOST_WRITES_OPEN, Cycle, Summary
+from scheduler.cycle import MOST_WRITES_OPEN, Cycle
 from scheduler.queue import statuses
 from scheduler.queue.lifecycle import Lifecycle
 from scheduler.shedding.shedder import Shedder
 from scoring.model.publication import Publication
-from scoring.model.reservations import Reservation
 from scoring.model.snapshot import Snapshot
 from scoring.model.statement import Statement
 
@@ -40,9 +40,8 @@ class Engine:
         self._next_review = -math.inf
         self._next_cycle = -math.inf
         self._rests_until = -math.inf
-        self._reservations: list[Reservation] = []
-        """For waiting pods, as of the last complete cycle."""
-        self._reserved_under: str | None = None
+        self._accounts: Accounts | None = None
+        """Of the last complete cycle, for what it reserved."""
 
     @property
     def last_progress(self) -> float:
@@ -65,7 +64,7 @@ class Engine:
         if self.cluster.changes and self.pods.queue.wake(self.cluster.changes):
             self._next_cycle = min(self._next_cycle, self._rests_until)
         self.cluster.changes.clear()
-        return self._take_commands()
+        return self.pods.take_commands()
 
     def is_due(self) -> bool:
         now = self._clock()
@@ -76,38 +75,35 @@ class Engine:
         due = self._next_tick if self._is_far_ahead() else min(self._next_tick, self._next_cycle)
         return max(due - self._clock(), 0.0)
 
-    def decide(self, publication: Publication | None) -> list[Command]:
+    def decide(self, publication: Publication | None) -> Iterator[Command]:
         """There is no publication while the scorer is down."""
         now = self._clock()
-        if now >= self.shedder.due:
-            commands = self.shedder.step(publication, now)
-            # What shedding has decided goes out first, so that no cycle refills its room.
-            if commands:
-                return commands
-        return self.schedule(publication) if self._is_cycle_due(now) else []
+        shedding = self.shedder.step(publication, now) if now >= self.shedder.due else []
+        if shedding:
+            yield from shedding  # The cycle waits a turn, for any news that these bring.
+        elif self._is_cycle_due(now):
+            yield from self.schedule(publication)
 
-    def schedule(self, publication: Publication | None) -> list[Command]:
+    def schedule(self, publication: Publication | None) -> Iterator[Command]:
         """Run one cycle."""
         started = self._clock()
         self._next_cycle = started + TICK_SECONDS  # Should this one fail.
         self.pods.queue.has_newcomers = False
         holdbacks = self.shedder.holdbacks(publication, started) if publication else []
-        self._cycle = Cycle(self.pods, self._clock, may_preempt=self._may_preempt)
-        summary = self._cycle.run(publication, holdbacks)
-        self._plan_next_cycle(summary, started)
-        if summary.is_complete and summary.snapshot:
-            self._reservations = summary.snapshot.reservations.made
-            self._reserved_under = summary.snapshot.publication.budgets.version
-        return self._take_commands()
+        cycle = Cycle(self.pods, self._clock, may_preempt=self._may_preempt)
+        self._cycle = cycle
+        yield from cycle.run(publication, holdbacks)
+        self._plan_next_cycle(cycle, started)
+        if cycle.is_complete:
+            self._accounts = cycle.accounts
 
-    def statement(self, publication: Publication, leader: str) -> Statement:
-        """The accounts as they stand, for the scorers to show."""
+    def statement(self, publication: Publication, *, leader: str, made_at: float) -> Statement:
+        """The accounts as they stand, for the scorers to show. This changes nothing."""
         now = self._clock()
         snapshot = Snapshot(publication, self.pods.ledger, now)
         snapshot.hold_back(self.shedder.holdbacks(publication, now))
-        are_sites_the_same = publication.budgets.version == self._reserved_under
-        waiting = self._reservations if are_sites_the_same else []
-        return statement_of(leader, snapshot, self.pods.nominees, waiting)
+        waiting = self._accounts.still_reserved(publication) if self._accounts else []
+        return statement_of(snapshot, self.pods, waiting, leader=leader, made_at=made_at)
 
     def _is_far_ahead(self) -> bool:
         """A cycle then waits, so that the next one has room for a whole wave of writes."""
@@ -117,26 +113,22 @@ class Engine:
         is_wanted = now >= self._next_cycle or self.pods.queue.has_newcomers
         return is_wanted and not self._is_far_ahead()
 
-    def _plan_next_cycle(self, summary: Summary, started: float) -> None:
-        if not summary.is_complete:
+    def _plan_next_cycle(self, cycle: Cycle, started: float) -> None:
+        if not cycle.is_complete:
             self._next_cycle = started
             return
         self._rests_until = started
-        if not summary.has_written:
+        if not cycle.has_written:
             duration = self._clock() - started
             self._rests_until += min(duration / _IDLE_DUTY_CYCLE, _LONGEST_REST_SECONDS)
 
         self._next_cycle = math.inf
-        if summary.awaits_accounts or summary.snapshot is None:
+        if cycle.awaits_accounts or cycle.accounts is None:
             self._next_cycle = max(started + TICK_SECONDS, self._rests_until)
-        if summary.awaits_accounts and summary.snapshot and summary.snapshot.cooldown_left:
-            cooldown_left = max(summary.snapshot.cooldown_left, _SHORTEST_REST_SECONDS)
-            self._next_cycle = min(self._next_cycle, started + cooldown_left)
-
-    def _take_commands(self) -> list[Command]:
-        commands = self.pods.commands.copy()
-        self.pods.commands.clear()
-        return commands
+        cooldown_left = cycle.accounts.snapshot.cooldown_left if cycle.accounts else 0.0
+        if cycle.awaits_accounts and cooldown_left:
+            cooldown_ends = started + max(cooldown_left, _SHORTEST_REST_SECONDS)
+            self._next_cycle = min(self._next_cycle, cooldown_ends)
 
 
 def take_turn(

@@ -15,6 +15,7 @@ from kube.watch import Watch
 from runtime.logs import logger
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.sources import PODS, SOURCES, Source
+from scoring.model.statement import Statement
 
 _log = logger("scheduler")
 
@@ -29,8 +30,8 @@ _FAULT_SECONDS = 0.01
 class Follower(ABC):
     def __init__(self, client: Client, is_leader: Callable[[], bool]) -> None:
         self.watches: list[Watch[Any]] = []
-        self.statement = b""
-        """Of its accounts, for standbys. Empty while it has none."""
+        self.statement: Statement | None = None
+        """The latest of its accounts, for standbys."""
         self._client = client
         self._is_leader = is_leader
         self._is_stopping = False

@@ -8,6 +8,7 @@ from typing import Any
 
 from kube.client import Client
 from kube.watch import Watch
+from runtime.logs import logger
 from scheduler import metrics
 from scheduler.cache.pods import Pod, parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS
@@ -22,8 +23,11 @@ from scheduler.writes.evictor import Evictor
 from scheduler.writes.journal import Journal
 from scheduler.writes.reporting import Reporter
 from scoring.model.publication import Publication
+from scoring.model.statement import MOST_BYTES
 
-# How often the accounts and the gauges are brought up to date, or each poll if that is sooner.
+_log = logger("scheduler")
+
+# The accounts and the gauges are brought up to date this often, and sooner under quicker polls.
 _SHOW_SECONDS = 1.0
 # For this long after the last one, a scorer goes on showing a statement.
 _STATEMENT_SECONDS = 10.0
@@ -47,7 +51,7 @@ class Loop(Follower):
         self._engine = Engine(scheduler_name, time.monotonic)
         self._publication: Publication | None = None
         self._next_show = -math.inf
-        self._shows_lines = False
+        self._has_accounts_to_show = False
 
         writer = client.fenced(self._may_act)
         self._rights = PreemptionRights(client) if preempts else None
@@ -114,12 +118,22 @@ class Loop(Follower):
         return self._publication
 
     def _write(self, command: Command) -> None:
-        if isinstance(command, PodWrite):
-            self._binder.write(command)
-        elif isinstance(command, Shed):
-            self._evictor.write(command)
-        else:
-            self._reporter.write(command)
+        """A writer that cannot take a command, as for lack of a thread, fails that one alone."""
+        try:
+            if isinstance(command, PodWrite):
+                self._binder.write(command)
+            elif isinstance(command, Shed):
+                self._evictor.write(command)
+            else:
+                self._reporter.write(command)
+        except Exception as error:
+            _log.exception("cannot carry out a decision")
+            failure = f"Berth failed to write ({type(error).__name__}); see its log."
+            if isinstance(command, PodWrite):
+                self._post(self._on_written, command.pod, failure)
+            elif isinstance(command, Shed):
+                refusals = [failure] * len(command.evictions)
+                self._post(self._engine.shedder.on_written, refusals, time.monotonic())
 
     def _on_written(self, pod: Pod, failure: str | None) -> None:
         queued = self._engine.pods.find(pod)
@@ -136,15 +150,12 @@ class Loop(Follower):
         metrics.show_waiting(waits, last.budgets.site_keys if last else ())
         metrics.show_breaches(engine.shedder.breach_ages)
 
-        has_commitments = bool(engine.pods.nominees or engine.shedder.checkpoint.progress)
-        if last and (last.budgets.names or has_commitments or self._shows_lines):
-            self._share_accounts()
-        else:
-            self.statement = b""
-
-    def _share_accounts(self) -> None:
-        if publication := self._fetch():
-            statement = self._engine.statement(publication, self._identity)
-            self._shows_lines = bool(statement.sites or statement.nodes)
-            self.statement = statement.encode()
-            self._scorer.tell(self.statement, good_for=_STATEMENT_SECONDS)
+        # Once there has been anything to show, even an empty statement is news.
+        has_budgets = last is not None and bool(last.budgets.names)
+        if has_budgets or engine.pods.nominees or engine.shedder.checkpoint.progress:
+            self._has_accounts_to_show = True
+        publication = self._fetch() if last and self._has_accounts_to_show else None
+        if publication:
+            made_at = self._client.now()
+            self.statement = engine.statement(publication, leader=self._identity, made_at=made_at)
+            self._scorer.tell(self.statement.encode(MOST_BYTES), good_for=_STATEMENT_SECONDS)

@@ -11,6 +11,7 @@ from runtime.logs import logger
 from scheduler import metrics
 from scheduler.following import Follower
 from scheduler.scorer_client import ScorerClient
+from scoring.model.statement import MOST_BYTES_ON_A_LEASE
 
 _log = logger("scheduler")
 
@@ -66,9 +67,10 @@ class Scheduler:
 
     def _stand_for_election(self, lease: Lease) -> None:
         """The leader's accounts ride on its Lease, so that a standby's scorer can show them too."""
-        own = self._loop.statement.decode() if self._loop else ""
-        if theirs := lease.acquire_or_renew(note=own):
-            self._scorer.tell(theirs.encode(), good_for=lease.duration)
+        own = self._loop.statement if self._loop else None
+        lease.acquire_or_renew(note=own.encode(MOST_BYTES_ON_A_LEASE).decode() if own else None)
+        if lease.holders_note:
+            self._scorer.tell(lease.holders_note.encode(), good_for=lease.duration)
 
     def _check_watches(self) -> None:
         """A leader that cannot see makes way. The broken watch goes on, to tell when it mends."""

@@ -6,9 +6,11 @@ The pod goes through a real cycle, alone. Its commands are compared with what ha
 import math
 import time
 from collections.abc import Callable, Set
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from kube.client import Client
 from kube.objects import Json
@@ -29,6 +31,7 @@ from scheduler.scorer_client import ScorerClient
 from scoring.model.arrays import any_row
 from scoring.model.obstacles import budget_refusal
 from scoring.model.publication import Publication
+from scoring.model.refusals import NoNode
 from scoring.model.snapshot import Snapshot
 from scoring.model.wording import words_for_budget, words_for_readings
 
@@ -88,9 +91,10 @@ class Shadow(Follower):
             return
 
         engine = self._engine
-        engine.pods.on_pod(pod.key, pod, clock_offset)
+        # The other scheduler's nomination must not sway Berth's choice.
+        engine.pods.on_pod(pod.key, structs.replace(pod, nominated_node=None), clock_offset)
         engine.catch_up()
-        commands = engine.schedule(publication)
+        commands = list(engine.schedule(publication))
         if verdict := judge(engine, publication, engine.pods.pending[pod.key], commands, node):
             metrics.SHADOW.labels(verdict.outcome).inc()
             tell = _log.debug if verdict.outcome is ShadowOutcome.AGREED else _log.info
@@ -125,6 +129,8 @@ def judge(
 
 
 def _of_wait(wait: Wait) -> Verdict:
+    if isinstance(wait.refusal, NoNode):  # Advice on switching preemption on is no use here.
+        wait = replace(wait, refusal=replace(wait.refusal, preemption=None))
     outcome = ShadowOutcome.WAITED if wait.condition.reason == PAUSED else ShadowOutcome.REFUSED
     return Verdict(outcome, wait.condition.message)
 

@@ -13,9 +13,10 @@ from collections.abc import Iterable, Set
 import numpy as np
 
 from scheduler.queue.ordering import SignatureGroup
-from scheduler.queue.queued_pod import QueuedPod
+from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.arrays import Mask, any_row
 from scoring.model.draw import PodCost
+from scoring.model.publication import Publication
 from scoring.model.reservations import Reservation
 from scoring.model.snapshot import Nomination, Snapshot
 from scoring.ranking.ranker import Ranker
@@ -30,11 +31,12 @@ class Accounts:
         self.snapshot = snapshot
         self.ranker = Ranker(snapshot)
         self._nominees = nominees
+        self._reserved_for: dict[QueuedPod, Reservation] = {}
         self._reserved_sites: dict[int, Mask] = {}
         """By the priority below which they are reserved: the sites that a pod is short of."""
 
-    def cost_of(self, queued: QueuedPod) -> PodCost:
-        """This also reserves room for the nominees ahead of it, so ask it before the snapshot."""
+    def turn_to(self, queued: QueuedPod) -> PodCost:
+        """Reserve room for just the nominees that are ahead of this pod, and give its cost."""
         snapshot = self.snapshot
         if snapshot.impact.matters.any():
             ahead = _nominees_ahead_of(queued, self._nominees)
@@ -48,7 +50,7 @@ class Accounts:
         if not layout.names:
             return
         queued = waiting.first
-        cost = self.cost_of(queued).as_if_first()
+        cost = self.turn_to(queued).as_if_first()
         is_out_of_patience = snapshot.now - queued.waiting_since >= PATIENCE_SECONDS
         below = queued.pod.priority + 1 if is_out_of_patience else queued.pod.priority
 
@@ -63,8 +65,20 @@ class Accounts:
         # Its draw on those nodes' other budgets is reserved too, or it could be starved by turns.
         nodes = any_row(sites[layout.site_of]) & candidates
         amounts = np.maximum(snapshot.budgets.most_drawn(cost, nodes), 0.0)
-        snapshot.reservations.add(Reservation(holder=queued.pod.uid, below=below, amounts=amounts))
+        reservation = Reservation(holder=queued.pod.uid, below=below, amounts=amounts)
+        snapshot.reservations.add(reservation)
+        self._reserved_for[queued] = reservation
         self._reserved_sites[below] = sites | self._reserved_sites.get(below, False)
+
+    def still_reserved(self, publication: Publication) -> list[Reservation]:
+        """After the cycle: for the pods that still wait, and that are not counted as nominees."""
+        if publication.budgets.version != self.snapshot.publication.budgets.version:
+            return []
+        return [
+            reservation
+            for queued, reservation in self._reserved_for.items()
+            if queued.state in (State.QUEUED, State.KEEPING_ROOM)
+        ]
 
     def _already_reserved(self, below: int) -> Mask:
         """By site: whether it is shut to every pod under that priority, for one that goes first."""

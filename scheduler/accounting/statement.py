@@ -1,23 +1,31 @@
 """Drawing up the leader's statement of its accounts."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
-from scheduler.queue.queued_pod import QueuedPod
+from scheduler.queue.lifecycle import Lifecycle
+from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.account import Account, Index
 from scoring.model.draw import PodCost, demand_of
 from scoring.model.reservations import Reservation
 from scoring.model.snapshot import Snapshot
 from scoring.model.statement import Commitments, NodeLine, Reserved, SiteLine, Statement
 
+_MOST_ASSUMED = 100
 _ReservedByAccount = defaultdict[Index, list[Reserved]]
 
 
 def statement_of(
-    leader: str, snapshot: Snapshot, nominees: Iterable[QueuedPod], waiting: Iterable[Reservation]
+    snapshot: Snapshot,
+    pods: Lifecycle,
+    waiting: Iterable[Reservation],
+    *,
+    leader: str,
+    made_at: float,
 ) -> Statement:
     """`snapshot` has the holdbacks, and nothing reserved yet."""
     at_sites: _ReservedByAccount = defaultdict(list)
@@ -25,10 +33,15 @@ def statement_of(
     for holder, below, amounts in waiting:
         for site in np.flatnonzero(amounts).tolist():
             at_sites[site,].append(Reserved(holder, below, amounts.item(site)))
-    for nominee in nominees:
+    for nominee in pods.nominees:
         _add_nominee(nominee, snapshot, at_sites, on_nodes)
+    awaiting_volumes = itertools.islice(pods.in_state[State.AWAITING_VOLUMES], _MOST_ASSUMED)
     return Statement(
-        leader=leader, sites=_site_lines(snapshot, at_sites), nodes=_node_lines(snapshot, on_nodes)
+        leader=leader,
+        made_at=made_at,
+        sites=_site_lines(snapshot, at_sites),
+        nodes=_node_lines(snapshot, on_nodes),
+        assumed={each.pod.uid: each.node for each in awaiting_volumes if each.node},
     )
 
 
@@ -57,7 +70,7 @@ def _add_nominee(
 def _site_lines(snapshot: Snapshot, reserved: _ReservedByAccount) -> list[SiteLine]:
     account = snapshot.budgets.account
     measured = snapshot.measured
-    lines = [
+    return [
         SiteLine(
             budget=budget,
             site=name,
@@ -71,8 +84,6 @@ def _site_lines(snapshot: Snapshot, reserved: _ReservedByAccount) -> list[SiteLi
         )
         for site, (budget, name) in enumerate(snapshot.budgets.layout.site_keys)
     ]
-    # A scorer can count the other terms for itself, should not all lines fit.
-    return sorted(lines, key=lambda line: line.commitments is None)
 
 
 def _node_lines(snapshot: Snapshot, reserved: _ReservedByAccount) -> list[NodeLine]:

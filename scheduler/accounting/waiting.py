@@ -25,7 +25,7 @@ def wait_for_accounts(
 ) -> Wait:
     """Why none of these nodes admits the pod. `if_limits` serves where limits are the cause."""
     snapshot = accounts.snapshot
-    cost = accounts.cost_of(queued)
+    cost = accounts.turn_to(queued)
     shortages = shortages_of(snapshot, cost, candidates)
     obstacles = _obstacles(snapshot, cost, candidates, shortages)
 
@@ -59,7 +59,7 @@ def still_stands(wait: Wait, queued: QueuedPod, accounts: Accounts | None) -> bo
         return wait.reason.cause is not Cause.SCORER_DOWN or accounts is None
     if accounts is None or accounts.snapshot.version != seen.version:
         return False
-    cost = accounts.cost_of(queued)
+    cost = accounts.turn_to(queued)
     shortages = shortages_of(accounts.snapshot, cost, seen.candidates)
     return seen.reason in _obstacles(accounts.snapshot, cost, seen.candidates, shortages)
 

@@ -10,7 +10,7 @@ import numpy as np
 from kube.selectors import Requirements, selects
 from scheduler.cache.constraints import PodTerm
 from scheduler.cache.nodes import Node, NodeTable
-from scheduler.cache.occupants import Occupants
+from scheduler.cache.pod_index import PodIndex
 from scheduler.cache.pods import Pod
 from scheduler.cache.storage import Storage
 from scheduler.cache.workloads import DisruptionBudget
@@ -44,7 +44,7 @@ class Cluster:
         self.nodes = NodeTable()
         self.pods_on: dict[int, dict[str, Pod]] = {}
         """Bound and assumed pods, by slot and key."""
-        self.occupants = Occupants()
+        self.pod_index = PodIndex()
         self.storage = Storage()
         self.namespace_labels: dict[str, Mapping[str, str]] = {}
         self.disruption_budgets: dict[str, dict[str, DisruptionBudget]] = {}
@@ -175,7 +175,7 @@ class Cluster:
         else:
             del self.pods_on[slot][pod.key]
             del self._slot_of[pod.key]
-        self.occupants.count(pod, slot, change)
+        self.pod_index.count(pod, slot, change)
         self._update_free(slot)
 
     def _update_free(self, slot: int) -> None:
@@ -188,6 +188,6 @@ class Cluster:
 
     def _free_at(self, slot: int, resource: str) -> int:
         node = self.nodes.nodes.get(slot)
-        used = self.occupants.used.get(slot)
+        used = self.pod_index.used.get(slot)
         offered = node.allocatable.get(resource, 0) if node else 0
         return max(offered - (used[resource] if used else 0), 0)

@@ -1,14 +1,17 @@
 """How a pod is admitted.
 
-A node admits a pod if all of these hold, and they are asked in this order:
+A node admits a pod if all of these hold:
 
 1. Kubernetes' rules allow the pod there.
-2. Nothing pauses every pod: the scorer is up, no query has failed for long, and no cooldown runs.
-3. Every budget that covers the node and holds the pod has headroom for what the pod would draw.
-4. So has every limit on the node.
+2. Every budget that covers the node has headroom for what the pod would draw. A budget's
+   `podSelector`, `exemptPriority` and `maxWait` can let a pod off this.
+3. Every limit on the node has headroom too.
+4. Nothing pauses every pod: the scorer is up, no query has failed for long, and no cooldown runs.
 
 Headroom is defined in `scoring/model/account.py`, and what a pod draws in `scoring/model/draw.py`.
 A pod that some node admits goes on to be placed. Any other gets a wait, which says why.
+
+Masks of nodes are by *slot* where they come from the rules, and by *column* from the accounts.
 """
 
 from dataclasses import replace
@@ -74,7 +77,7 @@ def admit_pod(queued: QueuedPod, cluster: Cluster, accounts: Accounts | None) ->
         return replace(SCORER_DOWN, wakes_on=fit.wakes_on)
 
     snapshot = accounts.snapshot
-    cost = accounts.cost_of(queued)
+    cost = accounts.turn_to(queued)
     is_paused = snapshot.outage or snapshot.cooldown_left
     candidates = fit.feasible[cluster.slots_of(snapshot.criteria)]
     affordable = candidates

@@ -101,7 +101,7 @@ def declined(pod: Pod, wait: Wait, cluster: Cluster) -> Wait:
 
 
 def _has_lessers(pod: Pod, cluster: Cluster) -> bool:
-    return pod.needs.may_preempt and cluster.occupants.lowest_priority < pod.priority
+    return pod.needs.may_preempt and cluster.pod_index.lowest_priority < pod.priority
 
 
 def _waking_for_preemption(wait: Wait, pod: Pod, cluster: Cluster) -> Wait:
@@ -139,7 +139,7 @@ def _are_surely_refused(
     if (cluster.nodes.present & ~known).any():
         return False
 
-    cost = accounts.cost_of(queued).as_if_first()
+    cost = accounts.turn_to(queued).as_if_first()
     measured = snapshot.measured
     by_limits = snapshot.limits.project(cost, nodes).lacks_headroom & measured.is_fresh
     is_budget_fresh = measured.budget_is_fresh[snapshot.budgets.layout.site_of]
@@ -157,7 +157,7 @@ def _cheapest(
     snapshot = accounts.snapshot
     if snapshot.outage or snapshot.cooldown_left:
         return None
-    cost = accounts.cost_of(queued)
+    cost = accounts.turn_to(queued)
     admits = snapshot.admits(cost)
     searches = [admits]
     if credits_victims:

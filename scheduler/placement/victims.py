@@ -99,7 +99,7 @@ def protected_among(pods: list[Pod], cluster: Cluster, *, by_eviction: bool = Fa
 def _lowest_priorities(cluster: Cluster, *, below: int) -> Floats:
     """By slot; infinite where no pod is below that priority."""
     lowest = np.full(cluster.nodes.size, np.inf)
-    by_priority = cluster.occupants.priorities.by_key
+    by_priority = cluster.pod_index.priorities.by_key
     for priority in sorted((each for each in by_priority if each < below), reverse=True):
         lowest[list(by_priority[priority])] = priority
     return lowest

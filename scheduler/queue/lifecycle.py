@@ -55,6 +55,11 @@ class Lifecycle:
     def writes_open(self) -> int:
         return sum(len(self.in_state[state]) for state in _AFTER_WRITING)
 
+    def take_commands(self) -> list[Command]:
+        commands = self.commands.copy()
+        self.commands.clear()
+        return commands
+
     def find(self, pod: Pod) -> QueuedPod | None:
         """None once it is bound or deleted. Writers' threads may ask this too."""
         queued = self.pending.get(pod.key)

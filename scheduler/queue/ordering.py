@@ -42,6 +42,9 @@ class SignatureGroup:
         """The pods that are to be admitted together next. No pod is tied to another."""
         return (self.first,)
 
+    def is_led_by(self, group: PodGroup) -> bool:
+        return bool(self.members) and self.first is group[0]
+
     def set_wait(self, wait: Wait, now: float) -> None:
         self.wait = wait
         self.is_woken = False

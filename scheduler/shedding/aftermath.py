@@ -18,6 +18,8 @@ def settle(step: Step) -> None:
         overload = step.overloads.find(key)
         if overload is None:
             continue
+        if progress.holdback_below is not None and progress.has_holdback_lapsed(overload, step.now):
+            progress.release_holdback()
         for made in [each for each in progress.rounds if each.gone_at is None]:
             _follow_victims(made, step)
         if overload.is_fresh:

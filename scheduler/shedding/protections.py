@@ -81,7 +81,7 @@ def _has_local_volume(pod: Pod, cluster: Cluster) -> bool:
 def _is_last_replica(pod: Pod, gone: Set[str], cluster: Cluster) -> bool:
     """Of a controller that is no Job, or of a Service. An only one counts, ready or not."""
     if pod.owner and not _is_a_jobs(pod):
-        slots = cluster.occupants.siblings.slots(pod.controller)
+        slots = cluster.pod_index.siblings.slots(pod.controller)
         stand_ins = _stand_ins(pod, slots, gone, cluster)
         if not any(each.controller == pod.controller for each in stand_ins):
             return True
@@ -93,7 +93,7 @@ def _is_last_replica(pod: Pod, gone: Set[str], cluster: Cluster) -> bool:
 def _is_last_endpoint(pod: Pod, selector: Requirements, gone: Set[str], cluster: Cluster) -> bool:
     slots = (
         slot
-        for lookalikes, by_slot in cluster.occupants.selected_by(selector)
+        for lookalikes, by_slot in cluster.pod_index.selected_by(selector)
         if lookalikes.namespace == pod.namespace
         for slot in by_slot
     )

@@ -47,7 +47,7 @@ def room_requests(queue: Queue, cluster: Cluster) -> list[RoomRequest]:
     requests: list[RoomRequest] = []
     for alike in queue:
         first = alike.first.pod
-        if first.priority <= cluster.occupants.lowest_priority or len(requests) >= _MOST_REQUESTS:
+        if first.priority <= cluster.pod_index.lowest_priority or len(requests) >= _MOST_REQUESTS:
             break
         if alike.wait and alike.wait.reason.cause is Cause.BUDGET:
             # Of pods that may not preempt the first is enough, to show what is reserved.

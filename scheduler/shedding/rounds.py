@@ -153,12 +153,13 @@ class Progress(msgspec.Struct, rename="camel", kw_only=True):
         self.holdback = 0.0
         self.holdback_below = None
 
-    def current_holdback(self, overload: Overload, now: float) -> Holdback | None:
-        """All the headroom until the evictions show, and then one pod's. It lapses here too."""
+    def has_holdback_lapsed(self, overload: Overload, now: float) -> bool:
         has_limit_recovered = overload.limit >= self.last_value
-        if now > self.last_at + REST_SECONDS or has_limit_recovered:
-            self.release_holdback()
-        if self.holdback_below is None:
+        return now > self.last_at + REST_SECONDS or has_limit_recovered
+
+    def current_holdback(self, overload: Overload, now: float) -> Holdback | None:
+        """All the headroom until the evictions show, and then one pod's."""
+        if self.holdback_below is None or self.has_holdback_lapsed(overload, now):
             return None
         return Holdback(
             at=overload.at,

@@ -1,6 +1,7 @@
 """How a victim is chosen.
 
 1. Every bound pod at the overload is a candidate, unless it is protected (`protections.py`).
+   Where a waiting pod wants the room, only pods of lower priority are.
 2. The lowest priority goes first. A higher one is touched only when that has no more to give.
 3. Within a priority the busiest goes, unless a smaller pod would cover what is left.
 4. A pod is passed over if losing it beside the others would break a disruption budget, fail a Job
@@ -8,7 +9,9 @@
 5. This goes on until the expected reduction meets the goal. Victims that a later, larger one has
    made needless are then let off.
 
-A pod is expected to bring what it draws (`scoring/model/draw.py`), by its measured CPU if known.
+A pod is *likely* to bring what it draws (`scoring/model/draw.py`), by its measured CPU if that is
+known. It is *expected* to bring at least half of what its request draws. With no impact known, one
+pod a node goes. A *span* is the range from a metric's ideal to its worst, or a budget's tolerance.
 """
 
 import contextlib
@@ -146,7 +149,10 @@ class _Search:
 
 
 def _expendability(bound: Bound) -> tuple[bool, Importance]:
-    """Pods that can never go come last, so that they crowd out none that can."""
+    """The highest goes first: the lowest priority, then the youngest.
+
+    Pods that can never go come last, so that they crowd out none that can.
+    """
     pod = bound.pod
     return pod.is_own and not pod.evictability.protection, importance(pod)
 

@@ -1,12 +1,14 @@
 """What headroom is.
 
-An account is the state of one budget at one site, or of one limit on one node:
+An account is the state of one limit on one node, or of one budget at one *site*: the nodes that
+share a value, such as a feed's watts.
 
     headroom = tolerance - measured - in flight - reserved - holdback
 
 A pod is admitted where what it would draw fits in the headroom of every account that holds it.
 The leading scheduler owns the accounts. Only it knows the last two terms, and whatever shows an
-account shows the leader's.
+account shows the leader's. Where there is no reading there is no headroom either, and `onOutage` or
+`onMissing` decides whether pods wait.
 """
 
 from dataclasses import dataclass
@@ -52,7 +54,7 @@ class Account:
     in_flight: Floats
     """What placed pods will add, and the reading does not show yet."""
     reserved: Floats
-    """Kept for a pod that goes first, or held by one that is nominated to a node."""
+    """Kept for a pod that goes first, or held by a nominee. It counts only against those behind."""
     holdback: Floats
     """Stays empty after shedding, or the pods that were shed would come straight back."""
     is_closed: Mask

@@ -80,6 +80,12 @@ class Ledger:
         entry = self._entries.get(pod.key)
         return entry is not None and entry.pod.uid == pod.uid
 
+    def bound_since(self, time: float) -> list[PodInfo]:
+        """`time` is by the API server's clock."""
+        rows = np.flatnonzero((self._table.bound_at >= time) & (self._table.column != NO_NODE))
+        pods = {pod.key: pod for pod in filter(None, (self._table.pods[row] for row in rows))}
+        return list(pods.values())
+
     def set_nodes(self, nodes: Sequence[str]) -> None:
         """Every result has a column for each of these."""
         if nodes is self._nodes:

@@ -24,6 +24,8 @@ class LoadTable:
         self.is_terminating: Mask = np.zeros(0, dtype=bool)
         self.priority: Ints = np.zeros(0, dtype=np.int64)
         self.created: Floats = np.zeros(0)
+        self.bound_at: Floats = np.zeros(0)
+        """These two are by the API server's clock."""
         self.amounts: dict[str, Floats] = {}
         """By resource. One gets its column when it is first asked for."""
         self._spare_rows: list[int] = []
@@ -36,6 +38,7 @@ class LoadTable:
         self.is_terminating[row] = pod.is_terminating
         self.priority[row] = pod.priority
         self.created[row] = pod.created
+        self.bound_at[row] = pod.bound_at
         return row
 
     def free_row(self, row: int) -> None:
@@ -60,4 +63,5 @@ class LoadTable:
         self.is_terminating = np.pad(self.is_terminating, padding)
         self.priority = np.pad(self.priority, padding)
         self.created = np.pad(self.created, padding)
+        self.bound_at = np.pad(self.bound_at, padding)
         self.amounts = {name: np.pad(values, padding) for name, values in self.amounts.items()}

@@ -18,12 +18,10 @@ class Reservation(NamedTuple):
 
 class Reservations:
     def __init__(self) -> None:
-        self.made: list[Reservation] = []
         self._totals: dict[int, Floats] = {}
         """By `below`. There are few priorities, however many pods wait."""
 
     def add(self, reservation: Reservation) -> None:
-        self.made.append(reservation)
         so_far = self._totals.get(reservation.below, 0.0)
         self._totals[reservation.below] = so_far + reservation.amounts
 

@@ -16,8 +16,11 @@ from scoring.model.publication import Publication
 from scoring.model.reservations import Reservation
 from scoring.model.snapshot import Snapshot
 
-# Half of what a Lease's annotations hold.
-MOST_BYTES = 128 * 2**10
+# For the scorer beside the leader; and for the Lease, whose annotations hold twice this.
+MOST_BYTES = 8 * 2**20
+MOST_BYTES_ON_A_LEASE = 128 * 2**10
+# Lines differ in length, so a little more than the excess is cut at a time.
+_CUT_TO = 0.9
 
 
 class Reserved(msgspec.Struct, array_like=True):
@@ -59,19 +62,28 @@ class NodeLine(msgspec.Struct, array_like=True, kw_only=True):
 
 class Statement(msgspec.Struct, kw_only=True):
     leader: str
+    made_at: float
+    """By the API server's clock, which every replica knows to within a second."""
     sites: list[SiteLine]
     nodes: list[NodeLine]
-    """Both begin with the lines that matter most."""
+    assumed: dict[str, str]
+    """By UID: the nodes of pods that stay in flight, unbound, while they wait for volumes."""
 
-    def encode(self) -> bytes:
+    def encode(self, most_bytes: int) -> bytes:
         """Lines that do not fit are left out, and for those a scorer shows its own count."""
         text = msgspec.json.encode(self)
-        if len(text) <= MOST_BYTES:
+        if len(text) <= most_bytes:
             return text
-        share = 0.9 * MOST_BYTES / len(text)
-        sites = self.sites[: int(share * len(self.sites))]
-        nodes = self.nodes[: int(share * len(self.nodes))]
-        return Statement(leader=self.leader, sites=sites, nodes=nodes).encode()
+        share = _CUT_TO * most_bytes / len(text)
+        sites = [line for line in self.sites if line.commitments]
+        nodes = self.nodes
+        # A scorer can count the other terms for itself, so lines with commitments go last.
+        if plain := [line for line in self.sites if not line.commitments]:
+            sites += plain[: int(share * len(plain))]
+        else:
+            sites = sites[: int(share * len(sites))]
+            nodes = nodes[: int(share * len(nodes))]
+        return msgspec.structs.replace(self, sites=sites, nodes=nodes).encode(most_bytes)
 
     def set_readings(self, publication: Publication) -> None:
         """Put the leader's readings of the budgets in place of the scorer's own."""
@@ -83,16 +95,12 @@ class Statement(msgspec.Struct, kw_only=True):
             measured.value_is_whole[site] = line.value_is_whole
             measured.budget_is_out[site] = line.is_out
 
-    def unseen_in_flight(self, snapshot: Snapshot) -> Floats:
-        """By site: what the leader has in flight beyond the pods that the scorer sees bound.
-
-        It is never negative, so a bind that is newer than the statement still counts.
-        """
-        own = snapshot.budgets.account.in_flight
-        unseen = np.zeros_like(own)
+    def in_flight(self, snapshot: Snapshot) -> Floats:
+        """By site: the leader's figure, or the snapshot's own where there is no line."""
+        in_flight = snapshot.budgets.account.in_flight.copy()
         for site, line in self._known_sites(snapshot.publication):
-            unseen[site] = max(line.in_flight - own[site], 0.0)
-        return unseen
+            in_flight[site] = line.in_flight
+        return in_flight
 
     def add_commitments(self, snapshot: Snapshot, asking: PodInfo | None) -> None:
         """What is reserved for the pod that is being asked about is not in its way."""

@@ -1,6 +1,5 @@
 """The scorer's Flask app."""
 
-import time
 from http import HTTPStatus
 
 import flask
@@ -118,7 +117,7 @@ def _scheduler_routes(scorer: Scorer) -> flask.Blueprint:
             received = msgspec.json.decode(request.get_data(), type=Statement)
         except msgspec.DecodeError as error:
             raise InputError(f"The statement is unreadable: {error}. Run one version.") from error
-        scorer.leader.receive(received, time.monotonic(), request.args.get("goodFor", 0.0, float))
+        scorer.leader.receive(received, request.args.get("goodFor", 0.0, float))
         return json_response({})
 
     return routes

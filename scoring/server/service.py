@@ -34,7 +34,7 @@ class Scorer:
     ) -> None:
         self.client = client
         self.status = StatusKeeper(client, scheduler_name)
-        self.leader = LeadersAccounts()
+        self.leader = LeadersAccounts(client.now)
         self._lock = threading.RLock()
         """Held for every use of the state and the ledger."""
         self._config = Reloader(config_path, config_text, lock=self._lock, on_applied=self._apply)
@@ -94,7 +94,7 @@ class Scorer:
         return snapshot
 
     def standing(self) -> Json:
-        return {**standing(self.snapshot()), "leader": self.leader.source(time.monotonic())}
+        return {**standing(self.snapshot()), "leader": self.leader.source()}
 
     def impact(self) -> Json:
         with self._lock:

@@ -93,7 +93,13 @@ def test_only_the_scheduler_beside_it_may_tell_a_scorer_the_accounts(lab):
     scorer = lab.scorer(config(lab))
     path = "/internal/statement?goodFor=60"
     url = scorer.url + path
-    statement = {"leader": "forged", "sites": [], "nodes": []}
+    statement = {
+        "leader": "forged",
+        "made_at": lab.api.now(),
+        "sites": [],
+        "nodes": [],
+        "assumed": {},
+    }
     elsewhere = lab.http.connection_from_url(url, {"source_address": ("127.0.0.6", 0)})
 
     assert elsewhere.request("PUT", path, json=statement).status == 403

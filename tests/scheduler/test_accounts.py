@@ -6,7 +6,7 @@ import pytest
 from scoring.model.fleet import Series
 from scoring.model.obstacles import pause_of
 from scoring.model.refusals import BudgetCause, LimitCause, LimitRefusal
-from scoring.model.statement import MOST_BYTES, Statement
+from scoring.model.statement import MOST_BYTES_ON_A_LEASE, Statement
 from scoring.ranking.answer import candidates_among
 from scoring.ranking.report import rank_report
 from scoring.server.standing import standing
@@ -20,8 +20,8 @@ CORE = {"cpu": "1"}
 TERMS = ("tolerance", "measured", "inFlight", "reserved", "holdback", "headroom")
 
 
-def terms(rig):
-    [budget] = standing(rig.leaders_snapshot())["budgets"]
+def terms(rig, statement=None):
+    [budget] = standing(rig.leaders_snapshot(statement=statement))["budgets"]
     return [budget[name] for name in TERMS]
 
 
@@ -141,6 +141,43 @@ def test_a_pod_whose_bind_is_not_seen_yet_is_in_flight_and_one_that_is_counts_on
     assert rig.leaders_snapshot(asking).budgets.account.in_flight[0] == 20
 
 
+def test_a_nominee_that_also_waits_for_the_budget_is_reserved_for_once():
+    rig = Rig("a", config=config_of(clusterMetrics={"power": POWER}), power=0, preempts=True)
+    rig.add("low", nodeName="a", requests={"cpu": "8"})
+    rig.start("low")
+    rig.run(61)
+    rig.see("urgent", priority=9, requests={"cpu": "6"})
+    rig.measure(power=30)
+
+    rig.end("low")
+    rig.see("small", nodeName="a", requests={"cpu": "2"})
+
+    assert (causes(rig, "urgent")[0][0], terms(rig)) == ("power", [100, 30, 20, 60, 0, -10])
+
+
+def test_a_scorer_adds_newer_binds_to_a_statement_but_not_its_own_opinion_of_older_ones():
+    rig = Rig("a", config=config_of(clusterMetrics={"power": POWER}), power=50)
+    rig.see("older", requests=CORE)
+    rig.run(5)
+    statement = rig.statement()
+    doubled = {**POWER, "impact": {"perRequest": {"cpu": 20}}}
+    rig.scorer.set_results(config_of(clusterMetrics={"power": doubled}), {})
+    assert terms(rig, statement) == [100, 50, 10, 0, 0, 40]
+
+    rig.add("newer", nodeName="a", requests=CORE)
+
+    assert terms(rig, statement) == [100, 50, 30, 0, 0, 20]
+
+
+def test_a_statement_is_as_old_as_its_making_however_lately_it_was_passed_on():
+    rig = after_an_eviction({"clusterMetrics": {"power": POWER}}, {"power": 105}, {"power": 70})
+    statement = rig.statement()
+
+    rig.now += 20
+
+    assert terms(rig, statement) == [100, 70, 0, 0, 0, 30]
+
+
 def racks(team, *full):
     """Four racks under a budget each, all inside one team's."""
     budgets = {
@@ -201,9 +238,9 @@ def test_a_statement_fits_in_a_lease_and_keeps_the_sites_that_have_commitments()
     for name, priority in (("running", 0), ("urgent", 9)):
         rig.see(name, priority=priority, requests={"cpu": "4"}, nodeSelector={"site": sites[-1]})
 
-    text = rig.engine.statement(rig.scorer.publication(rig.now), "rig").encode()
+    text = rig.statement().encode(MOST_BYTES_ON_A_LEASE)
 
     lines = msgspec.json.decode(text, type=Statement).sites
-    assert (len(text) <= MOST_BYTES, 500 < len(lines) < 2000) == (True, True)
+    assert (len(text) <= 128 * 1024, 500 < len(lines) < 2000) == (True, True)
     shown = standing(rig.leaders_snapshot())["budgets"]
     assert (len(shown), shown[0]["site"], shown[0]["reserved"]) == (2000, sites[-1], 40)

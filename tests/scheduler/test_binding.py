@@ -8,11 +8,14 @@ import threading
 import pytest
 
 from berth.sandbox.processes import wait_for
+from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
 from kube.lease import Lease
 from scheduler import service
 from scheduler.cache.pods import Condition, parse_pending
 from scheduler.commands import Bind, Decision, SetStatus
+from scheduler.loop import Loop
+from scheduler.scorer_client import ScorerClient
 from scheduler.writes.binder import Binder
 from scheduler.writes.reporting import Reporter
 from tests.support.lab import LEASES
@@ -139,7 +142,7 @@ def test_the_lease_is_not_renewed_while_the_loop_is_stuck(lab):
     stopped = threading.Event()
 
     class StuckLoop:
-        last_progress, watches, statement = -float("inf"), (), b""
+        last_progress, watches, statement = -float("inf"), (), None
 
         def __init__(self, is_leader):
             self._is_leader = is_leader
@@ -176,3 +179,39 @@ def test_one_pods_failing_status_holds_up_no_others(lab):
 
     assert lab.waiting("good")["message"] == "why"
     reporter.close()
+
+
+def test_a_note_that_is_refused_does_not_cost_the_lease(lab):
+    lease = Lease(lab.api, namespace="default", name="noted", identity="me", duration=15)
+
+    lease.acquire_or_renew(note="x" * 300_000)
+
+    assert lease.is_held
+
+
+def test_a_writer_that_fails_on_one_bind_loses_no_pod(lab, monkeypatch):
+    """As when no thread can be started."""
+    faults, write = iter([RuntimeError("can't start new thread")]), Binder.write
+
+    def flaky(binder, command):
+        if fault := next(faults, None):
+            raise fault
+        write(binder, command)
+
+    monkeypatch.setattr(Binder, "write", flaky)
+    lab.node("n")
+    names = [lab.pod(name)["metadata"]["name"] for name in "abc"]
+    loop = Loop(
+        lab.api,
+        ScorerClient(lab.scorer().url),
+        scheduler_name=DEFAULT_SCHEDULER_NAME,
+        identity="me",
+        namespace="default",
+        preempts=False,
+        is_leader=lambda: True,
+    )
+    loop.start()
+    try:
+        assert [lab.node_of(name) for name in names] == ["n"] * 3
+    finally:
+        loop.stop()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.commands import Bind
 from scheduler.queue.ordering import SignatureGroup
 from scheduler.shedding.actions import Plan, Victim
 from scoring.model.publication import OnBreach
@@ -29,6 +30,18 @@ def test_a_group_is_placed_whole_or_holds_nothing(monkeypatch, power, cores, bou
     rig.see("loner", requests={"cpu": "900m"})
 
     assert ("loner" in rig.bound()) == (not bound), "in the room that the group did not take"
+
+
+def test_a_bind_is_handed_over_before_the_pods_behind_it_are_looked_at():
+    rig = Rig("a")
+    rig.run()
+    rig.add("first")
+    rig.add("too-large", requests={"cpu": "99"})
+
+    commands = rig.engine.schedule(rig.scorer.publication(rig.now))
+
+    assert next(each for each in commands if isinstance(each, Bind)).pod.name == "first"
+    assert rig.said("too-large") is None
 
 
 class Dimming:

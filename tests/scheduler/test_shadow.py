@@ -25,6 +25,8 @@ def test_each_bind_is_judged_with_no_right_to_write(lab):
 
     for name, node in (("a", "cool"), ("b", "twin"), ("c", "warm"), ("d", "hot"), ("e", "cool")):
         lab.submit(pod(name, labels={"batch": "yes"} if name == "e" else {}))
+        nomination = {"status": {"nominatedNodeName": node}}  # Which must not sway Berth.
+        lab.api.patch(lab.path(name=f"{name}/status"), nomination)
         binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": node}}
         lab.api.post(lab.path(name=f"{name}/binding"), binding)
 

@@ -1,5 +1,6 @@
 """The engine under any sequence of events, checked against a model that keeps nothing."""
 
+import copy
 import os
 import random
 
@@ -14,7 +15,6 @@ from kube.selectors import REQUIRED
 from scheduler.accounting.accounts import Accounts
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import parse_pending, parse_pod
-from scheduler.commands import Bind, Preempt
 from scheduler.placement.admission import Admission, admit_pod
 from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Wait
@@ -52,18 +52,6 @@ EXTRAS = [
 ]
 
 
-class Spied(list):
-    """The engine's commands, each shown to a check at the moment that it is decided."""
-
-    def __init__(self, engine, check):
-        self._engine, self._check = engine, check
-
-    def append(self, command):
-        if isinstance(command, Bind | Preempt):
-            self._check(self._engine.pods.find(command.pod))
-        super().append(command)
-
-
 class Scheduling(RuleBasedStateMachine):
     @initialize(seed=st.integers())
     def start_with_a_backlog(self, seed):
@@ -75,7 +63,14 @@ class Scheduling(RuleBasedStateMachine):
         self.rig.lands, self.engine, self.uids = False, self.rig.engine, iter(range(10**6))
         self.preempts = self.dice.random() < 0.5
         self.engine.allow_preemption(self.preempts)
-        self.engine.pods.commands = Spied(self.engine, self.nobody_ahead_is_passed_over)
+        self.rig.before_write = self.nobody_ahead_is_passed_over
+        self.held_before, enter = {}, self.engine.pods.enter
+
+        def enter_noting_the_nomination(entry, *arguments):
+            self.held_before[entry] = copy.copy(entry)
+            enter(entry, *arguments)
+
+        self.engine.pods.enter = enter_noting_the_nomination
         self.extras, self.arrivals = self.dice.sample(EXTRAS, 4), {}
         for name in NODES[:2]:
             self.rig.node(name, allocatable={"cpu": self.dice.choice(["4", "16"])})
@@ -235,10 +230,15 @@ class Scheduling(RuleBasedStateMachine):
             cluster.set_node(table.names[slot], node)
         for name, node in self.places(without).items():
             cluster.set_pod(f"ns/{name}", parse_pod(self.rig.pods[name], "berth"), node)
-        for key, entry in self.engine.pods.pending.items():
-            if node := entry.nominated:
-                cluster.set_pod(key, replace(entry.pod, nominated_node=node))
+        for entry in self.nominees(without):
+            cluster.set_pod(entry.pod.key, replace(entry.pod, nominated_node=entry.node))
         return cluster
+
+    def nominees(self, without):
+        """Before `without` was assumed, it may have been one."""
+        pending = self.engine.pods.pending.values()
+        entries = (self.held_before[each] if each is without else each for each in pending)
+        return {each for each in entries if each.nominated}
 
     def snapshot(self, without):
         publication, ledger = self.rig.scorer.publication(self.rig.now), self.engine.pods.ledger
@@ -247,8 +247,7 @@ class Scheduling(RuleBasedStateMachine):
             return Snapshot(publication, ledger, self.rig.now)
 
     def answer_afresh(self, entry, without=None):
-        nominees = {each for each in self.engine.pods.pending.values() if each.nominated}
-        accounts = Accounts(self.snapshot(without), nominees)
+        accounts = Accounts(self.snapshot(without), self.nominees(without))
         pod = parse_pending(self.rig.pods[entry.pod.name])
         fresh = QueuedPod(
             pod=pod,
@@ -295,7 +294,7 @@ def contents(cluster):
 
     tallies = {
         name: {key: named(by_slot) for key, by_slot in tally.by_key.items()}
-        for name, tally in vars(cluster.occupants).items()
+        for name, tally in vars(cluster.pod_index).items()
         if hasattr(tally, "by_key")
     }
     free = named(dict(enumerate(cluster.free("cpu").tolist())))
@@ -306,7 +305,7 @@ def contents(cluster):
             node: {k: p.footprint for k, p in pods.items()}
             for node, pods in named(cluster.pods_on).items()
         },
-        named(cluster.occupants.used),
+        named(cluster.pod_index.used),
         tallies,
         free,
         present,

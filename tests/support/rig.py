@@ -25,7 +25,7 @@ from scheduler.queue.queued_pod import State
 from scoring.model import fleet, wire
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import parse_bound_pod
-from scoring.model.statement import Statement
+from scoring.model.statement import MOST_BYTES_ON_A_LEASE, Statement
 from scoring.server.leader import LeadersAccounts
 from tests.support.snapshots import config_of, result_of, state_of
 
@@ -168,11 +168,14 @@ class Rig:
     def said(self, name):
         return self.engine.pods.pending[f"ns/{name}"].told
 
-    def leaders_snapshot(self, asking=None):
-        """As a scorer has it, which sees the bound pods and has just had the leader's statement."""
-        statement = self.engine.statement(self._fetch(), "rig").encode()
-        leader, ledger = LeadersAccounts(), Ledger("berth")
-        leader.receive(msgspec.json.decode(statement, type=Statement), self.now, good_for=1)
+    def statement(self):
+        return self.engine.statement(self._fetch(), leader="rig", made_at=self.now)
+
+    def leaders_snapshot(self, asking=None, statement=None):
+        """As a standby's scorer has it, which sees the bound pods and the leader's statement."""
+        text = (statement or self.statement()).encode(MOST_BYTES_ON_A_LEASE)
+        leader, ledger = LeadersAccounts(lambda: self.now), Ledger("berth")
+        leader.receive(msgspec.json.decode(text, type=Statement), good_for=15)
         for name, pod in self.pods.items():
             ledger.set(f"ns/{name}", parse_bound_pod(pod), self.now)
         return leader.snapshot(self.scorer.publication(self.now), ledger, self.now, asking)
@@ -205,12 +208,16 @@ class Rig:
         self._publication = wire.decode(sent, self._publication)
         return self._publication
 
+    def before_write(self, entry):
+        """For a test to replace."""
+
     def _write(self, command):
         match command:
             case Bind() | BindVolumes() | Preempt():
                 entry = self.engine.pods.find(command.pod)
                 if not isinstance(command, Preempt):
                     self.decisions.append(encoded(command.decision))
+                self.before_write(entry)
                 self.started.append(copy.copy(entry))
                 self.unlanded.append(entry)
             case Shed():

@@ -25,7 +25,7 @@ def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     full = []
     for node, limits in storage.attach_limits.items():
         slot = table.slot_of(node)
-        mounted = cluster.occupants.volumes.get(slot, ())
+        mounted = cluster.pod_index.volumes.get(slot, ())
         if len(mounted) + len(lingering[node]) + len(wanted) <= min(limits.values()):
             continue
         attached = attachables(mounted, storage)

@@ -8,14 +8,14 @@ from scheduler.placement.rules.interface import Reads, Refusals, Rule
 
 def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     table = cluster.nodes
-    occupants = cluster.occupants
+    pod_index = cluster.pod_index
     for volume in pod.volumes:
         for disk in volume.disks:
-            readers = () if volume.is_read_only else occupants.disks.slots((disk, True))
-            users = [*occupants.disks.slots((disk, False)), *readers]
+            readers = () if volume.is_read_only else pod_index.disks.slots((disk, True))
+            users = [*pod_index.disks.slots((disk, False)), *readers]
             yield "node(s) had no available disk", table.mask_of(users)
     for claim in claims_of(pod, cluster, ephemeral=False):
-        is_in_use = any(slot in table.nodes for slot in occupants.claims.slots(claim.key))
+        is_in_use = any(slot in table.nodes for slot in pod_index.claims.slots(claim.key))
         if is_in_use and "ReadWriteOncePod" in claim.access_modes:
             reason = (
                 "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod "

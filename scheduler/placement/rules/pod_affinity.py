@@ -1,4 +1,4 @@
-"""Pod affinity and anti-affinity: the pod's own terms, and occupants' terms that select it."""
+"""Pod affinity and anti-affinity: the pod's own terms, and other pods' terms that select it."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from kube.selectors import selects
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.constraints import PodTerm
-from scheduler.cache.occupants import terms_selecting
+from scheduler.cache.pod_index import terms_selecting
 from scheduler.cache.pods import Pod
 from scheduler.placement.rules.interface import Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
@@ -20,7 +20,7 @@ def refusals(pod: Pod, cluster: Cluster) -> Refusals:
     for term in pod.anti_affinity:
         near = table.domains(term.topology_key).totals(_matching_all([term], cluster))
         yield "node(s) didn't match pod anti-affinity rules", near > 0
-    for term, _, owners in terms_selecting(cluster.occupants.anti_affinity, pod.labels):
+    for term, _, owners in terms_selecting(cluster.pod_index.anti_affinity, pod.labels):
         if cluster.covers_namespace(term, pod.namespace):
             near = table.domains(term.topology_key).totals(table.counts_of([owners]))
             if near.any():
@@ -32,7 +32,7 @@ def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
     pulls = [(term, weight, _matching_all([term], cluster)) for term, weight in pod.preferences]
     pulls += [
         (term, weight, table.counts_of([owners]))
-        for term, weight, owners in terms_selecting(cluster.occupants.preferences, pod.labels)
+        for term, weight, owners in terms_selecting(cluster.pod_index.preferences, pod.labels)
         if cluster.covers_namespace(term, pod.namespace)
     ]
     if not pulls:
@@ -62,12 +62,12 @@ def _satisfies_affinity(pod: Pod, cluster: Cluster) -> Mask:
 
 
 def _matching_all(terms: Sequence[PodTerm], cluster: Cluster) -> Ints:
-    """By slot, the occupants that every one of the terms selects."""
+    """By slot, the pods that every one of the terms selects."""
     selectors = [term.selector for term in terms]
     combined = None if None in selectors else tuple(r for each in selectors for r in each or ())
     return cluster.nodes.counts_of(
         by_slot
-        for pods, by_slot in cluster.occupants.selected_by(combined)
+        for pods, by_slot in cluster.pod_index.selected_by(combined)
         if all(cluster.covers_namespace(term, pods.namespace) for term in terms)
     )
 

@@ -7,7 +7,7 @@ from scheduler.placement.rules.interface import Refusals, Rule
 
 
 def refusals(pod: Pod, cluster: Cluster) -> Refusals:
-    in_use = cluster.occupants.ports
+    in_use = cluster.pod_index.ports
     taken = [
         slot
         for protocol, port, address in pod.ports

@@ -17,7 +17,7 @@ def refusals(pod: Pod, cluster: Cluster) -> Refusals:
 def shortfall(pod: Pod, cluster: Cluster, slot: int, guests: Sequence[Pod]) -> dict[str, int]:
     """The same for one node, with more pods on it: what would have to be freed there."""
     offered = cluster.nodes.nodes[slot].allocatable
-    used: Mapping[str, int] = cluster.occupants.used.get(slot, {})
+    used: Mapping[str, int] = cluster.pod_index.used.get(slot, {})
     lacking = {name: used.get(name, 0) - offered.get(name, 0) for name in ("pods", *pod.requests)}
     for name, each in itertools.product(lacking, (pod, *guests)):
         lacking[name] += taken_by(each, name)

@@ -77,7 +77,7 @@ def _default_preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats 
 def _fellows(pod: Pod, cluster: Cluster) -> Ints | None:
     """By slot: the pod's fellow replicas, or else the pods behind all of its Services."""
     if pod.owner and pod.owner.kind in _REPLICATING:
-        return cluster.nodes.counts_of([cluster.occupants.siblings.slots(pod.owner.uid)])
+        return cluster.nodes.counts_of([cluster.pod_index.siblings.slots(pod.owner.uid)])
     services = cluster.service_selectors.get(pod.namespace, {}).values()
     own = [each for each in services if selects(each, pod.labels)]
     return _selected(tuple(r for each in own for r in each), pod, cluster) if own else None
@@ -126,7 +126,7 @@ def _matching_pods(constraint: Spread, pod: Pod, cluster: Cluster) -> Ints:
 def _selected(selector: Requirements | None, pod: Pod, cluster: Cluster) -> Ints:
     return cluster.nodes.counts_of(
         by_slot
-        for pods, by_slot in cluster.occupants.selected_by(selector)
+        for pods, by_slot in cluster.pod_index.selected_by(selector)
         if pods.namespace == pod.namespace and not pods.is_terminating
     )
 

@@ -56,7 +56,7 @@ class Lookalikes(NamedTuple):
     is_terminating: bool
 
 
-class Occupants:
+class PodIndex:
     def __init__(self) -> None:
         self.used: dict[int, Counter[str]] = {}
         """Requests by slot, with the number of pods under `pods`."""
@@ -121,7 +121,7 @@ class Occupants:
 def terms_selecting(
     tally: Tally[tuple[PodTerm, int]], labels: Mapping[str, str]
 ) -> Iterator[tuple[PodTerm, int, BySlot]]:
-    """Occupants' terms whose selectors match these labels, each with its weight and owners."""
+    """Placed pods' terms whose selectors match these labels, each with its weight and owners."""
     for tag in (None, *labels.items()):
         for term, weight in tally.tagged(tag):
             if selects(term.selector, labels):
