@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from bench.placement import loads
 from bench.placement.hardware import Traits
 from bench.placement.policies import BY_HAND, WITH_HISTORY, Policy
 from bench.placement.scenarios import SCENARIOS, Scenario
@@ -22,7 +23,7 @@ _SCENARIOS = {
     for each in (
         _CLOUDY,
         replace(_CLOUDY, name="sudden", sky="sudden"),
-        replace(_CLOUDY, name="busy-pods", uses_all=True),
+        replace(_CLOUDY, name="busy-pods", load=loads.busy),
         _FAN,
         *(SCENARIOS[name] for name in ("budget", "heat", "steady")),
     )

@@ -25,6 +25,9 @@ class Hardware(NamedTuple):
     """At each of LOADS."""
     degrees_per_watt: float
     thermal_seconds: float
+    gpus: int = 0
+    watts_per_gpu: float = 0.0
+    """Above idle, at full power."""
 
     @property
     def watts_per_core(self) -> float:
@@ -77,6 +80,21 @@ class Traits:
             rise = rng.uniform(60, 85)
             kinds.append(Hardware(name, cores, watts, rise / watts[-1], rng.uniform(15, 90)))
         return kinds
+
+    def gpu_servers(self, rng: np.random.Generator) -> list[Hardware]:
+        """One class. Its CPUs' curve is an ordinary server's, on top of what idle GPUs draw."""
+        server = self.hardware(rng)[-1]
+        cores = 64
+        watts = server.watts * cores / server.cores + rng.uniform(500, 800)
+        gpu_server = server._replace(
+            name="gpu",
+            cores=cores,
+            watts=watts,
+            degrees_per_watt=0.01,
+            gpus=8,
+            watts_per_gpu=rng.uniform(250, 600),
+        )
+        return [gpu_server]
 
     def use(self, rng: np.random.Generator, seconds: float) -> Floats:
         """One job's. A short measured one is repeated."""

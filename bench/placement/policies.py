@@ -1,6 +1,7 @@
-"""The policies compared, as scorer configs."""
+"""The policies compared: a scorer's config, and what the scorer has seen before the run."""
 
 import json
+from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from bench.placement.hardware import Hardware
@@ -10,74 +11,121 @@ from kube.objects import Json
 from scoring.config.loading import parse_config
 from scoring.config.schema import Config
 
-_USAGE = "avg_over_time(cores[2m])"
+GPU = "nvidia.com/gpu"
+CPU_USAGE = "avg_over_time(cores[2m])"
 _HEAT = {"query": "temperature", "ideal": 30, "worst": WORST_TEMPERATURE, "weight": 1}
+
+
+class Past(Enum):
+    NONE = auto()
+    """The scorer has just started."""
+    IDLE = auto()
+    """It has seen the fleet stand idle for three minutes."""
+    SHORT_HISTORY = auto()
+    HISTORY = auto()
+    """It has read seven windows of load from Prometheus, or an hour. That shows no pods."""
+    WATCHED = auto()
+    """It has been running for an hour, beside another scheduler."""
 
 
 class Policy(NamedTuple):
     name: str
-    impact: Literal["by hand", "auto"] | None = None
-    uses_metrics: bool = True
+    impact: Literal["by hand", "none"] | None = None
+    """None for the default."""
+    past: Past = Past.IDLE
+    has_limits: bool = True
+    has_budget: bool = True
+    sees_usage: bool = True
+    """Of nodes."""
+    sees_pod_usage: bool = True
+    has_pod_query: bool = False
+    has_unit: bool = False
     cooldown: str = "0s"
-    has_history: bool = False
     ranks_watts: bool = False
     breach_for: str | None = None
     """With one, it evicts."""
-    sees_pod_usage: bool = True
 
     def config(self, world: World) -> Config:
         args: Json = {
             "prometheusURL": "http://127.0.0.1:1",
             "scrapeInterval": f"{SCRAPE_SECONDS:g}s",
             "postBindDelay": self.cooldown,
-            "inFlight": {"usage": {"cpu": _USAGE}},
+            "inFlight": {},
+            "metrics": {},
+            "clusterMetrics": self._budgets(world) if self.has_budget and world.budget else {},
         }
-        if self.uses_metrics:
-            cpu = {"query": "cpu", "ideal": 0, "worst": WORST_CPU, "weight": 1}
-            args["metrics"] = {"cpu": cpu, "heat": _HEAT}
-        if self.uses_metrics and world.budget:
-            args["clusterMetrics"] = {"power": {"query": "total_watts", "toleranceQuery": "supply"}}
-            if len(world.site_shares) > 1:
-                args["clusterMetrics"]["power"]["topologyKey"] = "site"
+        if self.sees_usage:
+            args["inFlight"]["usage"] = {"cpu": CPU_USAGE} | (
+                {GPU: "gpus"} if world.gpus.any() else {}
+            )
+        if self.has_limits:
+            args["metrics"]["cpu"] = {"query": "cpu", "ideal": 0, "worst": WORST_CPU, "weight": 1}
+            args["metrics"]["heat"] = dict(_HEAT)
         if self.breach_for:
             args |= {"onBreach": "evict", "breachFor": self.breach_for}
         if not self.sees_pod_usage:
             args["podUsage"] = ""
         if self.ranks_watts:
             watts = {"query": "watts_over_idle", "ideal": 0, "worst": 100, "weight": 3}
-            args["metrics"]["watts"] = {**watts, "limit": False}
-        if self.impact == "auto":
-            args["inFlight"]["impact"] = "auto"
-        elif self.impact:
+            args["metrics"]["watts"] = {**watts, "limit": False, "impact": "auto"}
+        if self.impact == "by hand":
             _add_true_figures(args, world.kinds)
+        elif self.impact is None and self.cooldown == "0s":
+            args["inFlight"]["impact"] = "auto"
         return parse_config(json.dumps(args), self.name)
+
+    def _budgets(self, world: World) -> Json:
+        budgets: Json = {"power": {"query": "site_watts", "toleranceQuery": "supply"}}
+        if len(world.site_shares) > 1:
+            budgets["power"]["topologyKey"] = "site"
+        if world.site_budgets is not None:
+            budgets["room"] = {"query": "total_watts", "tolerance": world.budget}
+        return budgets
 
 
 def _add_true_figures(args: Json, kinds: list[Hardware]) -> None:
-    """Each kind's own, with the windows that the manual gives."""
+    """Each class's own, with the windows that the manual gives."""
+    draws = {
+        kind.name: {"perRequest": {"cpu": kind.watts_per_core, GPU: kind.watts_per_gpu}}
+        for kind in kinds
+    }
+    for budget in args["clusterMetrics"].values():
+        budget["impact"] = {"groups": draws}
+    if "heat" not in args["metrics"]:
+        return
     args["metrics"]["cpu"]["impact"] = {"perNodeShare": {"cpu": 100}, "window": "90s"}
-    args["groups"], draws = {}, {}
+    args["groups"] = {}
     for kind in kinds:
         degrees = {"cpu": kind.watts_per_core * kind.degrees_per_watt}
         window = f"{max(3 * kind.thermal_seconds, 60):.0f}s"
-        args["groups"][kind.name] = {
-            "heat": {**_HEAT, "impact": {"perRequest": degrees, "window": window}}
-        }
-        draws[kind.name] = {"perRequest": {"cpu": kind.watts_per_core}}
-    for budget in args.get("clusterMetrics", {}).values():
-        budget["impact"] = {"groups": draws}
+        heat = {**_HEAT, "impact": {"perRequest": degrees, "window": window}}
+        args["groups"][kind.name] = {"heat": heat}
 
 
-LEAST_ALLOCATED = Policy("Least allocated", uses_metrics=False)
-BY_HAND = Policy("Berth, true figures by hand", "by hand")
-FROM_NOTHING = Policy("Berth, `auto`, from nothing", "auto")
-WITH_HISTORY = Policy("Berth, `auto`, an hour of history", "auto", has_history=True)
+LEAST_ALLOCATED = Policy("Least allocated", "none", has_limits=False, has_budget=False)
+BY_HAND = Policy("True figures, by hand", "by hand")
+FROM_NOTHING = Policy("Defaults, from nothing")
+WITH_HISTORY = Policy("Defaults, an hour of history", past=Past.HISTORY)
 POLICIES = (
     LEAST_ALLOCATED,
     Policy("A 10 s cooldown", cooldown="10s"),
-    Policy("Berth, no `impact`"),
+    Policy("`impact: none`", "none"),
     BY_HAND,
     FROM_NOTHING,
+    Policy("Defaults, seven windows of history", past=Past.SHORT_HISTORY),
     WITH_HISTORY,
     WITH_HISTORY._replace(name="The same, with watts ranked", ranks_watts=True),
 )
+"""For the scenarios. Work is compared with BY_HAND's."""
+
+QUERY_ALONE = Policy(
+    "From nothing", past=Past.NONE, has_limits=False, sees_usage=False, sees_pod_usage=False
+)
+TRUE_FIGURES = QUERY_ALONE._replace(name="True figures", impact="by hand", past=Past.WATCHED)
+QUERY_POLICIES = (
+    TRUE_FIGURES,
+    QUERY_ALONE,
+    QUERY_ALONE._replace(name="With history", past=Past.WATCHED),
+    QUERY_ALONE._replace(name="From nothing, with usage", sees_usage=True, sees_pod_usage=True),
+)
+"""For the loads. Work is compared with that of TRUE_FIGURES."""

@@ -1,30 +1,21 @@
-"""The simulated workloads."""
+"""The simulated fleets and their workloads."""
 
 import itertools
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
-from bench.placement.hardware import USE_SECONDS, Traits
+from bench.placement import loads
+from bench.placement.hardware import Traits
+from bench.placement.jobs import Job
 from scoring.model.arrays import Floats
 
 WORST_CPU = 90.0
 WORST_TEMPERATURE = 80.0
 FIRST_ARRIVAL = 60.0
-
-
-class Job(NamedTuple):
-    arrival: float
-    request: float
-    use: Floats
-    """In cores, as it runs."""
-    start_delay: float
-    duration: float
-    priority: int = 0
-
-    def use_after(self, seconds: float) -> float:
-        return float(self.use[min(int(seconds // USE_SECONDS), len(self.use) - 1)])
+_REQUESTS = (0.25, 0.5, 0.5, 1.0)
+_START_SECONDS = (2, 15)
 
 
 @dataclass(frozen=True)
@@ -33,46 +24,85 @@ class Scenario:
     pods: int
     nodes: int = 21
     horizon: float = 1860
+    has_gpus: bool = False
     arrivals_per_second: float | None = None
-    """None for one burst."""
+    """None for bursts."""
+    bursts: int = 1
+    """Any after the first come at random moments."""
     budget_share: float | None = None
     """How far the budget lies from the idle fleet's watts toward the full fleet's."""
     fault: str | None = None
-    has_requests: bool = True
-    uses_all: bool = False
-    """Every pod uses its whole request."""
+    load: loads.Load = loads.ordinary
+    earlier_load: loads.Load | None = None
+    """That of the hour before, where it was another."""
     lives: tuple[float, float] = (240, 480)
     """The shortest and the longest time that a pod runs."""
     sky: Literal["gradual", "sudden"] | None = None
     """The budget above idle follows the sun, whose readings are joined by lines or by steps."""
     sites: int = 1
     """Each has an equal run of the nodes, and a part of the budget in proportion to its size."""
+    site_share: float | None = None
+    """With this the sites have a budget beside the whole fleet's, that far from idle to full."""
     priorities: tuple[int, ...] = (0,)
     """Pods take these in turn."""
     traits: Traits = field(default_factory=Traits)
 
     def jobs(self, rng: np.random.Generator) -> list[Job]:
-        rate = self.arrivals_per_second
-        gaps = rng.exponential(1 / rate, self.pods) if rate else np.zeros(self.pods)
-        jobs = [self.job(rng, FIRST_ARRIVAL + gap) for gap in gaps.cumsum().tolist()]
+        arrivals = FIRST_ARRIVAL + self._arrivals(rng)
+        jobs = [self.job(rng, arrival) for arrival in arrivals.tolist()]
         priorities = itertools.cycle(self.priorities)
         return [job._replace(priority=next(priorities)) for job in jobs]
 
     def job(self, rng: np.random.Generator, arrival: float) -> Job:
-        request = float(rng.choice((0.25, 0.5, 0.5, 1.0))) if self.has_requests else 0.75
+        request = float(rng.choice(_REQUESTS))
         duration = rng.uniform(*self.lives)
-        shares = self.traits.use(rng, duration)
-        use = request * (np.ones_like(shares) if self.uses_all else shares)
-        return Job(arrival, request, use, rng.uniform(2, 15), duration)
+        ordinary = Job(
+            arrival=arrival,
+            request=request,
+            use=request * self.traits.use(rng, duration),
+            start_delay=rng.uniform(*_START_SECONDS),
+            duration=duration,
+            workload=f"cores-{request}",
+        )
+        return self.load(ordinary, rng)
+
+    def _arrivals(self, rng: np.random.Generator) -> Floats:
+        if self.arrivals_per_second:
+            return rng.exponential(1 / self.arrivals_per_second, self.pods).cumsum()
+        later = np.sort(rng.uniform(0, self.horizon, self.bursts - 1))
+        return np.repeat([0.0, *later], self.pods // self.bursts)
 
 
-SCENARIOS = {
-    scenario.name: scenario
-    for scenario in (
-        Scenario("heat", 2000),
-        Scenario("budget", 2000, budget_share=0.3),
-        Scenario("steady", 900, arrivals_per_second=0.5),
-        Scenario("busy-pods", 2000, budget_share=0.3, uses_all=True),
-        Scenario("no-requests", 2000, budget_share=0.3, uses_all=True, has_requests=False),
-    )
-}
+def _by_name(*scenarios: Scenario) -> dict[str, Scenario]:
+    return {each.name: each for each in scenarios}
+
+
+_BACKLOG = Scenario("budget", 2000, budget_share=0.3)
+_LONGER = replace(_BACKLOG, lives=(600, 1200))
+
+SCENARIOS = _by_name(
+    Scenario("heat", 2000),
+    _BACKLOG,
+    Scenario("steady", 900, arrivals_per_second=0.5),
+    replace(_BACKLOG, name="busy-pods", load=loads.busy),
+    replace(_BACKLOG, name="two-budgets", nodes=12, sites=2, site_share=0.35),
+)
+"""Run with limits on CPU and heat, and a usage query."""
+
+LOADS = _by_name(
+    replace(_BACKLOG, name="ordinary"),
+    replace(_LONGER, name="late", load=loads.late),
+    replace(_LONGER, name="ramping", load=loads.ramping),
+    replace(_LONGER, name="pausing", load=loads.pausing),
+    replace(
+        _BACKLOG, name="gpu-room", load=loads.training, nodes=16, has_gpus=True, lives=(900, 2400)
+    ),
+    replace(_BACKLOG, name="no-requests", load=loads.without_requests),
+    replace(_BACKLOG, name="far-more", load=loads.far_more),
+    replace(_BACKLOG, name="some-far-more", load=loads.some_far_more),
+    replace(_BACKLOG, name="newcomer", load=loads.far_more, earlier_load=loads.ordinary),
+    replace(_BACKLOG, name="far-less", load=loads.far_less, budget_share=0.06),
+    replace(_BACKLOG, name="back-off", load=loads.backing_off),
+    replace(_BACKLOG, name="bursts", load=loads.busy, pods=600, bursts=4),
+)
+"""Run with a budget's query and its tolerance, and nothing else."""

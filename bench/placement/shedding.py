@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
+from bench.placement.jobs import Job
 from bench.placement.policies import Policy
-from bench.placement.scenarios import WORST_TEMPERATURE, Job, Scenario
+from bench.placement.scenarios import WORST_TEMPERATURE, Scenario
 from bench.placement.simulation import Simulation
 from bench.placement.world import STEP
 from scheduler.cache.pods import Pod

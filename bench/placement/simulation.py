@@ -12,8 +12,10 @@ import numpy as np
 import structlog
 from msgspec import structs
 
-from bench.placement.policies import Policy
-from bench.placement.scenarios import Job, Scenario
+from bench.placement.jobs import Job
+from bench.placement.monitoring import Monitoring
+from bench.placement.policies import GPU, Past, Policy
+from bench.placement.scenarios import FIRST_ARRIVAL, Scenario
 from bench.placement.world import SCRAPE_SECONDS, STEP, World
 from berth.sandbox import objects
 from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
@@ -30,19 +32,29 @@ from scoring.server.state import State
 # The scorer polls just before the next scrape, so its values are 4 to 12 s old.
 _POLL_OFFSET = SCRAPE_SECONDS - STEP
 _MOST_QUEUED = 100
-# With no history, the scorer has still seen the fleet stand idle for this long.
+_FIRST_WINDOWS_END = FIRST_ARRIVAL + 15 * 60
+_HOUR = 3600.0
 _IDLE_SECONDS = 128.0
-_HISTORY_SECONDS = 3600.0
-# In the hour before, pods request this share of the fleet on average.
+# The hour before has pods starting for this long, so the last is gone in time to cool down.
+_BUSY_SECONDS = 2800.0
+_SHORT_HISTORY_SECONDS = 740.0
+# Its pods request this share of the fleet on average.
 _HISTORY_LOAD = 0.4
+_USUAL_REQUEST = 0.56
+_USUAL_LIFE = 360.0
+_FIRST_OF_HISTORY = 10**6
 
 
 class Outcome(NamedTuple):
     seconds_too_hot: float
     peak_over_budget: float
     work: float
-    """Core-hours that pods have used."""
+    """Core-hours that pods have used, or GPU-hours."""
+    first_work: float
+    """The same, in the first 15 windows."""
     watt_hours: float
+    budget_used: float
+    """The share of the budget above idle, on average."""
 
 
 class Trace(NamedTuple):
@@ -50,78 +62,116 @@ class Trace(NamedTuple):
     watts: Floats
     hottest: Floats
     budget: Floats
+    over_budget: Floats
+    nodes_too_hot: Floats
+    work: Floats
 
 
 class Simulation:
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         """A seed gives every policy the same fleet, hidden load and pods."""
-        self._scenario, self._policy, self._seed = scenario, policy, seed
         structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
-        self.world = World(scenario, seed)
+        self._scenario = scenario
+        self._policy = policy
+        self._seed = seed
+        self._now = 0.0
+        self._events: list[tuple[float, int, Callable[[], object]]] = []
+        self._order = itertools.count()
         self._jobs = scenario.jobs(np.random.default_rng([seed, 1]))
-        self.scorer, self._now = State(policy.config(self.world)), 0.0
-        self._commands: list[Command] = []
-        self._engine = Engine(DEFAULT_SCHEDULER_NAME, clock=lambda: self._now)
+        self._arrived = 0
+
+        self.world = World(scenario, seed)
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
+        self._monitoring = Monitoring(self.world, self._names)
+        self.scorer = State(policy.config(self.world))
+        self._engine = Engine(DEFAULT_SCHEDULER_NAME, clock=lambda: self._now)
+        self._commands: list[Command] = []
+        self._add_nodes()
+        self.estimator = Estimator(self.scorer.view)
+        self._next_estimate = self._scorer_starts_at()
+
+    def run(self) -> tuple[Outcome, Trace]:
+        world = self.world
+        self._now = -_IDLE_SECONDS
+        if self._policy.past not in (Past.NONE, Past.IDLE):
+            self._now = -_HOUR
+            self._plan_history()
+        while self._now < 0:
+            self._step()
+
+        world.work = 0.0
+        rows = []
+        while self._now < self._scenario.horizon:
+            self._place_waiting()
+            self._step()
+            row = (
+                self._now,
+                world.watts.sum(),
+                world.temperature.max(),
+                world.budget or np.nan,
+                world.over_budget,
+                world.nodes_too_hot,
+                world.work / _HOUR,
+            )
+            rows.append(row)
+        trace = Trace(*np.array(rows).T)
+        return _outcome(trace, world.idle_watts), trace
+
+    def _add_nodes(self) -> None:
         for at, name in enumerate(self._names):
             hardware = self.world.hardware[at]
             labels = {GROUP_LABEL: hardware.name, "site": str(self.world.site_of[at])}
             room = {"cpu": str(hardware.cores), "memory": f"{2 * hardware.cores}Gi"}
+            if hardware.gpus:
+                room[GPU] = str(hardware.gpus)
             node = objects.node(name, labels, allocatable=room)
             self._engine.cluster.set_node(name, nodes.Node.parse(node))
             self.scorer.set_node(name, fleet.Node.parse(node))
         self._engine.pods.ledger.set_nodes(self.scorer.view.criteria.nodes)
-        self.estimator, self._next_estimate = Estimator(self.scorer.view), -np.inf
-        self._events: list[tuple[float, int, Callable[[], object]]] = []
-        self._order, self._arrived = itertools.count(), 0
-        self._scraped = self._idle = self.world.scrape()
 
-    def run(self) -> tuple[Outcome, Trace]:
-        world, rows = self.world, []
-        if self._policy.has_history:
-            self._plan_history()
-        self._now = -_HISTORY_SECONDS if self._policy.has_history else -_IDLE_SECONDS
-        while self._now < 0:
-            self._step()
-        world.work = 0.0
-        while self._now < self._scenario.horizon:
-            self._place_waiting()
-            self._step()
-            rows.append(
-                (
-                    self._now,
-                    world.watts.sum(),
-                    world.temperature.max(),
-                    world.budget or np.nan,
-                    world.nodes_too_hot,
-                )
-            )
-        seconds, watts, hottest, budget, too_hot = np.array(rows).T
-        over = (watts / budget).max() - 1
-        outcome = Outcome(too_hot.sum() * STEP, over, world.work / 3600, watts.sum() * STEP / 3600)
-        return outcome, Trace(seconds, watts, hottest, budget)
+    def _scorer_starts_at(self) -> float:
+        if self._policy.past is Past.NONE:
+            # So the first burst comes at any moment of its first window.
+            return float(np.random.default_rng([self._seed, 4]).uniform(0, FIRST_ARRIVAL))
+        if self._policy.past is Past.SHORT_HISTORY:
+            return -_SHORT_HISTORY_SECONDS
+        return -np.inf
 
     def _plan_history(self) -> None:
-        """Pods come and go on nodes chosen at random, and the last is gone in time to cool down."""
-        rng, world = np.random.default_rng([self._seed, 2]), self.world
-        count = round(_HISTORY_LOAD * world.cores.sum() * 2800 / (0.56 * 360))
-        for number, start in enumerate(rng.uniform(0, 2800, count) - _HISTORY_SECONDS, 10**6):
-            node = rng.choice(len(world.cores), p=world.cores / world.cores.sum())
-            job = replace(self._scenario, lives=Scenario.lives).job(rng, start)
-            self._at(start, partial(world.running.__setitem__, number, (node, start, job)))
-            self._at(start + job.duration, partial(world.running.pop, number))
+        """Pods come and go on nodes chosen at random."""
+        rng = np.random.default_rng([self._seed, 2])
+        cores = self.world.cores
+        load = self._scenario.earlier_load or self._scenario.load
+        earlier = replace(self._scenario, load=load, lives=Scenario.lives)
+        usual_cores = _USUAL_REQUEST
+        if self._scenario.has_gpus:
+            usual_cores = cores.mean() / 2
+        count = round(_HISTORY_LOAD * cores.sum() * _BUSY_SECONDS / (usual_cores * _USUAL_LIFE))
+
+        starts = rng.uniform(0, _BUSY_SECONDS, count) - _HOUR
+        for number, start in enumerate(starts.tolist(), _FIRST_OF_HISTORY):
+            node = int(rng.choice(len(cores), p=cores / cores.sum()))
+            job = earlier.job(rng, start)
+            if self._policy.past is Past.WATCHED:
+                pod = self._pod(number, job, job.workload)
+                pod = structs.replace(pod, node=self._names[node], bound_at=start, is_own=False)
+                self._at(start, partial(self._start, job, pod))
+            else:
+                self._at(start, partial(self.world.running.__setitem__, number, (node, start, job)))
+                self._at(start + job.duration, partial(self.world.running.pop, number))
 
     def _step(self) -> None:
         while self._events and self._events[0][0] <= self._now:
             heapq.heappop(self._events)[2]()
         self.world.advance(self._now)
         if self._now % SCRAPE_SECONDS == 0:
-            self._scraped = self.world.scrape()
+            self._monitoring.scrape()
         elif self._now % SCRAPE_SECONDS == _POLL_OFFSET:
             self._poll()
-        if self._policy.impact == "auto" and self._now >= self._next_estimate:
+        if self._now >= self._next_estimate:
             self._next_estimate = max(self._next_estimate, self._now - STEP) + self.estimator.step
-            ledger = self._engine.pods.ledger if self._now >= 0 else None
+            sees_pods = self._now >= 0 or self._policy.past is Past.WATCHED
+            ledger = self._engine.pods.ledger if sees_pods else None
             self.scorer.learnt = self.scorer.estimate(self.estimator, self._now, ledger)()
         self._now += STEP
 
@@ -129,70 +179,52 @@ class Simulation:
         heapq.heappush(self._events, (time, next(self._order), action))
 
     def _poll(self) -> None:
-        scraped, config = self._scraped, self.scorer.config
-        by_node = {
-            **scraped,
-            config.args.in_flight.usage["cpu"]: scraped["cores"],
-            "watts_over_idle": scraped["watts"] - self._idle["watts"],
+        config = self.scorer.config
+        results = {
+            query: Result(good=series, fetched_at=self._now, error=None)
+            for query, series in self._monitoring.series(config).items()
         }
-        series = {
-            query: [
-                fleet.Series({"node": n}, v)
-                for n, v in zip(self._names, values.tolist(), strict=True)
-            ]
-            for query, values in by_node.items()
-        }
-        by_site = {
-            "total_watts": np.bincount(self.world.site_of, scraped["watts"]),
-            "supply": (self.world.budget or 0) * self.world.site_shares,
-        }
-        for name, values in by_site.items():
-            series[name] = [
-                fleet.Series({"site": str(site)}, value)
-                for site, value in enumerate(values.tolist())
-            ]
-        if query := config.args.pod_usage_query():
-            series[query] = [
-                fleet.Series({"namespace": "default", "pod": str(number)}, cores)
-                for number, cores in self.world.cores_by_job().items()
-            ]
-        self.scorer.set_results(
-            config, {q: Result(found, self._now, None) for q, found in series.items()}
-        )
+        self.scorer.set_results(config, results)
 
     def _admit(self) -> bool:
         """A long queue is shown a part at a time, which only saves the simulation's CPU."""
-        is_due = (
-            self._arrived < self._scenario.pods and self._jobs[self._arrived].arrival <= self._now
-        )
-        if is_due := is_due and len(self._engine.pods.pending) < _MOST_QUEUED:
-            self._arrive(self._arrived)
-            self._arrived += 1
-        return is_due
+        if self._arrived >= self._scenario.pods or self._jobs[self._arrived].arrival > self._now:
+            return False
+        if len(self._engine.pods.pending) >= _MOST_QUEUED:
+            return False
+        self._arrive(self._arrived)
+        self._arrived += 1
+        return True
 
     def _arrive(self, number: int) -> None:
-        job = self._jobs[number]
-        requests = {"cpu": str(job.request), "memory": f"{2 * job.request}Gi"}
-        pod = objects.pod(str(number), requests=requests if self._scenario.has_requests else None)
-        pod["spec"]["priority"] = job.priority
-        owner = {
-            "kind": "Job",
-            "name": f"cores-{job.request}",
-            "uid": self._owner(number),
-            "controller": True,
-        }
-        pod["metadata"] |= {"namespace": "default", "uid": str(number), "ownerReferences": [owner]}
-        pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER_NAME
-        pending = structs.replace(parse_pending(pod), created=job.arrival)
-        self._engine.pods.on_pod(pending.key, pending)
+        pod = self._pod(number, self._jobs[number], self._owner(number))
+        self._engine.pods.on_pod(pod.key, pod)
 
     def _owner(self, number: int) -> str:
-        return f"cores-{self._jobs[number].request}"
+        return self._jobs[number].workload
+
+    def _pod(self, number: int, job: Job, owner: str) -> Pod:
+        cores = job.request
+        if self._policy.impact == "by hand":
+            cores = job.true_request or cores
+        requests = {"cpu": f"{cores:g}", "memory": f"{2 * cores:g}Gi"} if cores else {}
+        if job.gpus:
+            requests[GPU] = str(job.gpus)
+        pod = objects.pod(str(number), requests=requests or None)
+        pod["spec"] |= {"priority": job.priority, "schedulerName": DEFAULT_SCHEDULER_NAME}
+        reference = {"kind": "Job", "name": job.workload, "uid": owner, "controller": True}
+        pod["metadata"] |= {
+            "namespace": "default",
+            "uid": str(number),
+            "ownerReferences": [reference],
+        }
+        return structs.replace(parse_pending(pod), created=job.arrival)
 
     def _place_waiting(self) -> None:
         """Each write is seen at once."""
         while self._admit() or self._take_turn() <= 0 or self._commands:
-            commands, self._commands = self._commands, []
+            commands = self._commands.copy()
+            self._commands.clear()
             for command in commands:
                 self._carry_out(command)
 
@@ -209,7 +241,11 @@ class Simulation:
         job = self._jobs[int(pending.uid)]
         pod = structs.replace(pending, node=node, bound_at=self._now)
         self._show(pod)
-        self._at(self._now + job.start_delay, partial(self._start, job, pod))
+        start = self._now + job.start_delay
+        if start < job.backs_off_until:
+            self._at(start, partial(self._show, structs.replace(pod, is_stalled=True)))
+            start = job.backs_off_until + job.start_delay
+        self._at(start, partial(self._start, job, pod))
 
     def _start(self, job: Job, pod: Pod) -> None:
         self.world.running[int(pod.uid)] = self._names.index(str(pod.node)), self._now, job
@@ -222,3 +258,16 @@ class Simulation:
 
     def _show(self, pod: Pod) -> None:
         self._engine.pods.on_pod(pod.key, pod)
+
+
+def _outcome(trace: Trace, idle_watts: float) -> Outcome:
+    used = np.minimum(trace.watts, trace.budget) - idle_watts
+    is_busy = trace.seconds >= FIRST_ARRIVAL
+    return Outcome(
+        seconds_too_hot=trace.nodes_too_hot.sum() * STEP,
+        peak_over_budget=trace.over_budget.max(),
+        work=trace.work[-1],
+        first_work=float(np.interp(_FIRST_WINDOWS_END, trace.seconds, trace.work)),
+        watt_hours=trace.watts.sum() * STEP / _HOUR,
+        budget_used=(used / (trace.budget - idle_watts))[is_busy].mean(),
+    )

@@ -6,7 +6,8 @@ from collections.abc import Container
 import numpy as np
 
 from bench.placement.hardware import LOADS, SUN_SECONDS, USE_SECONDS
-from bench.placement.scenarios import WORST_TEMPERATURE, Job, Scenario
+from bench.placement.jobs import Job
+from bench.placement.scenarios import WORST_TEMPERATURE, Scenario
 from scoring.model.arrays import Floats, Mask
 
 STEP = 4.0
@@ -20,9 +21,12 @@ class World:
     def __init__(self, scenario: Scenario, seed: int) -> None:
         rng, size = np.random.default_rng([seed, 0]), scenario.nodes
         self._rng, self._fault = rng, scenario.fault
-        self.kinds = scenario.traits.hardware(rng)
+        traits = scenario.traits
+        self.kinds = traits.gpu_servers(rng) if scenario.has_gpus else traits.hardware(rng)
         self.hardware = [self.kinds[index % len(self.kinds)] for index in range(size)]
         self.cores = np.array([each.cores for each in self.hardware], float)
+        self.gpus = np.array([each.gpus for each in self.hardware], float)
+        self._watts_per_gpu = np.array([each.watts_per_gpu for each in self.hardware])
         self._settling = 1 - np.exp([-STEP / each.thermal_seconds for each in self.hardware])
         # No two machines of a kind are alike, and the scheduler is told only the kind's figures.
         self._curves = np.array([each.watts * rng.uniform(0.95, 1.05) for each in self.hardware])
@@ -37,16 +41,28 @@ class World:
         self._is_faulty: Mask = np.arange(size) % 4 == 0
         self.running: dict[int, tuple[int, float, Job]] = {}
         """Each job with its node and its start."""
-        self._now, self.work = -np.inf, 0.0
+        self._now = -np.inf
+        self.work = 0.0
+        """Seconds of CPU that pods have used, or of GPUs in a fleet that has them."""
         self._measure_load()
         self.temperature = self._sensed = self._steady_temperature(self.watts)
         self._can_be_cool = self.temperature <= WORST_TEMPERATURE
         self._recent = deque([self._busy] * round(120 / STEP), maxlen=round(120 / STEP))
-        idle, full = self.watts.sum(), self._curves[:, -1].sum()
-        self.budget = scenario.budget_share and round(idle + scenario.budget_share * (full - idle))
-        self._sky, self._floor, self._clear = scenario.sky, 1.05 * idle, self.budget or 0
+        most_watts = self._curves[:, -1] + self.gpus * self._watts_per_gpu
+        self.idle_watts = self.watts.sum()
+        above_idle = most_watts.sum() - self.idle_watts
+        share = scenario.budget_share
+        self.budget = share and round(self.idle_watts + share * above_idle)
+        self._sky = scenario.sky
+        self._floor = 1.05 * self.idle_watts
+        self._clear = self.budget or 0
         self.site_of = np.arange(size) * scenario.sites // size
-        self.site_shares = np.bincount(self.site_of, self._curves[:, -1]) / full
+        self.site_shares = np.bincount(self.site_of, most_watts) / most_watts.sum()
+        self.site_budgets = None
+        """Where sites have one beside the whole fleet's."""
+        if scenario.site_share:
+            watts = self.watts + scenario.site_share * (most_watts - self.watts)
+            self.site_budgets = np.bincount(self.site_of, watts)
         self._sun = scenario.traits.sun(np.random.default_rng([seed, 3]))
 
     def advance(self, now: float) -> None:
@@ -67,6 +83,7 @@ class World:
     def settled_without(self, gone: Container[int]) -> tuple[Floats, Floats]:
         """The watts and the temperatures that today's load would end at, less these jobs."""
         watts = self._watts_at(np.minimum(self._pods_use(gone) + self._hidden, self.cores))
+        watts += self._gpu_use(gone) * self._watts_per_gpu
         return watts, self._steady_temperature(watts)
 
     def scrape(self) -> dict[str, Floats]:
@@ -81,6 +98,7 @@ class World:
         )
         return {
             "cpu": 100 * np.mean(list(self._recent)[-round(30 / STEP) :], axis=0) / self.cores,
+            "gpus": self._busy_gpus,
             "cores": np.mean(self._recent, axis=0),
             "temperature": temperature,
             "watts": self.watts * rng.normal(1, 0.01, size),
@@ -94,6 +112,14 @@ class World:
             for number, (_, start, job) in self.running.items()
             if self._now - start >= 2 * SCRAPE_SECONDS
         }
+
+    @property
+    def over_budget(self) -> float:
+        """As a share of the budget that is furthest over. NaN without one."""
+        shares = [self.watts.sum() / (self.budget or np.nan)]
+        if self.site_budgets is not None:
+            shares += list(np.bincount(self.site_of, self.watts) / self.site_budgets)
+        return float(max(shares) - 1)
 
     @property
     def nodes_too_hot(self) -> int:
@@ -111,6 +137,13 @@ class World:
                 pods[node] += job.use_after(self._now - start)
         return pods
 
+    def _gpu_use(self, gone: Container[int] = ()) -> Floats:
+        gpus = np.zeros_like(self.cores)
+        for number, (node, start, job) in self.running.items():
+            if job.gpus and number not in gone:
+                gpus[node] += job.gpu_use * job.share_after(self._now - start)
+        return gpus
+
     def _watts_at(self, busy: Floats) -> Floats:
         loads = zip(busy / self.cores, self._curves, strict=True)
         return np.array([np.interp(load, LOADS, curve) for load, curve in loads])
@@ -121,8 +154,11 @@ class World:
         if self._fault == "lockstep" and self._now < 0:
             pods, hidden = 0 * pods, self.cores * (0.1 + 0.3 * (max(self._now, -1e9) % 600 < 300))
         self._busy: Floats = np.minimum(pods + hidden, self.cores)
-        self.work += STEP * (pods * self._busy / (pods + hidden)).sum()
-        self._hidden, self.watts = hidden, self._watts_at(self._busy)
+        self._busy_gpus = self._gpu_use()
+        working = self._busy_gpus if self.gpus.any() else pods * self._busy / (pods + hidden)
+        self.work += STEP * working.sum()
+        self._hidden = hidden
+        self.watts = self._watts_at(self._busy) + self._busy_gpus * self._watts_per_gpu
 
     def _steady_temperature(self, watts: Floats) -> Floats:
         air = self._ambient + (self._fault == "warming") * np.clip(self._now + 3600, 0, None) / 600

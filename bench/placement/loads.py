@@ -1,0 +1,86 @@
+"""The ways in which pods behave. Each takes an ordinary job, and gives one that behaves so."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bench.placement.jobs import Job
+
+Load = Callable[[Job, np.random.Generator], Job]
+
+# In measured runs, a GPU training job draws next to nothing for this long after it starts.
+_QUIET_SECONDS = (67, 141)
+_RAMP_SECONDS = (180, 360)
+_CORES_WITHOUT_REQUESTS = 0.75
+_HOG_REQUEST = 0.1
+_HOG_CORES = (0.6, 1.0)
+_CORES_FOR_A_GPU = 4
+# A registry is down from the run's start until then.
+_OUTAGE_ENDS = 540.0
+
+
+def ordinary(job: Job, _rng: np.random.Generator) -> Job:
+    return job
+
+
+def busy(job: Job, _rng: np.random.Generator) -> Job:
+    return _using(job, job.request)
+
+
+def without_requests(job: Job, _rng: np.random.Generator) -> Job:
+    cores = _CORES_WITHOUT_REQUESTS
+    return _using(job, cores)._replace(request=0.0, true_request=cores, workload="no-requests")
+
+
+def late(job: Job, rng: np.random.Generator) -> Job:
+    return busy(job, rng)._replace(quiet_for=rng.uniform(*_QUIET_SECONDS))
+
+
+def ramping(job: Job, rng: np.random.Generator) -> Job:
+    return busy(job, rng)._replace(ramps_for=rng.uniform(*_RAMP_SECONDS))
+
+
+def pausing(job: Job, rng: np.random.Generator) -> Job:
+    """Pods that start together pause together."""
+    return busy(job, rng)._replace(works_for=300, pauses_for=90)
+
+
+def far_more(job: Job, rng: np.random.Generator) -> Job:
+    hog = _using(job, rng.uniform(*_HOG_CORES))
+    return hog._replace(request=_HOG_REQUEST, true_request=sum(_HOG_CORES) / 2, workload="hog")
+
+
+def some_far_more(job: Job, rng: np.random.Generator) -> Job:
+    """One workload among ordinary ones."""
+    return far_more(job, rng) if rng.random() < 1 / 4 else job
+
+
+def far_less(job: Job, rng: np.random.Generator) -> Job:
+    usual = job.request / 10
+    return _using(job, usual * rng.uniform(0.5, 1.5))._replace(true_request=usual)
+
+
+def backing_off(job: Job, rng: np.random.Generator) -> Job:
+    """Half of the pods cannot pull their image at first, and then all of those start together."""
+    is_stuck = job.arrival >= 0 and rng.random() < 1 / 2
+    return busy(job, rng)._replace(backs_off_until=_OUTAGE_ENDS if is_stuck else 0.0)
+
+
+def training(job: Job, rng: np.random.Generator) -> Job:
+    """Each is a workload of its own, which Berth has never seen."""
+    gpus = int(rng.choice((2, 4, 8)))
+    cores = _CORES_FOR_A_GPU * gpus
+    return _using(job, cores * rng.uniform(0.3, 0.7))._replace(
+        request=cores,
+        workload=f"train{rng.integers(10**9)}",
+        gpus=gpus,
+        gpu_use=gpus * rng.uniform(0.85, 1.0),
+        quiet_for=rng.uniform(*_QUIET_SECONDS),
+        quiet_share=0.05,
+        works_for=rng.uniform(300, 600),
+        pauses_for=rng.uniform(20, 60),
+    )
+
+
+def _using(job: Job, cores: float) -> Job:
+    return job._replace(use=np.full_like(job.use, cores))
