@@ -10,7 +10,6 @@ from bench.placement.world import World
 from berth.sandbox import objects
 from kube.annotations import GROUP_LABEL
 from scoring.metrics.results import Result
-from scoring.model.draw import PodCost, demand_of
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import PodInfo
@@ -48,15 +47,15 @@ def _ledger_with(in_flight: int) -> Ledger:
 
 def _seconds_per_placement(publication: Publication, ledger: Ledger, batch: int) -> float:
     """Take a snapshot; then rank, assume and record each pod of a batch."""
-    cost = PodCost(demand_of(_pod("", ""), publication.impact))
     started = time.process_time()
     snapshot = Snapshot(publication, ledger, 1.0)
     ranker = Ranker(snapshot)
+    cost = snapshot.cost_of(_pod("", ""), age=0)
     for number in range(batch):
         ranking = ranker.rank(snapshot.limits.project(cost), {})
         column = ranker.best(ranking, ranking.totals())
         pod = _pod(f"new-{number}", snapshot.criteria.nodes[column], bound_at=1.0)
-        snapshot.assume(demand_of(pod, publication.impact), column)
+        snapshot.assume(snapshot.demand_of(pod), column)
         ledger.set(pod.key, pod, 1.0)
     return (time.process_time() - started) / batch
 

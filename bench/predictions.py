@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.placement.hardware import numbers, rows
 from runtime.errors import InputError
-from scoring.learning.bounds import CPU, guess_for_nodes
+from scoring.learning.bounds import CPU
 from scoring.learning.metric_models import NodeModel, Readings
 from scoring.learning.node_load import LoadTracker, Use
 from scoring.model.arrays import Floats
@@ -26,7 +26,7 @@ def errors(times: Floats, load: Floats, values: Floats, span: float, part: float
     work = np.interp(grid, times, np.cumsum(np.append(0, np.diff(times) * load[1:])))
     load, values = np.diff(work) / _STEP, np.interp(grid[1:], times, values)
     last, tracker = int(part * len(load)), LoadTracker(_WINDOW / _STEP, [0, 0])
-    model, guess, node = NodeModel(tracker.pace), guess_for_nodes(np.ones((1, 2))), ["node"]
+    model, guess, node = NodeModel(tracker.pace), np.full((1, 2), 2 * span), ["node"]
     for at in range(last + 1):
         use = Use(np.array([[load[at]], [0.0]]), np.ones((2, 1), dtype=bool))
         readings = Readings(node, values[at : at + 1], np.array([span]), guess)

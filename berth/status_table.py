@@ -13,6 +13,7 @@ _BUDGET_COLUMNS = {
     **_KEPT,
 }
 _LIMIT_COLUMNS = {"value": "Value", "inFlight": "In flight", "limit": "Limit", **_KEPT}
+_START_STATES = {True: "backing off", False: "starting"}
 
 
 def print_status(status: Json) -> None:
@@ -42,6 +43,12 @@ def print_status(status: Json) -> None:
             "Nodes with room kept",
             ["Node", "Metric", *_LIMIT_COLUMNS.values()],
             [[e["node"], e["metric"], *_figures(e, _LIMIT_COLUMNS)] for e in held],
+        )
+    if not_started := status["notStarted"]:
+        _section(
+            "Pods that are charged, and have not started",
+            ["Pod", "Node", "State"],
+            [[e["pod"], e["node"], _START_STATES[e["backingOff"]]] for e in not_started],
         )
     _section(
         "Waiting pods",

@@ -54,6 +54,21 @@ def pod_requests(pod: Json) -> Resources:
     return _rounded(_merged(add, total, _parsed(spec.get("overhead"))))
 
 
+def cpu_limit(pod: Json) -> int | None:
+    """In millicores. None unless the pod has a limit, or each of its containers does."""
+    spec = pod.get("spec") or {}
+    if own := dig(spec, "resources", "limits", "cpu"):
+        return whole_units("cpu", nano_units(own))
+    total = 0
+    sidecars = filter(is_sidecar, spec.get("initContainers") or ())
+    for container in (*(spec.get("containers") or ()), *sidecars):
+        limit = dig(container, "resources", "limits", "cpu")
+        if not limit:
+            return None
+        total += nano_units(limit)
+    return whole_units("cpu", total) or None
+
+
 def _held(pod: Json, spec: Json, status: Json | None) -> dict[str, int]:
     """In the middle of a resize, a container or a pod holds the larger of its old and new sizes."""
     requests = _own_requests(spec)

@@ -103,7 +103,7 @@ class Cycle:
             snapshot.cooldown_left = snapshot.criteria.cooldown
         # Pods that these accounts tell apart must not share an answer.
         pods.queue.note_keys({key for each in publication.budgets.pod_selectors for key in each})
-        pods.queue.note_workloads(publication.impact.uses.keys())
+        pods.queue.note_habits(publication.habits)
         return Accounts(snapshot, pods.nominees)
 
     def _deserves_a_try(self, alike: SignatureGroup) -> bool:

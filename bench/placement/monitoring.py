@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bench.placement.policies import CPU_USAGE
+from bench.placement.policies import CPU_USAGE, POD_WATTS
 from bench.placement.world import World
 from scoring.config.schema import Config
 from scoring.model.arrays import Floats
@@ -42,6 +42,8 @@ class Monitoring:
         }
         if query := config.args.pod_usage_query():
             found[query] = _by_pod(world.cores_by_job())
+        if config.args.pod_queries():
+            found[POD_WATTS] = _by_pod(world.watts_by_job())
         return found
 
 

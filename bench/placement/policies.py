@@ -13,6 +13,7 @@ from scoring.config.schema import Config
 
 GPU = "nvidia.com/gpu"
 CPU_USAGE = "avg_over_time(cores[2m])"
+POD_WATTS = "pod_watts"
 _HEAT = {"query": "temperature", "ideal": 30, "worst": WORST_TEMPERATURE, "weight": 1}
 
 
@@ -70,8 +71,8 @@ class Policy(NamedTuple):
             args["metrics"]["watts"] = {**watts, "limit": False, "impact": "auto"}
         if self.impact == "by hand":
             _add_true_figures(args, world.kinds)
-        elif self.impact is None and self.cooldown == "0s":
-            args["inFlight"]["impact"] = "auto"
+        elif self.impact == "none":
+            args["inFlight"]["impact"] = "none"
         return parse_config(json.dumps(args), self.name)
 
     def _budgets(self, world: World) -> Json:
@@ -80,6 +81,11 @@ class Policy(NamedTuple):
             budgets["power"]["topologyKey"] = "site"
         if world.site_budgets is not None:
             budgets["room"] = {"query": "total_watts", "tolerance": world.budget}
+        for budget in budgets.values():
+            if self.has_pod_query:
+                budget["podQuery"] = POD_WATTS
+            if self.has_unit:
+                budget["unit"] = "W"
         return budgets
 
 
@@ -115,6 +121,7 @@ POLICIES = (
     Policy("Defaults, seven windows of history", past=Past.SHORT_HISTORY),
     WITH_HISTORY,
     WITH_HISTORY._replace(name="The same, with watts ranked", ranks_watts=True),
+    Policy("Defaults, after running for an hour", past=Past.WATCHED),
 )
 """For the scenarios. Work is compared with BY_HAND's."""
 
@@ -127,5 +134,6 @@ QUERY_POLICIES = (
     QUERY_ALONE,
     QUERY_ALONE._replace(name="With history", past=Past.WATCHED),
     QUERY_ALONE._replace(name="From nothing, with usage", sees_usage=True, sees_pod_usage=True),
+    QUERY_ALONE._replace(name="From nothing, with `podQuery`", has_pod_query=True, has_unit=True),
 )
 """For the loads. Work is compared with that of TRUE_FIGURES."""

@@ -113,6 +113,16 @@ class World:
             if self._now - start >= 2 * SCRAPE_SECONDS
         }
 
+    def watts_by_job(self) -> dict[int, float]:
+        """A node's watts above idle are shared out by use, as Kepler does."""
+        per_core = (self._watts_at(self._busy) - self._curves[:, 0]) / self._busy
+        return {
+            number: job.use_after(self._now - start) * per_core[node]
+            + job.gpu_use * job.share_after(self._now - start) * self._watts_per_gpu[node]
+            for number, (node, start, job) in self.running.items()
+            if self._now - start >= SCRAPE_SECONDS
+        }
+
     @property
     def over_budget(self) -> float:
         """As a share of the budget that is furthest over. NaN without one."""

@@ -98,8 +98,7 @@ def _doubts(state: State, budget: Budget) -> Iterator[str]:
 
 def fails_open(args: Args, budget: Budget) -> Iterator[str]:
     if not args.holds_without(budget):
-        source = "its own" if budget.on_outage else "the top-level"
         yield (
-            f"It fails open: under {source} onOutage: schedule, it holds no pod while it has no "
+            "It fails open: under its onOutage: schedule, it holds no pod while it has no "
             "value. Set onOutage: hold on it to make pods wait instead."
         )

@@ -101,8 +101,10 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
 
 
 def _pod_usage(state: State) -> Iterator[Finding]:
-    if query := state.config.args.pod_usage_query():
-        result, effect = state.result(query), "Relief goes by requests, and may evict idle pods."
+    args = state.config.args
+    if query := args.pod_usage_query():
+        result = state.result(query)
+        effect = "Pods go by their requests for longer, and shedding may evict idle ones."
         if result.error:
             yield Finding("problem", "podUsage", f"{effect} The query failed: {result.error}")
         elif pods := by_pod(result.good):
@@ -110,6 +112,20 @@ def _pod_usage(state: State) -> Iterator[Finding]:
         else:
             remedy = "Scrape cAdvisor, or set a query that gives cores by namespace and pod."
             yield Finding("note", "podUsage", f"It names no pod. {effect} {remedy}")
+    for name, source in args.sources():
+        if source.pod_query:
+            yield _pod_query(f"the podQuery of {name}", state.result(source.pod_query))
+
+
+def _pod_query(subject: str, result: Result) -> Finding:
+    if result.error:
+        return Finding("problem", subject, f"The query failed: {result.error}")
+    if pods := by_pod(result.good):
+        return Finding("ok", subject, f"Pods whose part is known: {len(pods)}.")
+    if not result.good:
+        return Finding("note", subject, "It returned nothing. Check it while some pod is at work.")
+    remedy = "Keep namespace and pod, or exported_namespace and exported_pod."
+    return Finding("problem", subject, f"Its {len(result.good)} series name no pod. {remedy}")
 
 
 def _groups(state: State) -> Iterator[Finding]:

@@ -94,7 +94,7 @@ class Accounts:
         """By site: those that it is short of, but would fit at if the pods behind it ended."""
         snapshot = self.snapshot
         layout = snapshot.budgets.layout
-        would_fit = snapshot.would_admit(cost, waiting.first.pod) & candidates
+        would_fit = snapshot.would_admit(cost, self._loads_to_wait_for(waiting.first)) & candidates
         # A pod that has ended is behind it no more, yet stays in the reading for a window.
         until = snapshot.now + snapshot.impact.budget_windows[is_short].max()
         for site in np.unique(layout.site_of[is_short & would_fit]):
@@ -106,6 +106,28 @@ class Accounts:
                 layout.site_keys[site], -np.inf
             )
         return sites
+
+    def _loads_to_wait_for(self, queued: QueuedPod) -> Mask:
+        """Those of the placed loads whose end would make room for it.
+
+        A pod may draw far less than it requests. So where nothing else says what they draw, they
+        are counted on only for `warmUp`, and after that while pods there are seen to end.
+        """
+        snapshot = self.snapshot
+        placed = snapshot.placed
+        behind = placed.behind(queued.pod)
+        warm_up = snapshot.impact.warm_up
+        if not warm_up or snapshot.now - queued.waiting_since < warm_up:
+            return behind
+        has_ended = placed.ended_since(snapshot.now - warm_up)
+        for budget, site_of in enumerate(snapshot.budgets.layout.site_of):
+            sites = site_of[placed.column]
+            is_draining = np.isin(sites, sites[has_ended])
+            is_guessed = placed.is_guessed(snapshot.impact.budget_rows.start + budget)
+            behind &= (
+                is_draining | ~is_guessed | ~snapshot.budgets.layout.covers(budget)[placed.column]
+            )
+        return behind
 
 
 def _nominees_ahead_of(queued: QueuedPod, nominees: Set[QueuedPod]) -> Iterable[QueuedPod]:

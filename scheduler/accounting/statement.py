@@ -10,7 +10,6 @@ import numpy as np
 from scheduler.queue.lifecycle import Lifecycle
 from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.account import Account, Index
-from scoring.model.draw import PodCost, demand_of
 from scoring.model.reservations import Reservation
 from scoring.model.snapshot import Snapshot
 from scoring.model.statement import Commitments, NodeLine, Reserved, SiteLine, Statement
@@ -55,10 +54,10 @@ def _add_nominee(
     if column is None:
         return
     pod = nominee.pod
-    demand = demand_of(pod, snapshot.impact)
+    demand = snapshot.demand_of(pod)
     sites = snapshot.budgets.layout.site_of[:, column].tolist()
-    on_budgets = snapshot.budgets.draw(PodCost(demand))[:, column].tolist()
-    on_limits = snapshot.limits.draw_on(demand, column).tolist()
+    on_budgets = snapshot.budgets.prices.charge_on(demand, column).tolist()
+    on_limits = snapshot.limits.charge_on(demand, column).tolist()
     for site, amount in zip(sites, on_budgets, strict=True):
         if amount > 0:
             at_sites[site,].append(Reserved(pod.uid, pod.priority + 1, amount))

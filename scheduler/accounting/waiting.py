@@ -94,12 +94,13 @@ def _question(queued: QueuedPod, snapshot: Snapshot, cost: PodCost, candidates: 
     """All that the accounts can see of a pod."""
     if queued.node:
         return queued
-    demand = np.asarray(cost.demand)[snapshot.impact.matters]
+    demand = cost.demand or snapshot.demand_of(queued.pod)
+    matters = snapshot.impact.matters
     return (
         snapshot.version,
         queued.pod.priority,
-        cost.is_overdue,
-        demand.tobytes(),
+        demand.at_first[:, matters].tobytes(),
+        demand.likely[:, matters].tobytes(),
         None if cost.held_by is None else cost.held_by.tobytes(),
         np.packbits(candidates).tobytes(),
     )

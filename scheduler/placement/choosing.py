@@ -17,7 +17,7 @@ from scheduler.queue.assumed import without_own_room
 from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import Wait
 from scoring.model.arrays import Floats, Mask
-from scoring.model.draw import demand_of
+from scoring.model.draw import Demand
 from scoring.model.snapshot import Snapshot
 from scoring.ranking.tracing import log_scores
 
@@ -37,8 +37,8 @@ class Choice(NamedTuple):
         return self.snapshot.criteria.nodes[self.column]
 
     @property
-    def demand(self) -> Floats:
-        return demand_of(self.queued.pod, self.snapshot.impact)
+    def demand(self) -> Demand:
+        return self.snapshot.demand_of(self.queued.pod)
 
 
 def place(admissions: Sequence[Admission], cluster: Cluster) -> list[Choice] | Wait:

@@ -14,7 +14,7 @@ from scheduler.cache.cluster import Change
 from scheduler.cache.pods import Pod
 from scheduler.queue.queued_pod import PodGroup, QueuedPod
 from scheduler.queue.waits import PAUSED, Cause, Wait
-from scoring.model.publication import SiteKey
+from scoring.model.publication import Habits, SiteKey
 
 _ORDER = attrgetter("order")
 
@@ -60,7 +60,7 @@ class Queue:
         self._group_of: dict[QueuedPod, SignatureGroup] = {}
         self._firsts: list[QueuedPod] = []
         """Each group's first member, in order."""
-        self._workloads: set[str] = set()
+        self._habits = Habits()
         self._selected_keys: set[str] = set()
         """The labels that can change an answer. Others, like a Job's index, part no group."""
 
@@ -107,11 +107,18 @@ class Queue:
             self._selected_keys |= keys
             self._regroup()
 
-    def note_workloads(self, workloads: Set[str]) -> None:
-        """Their pods are charged for more than they request."""
-        if workloads != self._workloads:
-            self._workloads = set(workloads)
-            self._regroup()
+    def note_habits(self, habits: Habits) -> None:
+        """Pods that have one are charged otherwise than their requests would be."""
+        old = self._habits
+        self._habits = habits
+        if habits.version == old.version:
+            return
+        workloads = habits.uses.keys() ^ old.uses.keys()
+        templates = habits.positions.keys() ^ old.positions.keys()
+        if workloads or templates:
+            pods = (queued.pod for queued in self._group_of)
+            if any(pod.workload in workloads or pod.template in templates for pod in pods):
+                self._regroup()
 
     def _regroup(self) -> None:
         everyone = list(self._group_of)
@@ -123,8 +130,10 @@ class Queue:
 
     def _signature_of(self, pod: Pod) -> Hashable:
         labels = frozenset(item for item in pod.labels.items() if item[0] in self._selected_keys)
+        has_habit = pod.workload in self._habits.uses or pod.template in self._habits.positions
         return (
-            pod.workload if pod.workload in self._workloads else "",
+            pod.template if has_habit else "",
+            pod.cpu_limit,
             labels,
             frozenset(pod.requests.items()),
             pod.namespace,

@@ -9,7 +9,6 @@ from scheduler.placement.filtering import find_feasible
 from scheduler.shedding.actions import Victim
 from scheduler.shedding.step import Step
 from scoring.model.arrays import any_row
-from scoring.model.draw import demand_of
 from scoring.ranking.ranker import Ranker
 
 
@@ -53,7 +52,7 @@ def supposing_moved(victim: Victim, step: Step) -> Iterator[None]:
         yield
         return
     replacement = replace(victim.pod, key=f"{victim.pod.uid} moved")
-    demand = demand_of(victim.pod, snapshot.impact)
+    demand = snapshot.demand_of(victim.pod)
     with (
         step.cluster.supposing(node, added=[replacement]),
         snapshot.supposing(demand, snapshot.criteria.columns[node]),

@@ -10,7 +10,7 @@ import numpy as np
 
 from scoring.model.account import AccountKey, Index
 from scoring.model.arrays import SLACK, Floats, Ints
-from scoring.model.publication import OnBreach, Publication
+from scoring.model.publication import OWN_UNIT, OnBreach, Publication
 
 # A change cannot be seen to have shown in fewer polls than this.
 _FEWEST_POLLS = 2
@@ -22,6 +22,8 @@ class Overload(NamedTuple):
     key: AccountKey
     row: int
     """Of its metric, or of its budget."""
+    demand_row: int
+    """The same, where the budgets come after the metrics."""
     at: Index
     columns: Ints
     """Of its nodes."""
@@ -55,6 +57,7 @@ class Overloads:
         self._measured = publication.measurements
         self._budgets = publication.budgets
         self._responses = publication.responses
+        self._pod_usage = publication.pod_usage
 
     def breached(self) -> Iterator[Overload]:
         """Those that fresh readings show to be over, and that are not ignored."""
@@ -84,11 +87,13 @@ class Overloads:
         value = float(self._measured.budget_values[site])
         limit = float(self._measured.tolerances[site])
         impact = self._impact.on_budgets[:, row]
-        has_impact = bool(impact[:, columns].any())
+        demand_row = self._impact.budget_rows.start + row
+        has_impact = self._has_impact(demand_row, columns)
         breach_for = float(self._responses.budget_breach_for[row])
         return Overload(
             key=AccountKey(is_site=True, metric=budget, name=name),
             row=row,
+            demand_row=demand_row,
             at=(site,),
             columns=columns,
             sign=1.0,
@@ -110,13 +115,14 @@ class Overloads:
         sign = float(criteria.sign[at])
         value = float(self._measured.values[at])
         impact = self._impact.on_metrics[:, row]
-        has_impact = bool(impact[:, column].any())
+        has_impact = self._has_impact(row, columns)
         breach_for = float(self._responses.limit_breach_for[at])
         return Overload(
             key=AccountKey(
                 is_site=False, metric=criteria.metrics[row], name=criteria.nodes[column]
             ),
             row=row,
+            demand_row=row,
             at=at,
             columns=columns,
             sign=sign,
@@ -130,6 +136,12 @@ class Overloads:
             impact=impact,
             has_impact=has_impact,
         )
+
+    def _has_impact(self, row: int, columns: Ints) -> bool:
+        """A first guess is none: it errs high, which for shedding is the unsafe side."""
+        is_resource = np.array(self._impact.resources) != OWN_UNIT
+        is_known = self._impact.likely_on_rows[:, row, columns][is_resource].any()
+        return bool(is_known or self._pod_usage.parts[row])
 
     def _window(self, windows: Floats, has_impact: bool, breach_for: float) -> float:
         """Without an impact there is no window of its own, and `breachFor` hints at its pace."""

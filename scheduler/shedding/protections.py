@@ -21,7 +21,7 @@ def protection_of(pod: Pod, overload: Overload, step: Step) -> Protection | None
         return Protection.OTHER_SCHEDULER
     if pod.evictability.protection:
         return pod.evictability.protection
-    if pod.is_stalled:
+    if not pod.is_running:
         return Protection.NOT_RUNNING
     if not pod.evictability.is_offered and _has_local_volume(pod, step.cluster):
         return Protection.LOCAL_DATA

@@ -95,7 +95,7 @@ def _options(queued: QueuedPod, step: Step, granted: Floats) -> Iterator[_Option
     account = snapshot.budgets.shown()
     site_of = snapshot.budgets.layout.site_of
     is_held = snapshot.budgets.holding(queued.pod, age=waited)[:, np.newaxis]
-    draws = snapshot.budgets.draw(cost)
+    draws = snapshot.budgets.draw_when_alone(cost)
     free = account.tolerance - account.measured - granted
     short = np.where(is_held & (draws > 0), np.fmax(draws - free[site_of], 0), 0)
 

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import Pod
 from scheduler.queue.lifecycle import Departure
 from scheduler.queue.ordering import Queue
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.overloads import Overload, Overloads
-from scoring.model.draw import demand_of, draw_of
+from scoring.model.draw import MILLICORES_IN_A_CORE, as_measured
 from scoring.model.snapshot import Snapshot
 
 
@@ -45,13 +47,20 @@ class Step:
     def draw(
         self, overload: Overload, pod: Pod, column: int, millicores: float | None = None
     ) -> float:
-        """What a pod adds to an overload: by its charge, or with its CPU as given."""
-        demand = demand_of(pod, self.snapshot.impact, millicores=millicores)
-        return overload.sign * float(draw_of(demand, overload.impact[:, column]))
+        """What a pod adds to an overload: by its `podQuery`, its CPU if given, or its habit."""
+        publication = self.snapshot.publication
+        parts = [each.get(pod.key, np.nan) for each in publication.pod_usage.parts]
+        figure = as_measured(
+            self.snapshot.demand_of(pod).likely,
+            millicores=np.array(np.nan if millicores is None else millicores),
+            parts=np.array(parts),
+            impact=publication.impact,
+        )
+        return overload.sign * float(figure[overload.demand_row] @ overload.impact[:, column])
 
     def millicores_used(self, pod: Pod, column: int) -> float | None:
         """As measured, but no more than its node has."""
         cores = self.snapshot.publication.pod_usage.cores.get(pod.key)
         if cores is None:
             return None
-        return min(1000 * cores, self.snapshot.criteria.allocatable.item(0, column))
+        return min(MILLICORES_IN_A_CORE * cores, self.snapshot.criteria.allocatable.item(0, column))

@@ -29,6 +29,7 @@ from scoring.config.sources import (
 )
 
 _CPU_USAGE = 'sum by (instance) (rate(node_cpu_seconds_total{mode!="idle"}[2m]))'
+_WARM_UP_WINDOWS = 10
 _POD_USAGE = (
     "topk(5000, sum by (namespace, pod) "
     '(rate(container_cpu_usage_seconds_total{container!=""}[2m])))'
@@ -37,8 +38,15 @@ _POD_USAGE = (
 
 class InFlight(Section):
     window: Duration = 60.0
-    impact: Literal["auto"] | None = None
+    warm_up: Duration | None = None
+    impact: Literal["auto", "none"] | None = None
     usage: dict[Resource, Text] = Field(default_factory=dict)
+
+    @property
+    def longest_warm_up(self) -> float:
+        if not self.window:
+            return 0.0
+        return _WARM_UP_WINDOWS * self.window if self.warm_up is None else self.warm_up
 
     def queries(self) -> dict[str, str]:
         """By resource. Nothing is learnt without a window."""
@@ -95,12 +103,18 @@ class Args(Section):
         return [*self.queries(), *self.in_flight.queries().values()]
 
     def polled_queries(self) -> list[str]:
-        return [*self.queries_with_usage(), *filter(None, [self.pod_usage_query()])]
+        by_pod = filter(None, [self.pod_usage_query(), *self.pod_queries()])
+        return [*self.queries_with_usage(), *by_pod]
 
     def pod_usage_query(self) -> str | None:
-        """It only helps to choose victims, so it is not asked unless something evicts."""
-        evicts = any((each.on_breach or self.on_breach) == "evict" for _, each in self.sources())
-        return self.pod_usage if evicts and self.pod_usage else None
+        """It is not asked unless some budget or limit charges pods, or evicts them."""
+        sources = [source for _, source in self.sources()]
+        evicts = any((each.on_breach or self.on_breach) == "evict" for each in sources)
+        charges = any(each.holds_pods and self.is_projected(each) for each in sources)
+        return self.pod_usage if (evicts or charges) and self.pod_usage else None
+
+    def pod_queries(self) -> list[str]:
+        return [source.pod_query for _, source in self.sources() if source.pod_query]
 
     def named_queries(self) -> list[tuple[str, str]]:
         pairs = [(name, source.query) for name, source in self.sources()]
@@ -112,9 +126,15 @@ class Args(Section):
     def is_auto(self, source: Metric | Budget) -> bool:
         if not self.in_flight.window:
             return False
-        if source.impact is None:
+        if source.impact is not None:
+            return isinstance(source.impact, AutoImpact | AutoBudgetImpact)
+        if self.in_flight.impact is not None:
             return self.in_flight.impact == "auto"
-        return isinstance(source.impact, AutoImpact | AutoBudgetImpact)
+        # HappyEdge's cooldown is another way to pace pods, and a config that has one keeps to it.
+        return source.holds_pods and not self.post_bind_delay
+
+    def is_projected(self, source: Metric | Budget) -> bool:
+        return self.is_auto(source) or self.window_of(source.impact) > 0
 
     def has_auto(self) -> bool:
         return any(self.is_auto(source) for _, source in self.sources())
@@ -129,6 +149,8 @@ class Args(Section):
         return self.max_age if source.max_age is None else source.max_age
 
     def holds_without(self, source: Source) -> bool:
+        if isinstance(source, Budget):
+            return source.on_outage != "schedule"
         return (source.on_outage or self.on_outage) == "hold"
 
 

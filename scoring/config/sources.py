@@ -3,7 +3,14 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from kube.validators import LabelKey
 from runtime.configfile import Section
@@ -67,10 +74,17 @@ def _or_auto(by_hand: type[FlatImpact], auto: type[FlatImpact]) -> BeforeValidat
 
 class Source(Section):
     query: Text
+    pod_query: Text | None = None
+    unit: Annotated[Name, StringConstraints(strip_whitespace=True)] | None = None
     max_age: Duration | None = None
     on_outage: OnOutage | None = None
     on_breach: OnBreach | None = None
     breach_for: Duration | None = None
+
+    @property
+    def holds_pods(self) -> bool:
+        """A budget or a limit does. A metric that is only ranked does not."""
+        return True
 
 
 class Metric(Source):
@@ -81,6 +95,10 @@ class Metric(Source):
     impact: Annotated[Impact | None, _or_auto(Impact, AutoImpact)] = None
     node_label: Text | None = None
     on_missing: OnMissing | None = None
+
+    @property
+    def holds_pods(self) -> bool:
+        return self.limit
 
     @field_validator("worst")
     @classmethod

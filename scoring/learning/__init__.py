@@ -1,15 +1,26 @@
-"""Learning each metric's impact from what nodes use. No I/O and no clock.
+"""Learning what pods draw. No I/O and no clock.
 
-The model is linear with a first-order lag: a metric follows each resource's use times a *gain*, and
-settles with one time constant. It is fitted by ridge regression on first differences. Pods are
-charged the upper end of each gain's confidence interval, so doubt makes Berth slow and not unsafe.
+Pods are charged the upper end of each figure's confidence interval, so doubt makes Berth slow and
+not unsafe. `estimator.py` takes each step through the two halves below, `knowledge.py` is what it
+ends with, and `charges.py` turns that into the impact and the habits that are published.
 
-    estimator.py      turns a config's measurements into the inputs of one step
+**What a unit of use adds.** The model is linear with a first-order lag: a metric follows each
+resource's use times a *gain*. It is fitted by ridge regression on first differences.
+
+    first_guess.py    is the prior, from a unit or a span
     node_load.py      differences and lags the nodes' use, once for all metrics
     changes.py        screens out the readings of glitching and stuck sensors
     metric_models.py  sets up the regression for one metric or budget
     regression.py     fits it
     bounds.py         turns a fit into likely and cautious gains
-    charges.py        turns those into the impact that is published
-    workloads.py      finds the workloads that use more than they request
+
+**What a template's pods do, and when.** `pod_learner.py` gathers this from each source there is.
+
+    lives.py          follows pods from their start to their end
+    pod_series.py     reads a query that has a series for each pod
+    node_rises.py     finds the workloads that raise a node's use by more than they request
+    responses.py      fits a step response to the budget's or the limit's own reading
+    shapes.py         turns that fit into a draw, a time, and how far they are proven
+    watching.py       sizes the gains by it, where no usage query does
+    habits.py         takes the best of this evidence for each template
 """

@@ -10,7 +10,7 @@ Gains are for a whole node's worth of a resource. A *span* is the range of a val
 from ideal to worst, or from nothing to a budget's tolerance.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,13 +24,6 @@ MEMORY = 1
 # For nodes that are worse than their class, and for curves that steepen with load.
 SAFETY_FACTOR = 1.05
 
-# Until more is known, a whole node is taken to move a metric by this many spans.
-_GUESS_FOR_A_NODE = 2.0
-# Until more is known, this many cores, GiB or devices use up a whole budget.
-_FILLS_A_BUDGET = {"cpu": 10, "memory": 128}
-_DEVICES_THAT_FILL_A_BUDGET = 2
-# The prior needs a width even for a resource that a class does not have.
-_SMALLEST_SIZE = 1e-3
 # In spans, by the number of observations: a gain that cannot be told from none is none below this.
 _NEGLIGIBLE = {4: 0.0, 10: 0.1, 100: 0.3}
 # By the number of observations: the weight of a class's own bound, against the pooled one's.
@@ -59,17 +52,6 @@ class Gains(NamedTuple):
 
     def at(self, classes: slice) -> "Gains":
         return Gains._make(each[classes] for each in self)
-
-
-def guess_for_nodes(sizes: Floats) -> Floats:
-    """In spans. `sizes` has a row for each class or node, in cores, GiB or devices."""
-    return np.full_like(sizes, _GUESS_FOR_A_NODE)
-
-
-def guess_for_sites(resources: Sequence[str], sizes: Floats) -> Floats:
-    """The same, for a budget."""
-    fills = [_FILLS_A_BUDGET.get(name, _DEVICES_THAT_FILL_A_BUDGET) for name in resources]
-    return np.maximum(sizes, _SMALLEST_SIZE) / fills
 
 
 def node_gains(fit: Fit, guess: Floats, spans: Floats, observations: Floats) -> Gains:

@@ -1,21 +1,25 @@
-"""What has been learnt, and the impact that it gives the metrics and budgets under `auto`.
+"""From what has been learnt to what is published: the impact under `auto`, and the habits.
 
 A gain is for a whole node, and is taken to be linear in what a pod uses. A hardware class that has
 no estimate yet is charged the first guess.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 
 from scoring.config.schema import Config
 from scoring.config.view import View
-from scoring.learning.bounds import SAFETY_FACTOR, guess_for_nodes, guess_for_sites
+from scoring.learning.bounds import CPU, SAFETY_FACTOR
+from scoring.learning.first_guess import guess_for_budget, guess_for_metric, is_power
+from scoring.learning.habits import Evidence, habits_of
+from scoring.learning.knowledge import NOTHING, Knowledge, row_keys
 from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints, ratio
+from scoring.model.draw import Tariff
 from scoring.model.hardware import NO_SLOT, slots_by_node
-from scoring.model.publication import Impact, Measurements, Uses
+from scoring.model.publication import Habits, Impact, Measurements
 
 # A pod counts until this many of a metric's time constants have passed.
 _LAGS_IN_FLIGHT = 2.5
@@ -26,46 +30,26 @@ _FEWEST_POLLS_IN_FLIGHT = 4
 _STEPS_PER_DOUBLING = 4
 
 
-class Knowledge(NamedTuple):
-    resources: list[str]
-    slots: Mapping[str, int]
-    """Each hardware class's row in an estimate."""
-    sizes: Floats
-    """By slot and resource: the size of the node that a budget's gains are for."""
-    of_metrics: Mapping[str, Estimate]
-    of_budgets: Mapping[str, Estimate]
-    uses: Uses
-
-    def budget_sizes(self, slots: Ints, own: Floats) -> Floats:
-        """By resource and node: the amount that a budget's gain is for. `own` are the nodes'."""
-        sizes = own.copy()
-        is_known = slots != NO_SLOT
-        if is_known.any():
-            has_resource = own[:, is_known] > 0
-            sizes[:, is_known] = np.where(has_resource, self.sizes[slots[is_known]].T, 0.0)
-        return sizes
-
-
-NOTHING = Knowledge(
-    resources=[], slots={}, sizes=np.zeros((0, 0)), of_metrics={}, of_budgets={}, uses={}
-)
+_NO_HABITS = Habits()
 
 
 class Learnt(NamedTuple):
     knowledge: Knowledge = NOTHING
     impact: Impact | None = None
     """None unless something is under `auto`."""
+    habits: Habits = _NO_HABITS
     made_for: Hashable = None
 
     def brought_up_to(self, view: View, measured: Measurements) -> "Learnt":
-        """The same knowledge, with an impact that suits this fleet and these tolerances."""
-        if not view.config.args.has_auto():
-            return Learnt(self.knowledge)
-        spans = _budget_spans(view, measured)
+        """The same knowledge, with figures that suit this fleet and these tolerances."""
+        has_auto = view.config.args.has_auto()
+        spans = _budget_spans(view, measured) if has_auto else np.zeros(0)
         key = (view, spans.tobytes())
         if key == self.made_for:
             return self
-        return Learnt(self.knowledge, impact=_impact(view, self.knowledge, spans), made_for=key)
+        impact = _impact(view, self.knowledge, spans) if has_auto else None
+        habits = _habits(view, self.knowledge, impact or view.impact)
+        return Learnt(self.knowledge, impact=impact, habits=habits, made_for=key)
 
 
 class _Charge(NamedTuple):
@@ -75,11 +59,6 @@ class _Charge(NamedTuple):
     likely: Floats
     windows: Floats
     """By node."""
-
-
-def site_spans(measured: Measurements) -> Floats:
-    """The size of what each site deals in."""
-    return np.nan_to_num(np.fmax(np.abs(measured.tolerances), np.abs(measured.budget_values)))
 
 
 def window_for(lag: Floats, config: Config) -> Floats:
@@ -92,7 +71,7 @@ def window_for(lag: Floats, config: Config) -> Floats:
 def _budget_spans(view: View, measured: Measurements) -> Floats:
     """For each budget's first guess: that of its largest site."""
     spans = np.ones(len(view.budgets.names))
-    np.maximum.at(spans, view.budgets.site_rows, site_spans(measured)[:-1])
+    np.maximum.at(spans, view.budgets.site_rows, measured.site_spans[:-1])
     steps = np.ceil(_STEPS_PER_DOUBLING * np.log2(spans))
     rounded: Floats = 2 ** (steps / _STEPS_PER_DOUBLING)
     return rounded
@@ -112,9 +91,13 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         on_budgets=likely_on_budgets.copy(),
         budget_windows=by_hand.budget_windows.copy(),
         default_window=by_hand.default_window,
+        warm_up=by_hand.warm_up,
+        is_held=by_hand.is_held,
+        is_learnt=by_hand.is_learnt,
+        is_per_core_used=~by_hand.is_learnt | knowledge.has_cpu_usage,
+        covers_the_pod=np.zeros((len(resources), len(by_hand.is_held)), dtype=bool),
         likely_on_metrics=likely_on_metrics,
         likely_on_budgets=likely_on_budgets,
-        uses=knowledge.uses,
     )
     learnt = [resources.index(name) for name in view.resources]
     known_slots = knowledge.slots if knowledge.resources == view.resources else {}
@@ -124,7 +107,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         if args.is_auto(metric):
             span = metric.worst - metric.ideal
             sizes = view.sizes[:, nodes]
-            guess = abs(span) * guess_for_nodes(sizes)
+            guess = guess_for_metric(view, metric.unit, abs(span), sizes.T).T
             charge = _charge(view, knowledge.of_metrics.get(name), slots[nodes], sizes, guess)
             at = (np.array(learnt)[:, np.newaxis], row, nodes)
             impact.on_metrics[at] = np.sign(span) * charge.cautious
@@ -134,12 +117,49 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
     for row, (name, budget) in enumerate(args.cluster_metrics.items()):
         if args.is_auto(budget):
             sizes = knowledge.budget_sizes(slots, view.sizes)
-            guess = budget_spans[row] * guess_for_sites(view.resources, sizes.T).T
+            guess = guess_for_budget(view, row, budget_spans[row], sizes.T).T
             charge = _charge(view, knowledge.of_budgets.get(name), slots, sizes, guess)
             impact.on_budgets[learnt, row] = charge.cautious
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
+            if _is_blind(budget.unit, knowledge.of_budgets.get(name), knowledge):
+                impact.on_budgets[resources.index("pods"), row] = budget_spans[row]
+
+    for row, watched in knowledge.watched_rows(view).items():
+        impact.covers_the_pod[learnt, row] = watched.covers_the_pod & impact.is_learnt[row]
     return impact
+
+
+def _is_blind(unit: str | None, estimate: Estimate | None, knowledge: Knowledge) -> bool:
+    """With no unit and nothing seen, a single pod might fill a budget, however small it is."""
+    has_history = estimate is not None and estimate.gains.likely[:, CPU].any()
+    return not (is_power(unit) or has_history or knowledge.has_seen_a_start)
+
+
+def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
+    plain = Habits(uses=knowledge.uses) if knowledge.uses else _NO_HABITS
+    if not (knowledge.templates and impact.is_held.any()):
+        return plain
+    slots = slots_by_node(view.hardware_classes, knowledge.slots)
+    nodes = np.flatnonzero(slots != NO_SLOT)
+    nodes_like_it = np.bincount(slots[nodes])[slots[nodes]]
+    signs = np.vstack([view.criteria.sign, np.ones(impact.budget_windows.shape)])
+
+    rows = {}
+    for row, watched in knowledge.watched_rows(view).items():
+        if not impact.is_held[row]:
+            continue
+        # Pools by nodes.
+        shares = watched.usual_node[:, slots[nodes]] / nodes_like_it * signs[row, nodes]
+        rows[row] = Evidence(
+            is_budget=row >= impact.budget_rows.start,
+            parts=knowledge.parts.get(row_keys(view)[row], {}),
+            responses=watched.by_template,
+            cautious=shares @ impact.on_rows[:, row, nodes].T,
+            likely=shares @ impact.likely_on_rows[:, row, nodes].T,
+            headroom=watched.headroom,
+        )
+    return habits_of(knowledge.templates, rows, Tariff(impact, plain, view.criteria.allocatable))
 
 
 def _charge(

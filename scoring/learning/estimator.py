@@ -4,17 +4,16 @@ Where no usage query answers, running pods' requests stand in for use. That assu
 steady share of what they request.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from runtime.durations import parse_duration
 from scoring.config.schema import Config
 from scoring.config.view import View
-from scoring.learning.bounds import CPU, guess_for_nodes, guess_for_sites
-from scoring.learning.charges import NOTHING, Knowledge, site_spans
+from scoring.learning.bounds import CPU
+from scoring.learning.first_guess import guess_for_budget, guess_for_metric
+from scoring.learning.knowledge import NOTHING, Knowledge, RowKey
 from scoring.learning.metric_models import (
     NOT_COVERED,
     Estimate,
@@ -25,9 +24,12 @@ from scoring.learning.metric_models import (
     Sites,
 )
 from scoring.learning.node_load import LoadTracker, Use
+from scoring.learning.node_rises import NodeRises
+from scoring.learning.pod_learner import PodLearner, Pods
+from scoring.learning.query_ranges import range_of
 from scoring.learning.signals import Carried
-from scoring.learning.workloads import Workloads
-from scoring.model.arrays import Floats, Mask, ratio
+from scoring.learning.watching import Scene
+from scoring.model.arrays import LARGEST, Floats, Mask, ratio
 from scoring.model.hardware import MOST_CLASSES, slots_by_node, with_slots_for
 from scoring.model.ledger import Running
 from scoring.model.publication import Measurements
@@ -40,7 +42,8 @@ _GAP_WINDOWS = 10
 _SETTLE_STEPS = 2
 # In nodes' sizes. More use than this is a query's mistake.
 _MOST_USE = 1.5
-_AVERAGED = re.compile(r"\b(?:rate|increase|avg_over_time)\s*\(.*?\[\s*((?:\d+(?:ms|[smh]))+)")
+# In windows: how old a reading usually is, from scraping and polling.
+_USUAL_DELAY = 0.2
 
 
 class Estimator:
@@ -54,45 +57,60 @@ class Estimator:
         self._longest_gap = _GAP_WINDOWS * window
 
         queries = args.in_flight.queries()
-        ranges = [round(_range_of(queries.get(name, "")) / self.step) for name in view.resources]
+        ranges = [round(range_of(queries.get(name, "")) / self.step) for name in view.resources]
         self._tracker = LoadTracker(window / self.step, ranges)
         self._node_models = defaultdict[str, NodeModel](lambda: NodeModel(self._tracker.pace))
         self._site_models = defaultdict[str, SiteModel](lambda: SiteModel(self._tracker.pace))
-        self._workloads = Workloads(
+        self._rises = NodeRises(
             view.resources,
             settle_steps=max(ranges) + _SETTLE_STEPS,
             step=self.step,
             forget_after=HISTORY_WINDOWS * window,
         )
-        self.looks_back = self._workloads.span
-        """Seconds for which a pod's start is of interest."""
+        self._pods = PodLearner(view, self.step)
 
         self._measured_at = Carried()
         self._first_requests = Carried()
+        self._spans: dict[str, float] = {}
+        """By budget: its largest site's, as last known."""
         self._view: View | None = None
         self._sizes = np.zeros((0, len(view.resources)))
         """By slot and resource: the size of the first node that had the slot."""
 
     def observe(
-        self, now: float, view: View, measured: Measurements, usage: Floats, running: Running | None
+        self, now: float, view: View, measured: Measurements, usage: Floats, pods: Pods | None
     ) -> Knowledge:
-        """`usage` is by resource and node, in cores, GiB or devices. History has no `running`."""
+        """`usage` is by resource and node, in cores, GiB or devices. History has no `pods`."""
         if not view.fleet.nodes:
             return self.knowledge
         if view is not self._view:
             self._set_view(view)
         nodes = view.criteria.nodes
         used = np.where(is_plausible(usage, view), usage * view.units, np.nan)
-        load = self._tracker.observe(nodes, self._slot_of, self._use(now, view, used, running))
+        running = pods.running if pods else None
+        use = self._use(now, view, used, running)
+        load = self._tracker.observe(nodes, self._slot_of, use)
         if running:
-            self._workloads.observe(now, nodes, used, running)
+            self._rises.observe(now, nodes, used, running)
+        self._pods.observe(now, view, pods)
+
+        # By resource: whether use is known on most of the nodes that have it.
+        has_it = view.sizes > 0
+        is_measured = 2 * (use.is_measured & has_it).sum(axis=1) > has_it.sum(axis=1)
+        of_metrics = self._estimate_metrics(view, measured, load, is_measured)
+        of_budgets = self._estimate_budgets(view, measured, load, is_measured)
         self.knowledge = Knowledge(
             resources=view.resources,
             slots=self._slots,
             sizes=self._sizes,
-            of_metrics=self._estimate_metrics(view, measured, load),
-            of_budgets=self._estimate_budgets(view, measured, load),
-            uses=self._workloads.uses,
+            of_metrics=of_metrics,
+            of_budgets=of_budgets,
+            has_cpu_usage=bool(is_measured[CPU]),
+            has_seen_a_start=self._pods.has_seen_a_start,
+            uses=self._rises.uses,
+            templates=self._pods.templates,
+            watched=self._pods.watched,
+            parts=self._pods.parts,
         )
         return self.knowledge
 
@@ -126,40 +144,81 @@ class Estimator:
         return np.where(is_cpu, requests, requests - first)
 
     def _estimate_metrics(
-        self, view: View, measured: Measurements, load: NodeLoad
+        self, view: View, measured: Measurements, load: NodeLoad, is_measured: Mask
     ) -> dict[str, Estimate]:
         criteria = view.criteria
         values = np.where(measured.is_fresh, measured.values, np.nan) * criteria.sign
-        guess = guess_for_nodes(self._sizes)
         estimates = {}
         for row, name in enumerate(criteria.metrics):
+            cells = [cell for cell in view.cells if cell.row == row]
+            guess = guess_for_metric(view, None, criteria.span[row].max(), self._sizes)
+            for _, metric, _, nodes in cells:
+                slots = np.unique(self._slot_of[nodes])
+                span = abs(metric.worst - metric.ideal)
+                guess[slots] = guess_for_metric(view, metric.unit, span, self._sizes[slots])
             readings = Readings(
                 keys=criteria.nodes, values=values[row], spans=criteria.span[row], guess=guess
             )
-            estimates[name] = self._node_models[name].observe(readings, load)
+            estimate = self._node_models[name].observe(readings, load)
+
+            if any(cell.metric.limit for cell in cells):
+                span = float(criteria.span[row].max())
+                lag = max(self._lag_of(view, cell.metric.query) for cell in cells)
+                scene = Scene(
+                    readings=readings,
+                    is_by_site=False,
+                    headroom=span,
+                    account_of=np.arange(len(criteria.nodes)),
+                    lag=max(lag, float(estimate.gains.lag[self._slot_of].mean())),
+                    slots=self._slot_of,
+                    sizes=self._sizes,
+                )
+                key = RowKey(is_budget=False, name=name)
+                gains = self._pods.watch(key, scene, estimate.gains, is_measured)
+                estimate = estimate._replace(gains=gains)
+            estimates[name] = estimate
         return estimates
 
     def _estimate_budgets(
-        self, view: View, measured: Measurements, load: NodeLoad
+        self, view: View, measured: Measurements, load: NodeLoad, is_measured: Mask
     ) -> dict[str, Estimate]:
         budgets = view.budgets
-        guess = guess_for_sites(view.resources, self._sizes)
         sizes = ratio(view.sizes.T, self._sizes[self._slot_of])
         estimates = {}
-        for row, name in enumerate(budgets.names):
+        for row, (name, budget) in enumerate(view.config.args.cluster_metrics.items()):
             sites = budgets.sites_of(row)
             is_fresh = measured.value_is_whole[sites] & (measured.budget_frozen_for[row] == 0)
+            spans = measured.site_spans[sites]
+            self._spans[name] = min(spans.max(initial=0), LARGEST) or self._spans.get(name, 1.0)
             readings = Readings(
                 keys=[budgets.site_keys[site] for site in sites],
                 values=np.where(is_fresh, measured.budget_values[sites], np.nan),
-                spans=site_spans(measured)[sites],
-                guess=guess,
+                spans=spans,
+                guess=guess_for_budget(view, row, self._spans[name], self._sizes),
             )
             position = np.searchsorted(sites, budgets.site_of[row])
             site_of = np.where(budgets.covers(row), position, NOT_COVERED)
             model = self._site_models[name]
-            estimates[name] = model.observe(readings, Sites(site_of=site_of, sizes=sizes), load)
+            estimate = model.observe(readings, Sites(site_of=site_of, sizes=sizes), load)
+
+            headrooms = np.fmax(measured.tolerances[sites] - readings.values, 0.0)
+            scene = Scene(
+                readings=readings,
+                is_by_site=True,
+                headroom=float(headrooms.sum()),
+                account_of=site_of,
+                lag=self._lag_of(view, budget.query),
+                slots=self._slot_of,
+                sizes=self._sizes,
+            )
+            key = RowKey(is_budget=True, name=name)
+            gains = self._pods.watch(key, scene, estimate.gains, is_measured)
+            estimates[name] = estimate._replace(gains=gains)
         return estimates
+
+    def _lag_of(self, view: View, query: str) -> float:
+        """In windows: how far the query's value is behind the truth, on average."""
+        return _USUAL_DELAY + range_of(query) / 2 / view.config.args.in_flight.window
 
     def _set_view(self, view: View) -> None:
         self._view = view
@@ -178,16 +237,13 @@ def is_plausible(usage: Floats, view: View) -> Mask:
 def terms_of_config(config: Config) -> Hashable:
     """What has been learnt stands for as long as these do."""
     args = config.args
-    metrics = ((name, each.query, each.worst > each.ideal) for name, each in args.node_metrics())
-    budgets = ((name, each.query, each.topology_key) for name, each in args.cluster_metrics.items())
-    usage = args.in_flight.queries().items()
-    return *metrics, *budgets, *usage, args.in_flight.window, args.scrape_interval
+    metrics = (each.worst > each.ideal for _, each in args.node_metrics())
+    budgets = (each.topology_key for each in args.cluster_metrics.values())
+    queries = ((name, each.query, each.pod_query) for name, each in args.sources())
+    usage = (*args.in_flight.queries().items(), args.pod_usage)
+    times = (args.in_flight.window, args.in_flight.longest_warm_up, args.scrape_interval)
+    return *metrics, *budgets, *queries, *usage, *times
 
 
 def _terms_of(view: View) -> Hashable:
     return terms_of_config(view.config), *view.resources
-
-
-def _range_of(query: str) -> float:
-    """The seconds that it averages over."""
-    return max(map(parse_duration, _AVERAGED.findall(query)), default=0.0)

@@ -49,7 +49,7 @@ class Readings(NamedTuple):
     values: Floats
     spans: Floats
     guess: Floats
-    """The first, in spans, by class and resource."""
+    """The first, by class and resource."""
 
 
 class Sites(NamedTuple):
@@ -146,7 +146,7 @@ class NodeModel(MetricModel):
         problem = _Problem(
             groups=_BANDS * load.slots + np.where(load.was_heavy, 1, 0),
             uses=load.changes,
-            guess=(readings.guess * spans[:, np.newaxis]).repeat(_BANDS, axis=0),
+            guess=readings.guess.repeat(_BANDS, axis=0),
             spans=spans.repeat(_BANDS),
         )
         self._learn(readings, load.smoothed, problem)
@@ -174,7 +174,7 @@ class SiteModel(MetricModel):
     def observe(self, readings: Readings, sites: Sites, load: NodeLoad) -> Estimate:
         classes, resources = readings.guess.shape
         self._span = min(readings.spans.max(initial=0), LARGEST) or self._span
-        guess = readings.guess * self._span
+        guess = readings.guess
         problem = _Problem(
             groups=np.zeros(len(readings.keys), np.int64),
             uses=_use_by_site(load, sites, len(readings.keys), classes),

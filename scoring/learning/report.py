@@ -9,7 +9,8 @@ from kube.objects import Json
 from scoring.config.sources import Budget, Metric
 from scoring.config.view import View
 from scoring.learning.bounds import CPU, SAFETY_FACTOR
-from scoring.learning.charges import Knowledge, window_for
+from scoring.learning.charges import window_for
+from scoring.learning.knowledge import Knowledge
 from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints
 from scoring.model.hardware import slots_by_node

@@ -16,8 +16,6 @@ from scoring.model.publication import Measurements, PodUsage
 
 T = TypeVar("T")
 
-_NO_POD_USAGE = PodUsage(cores={})
-
 
 class Memo:
     """Keeps what is worked out from a result until there is a newer one."""
@@ -47,6 +45,7 @@ class Measurer:
         self._args = view.config.args
         self._lasting = lasting
         self._memo = Memo()
+        self._pod_usage: tuple[list[Result | None], PodUsage] | None = None
 
     def result(self, query: str) -> Result:
         return self.results.get(query) or Result()
@@ -62,23 +61,48 @@ class Measurer:
 
     def usage(self, now: float) -> Floats:
         """In cores, GiB or devices, by resource and node. NaN where no fresh value is known."""
-        view = self.view
-        usage = np.full((len(view.resources), len(view.fleet.nodes)), np.nan)
-        for name, query in self._args.in_flight.queries().items():
-            if self.result(query).is_fresh(now):
-                # The default query keeps only `instance`, whatever `nodeLabel` says.
-                label = None if name in self._args.in_flight.usage else "instance"
-                usage[view.resources.index(name)] = self.samples(query, label).highest
-        return usage
+        usage = [self._usage_of(name, now) for name in self.view.resources]
+        return np.array(usage)
 
     def pod_usage(self, now: float) -> PodUsage:
-        result = self.result(self._args.pod_usage_query() or "")
-        if not result.is_fresh(now):
-            return _NO_POD_USAGE
-        return self._lasting.recall(PodUsage, result, lambda: PodUsage(cores=by_pod(result.good)))
+        """The same object for as long as its results are, so that it is sent once."""
+        queries = [self._args.pod_usage_query(), *self._args.pod_queries()]
+        results = [self._if_fresh(query, now) for query in queries]
+        if self._pod_usage is None or self._pod_usage[0] != results:
+            self._pod_usage = (results, self._read_pod_usage(now))
+        return self._pod_usage[1]
+
+    def _read_pod_usage(self, now: float) -> PodUsage:
+        names = self.view.criteria.metrics
+        of_metrics: list[dict[str, float]] = [{} for _ in names]
+        for name, metric in self._args.node_metrics():
+            of_metrics[names.index(name)] |= self._by_pod(metric.pod_query, now)
+        budgets = self._args.cluster_metrics.values()
+        of_budgets = [self._by_pod(budget.pod_query, now) for budget in budgets]
+        cores = self._by_pod(self._args.pod_usage_query(), now)
+        return PodUsage(cores=cores, parts=[*of_metrics, *of_budgets])
+
+    def _by_pod(self, query: str | None, now: float) -> dict[str, float]:
+        result = self._if_fresh(query, now)
+        if result is None:
+            return {}
+        return self._lasting.recall((by_pod, query), result, lambda: by_pod(result.good))
+
+    def _if_fresh(self, query: str | None, now: float) -> Result | None:
+        result = self.result(query or "")
+        return result if result.is_fresh(now) else None
+
+    def _usage_of(self, resource: str, now: float) -> Floats:
+        query = self._args.in_flight.queries().get(resource, "")
+        if not self.result(query).is_fresh(now):
+            return np.full(len(self.view.fleet.nodes), np.nan)
+        # The default query keeps only `instance`, whatever `nodeLabel` says.
+        label = None if resource in self._args.in_flight.usage else "instance"
+        return self.samples(query, label).highest
 
     def measurements(self, now: float) -> Measurements:
         measured = _nothing_measured(self.view)
+        measured.cores_used = self._usage_of("cpu", now)
         for cell in self.view.cells:
             self._measure_nodes(measured, cell, now)
         for row, budget in enumerate(self._args.cluster_metrics.values()):
@@ -171,6 +195,7 @@ def _nothing_measured(view: View) -> Measurements:
         budget_is_out=np.zeros(sites, dtype=bool),
         budget_is_fresh=np.zeros(sites, dtype=bool),
         budget_frozen_for=np.zeros(len(view.budgets.names)),
+        cores_used=np.full(len(view.fleet.nodes), np.nan),
     )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scoring.model.arrays import Floats
+from scoring.model.draw import Demand
 from scoring.model.ledger import Ledger
 from scoring.model.publication import CPU_AND_MEMORY, Publication
 
@@ -15,21 +16,21 @@ class Allocation:
         self._window = publication.impact.default_window
         self._share_of_unit = 1.0 / np.maximum(publication.criteria.allocatable, 1.0)
         self.requested = ledger.requested(resources)
-        self.arriving = ledger.in_flight(resources, self._window, now)
+        self.arriving = ledger.arriving(resources, self._window, now)
         self.share_in_flight: Floats = (self.arriving * self._share_of_unit).max(axis=0)
         """By node: the larger of its two shares."""
 
-    def add(self, demand: Floats, column: int) -> None:
-        self.requested[:, column] += demand[CPU_AND_MEMORY]
+    def add(self, demand: Demand, column: int) -> None:
+        self.requested[:, column] += demand.requests[CPU_AND_MEMORY]
         if self._window:
-            self.arriving[:, column] += demand[CPU_AND_MEMORY]
+            self.arriving[:, column] += demand.requests[CPU_AND_MEMORY]
             shares = self.arriving[:, column] * self._share_of_unit[:, column]
             self.share_in_flight[column] = max(shares)
 
-    def share_free(self, demand: Floats | None = None) -> Floats:
+    def share_free(self, demand: Demand | None = None) -> Floats:
         """By node, with that demand added. This is kube-scheduler's least allocated."""
         requested = self.requested
         if demand is not None:
-            requested = requested + demand[CPU_AND_MEMORY, np.newaxis]
+            requested = requested + demand.requests[CPU_AND_MEMORY, np.newaxis]
         free: Floats = 1.0 - (requested * self._share_of_unit).mean(axis=0)
         return free

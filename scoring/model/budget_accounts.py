@@ -9,21 +9,30 @@ import numpy as np
 
 from scoring.model.account import Account
 from scoring.model.arrays import SLACK, Floats, Mask
-from scoring.model.draw import PodCost, draw_by_node, draw_of
-from scoring.model.ledger import Ledger
+from scoring.model.draw import Demand, PodCost, Prices
+from scoring.model.in_flight import Readings, in_flight
+from scoring.model.placed import Placed
 from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
 
 
 class BudgetAccounts:
-    def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
+    def __init__(self, publication: Publication, placed: Placed) -> None:
+        impact = publication.impact
         self.layout = publication.budgets
-        self._impact = publication.impact
+        self._impact = impact
+        self.prices = Prices(
+            rows=impact.budget_rows,
+            cautious=impact.on_budgets,
+            likely=impact.on_budgets
+            if impact.likely_on_budgets is None
+            else impact.likely_on_budgets,
+        )
         self._measured = publication.measurements
         self.account = Account.opened(
             tolerance=self._measured.tolerances,
             measured=self._measured.budget_values,
-            in_flight=self._in_flight(ledger, now),
+            in_flight=self._in_flight(placed),
         )
         """By site. It includes values that are known only in part, since those can refuse."""
         self._slack = SLACK * np.abs(self.account.tolerance)
@@ -52,12 +61,21 @@ class BudgetAccounts:
         return holds
 
     def draw(self, cost: PodCost) -> Floats:
-        """What the pod would take from each budget, on each node."""
-        impact = self._impact
-        if cost.is_overdue and impact.likely_on_budgets is not None:
-            committed = self.account.committed[self.layout.site_of]
-            return cost.overdue_draw(impact.on_budgets, impact.likely_on_budgets, committed)
-        return cost.draw(impact.on_budgets)
+        """The headroom that the pod needs of each budget, on each node."""
+        if not self.prices.is_in_doubt(cost.demand):
+            return self.prices.charge(cost.demand)
+        return self.prices.needed(cost.demand, self.account.committed[self.layout.site_of])
+
+    def draw_when_alone(self, cost: PodCost) -> Floats:
+        """The same at a quiet site, which gives the benefit of the doubt."""
+        return self.prices.needed(cost.demand, committed=np.zeros(self.layout.site_of.shape))
+
+    def is_mostly_doubt(self, cost: PodCost) -> Mask:
+        """Where most of the pod's charge is doubt, and its likely draw would fit the reading."""
+        likely = self.prices.likely_draw(cost.demand)
+        free = (self.account.tolerance - self.account.measured)[self.layout.site_of]
+        is_doubt: Mask = (2 * likely < self.prices.charge(cost.demand)) & (likely <= free)
+        return is_doubt
 
     def most_drawn(self, cost: PodCost, nodes: Mask) -> Floats:
         """By site: the most that the pod would take from it, on any of these nodes."""
@@ -81,21 +99,32 @@ class BudgetAccounts:
         is_shut = self.is_out | self.is_over | account.is_closed
         return self._exceeding(cost, draw, account.headroom, is_shut)
 
-    def would_refuse(self, cost: PodCost, ended: Floats) -> Mask:
-        """The same, were that demand by node to end."""
+    def would_refuse(self, cost: PodCost, freed: Floats) -> Mask:
+        """The same, were that draw to end, by budget and node."""
         account = self.account
-        freed = sum(self._by_site(ended, row) for row in range(len(self.layout.names)))
+        headroom = self._headroom_after_a_fall(self._by_site(freed) - account.committed)
+        needed = self.draw_when_alone(cost)
+        return self._exceeding(cost, needed, headroom, self.is_out | account.is_closed)
+
+    def could_never_take(self, cost: PodCost, drawn: Floats) -> Mask:
+        """Where the pod's likely draw would not fit though all pods ended, which draw that much."""
+        headroom = self._headroom_after_a_fall(self._by_site(drawn))
+        never: Mask = (
+            self.prices.likely_draw(cost.demand) > (headroom + self._slack)[self.layout.site_of]
+        )
+        return never
+
+    def add(self, term: Floats, demand: Demand, column: int) -> None:
+        """Add a pod's charge on one node to a term of the account."""
+        if self.layout.names:
+            term[self.layout.site_of[:, column]] += self.prices.charge_on(demand, column)
+
+    def _headroom_after_a_fall(self, fall: Floats) -> Floats:
+        account = self.account
         # Only the value of a site that exports goes below 0.
         most_fall = np.where(account.measured < 0, np.inf, account.measured)
-        fall = np.minimum(freed - account.committed, most_fall)
-        headroom = account.tolerance - account.measured + fall
-        return self._exceeding(cost, self.draw(cost), headroom, self.is_out | account.is_closed)
-
-    def add(self, term: Floats, demand: Floats, column: int) -> None:
-        """Add what a demand draws on one node to a term of the account."""
-        if self.layout.names:
-            sites = self.layout.site_of[:, column]
-            term[sites] += draw_of(demand, self._impact.on_budgets[:, :, column])
+        headroom: Floats = account.tolerance - account.measured + np.minimum(fall, most_fall)
+        return headroom
 
     def _exceeding(self, cost: PodCost, draw: Floats, headroom: Floats, is_shut: Mask) -> Mask:
         """An unknown headroom refuses nothing, unless its site is shut for that."""
@@ -105,18 +134,26 @@ class BudgetAccounts:
             is_refused &= cost.held_by[:, np.newaxis]
         return is_refused
 
-    def _in_flight(self, ledger: Ledger, now: float) -> Floats:
-        in_flight = np.zeros_like(self._measured.budget_values)
-        for row, windows in enumerate(self._impact.budget_windows):
-            # Pods do not fade while the reading that should replace them stands still.
-            as_of = now - self._measured.budget_frozen_for[row]
-            in_flight += self._by_site(
-                ledger.in_flight(self._impact.resources, windows, as_of), row
+    def _in_flight(self, placed: Placed) -> Floats:
+        measured = self._measured
+        total = np.zeros_like(measured.budget_values)
+        first_row = self._impact.budget_rows.start
+        for budget, windows in enumerate(self._impact.budget_windows):
+            if not (windows.any() and len(placed.lines)):
+                continue
+            site_of = self.layout.site_of[budget]
+            readings = Readings(
+                value=measured.budget_values,
+                as_of=np.full_like(total, placed.now - measured.budget_frozen_for[budget]),
+                span=measured.site_spans,
+                times=placed.past_times,
+                past=placed.publication.past.budget_values,
             )
-        return in_flight
+            loads = placed.loads(first_row + budget, site_of, windows, self.layout.covers(budget))
+            total += in_flight(loads, readings, self._impact.warm_up)
+        return total
 
-    def _by_site(self, demand: Floats, row: int) -> Floats:
-        """What a demand by node takes from the sites of one budget."""
-        by_node = draw_by_node(demand, self._impact.on_budgets[:, row])
+    def _by_site(self, draws: Floats) -> Floats:
+        """From budgets by nodes."""
         sites = len(self._measured.budget_values)
-        return np.bincount(self.layout.site_of[row], by_node, sites).astype(float)
+        return np.bincount(self.layout.site_of.ravel(), draws.ravel(), sites).astype(float)

@@ -3,7 +3,12 @@
     draw = demand x impact
 
 A pod's *demand* is how much of each resource it is taken to use. The *impact* is what one unit of
-a resource adds to a metric or a budget, on each node.
+a resource adds to a metric or a budget, on each node. The first of these that is known serves:
+
+1. The pod's own part of the value, from a `podQuery`.
+2. Its measured use.
+3. What the pods of its template have drawn: its *habit*, which the scorer learns.
+4. Its requests. These are doubted at first where they are missing, or nothing has borne them out.
 """
 
 from collections.abc import Iterator
@@ -11,16 +16,150 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.model.arrays import Floats, Mask
+from scoring.model.arrays import Floats, Mask, ratio
 from scoring.model.pod_info import Load, PodInfo
-from scoring.model.publication import Impact, Uses
+from scoring.model.publication import (
+    CPU_AND_MEMORY,
+    CPU_ENTRY,
+    OWN_UNIT,
+    Habits,
+    Impact,
+    Publication,
+    Uses,
+)
 
+MILLICORES_IN_A_CORE = 1000
 # A pod that leaves out CPU or memory still uses some. These are kube-scheduler's figures.
 _WITHOUT_REQUESTS = {"cpu": 100, "memory": 200 * 2**20, "pods": 1}
+# A pod with no CPU request that has yet to show anything is taken to use the lesser of these.
+_UNSHOWN_MILLICORES = 4000
+_UNSHOWN_SHARE_OF_A_NODE = 0.25
+# Until a template's first pod has been seen, others may use this many times what they request.
+_DOUBT_OF_A_REQUEST = 10
+# A pod that is let in on its likely draw must fit with this much to spare.
+_MARGIN_WHEN_ALONE = 1.5
+# A pod may draw this many times its charge, as nodes and loads differ.
+_MOST_OF_A_CHARGE = 1.1
+_MOST_REMEMBERED = 4096
+
+
+class Demand(NamedTuple):
+    """The first five are its *figures*, each rows by resources."""
+
+    at_first: Floats
+    """What it is charged to be admitted, and through its first window."""
+    lasting: Floats
+    """What it is charged from then on."""
+    likely: Floats
+    """With no allowance for doubt."""
+    least: Floats
+    most: Floats
+    """What its start is taken to add at the least, and its end to free at the most."""
+    took: Floats
+    """By row: the seconds from its start for which its load is waited for."""
+    requests: Floats
+    """By resource: what it takes of its node."""
+
+    def negated(self) -> "Demand":
+        return Demand._make(-each for each in self)
+
+
+class Tariff:
+    """Gives pods their demand, under one impact and one set of habits."""
+
+    def __init__(self, impact: Impact, habits: Habits, allocatable: Floats) -> None:
+        self.impact = impact
+        self.habits = habits
+        self._largest_node = float(allocatable[0].max(initial=0))
+        # Figures given by hand vouch for the requests that they multiply.
+        self._doubts_requests = impact.is_held & impact.is_learnt
+        self._doubts_requests[impact.metric_rows] = False
+        # A figure that is mostly doubt already needs less of it added.
+        likely = impact.likely_on_rows[CPU_ENTRY].sum(axis=1)
+        cautious = impact.on_rows[CPU_ENTRY].sum(axis=1)
+        self._doubt_of_a_request = _DOUBT_OF_A_REQUEST * ratio(likely, cautious)
+        self._known: dict[tuple[str, int | None, bool], Demand] = {}
+
+    def suits(self, publication: Publication) -> bool:
+        return (
+            publication.impact.version == self.impact.version
+            and publication.habits.version == self.habits.version
+        )
+
+    def demand_of(self, pod: PodInfo, *, has_siblings: bool = False) -> Demand:
+        """`has_siblings` says that other pods of its template are on nodes."""
+        key = (pod.template, pod.cpu_limit, has_siblings)
+        if key not in self._known:
+            if len(self._known) >= _MOST_REMEMBERED:
+                self._known = {}
+            self._known[key] = self._demand_of(pod, has_siblings=has_siblings)
+        return self._known[key]
+
+    def _demand_of(self, pod: PodInfo, *, has_siblings: bool) -> Demand:
+        demand = self.by_requests(pod)
+        at = self.habits.positions.get(pod.template)
+        if at is not None:
+            lasting, likely, least, most = self.habits.figures[at]
+            return demand._replace(
+                at_first=lasting,
+                lasting=lasting,
+                likely=likely,
+                least=least,
+                most=most,
+                took=self.habits.took[at],
+            )
+        if not self._requests_cpu(pod):
+            return self._doubted(demand, self.impact.is_held, self._most_millicores(pod))
+        if has_siblings:
+            request = demand.requests[CPU_ENTRY]
+            least = min(_DOUBT_OF_A_REQUEST * request, MILLICORES_IN_A_CORE)
+            doubt = np.maximum(self._doubt_of_a_request * request, least)
+            doubt = np.minimum(doubt, self._most_millicores(pod))
+            return self._doubted(demand, self._doubts_requests, doubt)
+        return demand
+
+    def by_requests(self, pod: PodInfo) -> Demand:
+        """Of a pod whose template has no habit, but for the doubt of its first window."""
+        impact = self.impact
+        amounts = use_of(pod, self.habits.uses)
+        requests = np.array([amounts.get(name, 0) for name in impact.resources], dtype=float)
+        likely = np.tile(requests, (len(impact.is_held), 1))
+        likely[impact.covers_the_pod[requests > 0].any(axis=0), CPU_AND_MEMORY] = 0
+
+        lasting = likely
+        if not self._requests_cpu(pod):
+            unshown = min(_UNSHOWN_MILLICORES, _UNSHOWN_SHARE_OF_A_NODE * self._largest_node)
+            lasting = _raised(likely, impact.is_held, min(unshown, self._most_millicores(pod)))
+        return Demand(
+            at_first=lasting,
+            lasting=lasting,
+            likely=likely,
+            least=likely,
+            most=_MOST_OF_A_CHARGE * lasting,
+            took=np.where(impact.is_held, impact.warm_up, 0.0),
+            requests=requests,
+        )
+
+    def _requests_cpu(self, pod: PodInfo) -> bool:
+        return "cpu" in pod.requests or "cpu" in self.habits.uses.get(pod.workload, ())
+
+    def _most_millicores(self, pod: PodInfo) -> float:
+        return min(pod.cpu_limit or np.inf, self._largest_node)
+
+    def _doubted(self, demand: Demand, rows: Mask, millicores: Floats | float) -> Demand:
+        return demand._replace(at_first=_raised(demand.lasting, rows, millicores))
+
+
+def _raised(figure: Floats, rows: Mask, millicores: Floats | float) -> Floats:
+    """With at least that much CPU in these rows, unless a device's figure covers it."""
+    raised = figure.copy()
+    cpu = figure[:, CPU_ENTRY]
+    raised[:, CPU_ENTRY] = np.where(rows & (cpu > 0), np.maximum(cpu, millicores), cpu)
+    return raised
 
 
 def use_of(pod: PodInfo, uses: Uses) -> dict[str, int]:
-    """By resource: its request, or what its workload has been seen to use, if that is more."""
+    """By resource: its request, or what its workload has added to nodes' use, if that is more."""
     amounts = {**_WITHOUT_REQUESTS, **pod.requests}
     for name, seen in uses.get(pod.workload, {}).items():
         amounts[name] = max(amounts.get(name, 0), seen)
@@ -37,52 +176,80 @@ def loads_of(pod: PodInfo, uses: Uses) -> Iterator[Load]:
     yield from pod.other_loads
 
 
-def demand_of(pod: PodInfo, impact: Impact, *, millicores: float | None = None) -> Floats:
-    """An entry for each of `impact.resources`. `millicores` is its CPU, where that is measured."""
-    amounts = use_of(pod, impact.uses)
-    demand = np.array([amounts.get(name, 0) for name in impact.resources], dtype=float)
-    if millicores is not None:
-        demand[impact.resources.index("cpu")] = millicores
-    return demand
+def as_measured(figure: Floats, millicores: Floats, parts: Floats, impact: Impact) -> Floats:
+    """A figure with what has been measured in its place. NaN stands for what has not.
+
+    `parts` are by row, from `podQuery`. All may have a first axis of pods.
+    """
+    measured = figure.copy()
+    by_row = millicores[..., np.newaxis]
+    is_measured = np.isfinite(by_row) & impact.is_per_core_used & (figure[..., CPU_ENTRY] > 0)
+    measured[..., CPU_ENTRY] = np.where(is_measured, by_row, figure[..., CPU_ENTRY])
+    has_part = np.isfinite(parts)
+    if has_part.any():
+        measured[has_part] = 0
+        measured[has_part, impact.resources.index(OWN_UNIT)] = parts[has_part]
+    return measured
 
 
-def draw_of(demand: Floats, impact: Floats) -> Floats:
-    """`impact` has the demand's entries on its first axis. The result has its other axes."""
-    draw: Floats = np.einsum("d,d...->...", demand, impact)
-    return draw
-
-
-def draw_by_node(demand: Floats, impact: Floats) -> Floats:
-    """For a demand that differs by node: both have the nodes on their last axis."""
-    draw: Floats = np.einsum("dn,d...n->...n", demand, impact)
+def draw_of(figure: Floats, impact: Floats) -> Floats:
+    """`impact` is by resource and row, and perhaps by node. The result lacks its first axis."""
+    draw: Floats = np.einsum("rd,dr...->r...", figure, impact)
     return draw
 
 
 class PodCost(NamedTuple):
     """A pod that asks to be admitted, as the accounts see it."""
 
-    demand: Floats | None = None
+    demand: Demand | None = None
     """None for a question about no pod in particular."""
     held_by: Mask | None = None
     """By budget: whether it may hold the pod. None where all may."""
     reserved: Floats | None = None
     """By site: what is kept for the pods that go before it. None where nothing is."""
-    is_overdue: bool = False
-    """It has waited so long that it gets the benefit of the doubt."""
 
     def as_if_first(self) -> "PodCost":
         return self._replace(reserved=None)
 
-    def draw(self, impact: Floats) -> Floats:
-        if self.demand is None:
-            return np.zeros(impact.shape[1:])
-        return draw_of(self.demand, impact)
 
-    def overdue_draw(self, cautious: Floats, likely: Floats, committed: Floats) -> Floats:
-        """The likely figure serves where nothing of the pod's size is in flight.
+class Prices(NamedTuple):
+    """The impact on some of the rows, in whatever scale their accounts are kept."""
 
-        So overdue pods are let in one at a time, and no first guess can hold them for ever.
+    rows: slice | Mask
+    cautious: Floats
+    likely: Floats
+    """These two are resources by those rows by nodes. Without doubt they are one array."""
+
+    def charge(self, demand: Demand | None) -> Floats:
+        """What is counted for the pod once it is placed, by row and node."""
+        if demand is None:
+            return np.zeros(self.cautious.shape[1:])
+        return draw_of(demand.at_first[self.rows], self.cautious)
+
+    def charge_on(self, demand: Demand, column: int) -> Floats:
+        """By row."""
+        return draw_of(demand.at_first[self.rows], self.cautious[:, :, column])
+
+    def likely_draw(self, demand: Demand | None) -> Floats:
+        if demand is None:
+            return np.zeros(self.likely.shape[1:])
+        return draw_of(demand.likely[self.rows], self.likely)
+
+    def is_in_doubt(self, demand: Demand | None) -> bool:
+        if demand is None:
+            return False
+        return self.likely is not self.cautious or demand.likely is not demand.at_first
+
+    def needed(self, demand: Demand | None, committed: Floats) -> Floats:
+        """The headroom that the pod needs, beside what is committed already.
+
+        That is its charge. But doubt must slow Berth and never stop it, so where nothing of the
+        pod's size is on its way, its likely draw will do. Once placed it is charged in full, and
+        so such pods come one at a time, each when the last has shown.
         """
-        draw = self.draw(cautious)
-        is_alone = np.abs(committed) < np.abs(draw) / 2
-        return np.where(is_alone, self.draw(likely), draw)
+        charge = self.charge(demand)
+        if not self.is_in_doubt(demand):
+            return charge
+        hopeful = np.minimum(charge, _MARGIN_WHEN_ALONE * self.likely_draw(demand))
+        is_alone = (committed < charge / 2) & (charge > 0)
+        return np.where(is_alone, hopeful, charge)

@@ -91,12 +91,17 @@ class Fleet:
 
 
 def by_pod(result: Iterable[Series]) -> dict[str, float]:
-    """By `namespace/name`. Series that name no pod, or hold no amount, are left out."""
-    return {
-        f"{labels['namespace']}/{labels['pod']}": value
-        for labels, value in result
-        if "namespace" in labels and "pod" in labels and 0 <= value < np.inf
-    }
+    """Sums by `namespace/name`. Series that name no pod, or hold no amount, are left out."""
+    sums: dict[str, float] = {}
+    for labels, value in result:
+        # Prometheus renames a series' own labels where they clash with those of its exporter.
+        prefix = "exported_" if "exported_pod" in labels else ""
+        namespace = labels.get(f"{prefix}namespace") or labels.get("namespace")
+        name = labels.get(f"{prefix}pod")
+        if namespace and name and 0 <= value < np.inf:
+            key = f"{namespace}/{name}"
+            sums[key] = sums.get(key, 0.0) + value
+    return sums
 
 
 def node_named_by(series: Series, node_label: str | None) -> str:

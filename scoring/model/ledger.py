@@ -1,52 +1,68 @@
-"""The ledger of pods on nodes, which knows how far each is still in flight.
+"""The ledger of pods on nodes: each load, when it started, and when it ended.
 
-A reading shows a pod's load only some time after the pod starts. Until then the ledger stands in
-for it: a load counts in full for half a window, and fades in a straight line over the other half.
-
-It holds demand and times only, so neither impact nor the set of nodes is built into it. Its
-results are demand by resource and node, and its times are by its owner's clock.
+A *load* is a part of a pod that starts at one time: most often the whole pod, or else a container
+that has restarted, or what a resize has added. Times are by the ledger's owner's clock.
 """
 
 import contextlib
 import math
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
-from scoring.model.arrays import Floats, Ints, Mask, ratio
-from scoring.model.draw import loads_of
-from scoring.model.load_table import NO_NODE, LoadTable
+from scoring.model.arrays import Floats, Ints, Mask
+from scoring.model.draw import Demand, Tariff, loads_of
+from scoring.model.in_flight import fading
+from scoring.model.load_kinds import LoadKinds
+from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
+from scoring.model.placed import Placed, place
 from scoring.model.pod_info import Load, PodInfo
-from scoring.model.publication import Uses
+from scoring.model.publication import Publication, Uses
 
-# How long a pod that has not started, as in a slow image pull, counts in full.
-LONGEST_START_SECONDS = 600.0
 # Kubernetes cuts its timestamps down to the second.
 _TIMESTAMP_SECONDS = 1.0
+# A pod that is resized more often than this has the earlier growth counted with its main load.
+_MOST_GROWTHS = 4
 
 
 class Start(NamedTuple):
     at: float
     column: int
     pod: PodInfo
+    template: str
 
 
 class Running(NamedTuple):
+    """What the learner is told."""
+
     pods: Floats
     """How many run on each node."""
     requests: Floats
-    started: list[Start]
-    """Those that started lately."""
+    starts: list[Start]
+    """Of every pod that runs."""
+    has_stalled: bool
 
 
 class _Entry(NamedTuple):
     pod: PodInfo
+    """With its growths among its other loads."""
+    template: str
+    has_siblings: bool
+    """Whether it had when it was placed."""
     node: str
-    rows: list[int]
+    growths: tuple[Load, ...]
+    lines: list[int]
     """One for each of its loads."""
     starts: dict[float | None, float]
     """When each load is taken to start, by the `running_since` that its kubelet gave."""
+
+
+class _Ended(NamedTuple):
+    line: int
+    node: str
 
 
 class Ledger:
@@ -55,14 +71,20 @@ class Ledger:
         self._scheduler_name = scheduler_name
         self._last_bind = -math.inf
         self._entries: dict[str, _Entry] = {}
+        self._pods_by_template = Counter[str]()
         self._table = LoadTable()
+        self._kinds = LoadKinds()
+        self._ended: deque[_Ended] = deque()
+        self._remembers_for = 0.0
+        """Seconds for which an ended load matters: for as long as a past reading may hold it."""
         self._nodes: Sequence[str] = ()
         self._column_of: dict[str, int] = {}
         self._uses: Uses = {}
+        self._tariff: Tariff | None = None
 
     def set(self, key: str, pod: PodInfo | None, now: float, clock_offset: float = 0.0) -> None:
         """Record a pod as the API server has it, whose clock is `clock_offset` ahead of `now`."""
-        old = self._remove(key, pod)
+        old = self._remove(key, pod, now)
         if pod is None or pod.node is None:
             return
         bound_at = min(pod.bound_at - clock_offset, now)
@@ -73,18 +95,34 @@ class Ledger:
 
     def assume(self, pod: PodInfo, node: str, now: float) -> None:
         """Record a pending pod from the moment that its node is chosen."""
-        old = self._remove(pod.key, pod)
+        old = self._remove(pod.key, pod, now)
         self._add(pod.key, pod, node, old, _Times(now, bound_at=now, clock_offset=0.0))
 
     def has(self, pod: PodInfo) -> bool:
         entry = self._entries.get(pod.key)
         return entry is not None and entry.pod.uid == pod.uid
 
+    def demand_of(self, pod: PodInfo, tariff: Tariff) -> Demand:
+        if self.has(pod):
+            return tariff.demand_of(pod, has_siblings=self._entries[pod.key].has_siblings)
+        return tariff.demand_of(pod, has_siblings=pod.template in self._pods_by_template)
+
     def bound_since(self, time: float) -> list[PodInfo]:
         """`time` is by the API server's clock."""
-        rows = np.flatnonzero((self._table.bound_at >= time) & (self._table.column != NO_NODE))
-        pods = {pod.key: pod for pod in filter(None, (self._table.pods[row] for row in rows))}
-        return list(pods.values())
+        return self._pods_of(self._table.bound_at >= time)
+
+    def follow(self, publication: Publication) -> Tariff:
+        """Take on a publication's nodes and habits, and give the tariff that goes with them."""
+        impact = publication.impact
+        self.set_nodes(publication.criteria.nodes)
+        if self._tariff is None or not self._tariff.suits(publication):
+            self._tariff = Tariff(impact, publication.habits, publication.criteria.allocatable)
+            self._set_uses(publication.habits.uses)
+            longest_window = max(w.max(initial=0) for w in (impact.windows, impact.budget_windows))
+            self._remembers_for = 0.0
+            if impact.is_held.any():
+                self._remembers_for = impact.past_seconds + longest_window
+        return self._tariff
 
     def set_nodes(self, nodes: Sequence[str]) -> None:
         """Every result has a column for each of these."""
@@ -94,113 +132,155 @@ class Ledger:
         self._column_of = {name: column for column, name in enumerate(nodes)}
         columns = [NO_NODE] * len(self._table.pods)
         for entry in self._entries.values():
-            for row in entry.rows:
-                columns[row] = self._column_of.get(entry.node, NO_NODE)
+            for line in entry.lines:
+                columns[line] = self._column_of.get(entry.node, NO_NODE)
+        for line, node in self._ended:
+            columns[line] = self._column_of.get(node, NO_NODE)
         self._table.column = np.array(columns, dtype=np.int64)
 
-    def set_uses(self, uses: Uses) -> None:
+    @contextlib.contextmanager
+    def without(self, pods: Iterable[PodInfo]) -> Iterator[None]:
+        lines = [line for pod in pods if self.has(pod) for line in self._entries[pod.key].lines]
+        columns = self._table.column[lines]
+        self._table.column[lines] = NO_NODE
+        try:
+            yield
+        finally:
+            self._table.column[lines] = columns
+
+    def cooldown_left(self, cooldown: float, now: float) -> float:
+        return max(cooldown - (now - self._last_bind), 0.0)
+
+    def placed(self, publication: Publication, now: float) -> Placed:
+        """A copy of the loads as they stand, for the accounts."""
+        tariff = self.follow(publication)
+        self._forget_the_ended(now)
+        return place(self._table, self._kinds, tariff, publication, now)
+
+    def requested(self, resources: Sequence[str]) -> Floats:
+        """The requests of all pods, by resource and node."""
+        return self._by_node(resources, slice(None))
+
+    def arriving(self, resources: Sequence[str], window: float, now: float) -> Floats:
+        """The same, of the loads that are in their first window or about to be."""
+        table = self._table
+        lines = np.flatnonzero((table.start > now - window) & self._is_live())
+        # A load that never started has been counted in full for long enough already.
+        age = now - table.start[lines] + np.where(table.is_running[lines], 0.0, window / 2)
+        return self._by_node(resources, lines, fading(age, np.full(len(lines), window)))
+
+    def running(self, resources: Sequence[str]) -> Running:
+        table = self._table
+        is_running = table.is_running & (table.column != NO_NODE) & np.isinf(table.ended)
+        lines = np.flatnonzero(is_running & table.is_main)
+        starts = [
+            Start(at=at, column=column, pod=pod, template=self._entries[pod.key].template)
+            for pod, at, column in zip(
+                (table.pods[line] for line in lines.tolist()),
+                table.start[lines].tolist(),
+                table.column[lines].tolist(),
+                strict=True,
+            )
+            if pod
+        ]
+        [pods] = self._by_node(["pods"], is_running)
+        return Running(
+            pods=pods,
+            requests=self._by_node(resources, is_running),
+            starts=starts,
+            has_stalled=bool((table.is_stalled & (table.column != NO_NODE)).any()),
+        )
+
+    def _is_live(self) -> Mask:
+        """By line: whether it is on a known node, and runs or is about to."""
+        table = self._table
+        is_live: Mask = (table.column != NO_NODE) & ~(table.is_stalled | table.is_terminating)
+        return is_live
+
+    def _pods_of(self, lines: Mask) -> list[PodInfo]:
+        chosen = np.flatnonzero(lines & self._table.is_main & (self._table.column != NO_NODE))
+        return list(filter(None, (self._table.pods[line] for line in chosen)))
+
+    def _remove(self, key: str, successor: PodInfo | None, now: float) -> _Entry | None:
+        """Returns the old entry, if it is of the same pod as `successor`."""
+        old = self._entries.pop(key, None)
+        if old is None:
+            return None
+        self._pods_by_template[old.template] -= 1
+        if not self._pods_by_template[old.template]:
+            del self._pods_by_template[old.template]
+
+        is_same_pod = successor is not None and successor.uid == old.pod.uid
+        going_on = set()
+        if successor and is_same_pod:
+            going_on = {*_starts_of(successor), *(each.running_since for each in old.growths)}
+        for line, running_since in zip(old.lines, _starts_of(old.pod), strict=True):
+            has_ended = running_since is not None and running_since not in going_on
+            if has_ended and self._remembers_for:
+                self._table.end_line(line, now)
+                self._ended.append(_Ended(line, old.node))
+            else:
+                self._free(line)
+        self._forget_the_ended(now)
+        return old if is_same_pod else None
+
+    def _forget_the_ended(self, now: float) -> None:
+        while self._ended and now - self._table.ended[self._ended[0].line] > self._remembers_for:
+            self._free(self._ended.popleft().line)
+
+    def _free(self, line: int) -> None:
+        self._kinds.remove(self._table.kind.item(line))
+        self._table.free_line(line)
+
+    def _add(self, key: str, pod: PodInfo, node: str, old: _Entry | None, times: "_Times") -> None:
+        growths = _growths(pod, old, times) if old else ()
+        if growths:
+            pod = structs.replace(pod, other_loads=(*pod.other_loads, *growths))
+        template = pod.template
+        entry = _Entry(
+            pod=pod,
+            template=template,
+            has_siblings=old.has_siblings if old else template in self._pods_by_template,
+            node=node,
+            growths=growths,
+            lines=[],
+            starts={},
+        )
+        table = self._table
+        for part, load in enumerate(loads_of(pod, self._uses)):
+            if old and load.running_since in old.starts:
+                start = old.starts[load.running_since]
+            else:
+                start = times.start_of(load, is_seen_live=old is not None)
+            line = table.take_line(pod)
+            table.column[line] = self._column_of.get(node, NO_NODE)
+            table.kind[line] = self._kinds.add(pod, template, part, has_siblings=entry.has_siblings)
+            table.start[line] = start
+            table.is_main[line] = part == 0
+            table.is_running[line] = load.running_since is not None
+            table.is_stalled[line] = load.is_stalled
+            table.has_finished[line] = load.has_finished
+            table.set_amounts(line, load.requests)
+            entry.lines.append(line)
+            entry.starts[load.running_since] = start
+        self._entries[key] = entry
+        self._pods_by_template[template] += 1
+
+    def _set_uses(self, uses: Uses) -> None:
         old = self._uses
         self._uses = uses
         if uses != old:
             changed = {name for name in {*old, *uses} if old.get(name) != uses.get(name)}
             self._refill(each for each in self._entries.values() if each.pod.workload in changed)
 
-    @contextlib.contextmanager
-    def without(self, pods: Iterable[PodInfo]) -> Iterator[None]:
-        rows = [row for pod in pods if self.has(pod) for row in self._entries[pod.key].rows]
-        columns = self._table.column[rows]
-        self._table.column[rows] = NO_NODE
-        try:
-            yield
-        finally:
-            self._table.column[rows] = columns
-
-    def cooldown_left(self, cooldown: float, now: float) -> float:
-        return max(cooldown - (now - self._last_bind), 0.0)
-
-    def requested(self, resources: Sequence[str]) -> Floats:
-        """The demand of all pods."""
-        return self._by_node(resources, slice(None))
-
-    def running(self, resources: Sequence[str], since: float) -> Running:
-        table = self._table
-        is_running = table.is_running & (table.column != NO_NODE)
-        [pods] = self._by_node(["pods"], is_running)
-        is_main_load = self._amounts_of("pods") > 0
-        is_recent = self._is_live() & (table.start > since)
-        started = []
-        for row in np.flatnonzero(is_running & is_main_load & is_recent).tolist():
-            if pod := table.pods[row]:
-                started.append(Start(at=table.start[row], column=table.column[row], pod=pod))
-        return Running(pods=pods, requests=self._by_node(resources, is_running), started=started)
-
-    def behind(self, resources: Sequence[str], pod: PodInfo) -> Floats:
-        """The demand of the pods that come after this one, by priority and then age."""
-        table = self._table
-        is_younger_equal = (table.priority == pod.priority) & (table.created >= pod.created)
-        is_behind = (table.priority < pod.priority) | is_younger_equal
-        # Ending a stalled load would free nothing.
-        return self._by_node(resources, is_behind & ~table.is_stalled)
-
-    def in_flight(
-        self, resources: Sequence[str], window: Floats | float, now: Floats | float
-    ) -> Floats:
-        """The window and the time may differ from node to node."""
-        table = self._table
-        windows = np.broadcast_to(window, len(self._nodes))
-        nows = np.broadcast_to(now, len(self._nodes))
-        earliest = (nows - windows).min(initial=math.inf)
-        rows = np.flatnonzero((table.start > earliest) & self._is_live())
-
-        columns = table.column[rows]
-        half_window = windows[columns] / 2
-        age = nows[columns] - table.start[rows]
-        # A load that never started has been counted in full for long enough already.
-        fading_for = np.where(table.is_running[rows], age - half_window, age)
-        faded = ratio(fading_for, half_window, otherwise=1.0)
-        return self._by_node(resources, rows, np.clip(1 - faded, 0.0, 1.0))
-
-    def _is_live(self) -> Mask:
-        """By row: whether it is on a known node, and runs or is about to."""
-        table = self._table
-        is_live: Mask = (table.column != NO_NODE) & ~(table.is_stalled | table.is_terminating)
-        return is_live
-
-    def _remove(self, key: str, successor: PodInfo | None) -> _Entry | None:
-        """Returns the old entry, if it is of the same pod as `successor`."""
-        old = self._entries.pop(key, None)
-        if old is None:
-            return None
-        for row in old.rows:
-            self._table.free_row(row)
-        return old if successor and successor.uid == old.pod.uid else None
-
-    def _add(self, key: str, pod: PodInfo, node: str, old: _Entry | None, times: "_Times") -> None:
-        table = self._table
-        entry = _Entry(pod=pod, node=node, rows=[], starts={})
-        for load in loads_of(pod, self._uses):
-            if old and load.running_since in old.starts:
-                start = old.starts[load.running_since]
-            else:
-                start = times.start_of(load, is_seen_live=old is not None)
-            row = table.take_row(pod)
-            table.column[row] = self._column_of.get(node, NO_NODE)
-            table.start[row] = start
-            table.is_running[row] = load.running_since is not None
-            table.is_stalled[row] = load.is_stalled
-            table.set_amounts(row, load.requests)
-            entry.rows.append(row)
-            entry.starts[load.running_since] = start
-        self._entries[key] = entry
-
     def _by_node(
-        self, resources: Sequence[str], rows: Ints | Mask | slice, shares: Floats | float = 1.0
+        self, resources: Sequence[str], lines: Ints | Mask | slice, shares: Floats | float = 1.0
     ) -> Floats:
-        # bincount takes no negative number, so the first bin gathers the rows without a node.
-        bins = self._table.column[rows] - NO_NODE
+        # bincount takes no negative number, so the first bin gathers the lines without a node.
+        bins = self._table.column[lines] - NO_NODE
         size = len(self._nodes) + 1
         sums = [
-            np.bincount(bins, self._amounts_of(each)[rows] * shares, size) for each in resources
+            np.bincount(bins, self._amounts_of(each)[lines] * shares, size) for each in resources
         ]
         return np.array(sums, dtype=float)[:, 1:]
 
@@ -212,8 +292,8 @@ class Ledger:
 
     def _refill(self, entries: Iterable[_Entry]) -> None:
         for entry in entries:
-            for row, load in zip(entry.rows, loads_of(entry.pod, self._uses), strict=True):
-                self._table.set_amounts(row, load.requests)
+            for line, load in zip(entry.lines, loads_of(entry.pod, self._uses), strict=True):
+                self._table.set_amounts(line, load.requests)
 
 
 class _Times(NamedTuple):
@@ -230,3 +310,20 @@ class _Times(NamedTuple):
         if is_seen_live and self.now - start < LONGEST_START_SECONDS:
             return self.now
         return start
+
+
+def _starts_of(pod: PodInfo) -> list[float | None]:
+    return [pod.running_since, *(load.running_since for load in pod.other_loads)]
+
+
+def _growths(pod: PodInfo, old: _Entry, times: _Times) -> tuple[Load, ...]:
+    """What resizes have added to a running pod. Each is a new load, from when it was seen."""
+    if pod.requests is old.pod.requests or pod.requests == old.pod.requests:
+        return old.growths
+    changes = {name: pod.requests[name] - old.pod.requests.get(name, 0) for name in pod.requests}
+    added = {name: amount for name, amount in changes.items() if amount > 0}
+    if not added or old.pod.running_since is None:
+        return ()
+    # The kubelet's times are whole seconds, so this one can be no container's.
+    seen_at = math.nextafter(times.now + times.clock_offset, math.inf)
+    return (*old.growths, Load(added, running_since=seen_at))[-_MOST_GROWTHS:]

@@ -10,15 +10,16 @@ import numpy as np
 
 from scoring.model.account import Account, Holdback
 from scoring.model.arrays import Floats, Mask, any_row
-from scoring.model.draw import PodCost, draw_by_node, draw_of
-from scoring.model.ledger import Ledger
+from scoring.model.draw import Demand, PodCost, Prices, draw_of
+from scoring.model.in_flight import Readings, in_flight
+from scoring.model.placed import Placed
 from scoring.model.positions import AT_THE_LIMIT, Positions, scaled
 from scoring.model.publication import Publication
 from scoring.model.refusals import LimitCause, LimitRefusal, NodeReading
 
 
 class LimitAccounts:
-    def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
+    def __init__(self, publication: Publication, placed: Placed) -> None:
         criteria = publication.criteria
         measured = publication.measurements
         self._publication = publication
@@ -26,7 +27,7 @@ class LimitAccounts:
         self.account = Account.opened(
             tolerance=criteria.sign * criteria.worst,
             measured=criteria.sign * measured.values,
-            in_flight=criteria.sign * _in_flight(publication, ledger, now),
+            in_flight=_in_flight(publication, placed),
         )
         is_expected = criteria.applies & ~measured.is_out
         self.is_known: Mask = is_expected & np.isfinite(measured.values)
@@ -56,24 +57,27 @@ class LimitAccounts:
         self.account.reserved[row, column] += amount
         self._forget_positions()
 
-    def add(self, term: Floats, demand: Floats, column: int) -> None:
-        """Add what a demand draws on one node to a term of the account."""
+    def add(self, term: Floats, demand: Demand, column: int) -> None:
+        """Add a pod's charge on one node to a term of the account."""
         self.positions.add(demand, column)
-        term[:, column] += self.draw_on(demand, column)
+        term[:, column] += self.charge_on(demand, column)
         self._might_take = None
 
-    def draw_on(self, demand: Floats, column: int) -> Floats:
+    def charge_on(self, demand: Demand, column: int) -> Floats:
         """By metric."""
-        draw = draw_of(demand, self._publication.impact.on_metrics[:, :, column])
-        return self.criteria.sign[:, column] * draw
+        impact = self._publication.impact
+        charge = draw_of(demand.at_first[impact.metric_rows], impact.on_metrics[:, :, column])
+        return self.criteria.sign[:, column] * charge
 
     def incoming(self, cost: PodCost) -> Floats:
-        """What the pod would add to each metric, with the metric's own sign."""
+        """The headroom that the pod needs of each metric, with the metric's own sign."""
         impact = self._publication.impact
-        if cost.is_overdue and impact.likely_on_metrics is not None:
-            committed = self.account.committed
-            return cost.overdue_draw(impact.on_metrics, impact.likely_on_metrics, committed)
-        return cost.draw(impact.on_metrics)
+        sign = self.criteria.sign
+        cautious = sign * impact.on_metrics
+        likely = cautious if impact.likely_on_metrics is None else sign * impact.likely_on_metrics
+        prices = Prices(rows=impact.metric_rows, cautious=cautious, likely=likely)
+        # Adding zero turns the -0.0 of a negated term into 0.0.
+        return sign * prices.needed(cost.demand, self.account.committed) + 0.0
 
     def project(self, cost: PodCost, candidates: Mask | bool = True) -> "Projection":
         moved = self.positions.with_pod(cost)
@@ -91,9 +95,9 @@ class LimitAccounts:
             return nodes
         return nodes & ~self._refuses(self.positions.with_pod(cost))
 
-    def would_refuse(self, cost: PodCost, ended: Floats) -> Mask:
-        """By node: whether it would refuse the pod even were that demand by node to end."""
-        return self._refuses(self.positions.with_pod(cost) - self.positions.drawn_by(ended))
+    def would_refuse(self, cost: PodCost, freed: Floats) -> Mask:
+        """By node: whether it would refuse the pod even were that draw to end."""
+        return self._refuses(self.positions.with_pod_after(cost, freed))
 
     def _refuses(self, moved: Floats) -> Mask:
         return self.positions.past_a_limit(moved) | self._is_shut
@@ -176,13 +180,22 @@ class Projection:
         return self.positions - held_back
 
 
-def _in_flight(publication: Publication, ledger: Ledger, now: float) -> Floats:
+def _in_flight(publication: Publication, placed: Placed) -> Floats:
+    criteria = publication.criteria
     impact = publication.impact
     measured = publication.measurements
-    in_flight = np.zeros_like(measured.values)
-    for row in np.flatnonzero(impact.windows.any(axis=1)):
-        # Pods do not fade while the reading that should replace them stands still.
-        as_of = now - measured.frozen_for[row]
-        demand = ledger.in_flight(impact.resources, impact.windows[row], as_of)
-        in_flight[row] = draw_by_node(demand, impact.on_metrics[:, row])
-    return in_flight
+    total = np.zeros_like(measured.values)
+    if not len(placed.lines):
+        return total
+    nodes = np.arange(len(criteria.nodes))
+    for row in np.flatnonzero(impact.windows.any(axis=1)).tolist():
+        readings = Readings(
+            value=criteria.sign[row] * measured.values[row],
+            as_of=placed.now - measured.frozen_for[row],
+            span=criteria.span[row],
+            times=placed.past_times,
+            past=criteria.sign[row] * publication.past.values[:, row],
+        )
+        loads = placed.loads(row, nodes, impact.windows[row], criteria.is_limit[row])
+        total[row] = in_flight(loads, readings, impact.warm_up)
+    return total

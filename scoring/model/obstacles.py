@@ -113,4 +113,10 @@ def _cause(snapshot: Snapshot, cost: PodCost, row: int, nodes: Mask, sites: Ints
     for cause, account in ((BudgetCause.RESERVED, unreserved), (BudgetCause.HOLDBACK, released)):
         if not budgets.refuses(cost.as_if_first(), account)[row, nodes].all():
             return cause
-    return BudgetCause.IN_FLIGHT if cost.demand is None else BudgetCause.POD_TOO_LARGE
+    if cost.demand is None:
+        return BudgetCause.IN_FLIGHT
+    if snapshot.could_never_take(cost)[row, nodes].all():
+        return BudgetCause.NEVER_FITS
+    if budgets.is_mostly_doubt(cost)[row, nodes].any():
+        return BudgetCause.LEARNING
+    return BudgetCause.POD_TOO_LARGE

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from kube.objects import Json, condition, dig, has_ended, key_of, parse_time, workload_of
-from kube.resources import Resources, container_requests, is_sidecar, pod_requests
+from kube.resources import Resources, container_requests, cpu_limit, is_sidecar, pod_requests
 
 _BACK_OFFS = frozenset(
     {
@@ -31,10 +31,12 @@ class Load(NamedTuple):
     requests: Resources
     running_since: float | None = None
     is_stalled: bool = False
-    """Not running, and not about to."""
+    """Not running, and not about to. It may yet start, as when a back-off ends."""
+    has_finished: bool = False
+    """It has run, and will not be restarted."""
 
     def starts_with(self, other: "Load") -> bool:
-        return self.running_since == other.running_since and self.is_stalled == other.is_stalled
+        return self._replace(requests=other.requests) == other
 
 
 class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -44,9 +46,13 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     scheduler: str = ""
     workload: str = ""
     """What its controller's pods share, through roll-outs and runs. A bare pod has none."""
+    image: str = ""
+    """Of a bare pod, after its namespace. It stands in for a workload."""
     labels: Mapping[str, str] = {}
     priority: int = 0
     requests: Resources = {}
+    cpu_limit: int | None = None
+    """In millicores."""
     created: float = 0.0
     is_terminating: bool = False
 
@@ -55,13 +61,23 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     bound_at: float = 0.0
     running_since: float | None = None
     is_stalled: bool = False
-    """These two are of its largest container, which carries all that is not in `other_loads`."""
+    """These two are of its largest unfinished container, which carries all but `other_loads`."""
     other_loads: tuple[Load, ...] = ()
     """The containers that did not start with the largest, such as one that has restarted."""
 
     @property
     def name(self) -> str:
         return self.key.partition("/")[2]
+
+    @property
+    def is_running(self) -> bool:
+        """Whether its largest unfinished container is."""
+        return self.running_since is not None
+
+    @property
+    def template(self) -> str:
+        """Pods that share this are expected to draw alike. A launcher is not like its workers."""
+        return f"{self.workload or self.image} {sorted(self.requests.items())}"
 
 
 def parse_bound_pod(pod: Json) -> PodInfo | None:
@@ -76,17 +92,25 @@ def fields_of(pod: Json) -> Json:
     metadata = pod["metadata"]
     labels = metadata.get("labels") or {}
     created = metadata.get("creationTimestamp")
+    workload = workload_of(pod)
     return {
         "key": key_of(pod),
         "uid": metadata["uid"],
         "scheduler": sys.intern(pod["spec"].get("schedulerName") or ""),
-        "workload": workload_of(pod),
+        "workload": workload,
+        "image": "" if workload else image_of(pod),
         "labels": {key: sys.intern(text) for key, text in labels.items()},
         "priority": pod["spec"].get("priority") or 0,
         "requests": pod_requests(pod),
+        "cpu_limit": cpu_limit(pod),
         "created": parse_time(created) if created else 0.0,
         "is_terminating": "deletionTimestamp" in metadata,
     }
+
+
+def image_of(pod: Json) -> str:
+    [first, *_] = dig(pod, "spec", "containers") or [{}]
+    return sys.intern(f"{dig(pod, 'metadata', 'namespace')}/{first.get('image')}")
 
 
 def binding_fields_of(pod: Json) -> Json:
@@ -103,8 +127,8 @@ def binding_fields_of(pod: Json) -> Json:
     }
 
 
-def _size(load: Load) -> tuple[int, int]:
-    return load.requests.get("cpu", 0), load.requests.get("memory", 0)
+def _size(load: Load) -> tuple[bool, int, int]:
+    return not load.has_finished, load.requests.get("cpu", 0), load.requests.get("memory", 0)
 
 
 def _container_loads(pod: Json) -> Iterator[Load]:
@@ -126,7 +150,19 @@ def _container_loads(pod: Json) -> Iterator[Load]:
             yield Load(container_requests(container), running_since=parse_time(started))
         else:
             is_stalled = has_run or is_held_up or _is_backing_off(own)
-            yield Load(container_requests(container), is_stalled=is_stalled)
+            policy = container.get("restartPolicy") or spec.get("restartPolicy")
+            yield Load(
+                container_requests(container),
+                is_stalled=is_stalled,
+                has_finished=_has_finished(own, policy),
+            )
+
+
+def _has_finished(status: Json | None, restart_policy: str | None) -> bool:
+    ended = dig(status, "state", "terminated")
+    if not ended:
+        return False
+    return restart_policy == "Never" or (restart_policy == "OnFailure" and not ended["exitCode"])
 
 
 def _is_backing_off(status: Json | None) -> bool:

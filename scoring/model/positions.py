@@ -8,7 +8,7 @@ import numpy as np
 
 from scoring.model.account import Account
 from scoring.model.arrays import LARGEST, SLACK, Floats, Mask, any_row
-from scoring.model.draw import PodCost, draw_by_node, draw_of
+from scoring.model.draw import Demand, PodCost, Prices
 from scoring.model.publication import Publication
 
 AT_THE_LIMIT = 1 + SLACK
@@ -22,7 +22,6 @@ class Positions:
         impact = publication.impact
         moves = impact.moves
         self.moves = moves
-        self._account = account
         self._span = criteria.span[moves]
         self._is_known = is_known[moves]
 
@@ -35,31 +34,35 @@ class Positions:
         self._is_past_when_still = any_row(self.still > AT_THE_LIMIT)
         self._moving = positions[moves]
         self._ceiling = None if criteria.is_limit[moves].all() else ceiling[moves]
+        self._committed = self._scaled(account.committed[moves])
 
         sign = criteria.sign[moves]
-        self._impact = self._scaled(sign * impact.on_metrics[:, moves])
-        self._likely_impact = None
+        cautious = self._scaled(sign * impact.on_metrics[:, moves])
+        likely = cautious
         if impact.likely_on_metrics is not None:
-            self._likely_impact = self._scaled(sign * impact.likely_on_metrics[:, moves])
+            likely = self._scaled(sign * impact.likely_on_metrics[:, moves])
+        rows = np.pad(moves, (0, len(impact.budget_windows)))
+        self._prices = Prices(rows=rows, cautious=cautious, likely=likely)
 
-    def add(self, demand: Floats, column: int) -> None:
-        self._moving[:, column] += draw_of(demand, self._impact[:, :, column])
+    def add(self, demand: Demand, column: int) -> None:
+        charge = self._prices.charge_on(demand, column)
+        self._moving[:, column] += charge
+        self._committed[:, column] += charge
 
     def with_pod(self, cost: PodCost) -> Floats:
-        if cost.is_overdue and self._likely_impact is not None:
-            committed = self._scaled(self._account.committed[self.moves])
-            return self._after(cost.overdue_draw(self._impact, self._likely_impact, committed))
-        return self._after(cost.draw(self._impact))
+        return self._after(self._prices.needed(cost.demand, self._committed))
 
     def likely_with_pod(self, cost: PodCost) -> Floats | None:
-        """None where no impact is in doubt."""
-        if self._likely_impact is None:
+        """None where its draw is not in doubt."""
+        if not self._prices.is_in_doubt(cost.demand):
             return None
-        return self._after(cost.draw(self._likely_impact))
+        return self._after(self._prices.likely_draw(cost.demand))
 
-    def drawn_by(self, demand: Floats) -> Floats:
-        """For a demand by node."""
-        return draw_by_node(demand, self._impact)
+    def with_pod_after(self, cost: PodCost, freed: Floats) -> Floats:
+        """Were that draw to end, which is of every metric."""
+        scaled_freed = self._scaled(freed[self.moves])
+        needed = self._prices.needed(cost.demand, self._committed - scaled_freed)
+        return self._after(needed) - scaled_freed
 
     def past_a_limit(self, moved: Floats) -> Mask:
         """By node."""
@@ -67,7 +70,7 @@ class Positions:
 
     def past_for_any_pod(self) -> Mask:
         """By node: past a limit already, on a metric that no pod could bring back."""
-        may_fall = (self._impact < 0).any(axis=0)
+        may_fall = (self._prices.cautious < 0).any(axis=0)
         return self.past_a_limit(np.where(may_fall, 0.0, self.with_pod(PodCost())))
 
     def of_every_metric(self, moved: Floats) -> Floats:

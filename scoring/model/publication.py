@@ -1,6 +1,7 @@
 """What the scorer publishes: the config as arrays, what it has learnt, and its measurements.
 
 Matrices are metrics by nodes, unless they say otherwise. A node's position is its *column*.
+Where metrics and budgets are listed together, each is a *row*, and the metrics come first.
 """
 
 import functools
@@ -22,6 +23,10 @@ SiteKey = tuple[str, str]
 # Every demand begins with these entries.
 BASIC_RESOURCES = ("pods", "cpu", "memory")
 CPU_AND_MEMORY = slice(1, 3)
+CPU_ENTRY = 1
+# Where some row has a `podQuery`, this entry is an amount in the row's own unit.
+OWN_UNIT = "podQuery"
+_PAST_WARM_UPS = 1.5
 
 
 @dataclass(kw_only=True)
@@ -123,10 +128,41 @@ class Impact(Versioned):
     budget_windows: Floats
     """These two are the same, with budgets in place of metrics."""
     default_window: float
+    warm_up: float
+    """The longest that a started pod is waited for to show its load."""
+    is_held: Mask
+    """By row, as are the next two: whether it is a budget or a limit, and pods move it."""
+    is_learnt: Mask
+    is_per_core_used: Mask
+    """Elsewhere its figure for CPU was learnt from requests, and says nothing of a core in use."""
+    covers_the_pod: Mask
+    """Resources by rows: where a device's figure includes the CPU and memory that go with it."""
     likely_on_metrics: Floats | None = None
     likely_on_budgets: Floats | None = None
     """Learnt impact errs high. These are the same without its doubt, or None if none is learnt."""
-    uses: Uses = field(default_factory=dict)
+
+    @property
+    def past_seconds(self) -> float:
+        """How far back past readings go: to before the start of any pod that is waited for."""
+        return _PAST_WARM_UPS * self.warm_up
+
+    @functools.cached_property
+    def metric_rows(self) -> slice:
+        return slice(len(self.windows))
+
+    @functools.cached_property
+    def budget_rows(self) -> slice:
+        return slice(len(self.windows), None)
+
+    @functools.cached_property
+    def on_rows(self) -> Floats:
+        return np.concatenate([self.on_metrics, self.on_budgets], axis=1)
+
+    @functools.cached_property
+    def likely_on_rows(self) -> Floats:
+        if self.likely_on_metrics is None or self.likely_on_budgets is None:
+            return self.on_rows
+        return np.concatenate([self.likely_on_metrics, self.likely_on_budgets], axis=1)
 
     @functools.cached_property
     def matters(self) -> Mask:
@@ -140,6 +176,34 @@ class Impact(Versioned):
         if self.likely_on_metrics is not None:
             moves |= self.likely_on_metrics.any(axis=(0, 2))
         return moves
+
+
+@dataclass
+class Habits(Versioned):
+    """What the pods of each template have been seen to do. `draw.py` says what the figures mean."""
+
+    templates: list[str] = field(default_factory=list)
+    figures: Floats = field(default_factory=lambda: np.zeros(0))
+    """Templates by lasting, likely, least and most, by rows, by resources."""
+    took: Floats = field(default_factory=lambda: np.zeros(0))
+    """Templates by rows."""
+    uses: Uses = field(default_factory=dict)
+
+    @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        return {template: at for at, template in enumerate(self.templates)}
+
+
+@dataclass
+class Past(Versioned):
+    """Recent readings, the oldest first. One that was not fresh and whole is NaN."""
+
+    ages: Floats
+    """Seconds before the last of them."""
+    values: Floats
+    """Times by metrics by nodes."""
+    budget_values: Floats
+    """Times by sites."""
 
 
 class OnBreach(IntEnum):
@@ -172,6 +236,8 @@ class Responses(Versioned):
 class PodUsage(Versioned):
     cores: dict[str, float]
     """By `namespace/name`. Empty unless the latest reply was whole, and came in time."""
+    parts: list[dict[str, float]]
+    """The same for each row, from its `podQuery`."""
 
 
 @dataclass
@@ -201,6 +267,17 @@ class Measurements:
     budget_frozen_for: Floats
     """By budget."""
 
+    cores_used: Floats
+    """By node."""
+    past_age: float = 0.0
+    """Seconds since the last of the past readings."""
+
+    @property
+    def site_spans(self) -> Floats:
+        """The size of what each site deals in."""
+        spans: Floats = np.fmax(np.fmax(np.abs(self.tolerances), np.abs(self.budget_values)), 0.0)
+        return spans
+
 
 class Publication(NamedTuple):
     criteria: Criteria
@@ -209,3 +286,5 @@ class Publication(NamedTuple):
     budgets: Budgets
     responses: Responses
     pod_usage: PodUsage
+    habits: Habits
+    past: Past

@@ -45,6 +45,8 @@ class BudgetCause(Enum):
     OVER = auto()
     HOLDBACK = auto()
     RESERVED = auto()
+    NEVER_FITS = auto()
+    LEARNING = auto()
     POD_TOO_LARGE = auto()
     IN_FLIGHT = auto()
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from scoring.model.account import Holdback
 from scoring.model.allocation import Allocation
-from scoring.model.arrays import Floats, Mask, any_row
+from scoring.model.arrays import Mask, any_row
 from scoring.model.budget_accounts import BudgetAccounts
-from scoring.model.draw import PodCost, demand_of
+from scoring.model.draw import Demand, PodCost
 from scoring.model.ledger import Ledger
 from scoring.model.limit_accounts import LimitAccounts
 from scoring.model.pod_info import PodInfo
@@ -21,8 +21,6 @@ from scoring.model.publication import Publication
 from scoring.model.refusals import Outage, ScorerNotReady
 from scoring.model.reservations import Reservations
 
-# A pod that has waited this many windows gets the benefit of the doubt.
-OVERDUE_WINDOWS = 10
 _PLAIN_POD = PodInfo(key="", uid="")
 
 
@@ -42,14 +40,15 @@ class Snapshot:
         """Figures may change under one version, but not what they are for."""
 
         self._ledger = ledger
-        ledger.set_nodes(self.criteria.nodes)
-        ledger.set_uses(self.impact.uses)
-        self.budgets = BudgetAccounts(publication, ledger, now)
-        self.limits = LimitAccounts(publication, ledger, now)
+        self._tariff = ledger.follow(publication)
+        self.placed = ledger.placed(publication, now)
+        self.budgets = BudgetAccounts(publication, self.placed)
+        self.limits = LimitAccounts(publication, self.placed)
         self.allocation = Allocation(publication, ledger, now)
         self.reservations = Reservations()
         self._holdbacks: list[Holdback] = []
         self._nominees: Mapping[Nomination, PodInfo] = {}
+        self._reserved: dict[Nomination, Demand] = {}
 
         self.cooldown_left = ledger.cooldown_left(self.criteria.cooldown, now)
         self.outage: Outage | ScorerNotReady | None = None
@@ -57,14 +56,15 @@ class Snapshot:
         if self.measured.failing_metric is not None:
             self.outage = Outage(self.measured.failing_metric)
 
+    def demand_of(self, pod: PodInfo) -> Demand:
+        return self._ledger.demand_of(pod, self._tariff)
+
     def cost_of(self, pod: PodInfo, age: float) -> PodCost:
-        is_in_doubt = self.impact.likely_on_metrics is not None
         has_budgets = bool(self.budgets.layout.names)
         return PodCost(
-            demand=demand_of(pod, self.impact),
+            demand=self.demand_of(pod),
             held_by=self.budgets.holding(pod, age) if has_budgets else None,
             reserved=self.reservations.kept_from(pod.priority),
-            is_overdue=is_in_doubt and age > OVERDUE_WINDOWS * self.impact.default_window,
         )
 
     def cost_of_no_pod(self) -> PodCost:
@@ -82,32 +82,40 @@ class Snapshot:
         """By node: whether every budget and every limit there has."""
         return self.limits.allow(cost, self.has_budget(cost))
 
-    def would_admit(self, cost: PodCost, pod: PodInfo) -> Mask:
-        """The same, were all the pods that come after this one to end."""
-        ended = self._ledger.behind(self.impact.resources, pod)
-        by_budgets = any_row(self.budgets.would_refuse(cost, ended))
-        return ~(by_budgets | self.limits.would_refuse(cost, ended))
+    def would_admit(self, cost: PodCost, ended: Mask) -> Mask:
+        """The same, were these of the placed loads to end."""
+        freed = self.placed.drawn(ended)
+        by_budgets = any_row(self.budgets.would_refuse(cost, freed[self.impact.budget_rows]))
+        return ~(by_budgets | self.limits.would_refuse(cost, freed[self.impact.metric_rows]))
 
-    def assume(self, demand: Floats, column: int) -> None:
+    def could_never_take(self, cost: PodCost) -> Mask:
+        """Budgets by nodes: where the pod would not fit even if every other pod ended."""
+        # A pod that has just ended is still in the reading.
+        longest_window = self.impact.budget_windows.max(initial=0)
+        drawn = self.placed.drawn(self.placed.ended >= self.now - longest_window)
+        return self.budgets.could_never_take(cost, drawn[self.impact.budget_rows])
+
+    def assume(self, demand: Demand, column: int) -> None:
         """Count a pod as in flight on a node. A negated demand takes that back."""
         self.allocation.add(demand, column)
         self.limits.add(self.limits.account.in_flight, demand, column)
         self.budgets.add(self.budgets.account.in_flight, demand, column)
 
     @contextlib.contextmanager
-    def supposing(self, demand: Floats, column: int) -> Iterator[None]:
+    def supposing(self, demand: Demand, column: int) -> Iterator[None]:
         self.assume(demand, column)
         try:
             yield
         finally:
-            self.assume(-demand, column)
+            self.assume(demand.negated(), column)
 
     def set_nominees(self, nominees: Mapping[Nomination, PodInfo]) -> None:
         """Reserve what these pods will draw on their nodes, in place of the last ones."""
         for nomination in self._nominees.keys() - nominees.keys():
-            self._reserve(-demand_of(self._nominees[nomination], self.impact), nomination.node)
+            self._reserve(self._reserved.pop(nomination).negated(), nomination.node)
         for nomination in nominees.keys() - self._nominees.keys():
-            self._reserve(demand_of(nominees[nomination], self.impact), nomination.node)
+            self._reserved[nomination] = self.demand_of(nominees[nomination])
+            self._reserve(self._reserved[nomination], nomination.node)
         self._nominees = nominees
 
     def hold_back(self, holdbacks: Iterable[Holdback]) -> None:
@@ -127,7 +135,7 @@ class Snapshot:
         other.reservations = self.reservations
         return other
 
-    def _reserve(self, demand: Floats, node: str) -> None:
+    def _reserve(self, demand: Demand, node: str) -> None:
         column = self.criteria.columns.get(node)
         if column is not None:
             self.allocation.add(demand, column)

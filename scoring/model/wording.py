@@ -34,6 +34,14 @@ _OF_BUDGETS = {
     BudgetCause.RESERVED: (
         "this pod would take {budget} above {tolerance}, counting a pod that goes first"
     ),
+    BudgetCause.NEVER_FITS: (
+        "this pod would take {budget} above {tolerance} even if every other pod ended, "
+        "so as things stand it can never fit"
+    ),
+    BudgetCause.LEARNING: (
+        "this pod might take {budget} above {tolerance}: Berth is still learning what such pods "
+        "draw, and lets more in as the load of the last ones shows"
+    ),
     BudgetCause.POD_TOO_LARGE: "this pod would take {budget} above {tolerance}",
     BudgetCause.IN_FLIGHT: "{budget} is above {tolerance} with the pods in flight",
 }

@@ -9,7 +9,6 @@ import numpy as np
 
 from kube.objects import Json
 from scoring.model.arrays import Floats
-from scoring.model.draw import demand_of
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
@@ -54,7 +53,7 @@ class LeadersAccounts:
         account.in_flight = _in_flight(statement, own, ledger) - askers_part
         if asking and statement.assumed.get(asking.uid) in snapshot.criteria.columns:
             column = snapshot.criteria.columns[statement.assumed[asking.uid]]
-            snapshot.budgets.add(account.in_flight, -demand_of(asking, snapshot.impact), column)
+            snapshot.budgets.add(account.in_flight, snapshot.demand_of(asking).negated(), column)
         statement.add_commitments(snapshot, asking)
         return snapshot
 

@@ -146,4 +146,7 @@ def _watched(args: Args) -> list[tuple[str, str]]:
     pod_usage = args.pod_usage_query()
     if pod_usage and "pod_usage" in args.model_fields_set:
         named.append(("podUsage", pod_usage))
+    named += (
+        (f"{name}.podQuery", each.pod_query) for name, each in args.sources() if each.pod_query
+    )
     return named

@@ -14,7 +14,18 @@ def standing(snapshot: Snapshot) -> Json:
         "budgets": _budgets(snapshot),
         "pastLimits": _past_limits(snapshot),
         "heldLimits": _held_limits(snapshot),
+        "notStarted": _not_started(snapshot),
     }
+
+
+def _not_started(snapshot: Snapshot) -> list[Json]:
+    """These stay charged to every budget and limit, however long they take."""
+    if not snapshot.impact.is_held.any():
+        return []
+    return [
+        {"pod": each.pod.key, "node": each.node, "backingOff": each.is_stalled}
+        for each in snapshot.placed.late_to_start()
+    ]
 
 
 def _budgets(snapshot: Snapshot) -> list[Json]:

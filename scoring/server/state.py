@@ -6,7 +6,9 @@ from scoring.config.schema import Config
 from scoring.config.view import View
 from scoring.learning.charges import Learnt
 from scoring.learning.estimator import Estimator, terms_of_config
+from scoring.learning.pod_learner import Pods
 from scoring.metrics.measuring import Measurer, Memo
+from scoring.metrics.past import PastReadings
 from scoring.metrics.results import Result
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
@@ -21,6 +23,7 @@ class State:
         self._results: Mapping[str, Result] = {}
         self._memo = Memo()
         self._measurer: Measurer | None = None
+        self._past: PastReadings | None = None
 
     @property
     def measurer(self) -> Measurer:
@@ -64,6 +67,8 @@ class State:
         view = self.view
         measured = self.measurer.measurements(now)
         self.learnt = self.learnt.brought_up_to(view, measured)
+        self._past = self._past or PastReadings(view)
+        past = self._past.note(view, measured, now)
         return Publication(
             criteria=view.criteria,
             impact=self.learnt.impact or view.impact,
@@ -71,6 +76,8 @@ class State:
             budgets=view.budgets,
             responses=view.responses,
             pod_usage=self.measurer.pod_usage(now),
+            habits=self.learnt.habits,
+            past=past,
         )
 
     def estimate(
@@ -80,13 +87,13 @@ class State:
         view = self.view
         measured = self.measurer.measurements(now)
         usage = self.measurer.usage(now)
-        running = None
+        pods = None
         if ledger:
             ledger.set_nodes(view.criteria.nodes)
-            running = ledger.running(view.resources, since=now - estimator.looks_back)
+            pods = Pods(ledger.running(view.resources), self.measurer.pod_usage(now))
 
         def work() -> Learnt:
-            knowledge = estimator.observe(now, view, measured, usage, running)
+            knowledge = estimator.observe(now, view, measured, usage, pods)
             return Learnt(knowledge).brought_up_to(view, measured)
 
         return work

@@ -12,7 +12,7 @@ from scoring.ranking.report import rank_report
 from scoring.server.standing import standing
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of, pod_info
-from tests.support.specs import metric
+from tests.support.specs import PROMPT_LOADS, WARMED_UP, metric
 
 TEN_WATTS = {"perRequest": {"cpu": 10}}
 POWER = {"query": "power", "tolerance": 100, "impact": TEN_WATTS}
@@ -40,7 +40,9 @@ def pause_for(rig, pod):
 
 
 def after_an_eviction(config, before, after):
-    rig = Rig("a", config=config_of(onBreach="evict", breachFor="0s", **config))
+    rig = Rig(
+        "a", config=config_of(onBreach="evict", breachFor="0s", inFlight=PROMPT_LOADS, **config)
+    )
     for name in ("p0", "p1"):
         offered = {"berth.dev/evict": "true"}
         rig.add(name, owner="Job", workload=name, nodeName="a", requests=CORE, annotations=offered)
@@ -119,7 +121,7 @@ def test_a_nominees_draw_is_reserved_but_not_from_itself():
     rig = Rig("a", config=config_of(clusterMetrics={"power": POWER}), power=0, preempts=True)
     rig.add("low", nodeName="a", requests={"cpu": "8"})
     rig.start("low")
-    rig.run(61)
+    rig.run(WARMED_UP)
 
     rig.see("urgent", priority=9, requests={"cpu": "6"})
 
@@ -200,7 +202,7 @@ def test_a_pod_is_told_of_the_budget_that_leaves_it_no_node_and_not_of_a_full_ra
 
     rig.see("p", requests=CORE)
 
-    assert causes(rig, "p") == [("team", BudgetCause.POD_TOO_LARGE)]
+    assert causes(rig, "p") == [("team", BudgetCause.NEVER_FITS)]
     snapshot = rig.leaders_snapshot()
     cost = snapshot.cost_of(pod_info(requests={"cpu": 1000}), 0)
     assert "metric team" in rank_report(snapshot, cost, {}, None)["blocked"]

@@ -80,6 +80,7 @@ def test_each_action_is_asked_in_its_own_time_for_what_those_above_it_cannot_bri
     rig.engine.shedder.ladder.insert(0, dimming)
     for name in "abcdef":
         rig.add(name, owner="Job", workload=name, nodeName="a", requests={"cpu": "1"})
+        rig.start(name)
 
     rig.run(20)
     assert (dimming.taken > 0, rig.evicted) == (True, [])

@@ -121,7 +121,8 @@ def test_where_a_device_plugin_advertises_such_a_resource_it_is_an_ordinary_one(
 def test_a_node_that_has_just_rejected_a_pod_is_not_given_its_replacement(
     reason, later, other_fits, node
 ):
-    rig = Rig("best", config=config_of(metrics={"m": metric("m")}), m={"best": 0, "other": 90})
+    config = config_of(metrics={"m": metric("m", limit=False)})
+    rig = Rig("best", config=config, m={"best": 0, "other": 90})
     rig.node("other", unschedulable=not other_fits)
     rig.see("first", owner="Job")
     rig.pods["first"]["status"] |= {"phase": "Failed", "reason": reason}

@@ -69,6 +69,7 @@ def test_a_freed_slot_goes_to_the_first_in_order_however_often_each_was_tried(sl
 
 def test_a_newcomer_does_not_take_room_that_freed_since_the_last_look():
     rig = full_budget()
+    rig.end("batch-00")
     rig.measure(power=90)
 
     rig.see("newcomer", **cores(0.5))

@@ -9,7 +9,7 @@ from kube.selectors import REQUIRED
 from scheduler.placement import trial, victims
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of, result_of
-from tests.support.specs import metric, pod_term, spreading
+from tests.support.specs import PROMPT_LOADS, metric, pod_term, spreading
 
 HOST = "kubernetes.io/hostname"
 TEMP = {"metrics": {"temp": metric("temp")}}
@@ -23,7 +23,8 @@ def cores(count, priority=0, **more):
 
 def crowded(config=None, **values):
     """Node `a` has the cheaper victims. All have run for long enough to be in flight no more."""
-    rig = Rig("a", "b", config=config_of(**config or {}), preempts=True, **values)
+    config = config_of(inFlight=PROMPT_LOADS, **config or {})
+    rig = Rig("a", "b", config=config, preempts=True, **values)
     for priority, node in enumerate("ab"):
         for number in range(4):
             rig.add(

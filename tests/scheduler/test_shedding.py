@@ -14,7 +14,7 @@ from scoring.metrics.results import Result
 from scoring.model.fleet import Series
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of, result_of
-from tests.support.specs import metric
+from tests.support.specs import PROMPT_LOADS, metric
 
 WINDOW, BREACH_FOR = 60, 30
 FOUR_DEGREES = {"perRequest": {"cpu": 4}}
@@ -40,9 +40,9 @@ def hot_rig(impact=FOUR_DEGREES, pods=6, temp=87, **args):
     return rig
 
 
-def site_rig(impact=TEN_WATTS, pods=10, power=125, **budget):
+def site_rig(impact=TEN_WATTS, pods=10, power=125, in_flight=None, **budget):
     power_budget = {"query": "power", "toleranceQuery": "supply", "impact": impact, **budget}
-    rig = Rig(config=relieving(clusterMetrics={"power": power_budget}))
+    rig = Rig(config=relieving(clusterMetrics={"power": power_budget}, inFlight=in_flight or {}))
     for name in ("a", "b"):
         rig.node(name, allocatable=BIG)
     for number in range(pods):
@@ -181,9 +181,14 @@ def test_low_usage_at_most_doubles_a_round_and_bad_or_old_usage_is_ignored(usage
 
 @pytest.mark.parametrize(
     ("args", "is_asked"),
-    [({}, True), ({"onBreach": "report"}, False), ({"podUsage": ""}, False)],
+    [
+        ({"inFlight": {"impact": "none"}}, True),
+        ({"onBreach": "report"}, True),
+        ({"onBreach": "report", "inFlight": {"impact": "none"}}, False),
+        ({"podUsage": ""}, False),
+    ],
 )
-def test_pods_usage_is_asked_for_only_where_something_evicts(args, is_asked):
+def test_pods_usage_is_asked_for_only_where_something_charges_or_evicts(args, is_asked):
     config = relieving(metrics={"temp": metric("temp")}, **args)
 
     assert any("container_cpu" in each for each in config.args.polled_queries()) is is_asked
@@ -575,7 +580,7 @@ def test_a_waiting_pod_gets_its_budget_from_pods_of_lower_priority(fields, budge
 
 
 def test_room_that_is_taken_at_once_does_not_look_like_a_failed_eviction():
-    rig = site_rig(power=100)
+    rig = site_rig(power=100, in_flight=PROMPT_LOADS)
 
     for number in range(5):
         rig.add(f"urgent{number}", priority=5, requests={"cpu": "1"})
@@ -731,3 +736,23 @@ def test_a_successor_knows_of_a_move_that_was_only_just_made():
     rig.fail_over()
 
     assert list(rig.engine.shedder.checkpoint.moves) == rig.evicted
+
+
+def test_a_pod_that_has_not_started_is_no_victim():
+    rig = site_rig()
+    for number in range(12):
+        run_on(rig, "a", f"pulling{number}", age=5, priority=-1, status={"phase": "Pending"})
+
+    victims = first_round(rig)
+
+    assert len(victims) == 3
+    assert not [name for name in victims if name.startswith("pulling")]
+
+
+def test_no_pod_is_evicted_for_the_doubt_in_a_waiting_pods_charge():
+    rig = site_rig(power=90)
+    rig.add("unstarted", nodeName="a", requests={"cpu": "9"})
+
+    rig.add("no-requests", priority=5)
+
+    assert (pass_time(rig, 300), "no-requests" in rig.bound()) == ([], False)

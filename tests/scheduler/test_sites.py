@@ -8,7 +8,7 @@ from runtime.errors import InputError
 from scoring.model.fleet import Series
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of, result_of
-from tests.support.specs import metric
+from tests.support.specs import WARMED_UP, metric
 
 BY_SITE = {"topologyKey": "zone", "topologyLabel": "site"}
 FEED = {"query": "watts", "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}
@@ -218,7 +218,7 @@ def test_preemption_passes_over_a_spent_site():
         rig.add(site, priority=priority, nodeName=site, requests={"cpu": "99"})
         rig.start(site)
     rig.measure(watts=by_site(east=95, west=50))
-    rig.run(61)
+    rig.run(WARMED_UP)
 
     rig.see("urgent", priority=9, requests={"cpu": "1"})
 

@@ -18,7 +18,7 @@ from scheduler.cache.pods import parse_pending, parse_pod
 from scheduler.placement.admission import Admission, admit_pod
 from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Wait
-from scoring.model.draw import PodCost, demand_of
+from scoring.model.draw import PodCost
 from scoring.model.snapshot import Snapshot
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of
@@ -27,7 +27,6 @@ from tests.support.specs import metric, pod_term, spreading
 RUNS = int(os.environ.get("BERTH_STATE_MACHINE_RUNS", "40"))
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(120 + 2 * RUNS)]
 NODES = ["a", "b", "c"]
-RESOURCES = ["pods", "cpu", "memory"]
 TOLERANCE, WATTS_PER_CORE = 100, 10
 CONFIG = config_of(
     metrics={"heat": metric("heat", impact={"perRequest": {"cpu": 10}})},
@@ -211,10 +210,12 @@ class Scheduling(RuleBasedStateMachine):
 
     def is_fading(self):
         """The last pass may be half a second old."""
-        ledger, now = self.engine.pods.ledger, self.rig.now
-        return (
-            ledger.in_flight(RESOURCES, 10, now) != ledger.in_flight(RESOURCES, 10, now - 1)
-        ).any()
+        ledger, publication = self.engine.pods.ledger, self.rig.scorer.publication(self.rig.now)
+        now, before = (Snapshot(publication, ledger, self.rig.now - ago) for ago in (0, 1))
+        return any(
+            (getattr(now, kind).account.in_flight != getattr(before, kind).account.in_flight).any()
+            for kind in ("budgets", "limits")
+        )
 
     def places(self, without=None):
         assumed = {
@@ -271,7 +272,7 @@ class Scheduling(RuleBasedStateMachine):
             + snapshot.budgets.account.in_flight[0]
             - WATTS_PER_CORE * below
         )
-        demand = demand_of(entry.pod, snapshot.impact)
+        demand = snapshot.demand_of(entry.pod)
         has_watts = max(rest, 0) + WATTS_PER_CORE * cores_of(pods[entry.pod.name]) <= TOLERANCE
         return (
             has_watts

@@ -145,7 +145,8 @@ def test_a_partial_reply_can_refuse_a_node_but_not_clear_one(now, on_outage, eli
 
 @pytest.mark.parametrize("last", [Result([Series({}, 400)], 0, None), Result()])
 def test_the_worst_partial_value_refuses_for_max_age_even_where_the_budget_fails_open(last):
-    state, blocked = state_of(config_of(**power("power"), onOutage="schedule"), ["a"]), []
+    budget = {**power("power")["clusterMetrics"]["power"], "onOutage": "schedule"}
+    state, blocked = state_of(config_of(clusterMetrics={"power": budget}), ["a"]), []
     for now, values in ((10, [700]), (20, [300]), (30, []), (131, [300])):
         last = last.failing("partial", [Series({}, each) for each in values], now, 120)
         state.set_results(state.config, {"power": last})

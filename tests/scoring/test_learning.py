@@ -73,10 +73,9 @@ class Plant:
 
     def charges(self, requests=None):
         """What a pod adds to `temp`, by node."""
-        impact = self.state.publication(0).impact
-        return (
-            demand(impact, {"memory": 0, **(requests or {"cpu": 1000})}) @ impact.on_metrics[:, 0]
-        )
+        snapshot = snapshot_of(self.state)
+        amounts = demand(snapshot, {"memory": 0, **(requests or {"cpu": 1000})}).requests
+        return amounts @ snapshot.impact.on_metrics[:, 0]
 
 
 @pytest.mark.parametrize("pace", [1, 10])
@@ -272,13 +271,22 @@ def test_requests_stand_in_where_usage_gives_nothing():
     plant.more = lambda: {"cores": np.full(6, np.nan)}
 
     def load():
-        cores = plant.wander(0.1).round(3)
-        for node, each in zip(NODES, cores, strict=True):
-            pod = pod_info(node, node, {"cpu": round(1000 * each)}, "", 0, running_since=0)
-            plant.state.set_pod(node, pod, 0)
+        """One-core pods start and end, up to four on a node."""
+        now = (plant.steps + 0.5) * 15
+        cores = plant.wander(0, 4).round()
+        for node, before, after in zip(NODES, plant.cores, cores, strict=True):
+            for number in range(int(after), int(before)):
+                plant.state.set_pod(f"{node}-{number}", None, now)
+            for number in range(int(before), int(after)):
+                pod = pod_info(f"{node}-{number}", node, {"cpu": 1000}, "", now, running_since=now)
+                plant.state.set_pod(pod.key, pod, now)
         return cores
 
-    assert plant.run(60, load).charges() == pytest.approx(1.1 * plant.gains, rel=0.1)
+    plant.cores = np.zeros(6)
+
+    charges = plant.run(120, load).charges() / plant.gains
+
+    assert (charges.min() > 0.95, charges.max() < 1.3) == (True, True), charges
 
 
 def test_a_workload_is_charged_what_it_is_seen_to_use_until_it_is_forgotten():
@@ -289,15 +297,15 @@ def test_a_workload_is_charged_what_it_is_seen_to_use_until_it_is_forgotten():
         pod = pod_info(node, node, requests, "", now, running_since=now, workload=workload)
         plant.state.set_pod(node, pod, now)
         plant.run(5, lambda n=number: 1 + 1.5 * (np.arange(6) <= n))
-    assert plant.state.publication(0).impact.uses == {"ns/hog": {"cpu": 1500}}
+    assert plant.state.publication(0).habits.uses == {"ns/hog": {"cpu": 1500}}
 
     plant.state.set_pod("new", pod_info("new", "n0", {}, "", 1e6, workload="ns/hog"), 1e6)
     snapshot = snapshot_of(plant.state, 1e6)
-    assert (snapshot.allocation.arriving[0, 0], demand(snapshot.impact, {}, "ns/hog")[1]) == (
+    assert (snapshot.allocation.arriving[0, 0], demand(snapshot, {}, "ns/hog").requests[1]) == (
         1500,
         1500,
     )
-    assert plant.run(250, lambda: plant.cores).state.publication(0).impact.uses == {}
+    assert plant.run(250, lambda: plant.cores).state.publication(0).habits.uses == {}
 
 
 @pytest.mark.parametrize(
@@ -317,26 +325,25 @@ def test_a_workload_outlasts_roll_outs_and_runs(kind, name, workload):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("section", ["metrics", "clusterMetrics"])
-def test_knowing_nothing_it_lets_in_a_little_and_holds_no_pod_for_ever(section):
-    source = metric("m") if section == "metrics" else {"query": "m", "tolerance": 100}
-    rig = Rig("a", config=config_of(**{section: {"m": {**source, "impact": "auto"}}}), m={"a": 70})
+def test_knowing_nothing_it_lets_one_pod_in_though_small_ones_are_in_flight(section):
+    source = metric("m") if section == "metrics" else {"query": "m", "tolerance": 100, "unit": "W"}
+    rig = Rig("a", config=config_of(**{section: {"m": source}}), m={"a": 70})
+    for number in range(5):
+        rig.see(f"small{number}", requests={"cpu": "1m", "memory": "1"}, nodeName="a")
+
     for name in ("large", "larger"):
         rig.see(name, requests={"cpu": "3"})
 
-    for number in range(17):  # Small pods keep starting, which must not keep the door shut.
-        rig.see(f"small{number}", requests={"cpu": "1m", "memory": "1"}, nodeName="a")
-        rig.run(35)
-    assert "large" not in rig.bound()
-    rig.run(10)
     assert {"large", "larger"} & rig.bound().keys() == {"large"}
 
 
 @pytest.mark.parametrize(
     ("in_flight", "impact", "is_auto"),
     [
-        ({}, None, False),
+        ({}, None, True),
+        ({"impact": "none"}, None, False),
+        ({"impact": "none"}, "auto", True),
         ({}, "auto", True),
         ({"impact": "auto"}, None, True),
         ({"impact": "auto"}, {}, False),
@@ -377,7 +384,8 @@ def test_requests_count_from_the_step_at_which_history_ends():
     plant.state.ledger.set("old", pod_info("old", "n0", {"memory": 2**33}, "", 0, 0), 0)
     ledger, plant.state.ledger = plant.state.ledger, None
     plant.run(60)
-    plant.state.ledger, guess = ledger, plant.charges({"cpu": 0, "memory": 2**30})[0]
+    plant.state.ledger = ledger
+    guess = plant.charges({"cpu": 0, "memory": 2**30})[0]
 
     plant.run(1)
     ledger.set("new", pod_info("new", "n1", {"memory": 2**33}, "", 0, 0), 0)

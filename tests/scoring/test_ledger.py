@@ -25,8 +25,9 @@ from tests.support.specs import metric
 GIB = 2**30
 
 
-def counting(impact, **args):
-    config = config_of(metrics={"m": metric("m", worst=1000, impact=impact)}, **args)
+def counting(impact, *, limit=False, **args):
+    """By default the metric is only ranked, so no pod is waited for beyond its window."""
+    config = config_of(metrics={"m": metric("m", worst=1000, impact=impact, limit=limit)}, **args)
     return state_of(config, "a", m={"a": 0})
 
 
@@ -75,7 +76,7 @@ def test_a_pod_counts_in_full_for_half_the_window_and_then_fades(running_since, 
 def test_a_metric_has_its_own_window_and_zero_turns_everything_off():
     own, off = (
         counting({"perPod": 1, "window": "10s"}),
-        counting({"perPod": 2000, "window": "10s"}, inFlight={"window": "0s"}),
+        counting({"perPod": 2000, "window": "10s"}, limit=True, inFlight={"window": "0s"}),
     )
     for state in (own, off):
         state.set_pod("p", resident(running_since=0), 0)
@@ -106,7 +107,7 @@ def test_a_nodes_wrong_clock_does_not_change_how_long_a_pod_counts(node_clock):
 
 
 def test_without_impact_closeness_drops_by_the_share_in_flight_times_those_metrics_weight():
-    metrics = {"m": metric("m", weight=3), "n": metric("m", impact={"perPod": 0})}
+    metrics = {"m": metric("m", weight=3, limit=False), "n": metric("m", impact={"perPod": 0})}
     state = state_of(config_of(metrics=metrics), "ab", m={"a": 20, "b": 30})
     untouched = state_of(
         config_of(metrics=metrics, inFlight={"window": "0s"}), "ab", m={"a": 20, "b": 30}
@@ -142,7 +143,7 @@ def test_the_schedulers_marks_on_a_snapshot_equal_the_scorers_next_one(choices):
     for number, (node, cpu, stays) in enumerate(choices):
         state.set_pod(str(number), resident(str(number), "abc"[node], {"cpu": cpu}), 0)
         if stays:
-            marked.assume(demand(state.view.impact, {"cpu": cpu}), node)
+            marked.assume(demand(marked, {"cpu": cpu}), node)
     for number, (*_, stays) in enumerate(choices):
         if not stays:
             state.set_pod(str(number), None, 0)
@@ -196,13 +197,16 @@ def test_only_the_container_that_restarts_is_in_flight(restarted, added, is_nati
     assert report_of(state, DAY)["clusterMetrics"]["w"]["inFlight"] == pytest.approx(added)
 
 
-@pytest.mark.parametrize(("reason", "share"), [("CrashLoopBackOff", 0), ("PodInitializing", 1)])
-def test_a_pod_whose_init_container_crash_loops_is_not_in_flight(reason, share):
+@pytest.mark.parametrize(
+    ("reason", "limit", "share"),
+    [("CrashLoopBackOff", False, 0), ("CrashLoopBackOff", True, 1), ("PodInitializing", False, 1)],
+)
+def test_a_pod_whose_init_container_crash_loops_counts_only_toward_a_limit(reason, limit, share):
     statuses = {
         "initContainerStatuses": [waiting("init", reason)],
         "containerStatuses": [waiting("app", "PodInitializing")],
     }
-    state = counting({"perPod": 1})
+    state = counting({"perPod": 1}, limit=limit)
     state.set_pod("p", observed(statuses, initContainers=[container("init")]), 0)
 
     assert in_flight(state, 1) == share

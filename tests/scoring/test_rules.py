@@ -122,11 +122,20 @@ def test_node_label_and_the_worst_of_several_series_in_either_direction():
     ],
 )
 def test_the_breaker(power, on_outage, blocked):
-    config = config_of(metrics=TEMP, clusterMetrics=POWER, onOutage=on_outage)
+    budgets = {"power": {**POWER["power"], "onOutage": on_outage}}
+    config = config_of(metrics=TEMP, clusterMetrics=budgets)
 
     report = report_of(state_of(config, "a", temp={"a": 40}, power=power))
 
     assert (report["blocked"], names(report["nodes"])) == (blocked, ["a"])
+
+
+def test_a_budget_holds_in_an_outage_though_the_top_level_says_schedule():
+    config = config_of(clusterMetrics=POWER, onOutage="schedule")
+
+    report = report_of(state_of(config, "a", power=[]))
+
+    assert report["blocked"] == "cluster metric power has no value (onOutage: hold)"
 
 
 def resident(node, scheduler="other", bound_at=-1000.0):

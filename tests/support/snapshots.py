@@ -5,7 +5,7 @@ import json
 from berth.sandbox import objects
 from scoring.config.loading import parse_config
 from scoring.metrics.results import Result
-from scoring.model.draw import PodCost, demand_of
+from scoring.model.draw import PodCost
 from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import PodInfo
@@ -70,8 +70,8 @@ def pod_info(
     )
 
 
-def demand(impact, requests, workload=""):
-    return demand_of(pod_info(requests=requests, workload=workload), impact)
+def demand(snapshot, requests, workload=""):
+    return snapshot.demand_of(pod_info(requests=requests, workload=workload))
 
 
 def snapshot_of(state, now=0.0):
@@ -79,8 +79,9 @@ def snapshot_of(state, now=0.0):
 
 
 def report_of(state, now=0.0, requests=None, **weights):
-    cost = PodCost(None if requests is None else demand(state.view.impact, requests))
-    return rank_report(snapshot_of(state, now), cost, weights, None)
+    snapshot = snapshot_of(state, now)
+    cost = PodCost(None if requests is None else demand(snapshot, requests))
+    return rank_report(snapshot, cost, weights, None)
 
 
 def scores_of(state, now=0.0, **weights):

@@ -2,6 +2,12 @@
 
 from kube.selectors import PREFERRED, REQUIRED
 
+# For tests that set readings by hand, whatever pods run: none is waited for beyond its window, a
+# fall is no pause, and nothing is learnt.
+PROMPT_LOADS = {"warmUp": "0s", "impact": "none"}
+# Seconds after which no started pod is waited for, by default.
+WARMED_UP = 661
+
 
 def expression(key, operator, *values):
     return {"key": key, "operator": operator, **({"values": list(values)} if values else {})}

@@ -24,7 +24,7 @@ _FEWEST_STARTS = 3
 _NOTABLE = 1.25
 
 
-class Workloads:
+class NodeRises:
     def __init__(
         self, resources: Sequence[str], *, settle_steps: int, step: float, forget_after: float
     ) -> None:
@@ -32,7 +32,7 @@ class Workloads:
         self._resources = resources
         self._step = step
         self._forget_after = forget_after
-        self.span = (settle_steps + 1) * step
+        self._span = (settle_steps + 1) * step
         """Seconds from the reading before a start to the one after it."""
         self._used = Recent(settle_steps + 2)
         self._pod_counts = Recent(settle_steps + 2)
@@ -42,11 +42,11 @@ class Workloads:
         """Only where that is more than they request."""
 
     def observe(self, now: float, nodes: Sequence[str], used: Floats, running: Running) -> None:
-        """`used` is by resource and node. `running` has the starts of the last `span`."""
+        """`used` is by resource and node."""
         self._used.push(nodes, used)
         self._pod_counts.push(nodes, running.pods)
         by_node = defaultdict(list)
-        for start in running.started:
+        for start in (each for each in running.starts if each.at > now - self._span):
             by_node[start.column].append(start)
             if start.pod.workload in self._seen:
                 self._last_start[start.pod.workload] = now
@@ -64,7 +64,7 @@ class Workloads:
         charged = np.sum([self._use(start.pod, self.uses) for start in starts], axis=0)
         excess = (rise - charged) / len(starts)
         # Each start is judged once, in the last step for which it is within the span.
-        settled_by = now - self.span + self._step
+        settled_by = now - self._span + self._step
         settled = {
             start.pod.workload: start.pod
             for start in starts

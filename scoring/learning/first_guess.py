@@ -1,0 +1,63 @@
+"""What a resource is taken to add to a metric or a budget, before anything has been seen.
+
+A guess is a gain: it is for a whole node's worth, by hardware class or node, and by resource. It
+errs high. With a known `unit` it comes from what hardware can do. Without one, all that there is to
+go by is the *span*: from a metric's ideal to its worst, or from nothing to a budget's tolerance.
+"""
+
+import numpy as np
+
+from scoring.config.view import View
+from scoring.model.arrays import Floats
+
+# The prior needs a width even for a resource that a class does not have.
+_SMALLEST_SIZE = 1e-3
+
+# Above idle, for a core or a GiB. Few servers reach these. A device may be the largest of GPUs.
+_WATTS = {"cpu": 20.0, "memory": 0.5}
+_WATTS_FOR_A_DEVICE = 1200.0
+_WATTS_IN = {"mW": 1e-3, "W": 1.0, "kW": 1e3, "MW": 1e6}
+# From an idle node to a full one.
+_FOR_A_NODE = {"%": 100.0, "°C": 80.0, "C": 80.0, "°F": 144.0, "F": 144.0}
+_SPANS_FOR_A_NODE = 2.0
+
+# At the least, this many cores, GiB or devices are taken to use up a whole budget.
+_FILLS_A_BUDGET = {"cpu": 10, "memory": 128}
+_DEVICES_THAT_FILL_A_BUDGET = 2
+# A site's tolerance is above its idle draw, and full load adds at most this many times that.
+_SPANS_FOR_A_SITE = 6
+# A node that offers more than this may offer shares of something, or more than it can power.
+_MOST_ON_A_NODE = {"cpu": 64, "memory": 512}
+_MOST_DEVICES_ON_A_NODE = 8
+
+
+def is_power(unit: str | None) -> bool:
+    return unit in _WATTS_IN
+
+
+def guess_for_metric(view: View, unit: str | None, span: float, sizes: Floats) -> Floats:
+    """`sizes` has a row for each class or node, in cores, GiB or devices."""
+    if is_power(unit):
+        return _by_watts(view, unit, sizes)
+    return np.full_like(sizes, _FOR_A_NODE.get(unit or "", _SPANS_FOR_A_NODE * span))
+
+
+def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats:
+    """`span` is that of its largest site."""
+    unit = list(view.config.args.cluster_metrics.values())[row].unit
+    if is_power(unit):
+        return _by_watts(view, unit, sizes)
+    covered = view.budgets.covers(row)
+    site_of = view.budgets.site_of[row, covered]
+    fills = []
+    for name, by_node in zip(view.resources, view.sizes[:, covered], strict=True):
+        most_on_a_node = _MOST_ON_A_NODE.get(name, _MOST_DEVICES_ON_A_NODE)
+        at_a_site = np.bincount(site_of, np.minimum(by_node, most_on_a_node)).max(initial=0)
+        least = _FILLS_A_BUDGET.get(name, _DEVICES_THAT_FILL_A_BUDGET)
+        fills.append(max(least, at_a_site / _SPANS_FOR_A_SITE))
+    return span * np.maximum(sizes, _SMALLEST_SIZE) / fills
+
+
+def _by_watts(view: View, unit: str | None, sizes: Floats) -> Floats:
+    watts = [_WATTS.get(name, _WATTS_FOR_A_DEVICE) for name in view.resources]
+    return np.maximum(sizes, _SMALLEST_SIZE) * watts / _WATTS_IN[unit or ""]

@@ -1,0 +1,209 @@
+"""Each template's habit: what its pods are charged on each row, from the best evidence there is.
+
+In order, that is the row's `podQuery`, the pods' measured CPU, and the row's own reading. Any of
+them raises a charge as soon as it shows more. A charge falls, and its pods are waited for less than
+`warmUp`, only once the template has been watched. Bare pods never are: they share only an image.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scoring.learning.pod_series import Drawn
+from scoring.learning.shapes import Response
+from scoring.model.arrays import Floats
+from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff
+from scoring.model.pod_info import PodInfo
+from scoring.model.publication import CPU_ENTRY, OWN_UNIT, Habits
+
+# A load this many times its charge is more than an error of measurement.
+_NOTABLE = 1.1
+# In cores. A pod without requests that uses less may not have begun its work.
+_AT_WORK = 0.2
+# A budget adds up many pods, so each is charged their mean and this many standard deviations:
+# the first for a burst of unusually busy ones, and the second over the root of the number seen.
+_SPREADS_FOR_A_BURST = 0.25
+_SPREADS_FOR_A_SAMPLE = 1.5
+
+
+class Margins(NamedTuple):
+    """A reading shows only the mean of its pods. These are the multiples of it that are allowed."""
+
+    least: float
+    most: float
+
+
+_AT_A_SITE = Margins(least=0.95, most=1.1)
+_ON_A_NODE = Margins(least=0.5, most=2.0)
+
+
+class Evidence(NamedTuple):
+    """About one row. The mappings are by template."""
+
+    is_budget: bool
+    parts: Mapping[str, Drawn]
+    responses: Mapping[str, Response]
+    cautious: Floats
+    likely: Floats
+    """These two are pools by resources: the impact on the node that a pool's pods usually get."""
+    headroom: float
+
+
+class Template(NamedTuple):
+    name: str
+    pod: PodInfo
+    pool: int
+    has_devices: bool
+    lacks_requests: bool
+    cores: Drawn | None
+
+
+class _Figures(NamedTuple):
+    """One row's part of a `Demand`."""
+
+    lasting: Floats
+    likely: Floats
+    least: Floats
+    most: Floats
+    took: float
+
+
+def habits_of(
+    templates: Sequence[Template], rows: Mapping[int, Evidence], tariff: Tariff
+) -> Habits:
+    """`tariff` has no habits, but for the uses that it passes on."""
+    demands = [_demand_of(each, rows, tariff) for each in templates]
+    return Habits(
+        templates=[each.name for each in templates],
+        figures=np.array([[each.lasting, each.likely, each.least, each.most] for each in demands]),
+        took=np.array([each.took for each in demands]),
+        uses=tariff.habits.uses,
+    )
+
+
+def _demand_of(template: Template, rows: Mapping[int, Evidence], tariff: Tariff) -> Demand:
+    asked = tariff.by_requests(template.pod)
+    demand = Demand._make(each.copy() for each in asked)
+    for row, evidence in rows.items():
+        figures = _Figures(
+            lasting=asked.lasting[row],
+            likely=asked.likely[row],
+            least=asked.least[row],
+            most=asked.most[row],
+            took=asked.took.item(row),
+        )
+        figures = _on_one_row(template, evidence, figures, tariff, row)
+        demand.lasting[row] = figures.lasting
+        demand.likely[row] = figures.likely
+        demand.least[row] = figures.least
+        demand.most[row] = figures.most
+        demand.took[row] = min(figures.took, asked.took[row])
+    return demand
+
+
+def _on_one_row(
+    template: Template, evidence: Evidence, asked: _Figures, tariff: Tariff, row: int
+) -> _Figures:
+    impact = tariff.impact
+    if part := evidence.parts.get(template.name):
+        own_unit = np.array([name == OWN_UNIT for name in impact.resources], dtype=float)
+        return _by_its_part(template, evidence, asked, part, own_unit)
+
+    figures = asked
+    is_settled = False
+    cores = template.cores
+    if cores and impact.is_per_core_used[row] and asked.likely[CPU_ENTRY]:
+        figures = _by_its_cores(template, evidence, asked, cores)
+        # What a device draws, and when, does not show in CPU.
+        is_settled = cores.took is not None and not template.has_devices
+    if response := evidence.responses.get(template.name):
+        figures = _by_the_reading(template, evidence, figures, response, is_settled=is_settled)
+    return figures
+
+
+def _by_its_part(
+    template: Template, evidence: Evidence, asked: _Figures, part: Drawn, own_unit: Floats
+) -> _Figures:
+    most = _most_of(part, evidence)
+    figures = _Figures(
+        lasting=most * own_unit,
+        likely=part.mean * own_unit,
+        least=_least_of(part, evidence) * own_unit,
+        most=_AT_A_SITE.most * most * own_unit,
+        took=asked.took,
+    )
+    if part.took is not None and template.pod.workload:
+        return figures._replace(took=part.took)
+    is_more = most > asked.lasting @ evidence.cautious[template.pool]
+    return figures if is_more or (template.lacks_requests and part.took is not None) else asked
+
+
+def _by_its_cores(
+    template: Template, evidence: Evidence, asked: _Figures, cores: Drawn
+) -> _Figures:
+    def with_cpu(figure: Floats, amount: float) -> Floats:
+        changed = figure.copy()
+        changed[CPU_ENTRY] = max(MILLICORES_IN_A_CORE * amount, 1.0)
+        return changed
+
+    figures = _Figures(
+        lasting=with_cpu(asked.lasting, _most_of(cores, evidence)),
+        likely=with_cpu(asked.likely, cores.mean),
+        least=with_cpu(asked.least, _least_of(cores, evidence)),
+        most=with_cpu(asked.most, _most_of(cores, evidence)),
+        took=asked.took,
+    )
+    if cores.took is not None and template.pod.workload:
+        return figures if template.has_devices else figures._replace(took=cores.took)
+    is_more = figures.lasting[CPU_ENTRY] > _NOTABLE * asked.lasting[CPU_ENTRY]
+    has_shown = cores.took is not None or (cores.is_steady and cores.mean >= _AT_WORK)
+    return figures if is_more or (template.lacks_requests and has_shown) else asked
+
+
+def _by_the_reading(
+    template: Template,
+    evidence: Evidence,
+    figures: _Figures,
+    response: Response,
+    *,
+    is_settled: bool,
+) -> _Figures:
+    """`is_settled` says that better evidence has set the figures, which this may only raise."""
+    charge = float(figures.lasting @ evidence.cautious[template.pool])
+    likely = float(figures.likely @ evidence.likely[template.pool])
+    if charge <= 0:
+        return figures
+    margins = _AT_A_SITE if evidence.is_budget else _ON_A_NODE
+    most = response.cautious(charge, evidence.headroom)
+    is_watched = response.is_watched and bool(template.pod.workload) and not is_settled
+    is_more = response.has_shown and response.least > _NOTABLE * charge
+    is_guessed = template.lacks_requests and not is_settled
+    if not (is_watched or is_more or is_guessed):
+        return figures
+
+    most = min(margins.most * most, max(most, charge))
+    if likely <= 0:
+        return figures._replace(lasting=figures.lasting * most / charge)
+    # The errors of templates that start together cancel, so their sum needs no allowance for them.
+    mean = max(response.likely, 0.0)
+    return _Figures(
+        lasting=figures.lasting * most / charge,
+        likely=figures.likely * mean / likely,
+        least=figures.likely * margins.least * mean / likely,
+        most=figures.lasting * margins.most * mean / charge,
+        took=response.took * figures.took if is_watched else figures.took,
+    )
+
+
+def _most_of(drawn: Drawn, evidence: Evidence) -> float:
+    """A node has few pods, and they may all be the busy ones."""
+    if not evidence.is_budget:
+        return drawn.highest
+    spreads = _SPREADS_FOR_A_BURST + _SPREADS_FOR_A_SAMPLE / np.sqrt(drawn.pods)
+    return min(drawn.mean + float(spreads) * drawn.spread, drawn.highest)
+
+
+def _least_of(drawn: Drawn, evidence: Evidence) -> float:
+    spreads = _SPREADS_FOR_A_BURST if evidence.is_budget else 1.0
+    return max(drawn.mean - spreads * drawn.spread, 0.0)

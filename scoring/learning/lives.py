@@ -1,0 +1,192 @@
+"""Following pods through their lives, as the inputs of a step-response model.
+
+A pod's load is taken to come on in *bands* of its age: some at once, and the rest evenly across
+each later band. What a step brings is each pod's progress through the bands, and all of that taken
+back for a pod that ends.
+
+Pods are of one *pool* by what they ask for most tellingly: a device, or CPU, or neither. The
+templates that have started pods most lately also have a *slot* each.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scoring.config.impact import unit_of
+from scoring.learning.bounds import CPU
+from scoring.model.arrays import Floats, Ints
+from scoring.model.ledger import Start
+from scoring.model.pod_info import PodInfo
+
+BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
+"""As shares of the warm-up."""
+_BAND_STARTS = np.array([-1e-9, 0.0, 0.125, 0.25, 0.4, 0.65])
+
+# These two bound the cost of learning.
+MOST_SLOTS = 24
+_MOST_TEMPLATES = 1000
+NO_SLOT = -1
+# After this many windows a pod has been seen: a load far above its request would have shown.
+_SEEN_WINDOWS = 0.75
+# A pod that ends after this share of the warm-up has lived a whole life. A shorter one counts less,
+# since it may have failed before its work began.
+_WHOLE_LIFE = 0.3
+# A pod that is first met later than this many steps after its start has not been followed from it.
+_FOLLOWED_WITHIN_STEPS = 2
+
+
+class Moves(NamedTuple):
+    """What pods did in one step. There is an entry for each that was young, or ended."""
+
+    column: Ints
+    pool: Ints
+    size: Floats
+    """In its pool's cores or devices, or 1."""
+    slot: Ints
+    progress: Floats
+    """Pods by bands."""
+    completed: Floats
+    """For one that has ended by itself: how far it lived a whole life, up to 1."""
+    freed_slots: list[int]
+    """These were another template's until now."""
+
+
+class Life(NamedTuple):
+    start: Start
+    node: str
+    age: float
+    is_followed: bool
+
+
+class _Move(NamedTuple):
+    life: Life
+    age_before: float
+    has_ended: bool
+
+
+class Lives:
+    def __init__(
+        self, resources: Sequence[str], *, step: float, window: float, warm_up: float
+    ) -> None:
+        self._resources = resources
+        self._step = step
+        self._window = window
+        self.warm_up = max(warm_up, window)
+        self.lives: dict[str, Life] = {}
+        """By UID."""
+        self.ended: list[Life] = []
+        """In the last step."""
+        self.slots: dict[str, int] = {}
+        self.slotted: dict[str, PodInfo] = {}
+        """These two are by template. The second has one of its pods."""
+        self._slot_used_at: dict[str, float] = {}
+        self.seen: dict[str, PodInfo] = {}
+        """By template: one of its pods. The one that was last of interest comes last."""
+        self.has_seen_a_start = False
+
+    @property
+    def pools(self) -> int:
+        """One for each resource, and the last for pods that request neither CPU nor a device."""
+        return len(self._resources) + 1
+
+    def pool_of(self, pod: PodInfo) -> tuple[int, float]:
+        """With the pod's size there."""
+        for pool, name in enumerate(self._resources):
+            if "/" in name and name in pod.requests:
+                return pool, pod.requests[name]
+        if "cpu" in pod.requests:
+            return CPU, pod.requests["cpu"] / unit_of("cpu")
+        return self.pools - 1, 1.0
+
+    def completeness(self, life: Life) -> float:
+        """Of a life that has ended."""
+        if life.start.pod.is_terminating or not life.is_followed:
+            return 0.0
+        return min(life.age / (_WHOLE_LIFE * self.warm_up), 1.0)
+
+    def observe(self, now: float, starts: list[Start], columns: dict[str, int]) -> Moves:
+        nodes = list(columns)
+        before = self.lives
+        self.lives = {}
+        moves = []
+        for start in starts:
+            age = now - start.at
+            old = before.get(start.pod.uid)
+            is_new = old is None or old.start.at != start.at
+            is_followed = age <= _FOLLOWED_WITHIN_STEPS * self._step
+            age_before = -1.0 if is_followed else age
+            if old and not is_new:
+                del before[start.pod.uid]
+                is_followed = old.is_followed
+                age_before = old.age
+            life = Life(start=start, node=nodes[start.column], age=age, is_followed=is_followed)
+            self.lives[start.pod.uid] = life
+            if age_before < min(age, self.warm_up):
+                moves.append(_Move(life=life, age_before=age_before, has_ended=False))
+            seen_age = _SEEN_WINDOWS * self._window
+            if age >= seen_age and (is_new or age_before < seen_age):
+                self._see(life)
+
+        self.ended = list(before.values())
+        for life in self.ended:
+            if self.completeness(life):
+                self._see(life)
+            if life.node in columns:
+                moves.append(_Move(life=life, age_before=life.age, has_ended=True))
+        self.has_seen_a_start |= any(
+            each.life.is_followed and (each.has_ended or each.life.age >= self._window / 2)
+            for each in moves
+        )
+        return self._as_arrays(moves, now, columns)
+
+    def _see(self, life: Life) -> None:
+        self.seen.pop(life.start.template, None)
+        self.seen[life.start.template] = life.start.pod
+        if len(self.seen) > _MOST_TEMPLATES:
+            del self.seen[next(iter(self.seen))]
+
+    def _as_arrays(self, moves: list[_Move], now: float, columns: dict[str, int]) -> Moves:
+        starts = (each.life.start for each in moves if each.age_before < 0)
+        freed_slots = self._give_slots({each.template: each.pod for each in starts}, now)
+        pools = [self.pool_of(each.life.start.pod) for each in moves]
+        ages = [-1.0 if each.has_ended else each.life.age for each in moves]
+        slots = [self.slots.get(each.life.start.template, NO_SLOT) for each in moves]
+        return Moves(
+            column=np.array([columns[each.life.node] for each in moves], dtype=np.int64),
+            pool=np.array([pool for pool, _ in pools], dtype=np.int64),
+            size=np.array([size for _, size in pools], dtype=float),
+            slot=np.array(slots, dtype=np.int64),
+            progress=self._shares_on(ages) - self._shares_on([each.age_before for each in moves]),
+            completed=np.array(
+                [self.completeness(each.life) if each.has_ended else 0.0 for each in moves]
+            ),
+            freed_slots=freed_slots,
+        )
+
+    def _give_slots(self, templates: dict[str, PodInfo], now: float) -> list[int]:
+        """A template loses its slot only once its pods have had their warm-up."""
+        self._slot_used_at.update((each, now) for each in templates if each in self.slots)
+        freed = []
+        for template, pod in templates.items():
+            if template in self.slots:
+                continue
+            slot = len(self.slots)
+            if slot == MOST_SLOTS:
+                idlest = min(self.slots, key=self._slot_used_at.__getitem__)
+                if now - self._slot_used_at[idlest] <= self.warm_up:
+                    break
+                slot = self.slots.pop(idlest)
+                del self.slotted[idlest]
+                del self._slot_used_at[idlest]
+                freed.append(slot)
+            self.slots[template] = slot
+            self.slotted[template] = pod
+            self._slot_used_at[template] = now
+        return freed
+
+    def _shares_on(self, ages: list[float]) -> Floats:
+        """Pods by bands. A negative age is that of a pod that does not run."""
+        shares = np.array(ages, dtype=float)[:, np.newaxis] / self.warm_up
+        on: Floats = np.clip((shares - _BAND_STARTS) / (BAND_ENDS - _BAND_STARTS), 0.0, 1.0)
+        return on

@@ -1,0 +1,88 @@
+"""The part of the estimator that learns about pods, from each source of evidence that there is."""
+
+from typing import NamedTuple
+
+from scoring.config.view import View
+from scoring.learning.bounds import Gains
+from scoring.learning.habits import Template
+from scoring.learning.knowledge import RowKey, row_keys
+from scoring.learning.lives import Lives, Moves
+from scoring.learning.pod_series import Drawn, PodSeries
+from scoring.learning.query_ranges import range_of
+from scoring.learning.watching import Scene, Watched, Watcher
+from scoring.model.arrays import Mask
+from scoring.model.ledger import Running
+from scoring.model.publication import PodUsage
+
+
+class Pods(NamedTuple):
+    running: Running
+    usage: PodUsage
+
+
+class PodLearner:
+    def __init__(self, view: View, step: float) -> None:
+        args = view.config.args
+        window = args.in_flight.window
+        self._resources = view.resources
+        self._lives = Lives(
+            view.resources, step=step, window=window, warm_up=args.in_flight.longest_warm_up
+        )
+        self._steps_per_window = window / step
+        self._watchers: dict[RowKey, Watcher] = {}
+        self._moves: Moves | None = None
+
+        def series_of(query: str) -> PodSeries:
+            return PodSeries(self._lives, delay=range_of(query) + step, window=window)
+
+        self._cores = series_of(args.pod_usage)
+        sources = [
+            *((RowKey(is_budget=False, name=name), each) for name, each in args.node_metrics()),
+            *(
+                (RowKey(is_budget=True, name=name), each)
+                for name, each in args.cluster_metrics.items()
+            ),
+        ]
+        self._parts = {key: series_of(each.pod_query) for key, each in sources if each.pod_query}
+
+        self.templates: list[Template] = []
+        self.parts: dict[RowKey, dict[str, Drawn]] = {}
+        self.watched: dict[RowKey, Watched] = {}
+        self.has_seen_a_start = False
+
+    def observe(self, now: float, view: View, pods: Pods | None) -> None:
+        """Each step begins with this. History shows no pods."""
+        self.watched = {}
+        if pods is None:
+            return
+        lives = self._lives
+        self._moves = lives.observe(now, pods.running.starts, view.criteria.columns)
+        # A first pod that is stuck in a back-off must not keep all others out.
+        self.has_seen_a_start |= lives.has_seen_a_start or pods.running.has_stalled
+        self.parts = {
+            key: self._parts[key].observe(values)
+            for key, values in zip(row_keys(view), pods.usage.parts, strict=True)
+            if key in self._parts
+        }
+        cores = self._cores.observe(pods.usage.cores)
+        self.templates = []
+        for name, pod in lives.seen.items():
+            pool, _ = lives.pool_of(pod)
+            template = Template(
+                name=name,
+                pod=pod,
+                pool=pool,
+                has_devices=any("/" in resource for resource in pod.requests),
+                lacks_requests=pool == lives.pools - 1,
+                cores=cores.get(name),
+            )
+            self.templates.append(template)
+
+    def watch(self, key: RowKey, scene: Scene, gains: Gains, is_measured: Mask) -> Gains:
+        """Learn from one row's reading, and correct the gains that requests stood in for."""
+        if key not in self._watchers:
+            self._watchers[key] = Watcher(self._lives, self._resources, self._steps_per_window)
+        gains, self.watched[key] = self._watchers[key].observe(
+            scene, self._moves, gains, is_measured
+        )
+        return gains

@@ -1,0 +1,251 @@
+"""How a reading responds to pods: a finite step response, fitted by ridge regression.
+
+    reading = base + the sum, over pods and bands of their age, of a weight x how far the band is on
+
+Both sides are high-pass filtered, which takes out the base and its drift. One fit has a weight for
+each pool and band. A second adds each slotted template's difference from its pool. It assumes that
+a template's pods behave alike, and that other load does not move in step with them.
+
+A band that no pod has reached has no evidence, so this says how much has been *proven*: how many
+cores, devices or pods have been watched for long enough to bear a figure out.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scoring.learning.lives import BAND_ENDS, MOST_SLOTS, NO_SLOT, Moves
+from scoring.learning.shapes import Exposure, Response, response_of
+from scoring.learning.signals import Recent
+from scoring.model.arrays import LARGEST, Floats, Ints, Mask
+
+_BANDS = len(BAND_ENDS)
+# The high-pass filter's time constant, in windows.
+_FILTER_WINDOWS = 3.0
+# Filtered steps are much alike, so only one in this many windows counts as an observation.
+_WINDOWS_PER_OBSERVATION = 1.0
+# Evidence fades over this many steps that bring more. An idle night costs none.
+_MEMORY_STEPS = 240
+# This bounds the cost on a large fleet: only so many nodes or sites are followed at once.
+_MOST_ACCOUNTS = 256
+# Of a pod. An account whose filtered inputs are all smaller has nothing more to teach.
+_QUIET = 0.02
+# In spans: a reading's least error, and a jump that no load makes in one step.
+_LEAST_NOISE = 0.001
+_JUMP = 3.0
+# The weights and the noise each depend on the other, and agree after this many rounds.
+_ROUNDS = 5
+# The prior's standard deviation for each band, as a share of the first guess.
+_PRIOR_WIDTH = 0.5
+# A template may differ from its pool by this many of the pool's cores or devices, however small.
+_LEAST_DIFFERENCE = 1.0
+# It is likelier to differ in what it draws at once than in each later band.
+_WIDTH_BY_BAND = np.array([1.0, *[0.5] * (_BANDS - 1)])
+
+
+class Inputs(NamedTuple):
+    """Of one metric by node, or one budget by site. Higher is worse, and missing is NaN."""
+
+    keys: Sequence[Hashable]
+    values: Floats
+    span: float
+    account_of: Ints
+    """By node: its position among the keys, or a negative number."""
+    weights: Floats
+    """Pools by nodes: what a pod adds there, against what it adds on the usual node."""
+    lag: float
+    """In windows: the time constant with which the reading follows load."""
+
+
+class Member(NamedTuple):
+    """A template that has a slot."""
+
+    slot: int
+    pool: int
+    size: float
+
+
+class _Filtered(NamedTuple):
+    """One account's state. Features are the pools' bands, and then the slots'."""
+
+    unseen: Floats
+    """What has happened, and the lag has not let through yet."""
+    signals: Floats
+    """The reading, and then the features."""
+
+
+class ResponseModel:
+    def __init__(self, pools: int, steps_per_window: float) -> None:
+        self._pools = pools
+        self._steps_per_window = steps_per_window
+        self._groups = pools + MOST_SLOTS
+        size = 1 + self._groups * _BANDS
+        self._sums = np.zeros((size, size))
+        """Of products, with the reading first."""
+        self._steps = 0.0
+        self._passed = np.zeros((self._groups, _BANDS))
+        self._completed = np.zeros(self._groups)
+        """These two make up each group's `Exposure`."""
+        self._values = Recent(2)
+        self._accounts: dict[Hashable, _Filtered] = {}
+        self._span = 1.0
+        self.has_news = False
+        """Whether the last step brought evidence."""
+
+    def observe(self, inputs: Inputs, moves: Moves) -> None:
+        for slot in moves.freed_slots:
+            self._forget(self._pools + slot)
+        values = np.where(np.abs(inputs.values) < LARGEST, inputs.values, np.nan)
+        self._values.push(inputs.keys, values)
+        self._span = inputs.span or self._span
+        change = self._values.change(over=1, smoothed=1)
+        is_good = np.abs(change) <= _JUMP * self._span
+
+        positions = {key: at for at, key in enumerate(inputs.keys)}
+        self._accounts = {
+            key: state
+            for key, state in self._accounts.items()
+            if key in positions and is_good[positions[key]] and _is_active(state)
+        }
+        self._add_moves(inputs, moves, is_good)
+        self.has_news = bool(self._accounts)
+        if self._accounts:
+            self._learn(change[[positions[key] for key in self._accounts]], inputs.lag)
+
+    def of_pools(self, guesses: Floats, first_bands: Ints) -> list[Response]:
+        """`guesses` are for a core, a device or a pod. Nothing is proven before `first_bands`."""
+        widths = np.zeros((self._groups, _BANDS))
+        widths[: self._pools] = _PRIOR_WIDTH * guesses[:, np.newaxis]
+        posterior = self._posterior(widths)
+        return [
+            self._response(posterior, {pool: 1.0}, pool, first_bands[pool])
+            for pool in range(self._pools)
+        ]
+
+    def of_members(
+        self,
+        members: Sequence[Member],
+        pools: Sequence[Response],
+        guesses: Floats,
+        first_bands: Ints,
+    ) -> list[Response]:
+        widths = np.zeros((self._groups, _BANDS))
+        widths[: self._pools] = _PRIOR_WIDTH * guesses[:, np.newaxis]
+        for slot, pool, size in members:
+            usual = min(abs(pools[pool].likely) + pools[pool].error, guesses[pool])
+            widths[self._pools + slot] = usual * max(size, _LEAST_DIFFERENCE) * _WIDTH_BY_BAND
+        posterior = self._posterior(widths)
+        return [
+            self._response(
+                posterior,
+                {pool: size, self._pools + slot: 1.0},
+                self._pools + slot,
+                first_bands[pool],
+            ).among(pools[pool])
+            for slot, pool, size in members
+        ]
+
+    def _add_moves(self, inputs: Inputs, moves: Moves, is_good: Mask) -> None:
+        accounts = inputs.account_of[moves.column]
+        for account in np.unique(accounts[accounts >= 0]).tolist():
+            key = inputs.keys[account]
+            is_new = key not in self._accounts
+            if not is_good[account] or (is_new and len(self._accounts) >= _MOST_ACCOUNTS):
+                continue
+            if is_new:
+                size = len(self._sums)
+                self._accounts[key] = _Filtered(unseen=np.zeros(size - 1), signals=np.zeros(size))
+
+            own = np.flatnonzero(accounts == account)
+            # Pods by groups: each counts in its pool by its size, and once in its slot.
+            counts = np.zeros((len(own), self._groups))
+            counts[np.arange(len(own)), moves.pool[own]] = moves.size[own]
+            [has_slot] = np.nonzero(moves.slot[own] != NO_SLOT)
+            counts[has_slot, self._pools + moves.slot[own][has_slot]] = 1.0
+            weights = inputs.weights[moves.pool[own], moves.column[own], np.newaxis]
+            self._accounts[key].unseen[:] += ((counts * weights).T @ moves.progress[own]).ravel()
+            self._passed += counts.T @ np.maximum(moves.progress[own], 0.0)
+            self._completed += counts.T @ moves.completed[own]
+
+    def _learn(self, changes: Floats, lag: float) -> None:
+        kept = np.exp(-1 / (_FILTER_WINDOWS * self._steps_per_window))
+        still_unseen = np.exp(-1 / (lag * self._steps_per_window))
+        for state, change in zip(self._accounts.values(), changes.tolist(), strict=True):
+            state.signals[:] *= kept
+            state.signals[0] += change
+            state.signals[1:] += (1 - still_unseen) * state.unseen
+            state.unseen[:] *= still_unseen
+
+        signals = np.array([state.signals for state in self._accounts.values()])
+        remembered = 1 - 1 / _MEMORY_STEPS
+        self._sums = remembered * self._sums + signals.T @ signals
+        self._steps = remembered * self._steps + len(signals)
+
+    def _forget(self, group: int) -> None:
+        features = slice(group * _BANDS, (group + 1) * _BANDS)
+        self._sums[1:][features] = 0
+        self._sums[:, 1:][:, features] = 0
+        self._passed[group] = 0
+        self._completed[group] = 0
+        for state in self._accounts.values():
+            state.unseen[features] = 0
+            state.signals[1:][features] = 0
+
+    def _posterior(self, widths: Floats) -> "_Posterior":
+        """`widths` are the prior's, by group and band. A group with none is left out."""
+        has_data = np.diagonal(self._sums)[1:].reshape(widths.shape).any(axis=1)
+        groups = np.flatnonzero(has_data & widths.all(axis=1))
+        if not len(groups):
+            return _Posterior(groups=[], weights=np.zeros(0), covariance=np.zeros((0, 0)))
+        features = (1 + groups[:, np.newaxis] * _BANDS + np.arange(_BANDS)).ravel()
+        weights, covariance = self._ridge(features, widths[groups].ravel())
+        return _Posterior(groups=groups.tolist(), weights=weights, covariance=covariance)
+
+    def _ridge(self, features: Ints, widths: Floats) -> tuple[Floats, Floats]:
+        """The weights and their covariance. It alternates between those and the noise."""
+        yy = self._sums[0, 0]
+        xy = self._sums[features, 0] * widths
+        xx = self._sums[np.ix_(features, features)] * np.outer(widths, widths)
+        # Along these axes the prior and the data are both diagonal.
+        strengths, axes = np.linalg.eigh(xx)
+        strengths = np.maximum(strengths, 0.0)
+        pulls = axes.T @ xy
+
+        least_variance = (_LEAST_NOISE * self._span) ** 2
+        steps_per_observation = max(_WINDOWS_PER_OBSERVATION * self._steps_per_window, 1.0)
+        variance = least_variance
+        for _ in range(_ROUNDS):
+            along = pulls / (strengths + steps_per_observation * variance)
+            unexplained = max(yy - 2 * along @ pulls + along**2 @ strengths, 0.0)
+            fitted = (strengths / (strengths + steps_per_observation * variance)).sum()
+            variance = (unexplained + least_variance) / max(self._steps + 1 - fitted, 1.0)
+            variance = max(variance, least_variance)
+
+        noise = steps_per_observation * variance
+        to_weights = widths[:, np.newaxis] * axes
+        covariance = (to_weights * (noise / (strengths + noise))) @ to_weights.T
+        return to_weights @ (pulls / (strengths + noise)), covariance
+
+    def _response(
+        self, posterior: "_Posterior", mix: dict[int, float], group: int, first_band: int
+    ) -> Response:
+        """Of the sum of some groups, each times an amount. `group` is the one that was watched."""
+        if not mix.keys() <= set(posterior.groups):
+            return Response()
+        amounts = np.array([mix.get(each, 0.0) for each in posterior.groups])
+        mixing = np.kron(amounts, np.eye(_BANDS))
+        exposure = Exposure(passed=self._passed[group], completed=self._completed.item(group))
+        covariance = mixing @ posterior.covariance @ mixing.T
+        return response_of(mixing @ posterior.weights, covariance, exposure, first_band)
+
+
+class _Posterior(NamedTuple):
+    groups: list[int]
+    weights: Floats
+    """Each group's bands in turn."""
+    covariance: Floats
+
+
+def _is_active(state: _Filtered) -> bool:
+    return bool(max(np.abs(state.signals[1:]).max(), np.abs(state.unseen).max()) > _QUIET)

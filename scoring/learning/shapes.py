@@ -1,0 +1,148 @@
+"""From the weights of a step response to what a pod draws, how long that takes, and how sure it is.
+
+Later bands are dropped for as long as a Wald test cannot tell them from zero. That alone would make
+a load that has yet to begin look like none. So a figure counts only as far as it is *proven*: by
+pods whose load has shown and then stood still for a band, or that were watched to the end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scoring.learning.lives import BAND_ENDS
+from scoring.model.arrays import Floats
+
+# In standard errors: from a draw to its bounds, and how far above zero a load has shown.
+CAUTION = 1.5
+_SHOWN = 3.0
+# The Wald test's threshold: this much, and so much more for each band that is dropped.
+_CHANCE = 3.0
+_CHANCE_FOR_A_BAND = 1.5
+# A ramp is ruled out once its deviance is this much above that of the chosen bands.
+_RULED_OUT = 4.0
+# Ramps by bands: the weights of a load that rises steadily from its start to the end of each band.
+_RAMPS = np.tril(np.tile(np.diff(BAND_ENDS, prepend=0), (len(BAND_ENDS), 1)))[1:-1]
+_RAMPS /= _RAMPS.sum(axis=1, keepdims=True)
+# Of the whole draw. A band that brings less is not waited for.
+_NOTABLE = 0.1
+# Of the same. With a smaller standard error, a template's own shape is clear.
+_CLEAR = 0.15
+# Pods are let in up to this many times what has been proven, however little that drew.
+_GROWTH = 8.0
+# Pods whose load is late are all let in before any of them can correct their figure. So it is
+# raised by up to this share, as far as there is room for more than has been proven.
+_FOR_A_LATE_LOAD = 0.6
+# Doubt takes a figure above the first guess only up to this many times the likely draw.
+_MOST_OVER_LIKELY = 2.0
+# A template is watched once nearly a pod has passed every band, or so many have lived whole lives.
+_NEARLY_ONE = 0.9
+FEWEST_LIVES = 3
+
+
+class Exposure(NamedTuple):
+    """In cores, devices or pods, and only while the reading was good."""
+
+    passed: Floats
+    """By band."""
+    completed: float
+
+
+class Response(NamedTuple):
+    likely: float = 0.0
+    error: float = 0.0
+    most: float = 0.0
+    took: float = 0.0
+    """As a share of the warm-up."""
+    proven: float = 0.0
+    has_shown: bool = False
+    is_watched: bool = False
+
+    @property
+    def least(self) -> float:
+        return max(self.likely - CAUTION * self.error, 0.0)
+
+    def among(self, pool: "Response") -> "Response":
+        """A template that stands out too little to tell is taken to be as slow as its pool."""
+        if self.error <= _CLEAR * self.likely:
+            return self
+        return self._replace(took=max(self.took, pool.took))
+
+    def after(self, last: "Response", fall: float) -> "Response":
+        """Once a template is charged by them, its figures fall by no more than this in a step."""
+        if not last.is_watched:
+            return self
+        return self._replace(
+            most=max(self.most, fall * last.most), took=max(self.took, fall * last.took)
+        )
+
+    def cautious(self, guess: float, headroom: float) -> float:
+        """It rises as soon as the reading does, and falls from the guess only as it is proven."""
+        most = min(self.most, max(guess, _MOST_OVER_LIKELY * self.likely))
+        if not self.proven:
+            return max(most, guess) if self.has_shown else guess
+        if self.took and most:
+            unproven = headroom / most
+            most *= 1 + _FOR_A_LATE_LOAD * unproven / (unproven + self.proven)
+        return max(most, min(guess, headroom / (_GROWTH * self.proven)))
+
+
+def response_of(
+    weights: Floats, covariance: Floats, exposure: Exposure, first_band: int
+) -> Response:
+    """`first_band` is the earliest whose stillness can prove a figure."""
+    # A band that is dropped for want of evidence may be real, so it must not lower the bound.
+    with_every_band = float((np.cumsum(weights) - _SHOWN * _errors_of_sums(covariance)).max())
+    full = (weights, covariance)
+    weights, covariance, misfit = _without_needless_bands(weights, covariance)
+    as_a_ramp = _most_as_a_ramp(*full, misfit)
+    peak = int(np.argmax(np.cumsum(weights))) + 1
+    likely = float(weights[:peak].sum())
+    error = _errors_of_sums(covariance).item(peak - 1)
+    has_shown = likely > _SHOWN * error
+
+    last_band = len(BAND_ENDS) - 1
+    last_to_move = int(np.flatnonzero(np.abs(weights) >= _NOTABLE * likely).max(initial=0))
+    still_in = min(max(last_to_move + 1, first_band), last_band) if has_shown else last_band
+    return Response(
+        likely=likely,
+        error=error,
+        most=max(max(likely, 0.0) + CAUTION * error, with_every_band, as_a_ramp),
+        took=float(BAND_ENDS[last_to_move]),
+        proven=max(float(exposure.passed[: still_in + 1].min()), exposure.completed),
+        has_shown=has_shown,
+        is_watched=exposure.passed.min() >= _NEARLY_ONE or exposure.completed >= FEWEST_LIVES,
+    )
+
+
+def _errors_of_sums(covariance: Floats) -> Floats:
+    """The standard error of the sum of the bands up to each."""
+    variances = np.diagonal(covariance.cumsum(axis=0).cumsum(axis=1))
+    errors: Floats = np.sqrt(np.maximum(variances, 0.0))
+    return errors
+
+
+def _without_needless_bands(weights: Floats, covariance: Floats) -> tuple[Floats, Floats, float]:
+    """The first few, given that the rest are zero, and the deviance that this costs."""
+    for count in range(1, len(weights)):
+        kept = slice(count)
+        dropped = slice(count, None)
+        precision = np.linalg.inv(covariance[dropped, dropped])
+        statistic = weights[dropped] @ precision @ weights[dropped]
+        if statistic <= _CHANCE + _CHANCE_FOR_A_BAND * (len(weights) - count):
+            pull = covariance[kept, dropped] @ precision
+            return (
+                weights[kept] - pull @ weights[dropped],
+                covariance[kept, kept] - pull @ covariance[dropped, kept],
+                float(statistic) + count - 1,
+            )
+    return weights, covariance, len(weights) - 1
+
+
+def _most_as_a_ramp(weights: Floats, covariance: Floats, misfit: float) -> float:
+    """The most that it comes to as any steady ramp that fits nearly as well. 0 if none does."""
+    precision = np.linalg.inv(covariance)
+    information = np.einsum("ra,ab,rb->r", _RAMPS, precision, _RAMPS)
+    heights = _RAMPS @ precision @ weights / information
+    deviances = weights @ precision @ weights - heights**2 * information
+    bounds = heights + CAUTION / np.sqrt(information)
+    return float(bounds.max(where=deviances <= misfit + _RULED_OUT, initial=0.0))

@@ -1,0 +1,189 @@
+"""What one metric's or budget's own reading teaches about pods, with no usage query to help.
+
+Regression on requests takes a pod's load to begin with its start, so a load that begins late would
+look free. Here the step response sets the size of such a gain. The regression only says how the
+hardware classes compare.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scoring.learning.bounds import CPU, MEMORY, Gains
+from scoring.learning.lives import Lives, Moves
+from scoring.learning.metric_models import Readings
+from scoring.learning.responses import Inputs, Member, ResponseModel
+from scoring.learning.shapes import Response
+from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
+
+# A class is taken to cost between these many times what the usual one does.
+_CLASS_RANGE = (0.4, 2.5)
+# Devices draw a little while their jobs load, so no figure for one rests on the first minutes.
+_FIRST_BAND_FOR_DEVICES = 3
+# A figure keeps at least this much of itself through a window. Else one lucky fit could let a
+# whole backlog in, before the next one took it back.
+_FALL_IN_A_WINDOW = 0.33
+# Of its guess, once that has been scaled down as far as the guess for CPU.
+_MEMORY_BEYOND_THE_USUAL = 0.25
+# Where only pods without requests have been seen, a core is surely not free. This share of the
+# guess keeps the classes' proportions in their likely draw.
+_TOKEN_SHARE = 1e-3
+
+
+class Scene(NamedTuple):
+    """One step of one limit or budget."""
+
+    readings: Readings
+    is_by_site: bool
+    headroom: float
+    account_of: Ints
+    """By node: its position among the keys, or a negative number."""
+    lag: float
+    """In windows: the time constant with which the reading follows load."""
+    slots: Ints
+    """By node: its hardware class."""
+    sizes: Floats
+    """By class and resource."""
+
+    @property
+    def guess(self) -> Floats:
+        return self.readings.guess
+
+
+class Watched(NamedTuple):
+    by_template: dict[str, Response]
+    """What a pod draws on the usual node."""
+    usual_node: Floats
+    """Pools by hardware classes: the shares of the pods that were seen."""
+    covers_the_pod: Mask
+    """By resource: a device whose figure is for all that its pods draw."""
+    headroom: float
+
+
+class Watcher:
+    def __init__(self, lives: Lives, resources: Sequence[str], steps_per_window: float) -> None:
+        self._lives = lives
+        self._model = ResponseModel(lives.pools, steps_per_window)
+        self._is_device = np.array(["/" in name for name in resources])
+        self._first_bands = np.where(np.append(self._is_device, False), _FIRST_BAND_FOR_DEVICES, 0)
+        # Pods without requests are weighed as CPU is.
+        self._resource_of = np.append(np.arange(len(resources)), CPU)
+        self._seen = np.zeros((lives.pools, 0))
+        """Pools by classes: the cores, devices or pods that have started."""
+        self._pools = [Response()] * lives.pools
+        self._by_template: dict[str, Response] = {}
+        self._fall = _FALL_IN_A_WINDOW ** (1 / steps_per_window)
+        self._shares_of_the_guess = np.ones(lives.pools)
+        """What each pool was last charged."""
+
+    def observe(
+        self, scene: Scene, moves: Moves | None, gains: Gains, is_measured: Mask
+    ) -> tuple[Gains, Watched]:
+        """`is_measured` is by resource: whether `gains` come from its use. History has no moves."""
+        self._seen = np.pad(self._seen, ((0, 0), (0, len(scene.sizes) - self._seen.shape[1])))
+        if moves:
+            started = np.maximum(moves.progress[:, 0], 0) * (scene.account_of[moves.column] >= 0)
+            np.add.at(self._seen, (moves.pool, scene.slots[moves.column]), started * moves.size)
+        totals = self._seen.sum(axis=1, keepdims=True)
+        usual_node = ratio(self._seen, totals, otherwise=1 / len(scene.sizes))
+
+        # These are pools by classes, for one core, device or pod.
+        guesses = (scene.guess / scene.sizes).T[self._resource_of]
+        costs = guesses * _proportions(gains, scene).T[self._resource_of]
+        weights = costs / (usual_node * costs).sum(axis=1, keepdims=True)
+        usual_guesses = (usual_node * guesses).sum(axis=1)
+        if moves:
+            self._learn(scene, moves, weights, usual_guesses)
+
+        stands_in = ~is_measured
+        for pool in np.flatnonzero(stands_in & (self._is_device | _is(CPU, is_measured))).tolist():
+            gains = self._sized(gains, pool, scene, weights[pool], usual_guesses[pool], is_measured)
+        if scene.is_by_site and (
+            stands_in[CPU] or self._seen[:-1][stands_in & self._is_device].any()
+        ):
+            # The regression takes a late start for a slow meter.
+            gains = gains._replace(lag=np.minimum(gains.lag, scene.lag))
+        is_proven = np.array([each.proven > 0 for each in self._pools[:-1]])
+        watched = Watched(
+            by_template=self._by_template,
+            usual_node=usual_node,
+            covers_the_pod=stands_in & self._is_device & is_proven,
+            headroom=scene.headroom,
+        )
+        return gains, watched
+
+    def _learn(self, scene: Scene, moves: Moves, weights: Floats, guesses: Floats) -> None:
+        inputs = Inputs(
+            keys=scene.readings.keys,
+            values=scene.readings.values,
+            span=min(scene.readings.spans.max(initial=0), LARGEST),
+            account_of=scene.account_of,
+            weights=weights[:, scene.slots],
+            lag=scene.lag,
+        )
+        self._model.observe(inputs, moves)
+        if not (self._model.has_news or moves.freed_slots):
+            return
+        lives = self._lives
+        members = {
+            template: Member(slot, *lives.pool_of(lives.slotted[template]))
+            for template, slot in lives.slots.items()
+        }
+        self._pools = self._model.of_pools(guesses, self._first_bands)
+        responses = self._model.of_members(
+            list(members.values()), self._pools, guesses, self._first_bands
+        )
+        self._by_template = {
+            template: response.after(self._by_template.get(template, Response()), self._fall)
+            for template, response in zip(members, responses, strict=True)
+        }
+
+    def _sized(
+        self,
+        gains: Gains,
+        pool: int,
+        scene: Scene,
+        weights: Floats,
+        guess: float,
+        is_measured: Mask,
+    ) -> Gains:
+        """With one resource's gains set by its pool's response."""
+        response = self._pools[pool]
+        for_a_node = weights * scene.sizes[:, pool]
+        cautious = response.cautious(guess, scene.headroom)
+        cautious = max(cautious, self._fall * self._shares_of_the_guess[pool] * guess)
+        self._shares_of_the_guess[pool] = cautious / guess
+        most = gains.most.copy()
+        likely = gains.likely.copy()
+        is_sure = gains.is_sure.copy()
+        is_sure[:, pool] &= response.proven > 0 and not response.took
+
+        if response.proven:
+            most[:, pool] = cautious * for_a_node
+        else:
+            most[:, pool] = cautious / guess * scene.guess[:, pool]
+        likely[:, pool] = max(response.likely, 0) * for_a_node if response.has_shown else 0.0
+        if pool == CPU and not response.has_shown and self._pools[-1].has_shown:
+            most[:, CPU] = np.maximum(most[:, CPU], guess * for_a_node / weights.min())
+            likely[:, CPU] = _TOKEN_SHARE * most[:, CPU]
+        if pool == CPU and response.proven and not is_measured[MEMORY]:
+            # The figure for a core includes the memory that usually goes with it.
+            beyond = _MEMORY_BEYOND_THE_USUAL * cautious / guess * scene.guess[:, MEMORY]
+            is_apart = gains.is_sure[:, MEMORY] & (gains.likely[:, MEMORY] > 0)
+            most[:, MEMORY] = np.where(
+                is_apart, most[:, MEMORY], np.minimum(most[:, MEMORY], beyond)
+            )
+            likely[:, MEMORY] = np.where(is_apart, likely[:, MEMORY], 0.0)
+        return gains._replace(most=most, likely=likely, is_sure=is_sure)
+
+
+def _is(resource: int, like: Mask) -> Mask:
+    is_it: Mask = np.arange(len(like)) == resource
+    return is_it
+
+
+def _proportions(gains: Gains, scene: Scene) -> Floats:
+    """By class and resource: how its gain compares with the others', against their guesses."""
+    shares = gains.most / scene.guess
+    return np.clip(ratio(shares, shares.mean(axis=0), otherwise=1.0), *_CLASS_RANGE)
