@@ -69,9 +69,13 @@ class Arena:
             name: {"query": name, "ideal": 0, "worst": 100, "weight": 1, "impact": impact}
             for name, impact in _METRICS.items()
         }
-        scorer = servers.start_scorer(
-            self.plane, {"prometheusURL": self._monitoring.url, "metrics": metrics, **args}
-        )
+        config = {
+            "prometheusURL": self._monitoring.url,
+            "metrics": metrics,
+            # No pod runs here, so a learnt impact would wait for ever for their load to show.
+            "inFlight": {"impact": "none"},
+        }
+        scorer = servers.start_scorer(self.plane, {**config, **args})
         scorer.process.wait_ready()
         # The last turn's leader was killed, and its Lease would only make this one wait.
         scheduler = servers.start_scheduler(self.plane, scorer.url, ["--no-leader-elect"])

@@ -118,6 +118,7 @@ POLICIES = (
     Policy("`impact: none`", "none"),
     BY_HAND,
     FROM_NOTHING,
+    FROM_NOTHING._replace(name="The same, with a `unit`", has_unit=True),
     Policy("Defaults, seven windows of history", past=Past.SHORT_HISTORY),
     WITH_HISTORY,
     WITH_HISTORY._replace(name="The same, with watts ranked", ranks_watts=True),

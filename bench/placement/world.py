@@ -19,8 +19,10 @@ _DRIFT_SECONDS = 300.0
 
 class World:
     def __init__(self, scenario: Scenario, seed: int) -> None:
-        rng, size = np.random.default_rng([seed, 0]), scenario.nodes
-        self._rng, self._fault = rng, scenario.fault
+        rng = np.random.default_rng([seed, 0])
+        size = scenario.nodes
+        self._rng = rng
+        self._fault = scenario.fault
         traits = scenario.traits
         self.kinds = traits.gpu_servers(rng) if scenario.has_gpus else traits.hardware(rng)
         self.hardware = [self.kinds[index % len(self.kinds)] for index in range(size)]
@@ -37,7 +39,8 @@ class World:
         # Load that no request shows: three nodes in ten run something outside Kubernetes.
         is_busy = rng.random(size) < 0.3
         shares = np.where(is_busy, rng.uniform(0.1, 0.3, size), rng.uniform(0.02, 0.08, size))
-        self._hidden_cores, self._drift = shares * self.cores, np.zeros(size)
+        self._hidden_cores = shares * self.cores
+        self._drift = np.zeros(size)
         self._is_faulty: Mask = np.arange(size) % 4 == 0
         self.running: dict[int, tuple[int, float, Job]] = {}
         """Each job with its node and its start."""
@@ -45,7 +48,8 @@ class World:
         self.work = 0.0
         """Seconds of CPU that pods have used, or of GPUs in a fleet that has them."""
         self._measure_load()
-        self.temperature = self._sensed = self._steady_temperature(self.watts)
+        self.temperature = self._steady_temperature(self.watts)
+        self._sensed = self.temperature
         self._can_be_cool = self.temperature <= WORST_TEMPERATURE
         self._recent = deque([self._busy] * round(120 / STEP), maxlen=round(120 / STEP))
         most_watts = self._curves[:, -1] + self.gpus * self._watts_per_gpu
@@ -66,7 +70,8 @@ class World:
         self._sun = scenario.traits.sun(np.random.default_rng([seed, 3]))
 
     def advance(self, now: float) -> None:
-        pull, self._now = STEP / _DRIFT_SECONDS, now
+        self._now = now
+        pull = STEP / _DRIFT_SECONDS
         noise = self._rng.normal(0, 0.1 * np.sqrt(2 * pull), len(self.cores))
         self._drift += noise - pull * self._drift
         self._measure_load()
@@ -88,7 +93,8 @@ class World:
 
     def scrape(self) -> dict[str, Floats]:
         """Temperatures come in whole degrees, and watts with an error of 1%."""
-        rng, size = self._rng, len(self.cores)
+        rng = self._rng
+        size = len(self.cores)
         sensed = np.round(self.temperature + rng.normal(0, 0.3, size))
         self._sensed = np.where(self._has("stuck"), self._sensed, sensed)
         glitch = rng.random(size) < 0.05
@@ -162,7 +168,9 @@ class World:
         pods = self._pods_use()
         hidden = self._hidden_cores * (1 + self._drift) + 0.3 * self.cores * self._has("outside")
         if self._fault == "lockstep" and self._now < 0:
-            pods, hidden = 0 * pods, self.cores * (0.1 + 0.3 * (max(self._now, -1e9) % 600 < 300))
+            is_high = max(self._now, -1e9) % 600 < 300
+            pods = np.zeros_like(pods)
+            hidden = self.cores * (0.4 if is_high else 0.1)
         self._busy: Floats = np.minimum(pods + hidden, self.cores)
         self._busy_gpus = self._gpu_use()
         working = self._busy_gpus if self.gpus.any() else pods * self._busy / (pods + hidden)

@@ -31,6 +31,7 @@ def command(
         "budgets": [],
         "pastLimits": [],
         "heldLimits": [],
+        "notStarted": [],
     }
     try:
         standing = find_scorer(client, scorer_url)("/internal/standing", {})

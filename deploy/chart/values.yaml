@@ -88,8 +88,6 @@ scheduler:
 scorer:
   port: 8080
   # The scorer's keys. Each replaces the chart's default for that key, `metrics` as a whole.
-  # The defaults include `onOutage: schedule`, which a budget under `clusterMetrics` inherits: it
-  # then holds no pod while its query fails. Set `onOutage: hold` on the budget to make pods wait.
   config: {}
   # Or a ConfigMap of your own, with the whole file under config.yaml. It replaces `config`,
   # `prometheusURL` and the chart's defaults.

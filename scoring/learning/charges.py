@@ -153,6 +153,7 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
         shares = watched.usual_node[:, slots[nodes]] / nodes_like_it * signs[row, nodes]
         rows[row] = Evidence(
             is_budget=row >= impact.budget_rows.start,
+            is_by_hand=not impact.is_learnt[row],
             parts=knowledge.parts.get(row_keys(view)[row], {}),
             responses=watched.by_template,
             cautious=shares @ impact.on_rows[:, row, nodes].T,

@@ -8,6 +8,7 @@ go by is the *span*: from a metric's ideal to its worst, or from nothing to a bu
 import numpy as np
 
 from scoring.config.view import View
+from scoring.learning.bounds import CPU
 from scoring.model.arrays import Floats
 
 # The prior needs a width even for a resource that a class does not have.
@@ -29,6 +30,8 @@ _SPANS_FOR_A_SITE = 6
 # A node that offers more than this may offer shares of something, or more than it can power.
 _MOST_ON_A_NODE = {"cpu": 64, "memory": 512}
 _MOST_DEVICES_ON_A_NODE = 8
+# A span with less than this for each of its site's cores is in some larger unit than watts.
+_FEWEST_WATTS_FOR_A_CORE = 0.1
 
 
 def is_power(unit: str | None) -> bool:
@@ -47,15 +50,23 @@ def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats
     unit = list(view.config.args.cluster_metrics.values())[row].unit
     if is_power(unit):
         return _by_watts(view, unit, sizes)
-    covered = view.budgets.covers(row)
-    site_of = view.budgets.site_of[row, covered]
     fills = []
-    for name, by_node in zip(view.resources, view.sizes[:, covered], strict=True):
-        most_on_a_node = _MOST_ON_A_NODE.get(name, _MOST_DEVICES_ON_A_NODE)
-        at_a_site = np.bincount(site_of, np.minimum(by_node, most_on_a_node)).max(initial=0)
+    for name in view.resources:
         least = _FILLS_A_BUDGET.get(name, _DEVICES_THAT_FILL_A_BUDGET)
-        fills.append(max(least, at_a_site / _SPANS_FOR_A_SITE))
-    return span * np.maximum(sizes, _SMALLEST_SIZE) / fills
+        fills.append(max(least, _largest_site(view, row, name) / _SPANS_FOR_A_SITE))
+    guess: Floats = span * np.maximum(sizes, _SMALLEST_SIZE) / fills
+    if unit is None and span >= _FEWEST_WATTS_FOR_A_CORE * _largest_site(view, row, "cpu"):
+        # It may be in watts, and a small part of what its nodes can draw.
+        guess[:, CPU] = np.maximum(guess, _by_watts(view, "W", sizes))[:, CPU]
+    return guess
+
+
+def _largest_site(view: View, row: int, resource: str) -> float:
+    """In cores, GiB or devices."""
+    covered = view.budgets.covers(row)
+    by_node = view.sizes[view.resources.index(resource), covered]
+    counted = np.minimum(by_node, _MOST_ON_A_NODE.get(resource, _MOST_DEVICES_ON_A_NODE))
+    return float(np.bincount(view.budgets.site_of[row, covered], counted).max(initial=0))
 
 
 def _by_watts(view: View, unit: str | None, sizes: Floats) -> Floats:

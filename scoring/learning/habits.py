@@ -5,7 +5,7 @@ them raises a charge as soon as it shows more. A charge falls, and its pods are 
 `warmUp`, only once the template has been watched. Bare pods never are: they share only an image.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,9 @@ from scoring.model.publication import CPU_ENTRY, OWN_UNIT, Habits
 _NOTABLE = 1.1
 # In cores. A pod without requests that uses less may not have begun its work.
 _AT_WORK = 0.2
+# So many pods, or pods that request so much, would stand out if they used many times that.
+_PODS_THAT_WOULD_SHOW = 4
+_MILLICORES_THAT_WOULD_SHOW = 400
 # A budget adds up many pods, so each is charged their mean and this many standard deviations:
 # the first for a burst of unusually busy ones, and the second over the root of the number seen.
 _SPREADS_FOR_A_BURST = 0.25
@@ -42,6 +45,7 @@ class Evidence(NamedTuple):
     """About one row. The mappings are by template."""
 
     is_budget: bool
+    is_by_hand: bool
     parts: Mapping[str, Drawn]
     responses: Mapping[str, Response]
     cautious: Floats
@@ -78,7 +82,24 @@ def habits_of(
         templates=[each.name for each in templates],
         figures=np.array([[each.lasting, each.likely, each.least, each.most] for each in demands]),
         took=np.array([each.took for each in demands]),
+        is_doubted=np.array([_is_doubted(each, rows.values()) for each in templates]),
         uses=tariff.habits.uses,
+    )
+
+
+def _is_doubted(template: Template, rows: Iterable[Evidence]) -> bool:
+    """In a budget's noise, a pod or two can use many times their request and not show."""
+    if template.cores:
+        return False
+    request = max(template.pod.requests.get("cpu", 0), 1)
+    enough = min(_PODS_THAT_WOULD_SHOW, _MILLICORES_THAT_WOULD_SHOW / request)
+    responses = (
+        each.responses.get(template.name)
+        for each in rows
+        if each.is_budget and not each.is_by_hand and template.name not in each.parts
+    )
+    return any(
+        each and not (each.is_clear or each.is_watched) and each.seen < enough for each in responses
     )
 
 
@@ -177,12 +198,18 @@ def _by_the_reading(
     margins = _AT_A_SITE if evidence.is_budget else _ON_A_NODE
     most = response.cautious(charge, evidence.headroom)
     is_watched = response.is_watched and bool(template.pod.workload) and not is_settled
-    is_more = response.has_shown and response.least > _NOTABLE * charge
+    # A figure that the config gives yields only to firm evidence.
+    shown = response.least / _NOTABLE if evidence.is_by_hand else response.likely
+    is_more = response.has_shown and shown > charge
     is_guessed = template.lacks_requests and not is_settled
     if not (is_watched or is_more or is_guessed):
         return figures
 
     most = min(margins.most * most, max(most, charge))
+    if not is_guessed:
+        # Templates that start together are hard to tell apart, and their errors cancel. So doubt
+        # adds no more than a template has been seen to exceed its charge by.
+        most = min(most, charge + 2 * max(response.likely - charge, 0.0))
     if likely <= 0:
         return figures._replace(lasting=figures.lasting * most / charge)
     # The errors of templates that start together cancel, so their sum needs no allowance for them.

@@ -73,6 +73,7 @@ class Lives:
         self._step = step
         self._window = window
         self.warm_up = max(warm_up, window)
+        self.steps_per_warm_up = self.warm_up / step
         self.lives: dict[str, Life] = {}
         """By UID."""
         self.ended: list[Life] = []

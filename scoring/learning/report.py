@@ -13,7 +13,9 @@ from scoring.learning.charges import window_for
 from scoring.learning.knowledge import Knowledge
 from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints
+from scoring.model.draw import draw_of
 from scoring.model.hardware import slots_by_node
+from scoring.model.publication import Publication
 
 
 class _Topic(NamedTuple):
@@ -46,6 +48,28 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
         workload: {name: amount / units.get(name, 1) for name, amount in uses.items()}
         for workload, uses in knowledge.uses.items()
     }
+    return report
+
+
+def habits_report(publication: Publication) -> list[Json]:
+    """What each template's pods are charged on the mean node, by budget or limit."""
+    impact = publication.impact
+    habits = publication.habits
+    metrics = publication.criteria.metrics
+    budgets = publication.budgets
+    names = [*metrics, *budgets.names]
+    covers = [*publication.criteria.applies, *map(budgets.covers, range(len(budgets.names)))]
+    report = []
+    for template, figures, took in zip(habits.templates, habits.figures, habits.took, strict=True):
+        [lasting, *_] = figures
+        charges = draw_of(lasting, impact.on_rows)
+        entry: Json = {"template": template, "metrics": {}, "clusterMetrics": {}}
+        for row in np.flatnonzero(impact.is_held).tolist():
+            if covers[row].any():
+                section = "metrics" if row < len(metrics) else "clusterMetrics"
+                charged = float(charges[row, covers[row]].mean())
+                entry[section][names[row]] = {"charged": charged, "waitSeconds": took.item(row)}
+        report.append(entry)
     return report
 
 

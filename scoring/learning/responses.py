@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.lives import BAND_ENDS, MOST_SLOTS, NO_SLOT, Moves
-from scoring.learning.shapes import Exposure, Response, response_of
+from scoring.learning.shapes import CAUTION, Exposure, Response, response_of
 from scoring.learning.signals import Recent
-from scoring.model.arrays import LARGEST, Floats, Ints, Mask
+from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
 _BANDS = len(BAND_ENDS)
 # The high-pass filter's time constant, in windows.
@@ -76,8 +76,9 @@ class _Filtered(NamedTuple):
 
 
 class ResponseModel:
-    def __init__(self, pools: int, steps_per_window: float) -> None:
+    def __init__(self, pools: int, steps_per_window: float, *, is_by_site: bool) -> None:
         self._pools = pools
+        self._is_by_site = is_by_site
         self._steps_per_window = steps_per_window
         self._groups = pools + MOST_SLOTS
         size = 1 + self._groups * _BANDS
@@ -115,9 +116,8 @@ class ResponseModel:
 
     def of_pools(self, guesses: Floats, first_bands: Ints) -> list[Response]:
         """`guesses` are for a core, a device or a pod. Nothing is proven before `first_bands`."""
-        widths = np.zeros((self._groups, _BANDS))
-        widths[: self._pools] = _PRIOR_WIDTH * guesses[:, np.newaxis]
-        posterior = self._posterior(widths)
+        guesses = np.maximum(guesses, self._least_seen()[: self._pools])
+        posterior = self._posterior(self._widths_for_pools(guesses))
         return [
             self._response(posterior, {pool: 1.0}, pool, first_bands[pool])
             for pool in range(self._pools)
@@ -130,11 +130,16 @@ class ResponseModel:
         guesses: Floats,
         first_bands: Ints,
     ) -> list[Response]:
-        widths = np.zeros((self._groups, _BANDS))
-        widths[: self._pools] = _PRIOR_WIDTH * guesses[:, np.newaxis]
+        seen = self._least_seen()
+        guesses = np.maximum(guesses, seen[: self._pools])
+        widths = self._widths_for_pools(guesses)
         for slot, pool, size in members:
             usual = min(abs(pools[pool].likely) + pools[pool].error, guesses[pool])
-            widths[self._pools + slot] = usual * max(size, _LEAST_DIFFERENCE) * _WIDTH_BY_BAND
+            width = usual * max(size, _LEAST_DIFFERENCE)
+            widths[self._pools + slot] = width * _WIDTH_BY_BAND
+            # At a site many templates start together, and each would be seen to draw it all.
+            if not self._is_by_site:
+                widths[self._pools + slot, 0] = max(width, seen[self._pools + slot])
         posterior = self._posterior(widths)
         return [
             self._response(
@@ -142,9 +147,27 @@ class ResponseModel:
                 {pool: size, self._pools + slot: 1.0},
                 self._pools + slot,
                 first_bands[pool],
-            ).among(pools[pool])
+            ).among(pools[pool], size)
             for slot, pool, size in members
         ]
+
+    def _widths_for_pools(self, guesses: Floats) -> Floats:
+        widths = np.zeros((self._groups, _BANDS))
+        widths[: self._pools] = _PRIOR_WIDTH * guesses[:, np.newaxis]
+        return widths
+
+    def _least_seen(self) -> Floats:
+        """By group: the lower bound of a plain regression on its starts alone.
+
+        Under a prior that is far too narrow, a large load would pass for noise. So these widen it.
+        """
+        features = 1 + _BANDS * np.arange(self._groups)
+        xx = self._sums[features, features]
+        slopes = ratio(self._sums[features, 0], xx)
+        unexplained = np.maximum(self._sums[0, 0] - slopes**2 * xx, 0.0)
+        observations = max(self._steps / self._steps_per_window, 1.0)
+        least: Floats = slopes - CAUTION * np.sqrt(ratio(unexplained / observations, xx))
+        return least
 
     def _add_moves(self, inputs: Inputs, moves: Moves, is_good: Mask) -> None:
         accounts = inputs.account_of[moves.column]

@@ -56,16 +56,23 @@ class Response(NamedTuple):
     proven: float = 0.0
     has_shown: bool = False
     is_watched: bool = False
+    is_muddled: bool = False
+    """Its figures are those of an earlier fit, which was clearer."""
+    least: float = 0.0
+    seen: float = 0.0
+    """How many cores, devices or pods have had time to show a load that comes at once."""
 
     @property
-    def least(self) -> float:
-        return max(self.likely - CAUTION * self.error, 0.0)
+    def is_clear(self) -> bool:
+        return self.error <= _CLEAR * self.likely
 
-    def among(self, pool: "Response") -> "Response":
-        """A template that stands out too little to tell is taken to be as slow as its pool."""
-        if self.error <= _CLEAR * self.likely:
+    def among(self, pool: "Response", size: float) -> "Response":
+        """A template that stands out too little to tell is taken to be like its pool."""
+        if self.is_clear:
             return self
-        return self._replace(took=max(self.took, pool.took))
+        most = max(self.most, size * pool.most) if pool.is_muddled else self.most
+        likely = max(self.likely, min(size * pool.likely, most))
+        return self._replace(likely=likely, most=most, took=max(self.took, pool.took))
 
     def after(self, last: "Response", fall: float) -> "Response":
         """Once a template is charged by them, its figures fall by no more than this in a step."""
@@ -84,6 +91,35 @@ class Response(NamedTuple):
             unproven = headroom / most
             most *= 1 + _FOR_A_LATE_LOAD * unproven / (unproven + self.proven)
         return max(most, min(guess, headroom / (_GROWTH * self.proven)))
+
+
+class ClearFigure:
+    """A pause muddles a fit and drags it down. So a vague fit does not lower a recent clear one."""
+
+    def __init__(self, fits_kept: float) -> None:
+        self._fits_kept = fits_kept
+        self._fits_since = 0
+        self._clear = Response()
+
+    def upheld(self, response: Response) -> Response:
+        self._fits_since += 1
+        # Pauses can also make a fit swing wildly through its last bands.
+        if response.is_clear and response.proven and response.took < BAND_ENDS[-2]:
+            self._clear = response
+            self._fits_since = 0
+        clear = self._clear
+        if (
+            not clear.proven
+            or self._fits_since > self._fits_kept
+            or clear.likely <= response.likely
+        ):
+            return response
+        return response._replace(
+            likely=clear.likely,
+            most=max(clear.most, response.most),
+            has_shown=clear.has_shown,
+            is_muddled=True,
+        )
 
 
 def response_of(
@@ -110,6 +146,8 @@ def response_of(
         took=float(BAND_ENDS[last_to_move]),
         proven=max(float(exposure.passed[: still_in + 1].min()), exposure.completed),
         has_shown=has_shown,
+        least=max(likely - CAUTION * error, 0.0),
+        seen=exposure.passed.item(1),
         is_watched=exposure.passed.min() >= _NEARLY_ONE or exposure.completed >= FEWEST_LIVES,
     )
 

@@ -14,7 +14,7 @@ from scoring.learning.bounds import CPU, MEMORY, Gains
 from scoring.learning.lives import Lives, Moves
 from scoring.learning.metric_models import Readings
 from scoring.learning.responses import Inputs, Member, ResponseModel
-from scoring.learning.shapes import Response
+from scoring.learning.shapes import ClearFigure, Response
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
 # A class is taken to cost between these many times what the usual one does.
@@ -62,9 +62,11 @@ class Watched(NamedTuple):
 
 
 class Watcher:
-    def __init__(self, lives: Lives, resources: Sequence[str], steps_per_window: float) -> None:
+    def __init__(
+        self, lives: Lives, resources: Sequence[str], steps_per_window: float, *, is_by_site: bool
+    ) -> None:
         self._lives = lives
-        self._model = ResponseModel(lives.pools, steps_per_window)
+        self._model = ResponseModel(lives.pools, steps_per_window, is_by_site=is_by_site)
         self._is_device = np.array(["/" in name for name in resources])
         self._first_bands = np.where(np.append(self._is_device, False), _FIRST_BAND_FOR_DEVICES, 0)
         # Pods without requests are weighed as CPU is.
@@ -73,6 +75,7 @@ class Watcher:
         """Pools by classes: the cores, devices or pods that have started."""
         self._pools = [Response()] * lives.pools
         self._by_template: dict[str, Response] = {}
+        self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
         self._fall = _FALL_IN_A_WINDOW ** (1 / steps_per_window)
         self._shares_of_the_guess = np.ones(lives.pools)
         """What each pool was last charged."""
@@ -130,7 +133,8 @@ class Watcher:
             template: Member(slot, *lives.pool_of(lives.slotted[template]))
             for template, slot in lives.slots.items()
         }
-        self._pools = self._model.of_pools(guesses, self._first_bands)
+        pools = self._model.of_pools(guesses, self._first_bands)
+        self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
         responses = self._model.of_members(
             list(members.values()), self._pools, guesses, self._first_bands
         )

@@ -34,8 +34,10 @@ _WITHOUT_REQUESTS = {"cpu": 100, "memory": 200 * 2**20, "pods": 1}
 # A pod with no CPU request that has yet to show anything is taken to use the lesser of these.
 _UNSHOWN_MILLICORES = 4000
 _UNSHOWN_SHARE_OF_A_NODE = 0.25
-# Until a template's first pod has been seen, others may use this many times what they request.
+# Until a template's first pods have been seen, others may use this many times what they request.
 _DOUBT_OF_A_REQUEST = 10
+# A figure that was learnt from requests is for cores that were mostly idle.
+_REQUESTED_FOR_A_CORE_USED = 3
 # A pod that is let in on its likely draw must fit with this much to spare.
 _MARGIN_WHEN_ALONE = 1.5
 # A pod may draw this many times its charge, as nodes and loads differ.
@@ -74,10 +76,10 @@ class Tariff:
         # Figures given by hand vouch for the requests that they multiply.
         self._doubts_requests = impact.is_held & impact.is_learnt
         self._doubts_requests[impact.metric_rows] = False
-        # A figure that is mostly doubt already needs less of it added.
+        # A figure that is mostly doubt already needs less of it added, so this scales that.
         likely = impact.likely_on_rows[CPU_ENTRY].sum(axis=1)
         cautious = impact.on_rows[CPU_ENTRY].sum(axis=1)
-        self._doubt_of_a_request = _DOUBT_OF_A_REQUEST * ratio(likely, cautious)
+        self._sureness = ratio(likely, cautious)
         self._known: dict[tuple[str, int | None, bool], Demand] = {}
 
     def suits(self, publication: Publication) -> bool:
@@ -100,7 +102,7 @@ class Tariff:
         at = self.habits.positions.get(pod.template)
         if at is not None:
             lasting, likely, least, most = self.habits.figures[at]
-            return demand._replace(
+            demand = demand._replace(
                 at_first=lasting,
                 lasting=lasting,
                 likely=likely,
@@ -108,12 +110,12 @@ class Tariff:
                 most=most,
                 took=self.habits.took[at],
             )
+            if not (self.habits.is_doubted[at] and self._requests_cpu(pod)):
+                return demand
         if not self._requests_cpu(pod):
             return self._doubted(demand, self.impact.is_held, self._most_millicores(pod))
         if has_siblings:
-            request = demand.requests[CPU_ENTRY]
-            least = min(_DOUBT_OF_A_REQUEST * request, MILLICORES_IN_A_CORE)
-            doubt = np.maximum(self._doubt_of_a_request * request, least)
+            doubt = self._doubt_of(demand.requests.item(CPU_ENTRY))
             doubt = np.minimum(doubt, self._most_millicores(pod))
             return self._doubted(demand, self._doubts_requests, doubt)
         return demand
@@ -139,6 +141,14 @@ class Tariff:
             took=np.where(impact.is_held, impact.warm_up, 0.0),
             requests=requests,
         )
+
+    def _doubt_of(self, request: float) -> Floats:
+        """By row: the millicores that a replica is charged until its template has been seen."""
+        most = _DOUBT_OF_A_REQUEST * request
+        up_to_a_core = min(most, MILLICORES_IN_A_CORE)
+        as_requested = np.where(self.impact.is_per_core_used, 1, _REQUESTED_FOR_A_CORE_USED)
+        doubt: Floats = self._sureness * np.maximum(most, as_requested * up_to_a_core)
+        return np.maximum(doubt, up_to_a_core)
 
     def _requests_cpu(self, pod: PodInfo) -> bool:
         return "cpu" in pod.requests or "cpu" in self.habits.uses.get(pod.workload, ())

@@ -26,6 +26,8 @@ from scoring.model.arrays import Floats, Ints, Mask, ratio
 _NOISE = 0.005
 # No more can come back than pods draw, which the guessed part of a charge says nothing of.
 _MOST_OVER_LEAST = 2.0
+# Of what running pods draw. Their sum moves by this much with no pause.
+_USUAL_SWING = 0.1
 
 
 class Loads(NamedTuple):
@@ -117,7 +119,7 @@ def _unshown(loads: Loads, readings: Readings, warm_up: float) -> Floats:
 
     known = loads.where(is_known)
     to_show = np.fmin(waited_for, _most_to_come(known, readings) - readings.value)
-    paused = np.minimum(running, _level_to_return_to(known, readings, warm_up) - readings.value)
+    paused = np.minimum(running, _paused(known, readings, warm_up, running))
     unshown: Floats = unknown + np.fmax(np.maximum(too_new, to_show), paused)
     return unshown
 
@@ -163,12 +165,25 @@ def _freed_since(loads: Loads, readings: Readings) -> Floats | float:
     return _from_the_end(np.minimum(np.fmax(falls, 0.0), of_settled))
 
 
-def _level_to_return_to(loads: Loads, readings: Readings, warm_up: float) -> Floats:
+def _paused(loads: Loads, readings: Readings, warm_up: float, running: Floats) -> Floats:
     """By account. Minus infinity without any reading."""
+    surely = _level_to_return_to(loads, loads.least, readings, warm_up) - readings.value
+    depth = surely - _USUAL_SWING * running
+    if not (depth > 0).any():
+        return surely
+    # A pause hides what new loads have shown. The deeper it is, the more of their charge counts.
+    charged = np.maximum(loads.lasting, loads.least)
+    perhaps = _level_to_return_to(loads, charged, readings, warm_up) - readings.value
+    paused: Floats = np.minimum(perhaps, surely + np.maximum(depth, 0.0))
+    return paused
+
+
+def _level_to_return_to(loads: Loads, added: Floats, readings: Readings, warm_up: float) -> Floats:
+    """By account. `added` is what each load's start is taken to add."""
     is_live = np.isinf(loads.ended)
     gone = np.where(is_live, 0.0, loads.most)
     # Of those that have ended, only the ones that had started were in a reading.
-    started_since = _sums_until(loads.start, np.where(is_live, loads.least, gone), loads, readings)
+    started_since = _sums_until(loads.start, np.where(is_live, added, gone), loads, readings)
     ended_since = _sums_until(loads.ended + loads.window, gone, loads, readings)
     levels = readings.past + started_since - ended_since
     is_recent = readings.times[:, np.newaxis] >= readings.as_of - warm_up

@@ -77,7 +77,8 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     @property
     def template(self) -> str:
         """Pods that share this are expected to draw alike. A launcher is not like its workers."""
-        return f"{self.workload or self.image} {sorted(self.requests.items())}"
+        requests = (f"{name}={amount}" for name, amount in sorted(self.requests.items()))
+        return " ".join([self.workload or self.image, *requests])
 
 
 def parse_bound_pod(pod: Json) -> PodInfo | None:

@@ -187,6 +187,8 @@ class Habits(Versioned):
     """Templates by lasting, likely, least and most, by rows, by resources."""
     took: Floats = field(default_factory=lambda: np.zeros(0))
     """Templates by rows."""
+    is_doubted: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))
+    """By template: too few of its pods have been seen to bear its requests out."""
     uses: Uses = field(default_factory=dict)
 
     @functools.cached_property

@@ -8,7 +8,7 @@ from kube.client import Client
 from kube.objects import Json
 from kube.watch import ON_A_NODE, Watch
 from runtime.logs import is_verbose, logger
-from scoring.learning.report import impact_report
+from scoring.learning.report import habits_report, impact_report
 from scoring.metrics.poller import Poller
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
@@ -100,7 +100,11 @@ class Scorer:
         with self._lock:
             view = self._state.view
             knowledge = self._state.learnt.knowledge
-        return {"history": self._learning.history.text, **impact_report(view, knowledge)}
+        return {
+            "history": self._learning.history.text,
+            **impact_report(view, knowledge),
+            "habits": habits_report(self.publication()),
+        }
 
     def freshness(self) -> list[Json]:
         """For each metric, the age of its values and its error. Its worst query counts."""

@@ -127,14 +127,33 @@ def test_offline_needs_only_the_file(tmp_path):
     ("query", "words"),
     [
         ("used", "ok podUsage Pods whose CPU use is known: 1."),
-        ("sum(used)", "note podUsage It names no pod. Relief goes by requests"),
-        ("sum(", "problem podUsage Relief goes by requests, and may evict idle pods. The query"),
+        ("sum(used)", "note podUsage It names no pod. Pods go by their requests"),
+        ("sum(", "problem podUsage Pods go by their requests for longer"),
     ],
 )
-def test_it_says_whether_relief_knows_what_pods_use(lab, query, words):
+def test_it_says_whether_it_knows_what_pods_use(lab, query, words):
     lab.node("a")
     lab.metrics.set(("used", {"namespace": "shop", "pod": "api"}, 1), temp={"a": 40})
 
     args = lab.config(metrics={"temp": metric("temp")}, onBreach="evict", podUsage=query)
 
     assert words in check(lab, args)[1]
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("part", "ok the podQuery of power Pods whose part is known: 1."),
+        ("absent_part", "note the podQuery of power It returned nothing."),
+        ("sum(part)", "problem the podQuery of power Its 1 series name no pod."),
+        ("sum(", "problem the podQuery of power The query failed"),
+    ],
+)
+def test_it_says_whether_a_pod_query_names_pods(lab, query, words):
+    lab.node("a")
+    exported = {"exported_namespace": "shop", "exported_pod": "api"}
+    lab.metrics.set(("part", exported, 40), ("power", {}, 90))
+
+    power = {"query": "power", "tolerance": 100, "podQuery": query}
+
+    assert words in check(lab, lab.config(clusterMetrics={"power": power}))[1]

@@ -25,7 +25,7 @@ def scorer(lab, webhook):
     temps = {"eco": 0, "reserved": 0, "cool": 30, "warm": 60, "hot": 120}
     lab.metrics.set(temp=temps, cpu=dict.fromkeys(temps, 0))
     cpu = metric("cpu", impact={"perRequest": {"cpu": 5}})
-    return lab.start_berth(metrics={"temp": metric("temp"), "cpu": cpu})[0]
+    return lab.start_berth(metrics={"temp": metric("temp", impact={}), "cpu": cpu})[0]
 
 
 def explain(lab, scorer, *arguments, manifest=None):
@@ -66,7 +66,7 @@ def test_a_manifest(lab, scorer):
     lab.pod("arriving", requests={"cpu": "2"}, nodeName="cool")
     lab.rank(scorer, lambda ranking: any(node["shareInFlight"] for node in ranking["nodes"]))
     prefers_warm = preferring(1, term(expression("name", "In", "warm")))
-    manifest = deployment(pod("", ASKS, affinity=prefers_warm))
+    manifest = deployment(pod("", ASKS, requests={"cpu": "100m"}, affinity=prefers_warm))
 
     report = json.loads(explain(lab, scorer, "-o", "json", manifest=manifest).stdout)
     table = explain(lab, scorer, manifest=manifest).stdout
@@ -146,7 +146,7 @@ def test_each_site_is_shown(lab):
 
 
 def test_a_decision_is_shown_beside_how_things_are_now(lab, scorer):
-    lab.submit(pod("p", {**ASKS, "happyedge.io/weight-tmep": "1"}))
+    lab.submit(pod("p", {**ASKS, "happyedge.io/weight-tmep": "1"}, requests={"cpu": "100m"}))
     lab.node_of("p")
     lab.metrics.set(temp={"cool": 90, "warm": 60, "hot": 120}, cpu={"cool": 0, "warm": 0, "hot": 0})
     lab.rank(scorer, lambda ranking: names(ranking["nodes"]) == ["warm", "cool"])

@@ -303,11 +303,10 @@ def test_every_metric_named_anywhere_is_exported_and_counters_add_up(lab, releas
     lab.node("n")
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "j", "controller": True}
     victim = berth_pod("victim", nodeName="n")
-    lab.submit({**victim, "metadata": {"name": "victim", "ownerReferences": [owner]}})
+    lab.start(lab.submit({**victim, "metadata": {"name": "victim", "ownerReferences": [owner]}}))
     power = {"query": "vector(3)", "tolerance": 2, "onBreach": "evict", "breachFor": "0s"}
     budgets = {"clusterMetrics": {"power": power}}
-    notes = release.install(webhook={"workers": 4}, scorer={"config": budgets})
-    assert "The budget power fails open" in notes
+    release.install(webhook={"workers": 4}, scorer={"config": budgets})
     running = {**release.run_ready("webhook"), **release.run_ready("scheduler")}
     for _ in range(40):  # On new connections, which spread over the workers.
         headers = {"Connection": "close"}

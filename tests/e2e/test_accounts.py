@@ -8,6 +8,7 @@ import pytest
 from berth.sandbox.processes import wait_for
 from tests.support.cli import berth
 from tests.support.lab import berth_pod, log_lines
+from tests.support.specs import PROMPT_LOADS
 
 TERMS = ("tolerance", "measured", "inFlight", "reserved", "holdback", "headroom")
 GAUGES = ("tolerance", "measured", "in_flight", "reserved", "holdback", "headroom")
@@ -16,7 +17,9 @@ CORE = {"cpu": "1"}
 
 def config(lab, query="power"):
     budget = {"query": query, "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}
-    return lab.config(clusterMetrics={"power": budget}, onBreach="evict", breachFor="0s")
+    return lab.config(
+        clusterMetrics={"power": budget}, inFlight=PROMPT_LOADS, onBreach="evict", breachFor="0s"
+    )
 
 
 def standing(lab, scorer):
@@ -37,7 +40,7 @@ def evict_one(lab):
         pod = berth_pod("victim", {"berth.dev/evict": "true"}, requests=CORE, nodeName="n")
         owner = {"apiVersion": "v1", "kind": "Job", "name": "j", "uid": "j", "controller": True}
         pod["metadata"]["ownerReferences"] = [owner]
-        lab.submit(pod)
+        lab.start(lab.submit(pod))
         lab.metrics.set(("power", {}, 105))
         wait_for(lambda: log_lines(scheduler, "evicted"), "the eviction")
         lab.metrics.set(("power", {}, 70))

@@ -1,11 +1,13 @@
 """Bursts on the sandbox. The samples stand still, as they do between two scrapes."""
 
+import re
 from collections import Counter
 
 from berth.sandbox.kubelets import running_status
 from berth.sandbox.objects import pod
 from berth.sandbox.processes import wait_for
 from kube.client import STRATEGIC_PATCH
+from tests.support.cli import berth
 from tests.support.lab import berth_pod
 from tests.support.relay import Relay
 from tests.support.specs import metric
@@ -37,7 +39,7 @@ def test_a_burst_fills_each_node_to_worst_and_the_rest_follow_when_there_is_room
         lab.node(name, allocatable={"cpu": "10"})
     lab.metrics.set(cpu=cpu)
     impact = {"perNodeShare": {"cpu": 100}, "window": "2s"}
-    lab.start_berth(metrics={"cpu": metric("cpu", 0, 80, impact=impact)})
+    lab.start_berth(metrics={"cpu": metric("cpu", 0, 80, impact=impact)}, inFlight={"warmUp": "2s"})
 
     burst(lab, 15)
     assert lab.settled() == {"a": 8, "b": 3, "c": 1, None: 3}
@@ -69,7 +71,7 @@ def test_without_impact_a_burst_still_spreads(lab):
     for name in temps:
         lab.node(name)
     lab.metrics.set(temp=temps)
-    scorer, _ = lab.start_berth(metrics={"temp": metric("temp")})
+    scorer, _ = lab.start_berth(metrics={"temp": metric("temp", limit=False)})
     before = lab.rank(scorer)["nodes"]
 
     burst(lab, 12)
@@ -100,24 +102,25 @@ def test_other_schedulers_pods_count_and_the_budget_survives_restarts_and_a_new_
     assert len(bound(lab)) == 5
 
 
-def test_a_finished_job_a_failed_pull_and_a_deleted_pod_give_their_shares_back(lab):
+def test_a_finished_job_and_a_deleted_pod_give_their_shares_back_and_a_failed_pull_does_not(lab):
     with_budget(lab, measured=70)
-    lab.start_berth(clusterMetrics=BUDGET)
+    scorer, _ = lab.start_berth(clusterMetrics=BUDGET)
     burst(lab, 10)
     assert lab.settled()["n"] == 3
     job, unpullable, deleted = bound(lab)
     back_off = {"name": "app", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
 
+    set_status(lab, unpullable, {"status": {"containerStatuses": [back_off]}})
     set_status(lab, job, {"status": {"phase": "Succeeded"}})
     lab.wait_bound(4)
-    set_status(lab, unpullable, {"status": {"containerStatuses": [back_off]}})
-    lab.wait_bound(5)
     lab.api.request("DELETE", lab.path(name=deleted["metadata"]["name"]))
-    lab.wait_bound(6)
+    lab.wait_bound(5)
 
     lab.pod("last", requests=ONE_CORE)
     lab.waiting("last", "above its tolerance")
-    assert len(bound(lab)) == 6
+    assert len(bound(lab)) == 5
+    status = berth("status", "--scorer-url", scorer.url, "--kubeconfig", lab.plane.kubeconfig)
+    assert re.search(rf"/{unpullable['metadata']['name']} +n +backing off", status.stdout)
 
 
 def test_the_budget_holds_while_the_scorer_has_lost_the_api_server(lab):

@@ -21,7 +21,7 @@ IDLE, PER_CORE, TOLERANCE = 100, 10, 605
 def budget(impact):
     return {
         "scrapeInterval": "1s",
-        "inFlight": {"window": "6s", "usage": {"cpu": "busy_cores"}},
+        "inFlight": {"window": "6s", "warmUp": "18s", "usage": {"cpu": "busy_cores"}},
         "clusterMetrics": {"power": {"query": "drawn", "tolerance": TOLERANCE, "impact": impact}},
     }
 
@@ -60,7 +60,7 @@ def test_a_budget_holds_from_nothing_through_a_restart_and_check_learns_the_same
     for server in (scorer, scheduler):
         server.process.restart()
 
-    wait_for(lambda: watts() > TOLERANCE - 2 * PER_CORE, "the budget to fill")
+    wait_for(lambda: watts() > TOLERANCE - 2 * PER_CORE, "the budget to fill", timeout=120)
     lab.rank(scorer, lambda ranking: not ranking["clusterMetrics"]["power"]["inFlight"])
     assert IDLE + PER_CORE * (80 - lab.settled()[None]) <= TOLERANCE
     [learnt] = report(lab, scorer)["clusterMetrics"]["power"].values()

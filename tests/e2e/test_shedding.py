@@ -167,7 +167,8 @@ def test_cadvisors_counters_single_out_the_busy_pod(lab, hot_scorer):
         return b'/busy":' in lab.http.request("GET", f"{hot_scorer.url}/internal/publication").data
 
     with lab.metrics.following(counters):
-        lab.create_all(lab.path(), map(job_pod, names))
+        for name in names:
+            lab.start(lab.submit(job_pod(name)))
         wait_for(is_published, "a rate")
         scheduler = lab.scheduler(hot_scorer)
         evicted = wait_for(lambda: log_lines(scheduler, "evicted"), "an eviction")
@@ -181,7 +182,7 @@ def test_the_api_servers_refusal_is_respected_by_a_scheduler_that_cannot_see_it_
     lab.submit(job_pod("guarded", labels={"app": "guarded"}))
     lab.api.patch(lab.path(name="guarded/status"), {"status": {"phase": "Running"}})
     create_priority_class(lab.api, lab.namespace, 1)
-    lab.submit(job_pod("next", priorityClassName=lab.namespace))
+    lab.start(lab.submit(job_pod("next", priorityClassName=lab.namespace)))
     budget = {"selector": {"matchLabels": {"app": "guarded"}}, "minAvailable": 1}
     lab.api.post(
         lab.path("poddisruptionbudgets", group=POLICY), {"metadata": {"name": "b"}, "spec": budget}

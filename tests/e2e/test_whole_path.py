@@ -99,7 +99,8 @@ def test_a_weight_annotation_changes_the_winner(lab):
     lab.node("cool")
     lab.node("idle")
     lab.metrics.set(temp={"cool": 10, "idle": 80}, cpu={"cool": 80, "idle": 10})
-    lab.start_berth(metrics={"temp": metric("temp", weight=2), "cpu": metric("cpu")})
+    ranked = {"temp": metric("temp", weight=2, limit=False), "cpu": metric("cpu", limit=False)}
+    lab.start_berth(metrics=ranked)
 
     assert place(lab, "plain") == "cool"
     assert place(lab, "weighted", {"happyedge.io/weight-cpu": "5.0"}) == "idle"

@@ -50,7 +50,7 @@ def test_an_edit_is_tried_first_and_an_empty_result_is_logged_once(lab, write):
     assert "a query of power fails: Prometheus says" in log_lines(scorer, REJECTED)[0]["error"]
 
     unused["groups"]["unused"]["new"] = metric("absent")
-    write(**power("sum(power) / 2"), **unused)
+    write(**power("sum(power) / 2", onOutage="schedule"), **unused)
     assert lab.rank(scorer, lambda ranking: measured(ranking) == 350)["blocked"] is None
     lab.wait_exported(scorer, "berth_scorer_config_reloads_total", 1, outcome="applied")
     empty = log_lines(scorer, "query returned no results")

@@ -67,8 +67,8 @@ def test_a_spent_site_refuses_only_its_own_nodes_and_only_the_pods_that_it_holds
     watts = [("watts", {"site": "east"}, 6), ("watts", {"site": "west"}, 1)]
     lab.metrics.set(*watts, temp={"east": 30, "west": 70})
     feed = {"query": "watts", "tolerance": 5, "topologyKey": "site", "exemptPriority": 10}
-    budgets = {"feed": {**feed, "podSelector": {"waits": "yes"}, "maxWait": "1h"}}
-    scorer = lab.scorer(metrics={"temp": metric("temp")}, clusterMetrics=budgets)
+    budgets = {"feed": {**feed, "podSelector": {"waits": "yes"}, "maxWait": "1h", "impact": {}}}
+    scorer = lab.scorer(metrics={"temp": metric("temp", impact={})}, clusterMetrics=budgets)
     start_kube_scheduler(lab, scorer)
 
     lab.pod("steered", labels={"waits": "yes"})

@@ -45,6 +45,7 @@ def test_the_page_shows_the_ranking_and_sliders_rerank(lab, page):
             "power": {"query": "power", "tolerance": 500, "impact": {"perPod": 25}},
             "feed": feed,
         },
+        inFlight={"impact": "none"},
     )
     lab.pod("arriving", nodeName="hot")
     requested = []

@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from prometheus_client.parser import text_string_to_metric_families
 
 from berth.sandbox import objects, servers
+from berth.sandbox.kubelets import running_status
 from berth.sandbox.monitoring import Monitoring
 from berth.sandbox.processes import wait_for
 from kube.annotations import DEFAULT_SCHEDULER_NAME
-from kube.client import ApiError
+from kube.client import STRATEGIC_PATCH, ApiError
 from kube.objects import condition
 from kube.resources import allocatable, pod_requests
 
@@ -111,6 +112,11 @@ class Lab:
 
     def submit(self, pod, **query):
         return self.api.post(self.path(), pod, query)
+
+    def start(self, pod):
+        """Do a kubelet's part for a bound pod."""
+        status = self.path(name=f"{pod['metadata']['name']}/status")
+        return self.api.patch(status, running_status(pod), STRATEGIC_PATCH)
 
     def get(self, name):
         return self.api.get(self.path(name=name))

@@ -1,0 +1,258 @@
+"""Budgets and limits under default settings, with loads that are late, missing or misleading."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scoring.learning.report import habits_report
+from scoring.model.refusals import BudgetCause
+from scoring.server.standing import standing
+from tests.support.feed import (
+    DEGREES_FOR_A_CORE,
+    GPU,
+    STEP,
+    TRUE_IMPACT,
+    WARM_UP,
+    WINDOW,
+    Feed,
+    Load,
+    late,
+    pausing,
+    ramping,
+)
+from tests.support.specs import metric
+
+BY_HAND = {"impact": TRUE_IMPACT}
+CORE = Load(cores=1)
+EIGHT_GPUS = {GPU: "8"}
+EACH_WAY_OF_KNOWING = pytest.mark.parametrize(
+    "knowing",
+    [
+        {},
+        {"budget": {"unit": "W"}},
+        {"sees": ["usage"]},
+        {"sees": ["podQuery"]},
+        {"budget": BY_HAND},
+    ],
+    ids=["query alone", "unit", "usage", "podQuery", "by hand"],
+)
+
+
+@EACH_WAY_OF_KNOWING
+def test_a_burst_fills_a_budget_and_no_more(knowing):
+    feed = Feed(**knowing)
+    feed.add(60, CORE)
+
+    feed.run(10 * WINDOW)
+
+    assert 470 <= feed.peak <= 500
+
+
+@pytest.mark.parametrize("moment", [0, 15, 25, 40, 55])
+def test_a_burst_at_any_moment_of_the_first_window_is_held(moment):
+    feed = Feed(budget={"impact": "auto"}).run(moment)
+    feed.add(60, CORE)
+
+    assert 470 <= feed.run(10 * WINDOW).peak <= 500
+
+
+def test_no_figure_falls_while_nothing_is_observed():
+    feed = Feed()
+    before = feed.rig.scorer.publication(feed.rig.now).impact.on_budgets
+
+    after = feed.run(20 * WINDOW).rig.scorer.publication(feed.rig.now).impact.on_budgets
+
+    assert (after >= before).all()
+
+
+@EACH_WAY_OF_KNOWING
+def test_pods_that_request_nothing_are_held(knowing):
+    feed = Feed(**knowing)
+    feed.add(60, Load(cores=2), requests={})
+
+    assert 440 <= feed.run(20 * WINDOW).peak <= 500
+
+
+@pytest.mark.slow
+@EACH_WAY_OF_KNOWING
+@pytest.mark.parametrize(
+    "shape",
+    [late(140), ramping(300), pausing(after=200, seconds=150)],
+    ids=["late", "ramping", "pausing"],
+)
+def test_a_load_may_start_late_ramp_or_pause(knowing, shape):
+    feed = Feed(**knowing)
+    feed.add(60, Load(cores=1, shape=shape))
+
+    assert 450 <= feed.run(30 * WINDOW).peak <= 500
+
+
+@pytest.mark.slow
+@EACH_WAY_OF_KNOWING
+def test_no_more_training_jobs_run_than_there_is_room_for(knowing):
+    budget = {"tolerance": 8000 + 6.5 * 3280, **knowing.get("budget", {})}
+    feed = Feed(**knowing | {"budget": budget}, idle=8000, nodes="abcdefghijkl", room=EIGHT_GPUS)
+    for number, quiet in enumerate([67, 141, 100, 120, 80, 141] * 2):
+        feed.add(1, Load(cores=8, gpus=8, shape=late(quiet)), workload=f"job{number}", owner="Job")
+
+    assert len(feed.run(40 * WINDOW).bound()) == 6
+
+
+@pytest.mark.parametrize("reason", ["ImagePullBackOff", "CrashLoopBackOff"])
+def test_pods_in_a_back_off_stay_charged_and_status_names_them(reason):
+    feed = Feed(idle=400, budget=BY_HAND)
+    feed.add(100, Load(cores=1, starts_after=30 * WINDOW, backs_off=reason))
+
+    named = standing(feed.run(25 * WINDOW).rig.leaders_snapshot())["notStarted"]
+
+    assert len(feed.bound()) == 10
+    assert {each["pod"]: each["node"] for each in named} == {
+        f"ns/{name}": node for name, node in feed.bound().items()
+    }
+    assert all(each["backingOff"] for each in named)
+    assert feed.run(10 * WINDOW).peak == 500
+
+
+@pytest.mark.parametrize("reason", ["ImagePullBackOff", None])
+def test_pods_that_start_late_and_together_are_held_with_nothing_known(reason):
+    feed = Feed()
+    feed.add(100, Load(cores=1, starts_after=15 * WINDOW, backs_off=reason))
+
+    assert 300 < feed.run(20 * WINDOW).peak <= 500
+
+
+def test_what_a_resize_adds_is_in_flight():
+    feed = Feed(idle=400, budget=BY_HAND)
+    [grown] = feed.add(1, CORE, workload="grown")
+    feed.run(2 * WARM_UP)
+
+    feed.rig.pods[grown]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "8"
+    feed.rig.show(grown)
+    feed.loads[grown] = Load(cores=8)
+    feed.add(20, CORE)
+    feed.run(5 * WINDOW)
+
+    assert (len(feed.bound("work")), feed.peak) == (2, 500)
+
+
+@pytest.mark.parametrize("sees", [[], ["usage"]], ids=["query alone", "usage"])
+def test_a_replica_goes_to_no_node_that_its_workloads_real_use_would_overheat(sees):
+    heat = metric("degrees", 30, 88, impact={"perRequest": {"cpu": DEGREES_FOR_A_CORE}})
+    feed = Feed(nodes="abcd", sees=sees, clusterMetrics={}, metrics={"heat": heat})
+    hog = {"workload": "hog", "requests": {"cpu": "1"}}
+    for node in "abc":
+        feed.add(1, Load(cores=10), nodeName=node, **hog)
+    feed.add(1, Load(cores=10), nodeName="d", workload="honest")
+    feed.run(3 * WINDOW)
+
+    feed.add(1, Load(cores=10), **hog)
+    [modest] = feed.add(1, CORE)
+    feed.run(3 * WINDOW)
+
+    assert (len(feed.bound("hog")), modest in feed.bound(), feed.hottest) == (3, True, 84)
+
+
+@pytest.mark.parametrize("sees", [["usage"], ["podQuery"], []], ids=str)
+def test_a_pod_that_can_never_fit_says_so_and_blocks_nobody(sees):
+    feed = Feed(idle=600, sees=sees, budget={"tolerance": 900, **BY_HAND})
+    for node in "abcabcabca":
+        feed.add(1, Load(cores=0.25), requests={"cpu": "2"}, nodeName=node)
+    feed.run(2 * WARM_UP)
+
+    [huge] = feed.add(1, Load(cores=40), workload="huge", priority=9)
+    [tiny] = feed.add(1, Load(cores=0.1), workload="tiny")
+    feed.run(STEP)
+
+    assert tiny in feed.bound()
+    assert feed.causes(huge) == [BudgetCause.NEVER_FITS]
+    assert "it can never fit" in feed.rig.said(huge).message
+
+
+@pytest.mark.parametrize("cores_to_spare", [1, 3, 8])
+@pytest.mark.parametrize("unit", [None, "W"])
+def test_a_tolerance_worth_a_few_cores_holds_with_no_history(cores_to_spare, unit):
+    tolerance = 12 + 10 * cores_to_spare
+    feed = Feed(idle=10, budget={"tolerance": tolerance, "unit": unit})
+    feed.add(60, CORE)
+
+    assert 10 < feed.run(10 * WINDOW).peak <= tolerance
+
+
+@pytest.mark.parametrize("unit", [None, "W"])
+def test_a_large_pod_starts_at_once_where_there_is_no_history(unit):
+    feed = Feed(idle=8000, room=EIGHT_GPUS, budget={"tolerance": 60_000, "unit": unit})
+    [job] = feed.add(1, Load(cores=32, gpus=8))
+
+    assert job in feed.run(STEP).bound()
+
+
+def test_a_pod_that_waits_for_doubt_says_that_berth_is_learning():
+    feed = Feed()
+    *_, last = feed.add(5, CORE)
+
+    feed.run(STEP)
+
+    assert feed.causes(last) == [BudgetCause.LEARNING]
+    assert "Berth is still learning" in feed.rig.said(last).message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sees", [["usage"], ["podQuery"], []], ids=str)
+def test_a_watched_workload_is_charged_less_than_it_requests(sees):
+    feed = Feed(sees=sees, room={"cpu": "999"}, budget=BY_HAND)
+    light = {"load": Load(cores=0.5), "requests": {"cpu": "4"}}
+    for _ in range(4):
+        feed.add(1, **light)
+        feed.run(4 * WINDOW)
+    feed.run(WARM_UP)
+
+    feed.add(60, **light)
+    feed.run(STEP)
+
+    assert len(feed.bound()) >= 25
+    [habit] = habits_report(feed.rig.scorer.publication(feed.rig.now))
+    assert habit["clusterMetrics"]["power"]["charged"] == pytest.approx(5, rel=0.3)
+    assert feed.run(5 * WINDOW).peak <= 500
+
+
+def test_room_is_given_again_as_soon_as_pods_end():
+    feed = Feed(budget=BY_HAND)
+    feed.add(40, CORE)
+    for name in list(feed.run(2 * WARM_UP).bound())[:10]:
+        feed.end(name)
+
+    feed.run(2 * WINDOW)
+
+    assert (feed.watts(), feed.peak) == (500, 500)
+
+
+arrivals = st.lists(
+    st.tuples(
+        st.integers(0, 20).map(STEP.__mul__),  # since the last arrival
+        st.integers(1, 6),  # pods
+        st.sampled_from([0.5, 1, 4]),  # cores requested
+        st.sampled_from([0, 0.3, 1, 1, 1]),  # the share of that which is used
+        st.integers(0, 900),  # from its bind to its start
+        st.integers(0, WARM_UP),  # from its start to its load
+        st.sampled_from([late, ramping]),
+    ),
+    min_size=4,
+    max_size=20,
+)
+
+
+@pytest.mark.slow
+@settings(max_examples=12)
+@given(arrivals)
+def test_pods_that_draw_no_more_than_their_charge_never_pass_the_tolerance(arrivals):
+    feed = Feed(budget=BY_HAND)
+
+    for number, (gap, pods, cores, share, pull, warm_up, shape) in enumerate(arrivals):
+        load = Load(cores=share * cores, starts_after=pull, shape=shape(warm_up or 1))
+        # Each pod is a workload of its own, so that each is charged its request.
+        for each in range(pods):
+            feed.add(1, load, workload=f"w{number}-{each}", requests={"cpu": str(cores)})
+        feed.run(gap)
+
+    assert feed.run(30 * WINDOW).peak <= 500 + 1e-6
+    assert feed.bound()
