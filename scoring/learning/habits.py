@@ -19,6 +19,8 @@ from scoring.model.publication import CPU_ENTRY, OWN_UNIT, Habits
 
 # A load this many times its charge is more than an error of measurement.
 _NOTABLE = 1.1
+# The end of a slow rise is the hardest part to see, and some pods are slower than their template.
+_SLOWEST_OVER_USUAL = 1.3
 # In cores. A pod without requests that uses less may not have begun its work.
 _AT_WORK = 0.2
 # So many pods, or pods that request so much, would stand out if they used many times that.
@@ -219,7 +221,7 @@ def _by_the_reading(
         likely=figures.likely * mean / likely,
         least=figures.likely * margins.least * mean / likely,
         most=figures.lasting * margins.most * mean / charge,
-        took=response.took * figures.took if is_watched else figures.took,
+        took=_SLOWEST_OVER_USUAL * response.took * figures.took if is_watched else figures.took,
     )
 
 

@@ -31,7 +31,7 @@ _CLEAR = 0.15
 _GROWTH = 8.0
 # Pods whose load is late are all let in before any of them can correct their figure. So it is
 # raised by up to this share, as far as there is room for more than has been proven.
-_FOR_A_LATE_LOAD = 0.6
+_FOR_A_LATE_LOAD = 0.4
 # Doubt takes a figure above the first guess only up to this many times the likely draw.
 _MOST_OVER_LIKELY = 2.0
 # A template is watched once nearly a pod has passed every band, or so many have lived whole lives.

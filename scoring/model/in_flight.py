@@ -28,6 +28,8 @@ _NOISE = 0.005
 _MOST_OVER_LEAST = 2.0
 # Of what running pods draw. Their sum moves by this much with no pause.
 _USUAL_SWING = 0.1
+# Of the deepest recent fall: what is taken to have been paused all along.
+_PAUSED_AT_THE_PEAK = 0.6
 
 
 class Loads(NamedTuple):
@@ -167,28 +169,32 @@ def _freed_since(loads: Loads, readings: Readings) -> Floats | float:
 
 def _paused(loads: Loads, readings: Readings, warm_up: float, running: Floats) -> Floats:
     """By account. Minus infinity without any reading."""
-    surely = _level_to_return_to(loads, loads.least, readings, warm_up) - readings.value
-    depth = surely - _USUAL_SWING * running
-    if not (depth > 0).any():
-        return surely
-    # A pause hides what new loads have shown. The deeper it is, the more of their charge counts.
-    charged = np.maximum(loads.lasting, loads.least)
-    perhaps = _level_to_return_to(loads, charged, readings, warm_up) - readings.value
-    paused: Floats = np.minimum(perhaps, surely + np.maximum(depth, 0.0))
-    return paused
-
-
-def _level_to_return_to(loads: Loads, added: Floats, readings: Readings, warm_up: float) -> Floats:
-    """By account. `added` is what each load's start is taken to add."""
     is_live = np.isinf(loads.ended)
     gone = np.where(is_live, 0.0, loads.most)
-    # Of those that have ended, only the ones that had started were in a reading.
-    started_since = _sums_until(loads.start, np.where(is_live, added, gone), loads, readings)
-    ended_since = _sums_until(loads.ended + loads.window, gone, loads, readings)
-    levels = readings.past + started_since - ended_since
     is_recent = readings.times[:, np.newaxis] >= readings.as_of - warm_up
-    highest: Floats = np.fmax.reduce(levels, where=is_recent, initial=-np.inf)
-    return highest - _NOISE * readings.span
+    # Of those that have ended, only the ones that had started were in a reading.
+    recent = np.where(is_recent, readings.past, np.nan)
+    recent += _sums_until(loads.start, gone, loads, readings)
+    # Each reading without them, were they in it for as long as they could be, or as short.
+    at_least = recent - _sums_until(loads.ended + loads.window, gone, loads, readings)
+    at_most = recent - _sums_until(loads.ended, gone, loads, readings)
+
+    def fall_from_the_highest(added: Floats) -> Floats:
+        started_since = _sums_until(loads.start, np.where(is_live, added, 0.0), loads, readings)
+        highest: Floats = np.fmax.reduce(at_least + started_since, initial=-np.inf)
+        return highest - _NOISE * readings.span - readings.value
+
+    swing = _USUAL_SWING * running
+    paused = fall_from_the_highest(loads.least)
+    if (paused > swing).any():
+        # A pause hides what new loads have shown. The deeper, the more of their charge counts.
+        as_charged = fall_from_the_highest(np.maximum(loads.lasting, loads.least))
+        paused = np.minimum(as_charged, paused + np.maximum(paused - swing, 0.0))
+
+    # Where pods pause, some were paused even at the highest reading.
+    deepest = np.fmax.reduce(np.fmax.accumulate(at_least) - at_most, initial=0.0)
+    hidden: Floats = _PAUSED_AT_THE_PEAK * np.maximum(deepest - swing, 0.0)
+    return paused + hidden
 
 
 def _sum(loads: Loads, amounts: Floats, count: int) -> Floats:
