@@ -1,5 +1,6 @@
 """From queries' results to measurements by node and by site. No I/O and no clock."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from scoring.config.criteria import Cell
 from scoring.config.sources import Budget, Metric
 from scoring.config.view import View
+from scoring.metrics.dips import Dips
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, SiteReader, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints
@@ -22,6 +24,7 @@ class Memo:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, tuple[Result, Any]] = {}
+        self.dips = defaultdict[int, Dips](Dips)
 
     def recall(self, key: Hashable, result: Result, compute: Callable[[], T]) -> T:
         if key not in self._known or self._known[key][0] is not result:
@@ -80,7 +83,13 @@ class Measurer:
         budgets = self._args.cluster_metrics.values()
         of_budgets = [self._by_pod(budget.pod_query, now) for budget in budgets]
         cores = self._by_pod(self._args.pod_usage_query(), now)
-        return PodUsage(cores=cores, parts=[*of_metrics, *of_budgets])
+        parts = [*of_metrics, *of_budgets]
+        warm_up = self._args.in_flight.longest_warm_up
+        core_dips, *part_dips = (
+            self._lasting.dips[position].note(values, now, warm_up)
+            for position, values in enumerate([cores, *parts])
+        )
+        return PodUsage(cores=cores, parts=parts, core_dips=core_dips, part_dips=part_dips)
 
     def _by_pod(self, query: str | None, now: float) -> dict[str, float]:
         result = self._if_fresh(query, now)

@@ -11,6 +11,7 @@ least of those bounds holds. So whatever the reading rises by is no longer in fl
 
 **In case it comes back.** A load may pause. Each reading of the last `warmUp`, plus what has
 started since and less what has ended, is a level that it may return to. The highest holds.
+Where pods are measured one by one, each may also return to its own peak.
 
 One reading cannot tell whose load it shows. So load from outside the pods that rises while they
 are waited for is taken for theirs, and load that falls is taken for their pause.
@@ -51,6 +52,8 @@ class Loads(NamedTuple):
     lasting: Floats
     least: Floats
     most: Floats
+    dip: Floats
+    """How far it is measured to be below its own recent peak."""
 
     @property
     def settles(self) -> Floats:
@@ -122,6 +125,7 @@ def _unshown(loads: Loads, readings: Readings, warm_up: float) -> Floats:
     known = loads.where(is_known)
     to_show = np.fmin(waited_for, _most_to_come(known, readings) - readings.value)
     paused = np.minimum(running, _paused(known, readings, warm_up, running))
+    paused = np.fmax(paused, _sum(known, known.dip, count))
     unshown: Floats = unknown + np.fmax(np.maximum(too_new, to_show), paused)
     return unshown
 

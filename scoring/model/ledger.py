@@ -206,6 +206,7 @@ class Ledger:
         old = self._entries.pop(key, None)
         if old is None:
             return None
+        del self._table.main_lines[key]
         self._pods_by_template[old.template] -= 1
         if not self._pods_by_template[old.template]:
             del self._pods_by_template[old.template]
@@ -264,6 +265,7 @@ class Ledger:
             entry.lines.append(line)
             entry.starts[load.running_since] = start
         self._entries[key] = entry
+        table.main_lines[key] = entry.lines[0]
         self._pods_by_template[template] += 1
 
     def _set_uses(self, uses: Uses) -> None:

@@ -37,7 +37,16 @@ class LoadTable:
         """These two are by the API server's clock."""
         self.amounts: dict[str, Floats] = {}
         """By resource. One gets its column when it is first asked for."""
+        self.main_lines: dict[str, int] = {}
+        """By pod's key."""
         self._spare_lines: list[int] = []
+
+    def by_line(self, by_pod: Mapping[str, float]) -> Floats:
+        """For a few pods' amounts. Each is put down to the pod's main load."""
+        amounts = np.zeros(len(self.pods))
+        for key in by_pod.keys() & self.main_lines.keys():
+            amounts[self.main_lines[key]] = by_pod[key]
+        return amounts
 
     def take_line(self, pod: PodInfo) -> int:
         if not self._spare_lines:

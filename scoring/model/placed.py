@@ -44,6 +44,9 @@ class Placed:
     is_stalled: Mask
     priority: Ints
     created: Floats
+    core_dips: Floats
+    part_dips: Floats
+    """These two are as the `PodUsage`'s. The second is rows by loads."""
 
     @functools.cached_property
     def past_times(self) -> Floats:
@@ -71,6 +74,7 @@ class Placed:
             lasting=lasting,
             least=self._draws(self.demands.least, row, likely),
             most=self._draws(self.demands.most, row, cautious),
+            dip=self._dips(row, cautious),
         )
 
     def behind(self, pod: PodInfo) -> Mask:
@@ -153,6 +157,14 @@ class Placed:
         values = np.array([by_pod.get(pod.key, np.nan) if pod else np.nan for pod in pods], float)
         return np.where(self.is_main, values, 0 * values)
 
+    def _dips(self, row: int, prices: Floats) -> Floats:
+        if self.publication.pod_usage.parts[row]:
+            return self.part_dips[row, :]
+        if not self.publication.impact.is_per_core_used[row]:
+            return np.zeros_like(self.core_dips)
+        dips: Floats = MILLICORES_IN_A_CORE * self.core_dips * prices[CPU_ENTRY]
+        return dips
+
     def _toward_the_limit(self, impact: Floats, row: int) -> Floats:
         """Resources by loads."""
         sign = self.publication.criteria.sign
@@ -165,9 +177,14 @@ class Placed:
 
 
 def place(
-    table: LoadTable, kinds: LoadKinds, tariff: Tariff, publication: Publication, now: float
+    table: LoadTable,
+    kinds: LoadKinds,
+    tariff: Tariff,
+    publication: Publication,
+    now: float,
 ) -> Placed:
     """Where pods move no metric and no budget, it has no loads."""
+    usage = publication.pod_usage
     lines = np.zeros(0, dtype=np.int64)
     if publication.impact.matters.any():
         lines = np.flatnonzero((table.column != NO_NODE) & ~table.has_finished)
@@ -187,4 +204,6 @@ def place(
         is_stalled=table.is_stalled[lines],
         priority=table.priority[lines],
         created=table.created[lines],
+        core_dips=table.by_line(usage.core_dips)[lines],
+        part_dips=np.array([table.by_line(each)[lines] for each in usage.part_dips]),
     )

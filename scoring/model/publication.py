@@ -240,6 +240,9 @@ class PodUsage(Versioned):
     """By `namespace/name`. Empty unless the latest reply was whole, and came in time."""
     parts: list[dict[str, float]]
     """The same for each row, from its `podQuery`."""
+    core_dips: dict[str, float]
+    part_dips: list[dict[str, float]]
+    """These two have only the pods that have paused: how far each is below its recent peak."""
 
 
 @dataclass
