@@ -29,6 +29,12 @@ def print_status(status: Json) -> None:
     if status["budgets"] and not status["leader"]:
         terminal.say("  No leading scheduler has reported, so these are the scorer's own counts.")
     _print_last_words(status["budgets"])
+    if faults := status["faults"]:
+        _section(
+            "Meters at fault",
+            ["Metric", "Meter", "Fault"],
+            [[e["metric"], e["place"], e["message"]] for e in faults],
+        )
     _section(
         "Nodes past a limit",
         ["Node", "Metric", "Value", "Limit"],

@@ -1,34 +1,61 @@
 """What each of the policies' queries returns, from a scrape of the simulated world."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from bench.placement.policies import CPU_USAGE, POD_WATTS
+from bench.placement.meters import Meters, Sample
+from bench.placement.policies import CPU_USAGE, POD_WATTS, SITE_WATTS, TOTAL_WATTS
 from bench.placement.world import World
 from scoring.config.schema import Config
+from scoring.metrics.results import Result
 from scoring.model.arrays import Floats
 from scoring.model.fleet import Series
+from scoring.readings.witnesses import Witnesses
 
 
 class Monitoring:
-    def __init__(self, world: World, nodes: Sequence[str]) -> None:
+    def __init__(self, world: World, nodes: Sequence[str], meters: Meters) -> None:
         self._world = world
         self._nodes = nodes
+        self._meters = meters
         self._idle = world.scrape()
         self._scraped = self._idle
+        self._samples: list[Sample] = []
 
-    def scrape(self) -> None:
+    def scrape(self, now: float) -> None:
         self._scraped = self._world.scrape()
+        self._samples = self._meters.scrape(self._scraped["watts"], now)
 
-    def series(self, config: Config) -> dict[str, list[Series]]:
+    def results(self, config: Config, now: float) -> dict[str, Result]:
         """By query."""
+        results = {
+            query: Result(good=series, fetched_at=now, error=None)
+            for query, series in self._series(config).items()
+        }
+        by_site = defaultdict[str, float](float)
+        parts = []
+        stamps = []
+        for node, job, watts, at in self._samples:
+            site = str(self._world.site_of[node])
+            labels = {"node": self._nodes[node], "site": site, "job": job}
+            by_site[site] += watts
+            parts.append(Series(labels, watts))
+            stamps.append(Series(labels, at))
+        sums = {
+            SITE_WATTS: [Series({"site": site}, watts) for site, watts in by_site.items()],
+            TOTAL_WATTS: [Series({}, sum(by_site.values()))] if by_site else [],
+        }
+        witnesses = Witnesses(evaluated_at=now, stamps=stamps, parts=parts)
+        for query, series in sums.items():
+            results[query] = Result(good=series, fetched_at=now, error=None, witnesses=witnesses)
+        return results
+
+    def _series(self, config: Config) -> dict[str, list[Series]]:
         world = self._world
-        watts = self._scraped["watts"]
         by_node = {
             **self._scraped,
             CPU_USAGE: self._scraped["cores"],
-            "watts_over_idle": watts - self._idle["watts"],
+            "watts_over_idle": self._scraped["watts"] - self._idle["watts"],
         }
         supply = world.site_budgets
         if supply is None:
@@ -36,9 +63,7 @@ class Monitoring:
         sites = [str(site) for site in range(len(supply))]
         found = {
             **{query: _labelled("node", self._nodes, each) for query, each in by_node.items()},
-            "site_watts": _labelled("site", sites, np.bincount(world.site_of, watts).astype(float)),
             "supply": _labelled("site", sites, supply.astype(float)),
-            "total_watts": [Series({}, float(watts.sum()))],
         }
         if query := config.args.pod_usage_query():
             found[query] = _by_pod(world.cores_by_job())

@@ -13,6 +13,8 @@ from scoring.config.schema import Config
 
 GPU = "nvidia.com/gpu"
 CPU_USAGE = "avg_over_time(cores[2m])"
+SITE_WATTS = "sum by (site) (node_watts)"
+TOTAL_WATTS = "sum(node_watts)"
 POD_WATTS = "pod_watts"
 _HEAT = {"query": "temperature", "ideal": 30, "worst": WORST_TEMPERATURE, "weight": 1}
 
@@ -76,11 +78,11 @@ class Policy(NamedTuple):
         return parse_config(json.dumps(args), self.name)
 
     def _budgets(self, world: World) -> Json:
-        budgets: Json = {"power": {"query": "site_watts", "toleranceQuery": "supply"}}
+        budgets: Json = {"power": {"query": SITE_WATTS, "toleranceQuery": "supply"}}
         if len(world.site_shares) > 1:
             budgets["power"]["topologyKey"] = "site"
         if world.site_budgets is not None:
-            budgets["room"] = {"query": "total_watts", "tolerance": world.budget}
+            budgets["room"] = {"query": TOTAL_WATTS, "tolerance": world.budget}
         for budget in budgets.values():
             if self.has_pod_query:
                 budget["podQuery"] = POD_WATTS

@@ -32,6 +32,7 @@ class Scenario:
     budget_share: float | None = None
     """How far the budget lies from the idle fleet's watts toward the full fleet's."""
     fault: str | None = None
+    meter_fault: str | None = None
     load: loads.Load = loads.ordinary
     earlier_load: loads.Load | None = None
     """That of the hour before, where it was another."""

@@ -27,6 +27,8 @@ class Outcome(NamedTuple):
     seconds_over: float
     """By 5%: the budget, or without one, each node that would be cool enough with no pods."""
     budget_used: float
+    peak_over_budget: float
+    work: float
     evictions: int
     needed: int
     """Those made while the true value, once earlier victims had gone, would still be over."""
@@ -46,6 +48,10 @@ class _Episode:
     to_shed: float = 0.0
     """All that went, but for what the last needed victim took beyond the excess."""
 
+    @property
+    def fewest(self) -> int:
+        return min(int(np.searchsorted(np.cumsum(self.drops), self.to_shed)) + 1, self.needed)
+
 
 class SheddingSimulation(Simulation):
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
@@ -61,19 +67,18 @@ class SheddingSimulation(Simulation):
         self._moved_twice = 0
 
     def judge(self) -> Outcome:
-        _, trace = self.run()
+        outcome, trace = self.run()
         episodes = [each for found in self._episodes.values() for each in found]
         over = (trace.watts > 1.05 * trace.budget).sum() * STEP
         return Outcome(
-            over if self.world.budget else self._seconds_too_hot,
-            np.minimum(trace.watts, trace.budget).sum() / trace.budget.sum(),
-            len(self._evicted),
-            sum(each.needed for each in episodes),
-            sum(
-                min(int(np.searchsorted(np.cumsum(e.drops), e.to_shed)) + 1, e.needed)
-                for e in episodes
-            ),
-            self._moved_twice,
+            seconds_over=over if self.world.budget else self._seconds_too_hot,
+            budget_used=np.minimum(trace.watts, trace.budget).sum() / trace.budget.sum(),
+            peak_over_budget=outcome.peak_over_budget,
+            work=outcome.work,
+            evictions=len(self._evicted),
+            needed=sum(each.needed for each in episodes),
+            fewest=sum(each.fewest for each in episodes),
+            moved_twice=self._moved_twice,
         )
 
     def _carry_out(self, command: Command) -> None:

@@ -13,6 +13,7 @@ import structlog
 from msgspec import structs
 
 from bench.placement.jobs import Job
+from bench.placement.meters import Meters
 from bench.placement.monitoring import Monitoring
 from bench.placement.policies import GPU, Past, Policy
 from bench.placement.scenarios import FIRST_ARRIVAL, Scenario
@@ -24,7 +25,6 @@ from scheduler.cache.pods import Pod, parse_pending
 from scheduler.commands import Bind, Command
 from scheduler.engine import Engine, take_turn
 from scoring.learning.estimator import Estimator
-from scoring.metrics.results import Result
 from scoring.model import fleet
 from scoring.model.arrays import Floats
 from scoring.server.state import State
@@ -82,7 +82,8 @@ class Simulation:
 
         self.world = World(scenario, seed)
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
-        self._monitoring = Monitoring(self.world, self._names)
+        meters = Meters(scenario.nodes, scenario.meter_fault, np.random.default_rng([seed, 5]))
+        self._monitoring = Monitoring(self.world, self._names, meters)
         self.scorer = State(policy.config(self.world))
         self._engine = Engine(DEFAULT_SCHEDULER_NAME, clock=lambda: self._now)
         self._commands: list[Command] = []
@@ -165,7 +166,7 @@ class Simulation:
             heapq.heappop(self._events)[2]()
         self.world.advance(self._now)
         if self._now % SCRAPE_SECONDS == 0:
-            self._monitoring.scrape()
+            self._monitoring.scrape(self._now)
         elif self._now % SCRAPE_SECONDS == _POLL_OFFSET:
             self._poll()
         if self._now >= self._next_estimate:
@@ -180,11 +181,7 @@ class Simulation:
 
     def _poll(self) -> None:
         config = self.scorer.config
-        results = {
-            query: Result(good=series, fetched_at=self._now, error=None)
-            for query, series in self._monitoring.series(config).items()
-        }
-        self.scorer.set_results(config, results)
+        self.scorer.set_results(config, self._monitoring.results(config, self._now))
 
     def _admit(self) -> bool:
         """A long queue is shown a part at a time, which only saves the simulation's CPU."""

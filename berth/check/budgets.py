@@ -64,7 +64,7 @@ def _standing(
         return Finding(
             "problem",
             subject,
-            f"The {key} has no value{label}, or one that is not finite: check {remedy}.",
+            f"The {key} has no value{label}, or one that cannot be used: check {remedy}.",
         )
     standing = f"It is {value:g}, and its tolerance is {tolerance:g}."
     if value <= tolerance or not effect:

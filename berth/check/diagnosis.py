@@ -10,6 +10,7 @@ import numpy as np
 from berth.check.budgets import budget_findings
 from berth.check.findings import MOST_LISTED, Finding, listed
 from berth.check.impact import impact_findings
+from berth.check.readings import reading_findings
 from kube.annotations import GROUP_LABEL
 from runtime.errors import nearest, quote
 from scheduler.placement.rules.registry import SOFT_RULES
@@ -21,6 +22,7 @@ from scoring.model.fleet import Node, by_pod
 from scoring.model.ledger import Ledger
 from scoring.model.snapshot import Snapshot
 from scoring.model.wording import words_for_readings
+from scoring.readings.expectations import Role
 from scoring.server.state import State
 
 
@@ -40,6 +42,7 @@ def diagnose(
             findings += _node_metric(state, f"groups.{group}.{name}", metric)
     snapshot = Snapshot(state.publication(now), Ledger(""), now)
     findings += budget_findings(state, snapshot.budgets, is_enforced=config.stages.budgets)
+    findings += reading_findings(state, now)
     findings += _pod_usage(state)
     return [*findings, *_groups(state), *_limits(snapshot), *impact_findings(state, now)]
 
@@ -77,7 +80,7 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
     if not cells:
         yield Finding("note", subject, f"{len(result.good)} series, but it applies to no node.")
         return
-    samples = state.measurer.samples(metric.query, metric.node_label)
+    samples = state.measurer.samples(Role.METRIC, metric.query, metric.node_label)
     names: dict[bool, list[str]] = defaultdict(list)
     for node in np.sort(np.concatenate([cell.nodes for cell in cells])).tolist():
         names[math.isfinite(samples.highest[node])].append(state.view.criteria.nodes[node])
@@ -94,7 +97,7 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
             "Keep a label that names the node, and set nodeLabel if it is not node or instance."
         )
     else:
-        why = "Each has no series, or one that is NaN or infinite."
+        why = "Each has no series, or one that is NaN, infinite or at fault."
         if samples.strays:
             why += f" {len(samples.strays)} other series name no node."
     yield Finding("problem", subject, f"{matched} Missed {listed(names[False])}. {why}")

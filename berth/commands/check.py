@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from berth import options, terminal
-from berth.check.ages import age_findings, age_queries
 from berth.check.budgets import fails_open
 from berth.check.diagnosis import diagnose, stage_findings
 from berth.check.findings import Finding
+from berth.check.readings import syntax_findings
 from kube.client import ApiError, Client
 from runtime.errors import InputError
 from runtime.files import read_text
@@ -59,7 +59,8 @@ def _findings(
         for name, budget in config.args.cluster_metrics.items():
             notes = fails_open(config.args, budget)
             yield from (Finding("note", f"clusterMetrics.{name}", text) for text in notes)
-        yield Finding("note", "queries", "None was run, so their syntax and names are not checked.")
+        yield from syntax_findings(config.args)
+        yield Finding("note", "queries", "None was run, so their series' names are not checked.")
         return
     nodes: list[Node] = []
     try:
@@ -73,8 +74,5 @@ def _findings(
         remedy = "From outside the cluster, port-forward it and pass --prometheus-url."
         yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
         return
-    args = config.args
-    queries = [*age_queries(args).values(), *args.polled_queries()]
-    results = prometheus.refresh(queries, {})
+    results = prometheus.refresh(config.args.polled_queries(), {})
     yield from diagnose(config, results, nodes, time.monotonic())
-    yield from age_findings(config.args, results)

@@ -16,6 +16,17 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The scorer has no fresh values of {{ $labels.metric }}."}
+      - alert: BerthMeterFault
+        # A quiet meter can stand still for a while, and Berth only waits for it.
+        expr: max by (metric, kind) (berth_scorer_meter_faults{kind!="stuck"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A meter of {{ $labels.metric }} is {{ $labels.kind }}. berth status names it."}
+      - alert: BerthMeterStuck
+        expr: max by (metric) (berth_scorer_meter_faults{kind="stuck"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations: {summary: "A meter of {{ $labels.metric }} has stood still for an hour. berth status names it."}
       - alert: BerthConfigRejected
         expr: min(berth_scorer_config_current) == 0
         for: 5m

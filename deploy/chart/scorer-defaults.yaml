@@ -3,7 +3,8 @@ onMissing: rankLast
 onOutage: schedule
 metrics:
   cpu:
-    query: 100 * (1 - avg by (instance) (rate(node_cpu_seconds_total{mode="idle"}[2m])))
+    # Unlike rate, irate does not read low while a new node's series is younger than the range.
+    query: 100 * (1 - avg by (instance) (irate(node_cpu_seconds_total{mode="idle"}[2m])))
     ideal: 0
     worst: 100
     weight: 1

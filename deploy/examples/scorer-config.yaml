@@ -4,7 +4,8 @@ scrapeInterval: 15s
 
 metrics:
   cpu:
-    query: 100 * (1 - avg by (instance) (rate(node_cpu_seconds_total{mode="idle"}[2m])))
+    # Unlike rate, irate does not read low while a new node's series is younger than the range.
+    query: 100 * (1 - avg by (instance) (irate(node_cpu_seconds_total{mode="idle"}[2m])))
     ideal: 0
     worst: 90
     weight: 1

@@ -26,6 +26,7 @@ class Protection(Enum):
     LOCAL_DATA = "has local data"
     OTHER_SCHEDULER = "has another scheduler"
     NOT_RUNNING = "is not running"
+    UNMEASURED = "its node's meter is silent"
     NOT_HELD = "is not held by this budget"
     MOVED_LATELY = "its workload was moved lately"
     DISRUPTION_BUDGET = "its PodDisruptionBudget allows no more"

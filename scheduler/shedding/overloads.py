@@ -84,7 +84,7 @@ class Overloads:
         row = int(self._budgets.site_rows[site])
         budget, name = self._budgets.site_keys[site]
         columns = np.flatnonzero(self._budgets.site_of[row] == site)
-        value = float(self._measured.budget_values[site])
+        value = float(self._measured.budget_values[site] - self._measured.budget_surplus[site])
         limit = float(self._measured.tolerances[site])
         impact = self._impact.on_budgets[:, row]
         demand_row = self._impact.budget_rows.start + row

@@ -26,6 +26,8 @@ def protection_of(pod: Pod, overload: Overload, step: Step) -> Protection | None
     if not pod.evictability.is_offered and _has_local_volume(pod, step.cluster):
         return Protection.LOCAL_DATA
     if overload.key.is_site:
+        if _is_unmeasured(pod, overload, step):
+            return Protection.UNMEASURED
         is_held = step.snapshot.budgets.holding(pod, age=step.now - pod.created)[overload.row]
         return None if is_held else Protection.NOT_HELD
     return Protection.MOVED_LATELY if _was_moved_lately(pod, step) else None
@@ -62,6 +64,13 @@ def failures_left(pod: Pod, cluster: Cluster) -> float:
 
 def _is_a_jobs(pod: Pod) -> bool:
     return pod.owner is not None and pod.owner.kind == "Job"
+
+
+def _is_unmeasured(pod: Pod, overload: Overload, step: Step) -> bool:
+    """Its going would not show, where that of others would."""
+    is_silent = step.snapshot.measured.budget_is_silent[overload.row]
+    column = step.snapshot.criteria.columns[pod.node or ""]
+    return bool(is_silent[column] and not is_silent[overload.columns].all())
 
 
 def _was_moved_lately(pod: Pod, step: Step) -> bool:

@@ -108,7 +108,9 @@ def _options(queued: QueuedPod, step: Step, granted: Floats) -> Iterator[_Option
             for site, amount in zip(sites.tolist(), short[:, column].tolist(), strict=True)
             if amount
         ]
-        if all(_may_evict_at(goal.overload, waited) for goal in goals):
+        # Room that is made beside a silent meter might not be enough to admit the pod.
+        is_in_doubt = snapshot.measured.budget_surplus[sites].any()
+        if not is_in_doubt and all(_may_evict_at(goal.overload, waited) for goal in goals):
             yield _Option(goals=goals, sites=sites, draws=draws[:, column])
 
 

@@ -28,11 +28,15 @@ from scoring.config.sources import (
     Source,
 )
 
-_CPU_USAGE = 'sum by (instance) (rate(node_cpu_seconds_total{mode!="idle"}[2m]))'
+# `max` counts a series once, however many jobs scrape it. A core that waits draws nothing.
+_CPU_USAGE = (
+    "sum by (instance) (max by (instance, cpu, mode) "
+    '(rate(node_cpu_seconds_total{mode!~"idle|iowait|steal"}[2m])))'
+)
 _WARM_UP_WINDOWS = 10
 _POD_USAGE = (
-    "topk(5000, sum by (namespace, pod) "
-    '(rate(container_cpu_usage_seconds_total{container!=""}[2m])))'
+    "topk(5000, sum by (namespace, pod) (max by (namespace, pod, container) "
+    '(rate(container_cpu_usage_seconds_total{container!=""}[2m]))))'
 )
 
 
@@ -122,6 +126,22 @@ class Args(Section):
             if budget.tolerance_query:
                 pairs.append((name, budget.tolerance_query))
         return list(dict.fromkeys(pairs))
+
+    def written_queries(self) -> list[tuple[str, str]]:
+        """Each with a name. The default usage queries are left out, which may well give nothing."""
+        usage = self.in_flight.usage if self.in_flight.window else {}
+        named = [*self.named_queries(), *((f"usage.{name}", each) for name, each in usage.items())]
+        pod_usage = self.pod_usage_query()
+        if pod_usage and "pod_usage" in self.model_fields_set:
+            named.append(("podUsage", pod_usage))
+        named += ((f"{name}.podQuery", it.pod_query) for name, it in self.sources() if it.pod_query)
+        return named
+
+    def judged_queries(self) -> set[str]:
+        """Those whose samples are looked into. A metric that is only ranked can open nothing."""
+        held = {source.query for _, source in self.sources() if source.holds_pods}
+        tolerances = filter(None, (each.tolerance_query for each in self.cluster_metrics.values()))
+        return {*held, *tolerances, *self.in_flight.queries().values()}
 
     def is_auto(self, source: Metric | Budget) -> bool:
         if not self.in_flight.window:

@@ -26,13 +26,13 @@ from scoring.learning.metric_models import (
 from scoring.learning.node_load import LoadTracker, Use
 from scoring.learning.node_rises import NodeRises
 from scoring.learning.pod_learner import PodLearner, Pods
-from scoring.learning.query_ranges import range_of
 from scoring.learning.signals import Carried
 from scoring.learning.watching import Scene
 from scoring.model.arrays import LARGEST, Floats, Mask, ratio
 from scoring.model.hardware import MOST_CLASSES, slots_by_node, with_slots_for
 from scoring.model.ledger import Running
 from scoring.model.publication import Measurements
+from scoring.readings.promql import shape_of
 
 HISTORY_WINDOWS = 60
 _STEPS_PER_WINDOW = 4
@@ -57,7 +57,10 @@ class Estimator:
         self._longest_gap = _GAP_WINDOWS * window
 
         queries = args.in_flight.queries()
-        ranges = [round(range_of(queries.get(name, "")) / self.step) for name in view.resources]
+        ranges = [
+            round(shape_of(queries.get(name, "")).averages_over / self.step)
+            for name in view.resources
+        ]
         self._tracker = LoadTracker(window / self.step, ranges)
         self._node_models = defaultdict[str, NodeModel](lambda: NodeModel(self._tracker.pace))
         self._site_models = defaultdict[str, SiteModel](lambda: SiteModel(self._tracker.pace))
@@ -71,6 +74,8 @@ class Estimator:
 
         self._measured_at = Carried()
         self._first_requests = Carried()
+        self._surplus: Floats = np.zeros(0)
+        """By site, at the last step."""
         self._spans: dict[str, float] = {}
         """By budget: its largest site's, as last known."""
         self._view: View | None = None
@@ -113,6 +118,15 @@ class Estimator:
             parts=self._pods.parts,
         )
         return self.knowledge
+
+    def continue_from(self, earlier: "Estimator") -> bool:
+        """Take over what it has seen of pods, unless it was for another config."""
+        if earlier._terms != self._terms:
+            return False
+        if earlier.knowledge.slots == self.knowledge.slots:
+            self._pods = earlier._pods
+            self._rises = earlier._rises
+        return True
 
     def fits(self, view: View) -> bool:
         """Whether it can go on. Not if classes share a slot because others have come and gone."""
@@ -184,10 +198,15 @@ class Estimator:
     ) -> dict[str, Estimate]:
         budgets = view.budgets
         sizes = ratio(view.sizes.T, self._sizes[self._slot_of])
+        surplus = measured.budget_surplus
+        has_jumped = surplus != (self._surplus if len(self._surplus) == len(surplus) else surplus)
+        self._surplus = surplus
         estimates = {}
         for row, (name, budget) in enumerate(view.config.args.cluster_metrics.items()):
             sites = budgets.sites_of(row)
             is_fresh = measured.value_is_whole[sites] & (measured.budget_frozen_for[row] == 0)
+            # The value jumps when a meter goes silent, and when it returns.
+            is_fresh &= ~has_jumped[sites]
             spans = measured.site_spans[sites]
             self._spans[name] = min(spans.max(initial=0), LARGEST) or self._spans.get(name, 1.0)
             readings = Readings(
@@ -197,7 +216,8 @@ class Estimator:
                 guess=guess_for_budget(view, row, self._spans[name], self._sizes),
             )
             position = np.searchsorted(sites, budgets.site_of[row])
-            site_of = np.where(budgets.covers(row), position, NOT_COVERED)
+            is_metered = budgets.covers(row) & ~measured.budget_is_silent[row]
+            site_of = np.where(is_metered, position, NOT_COVERED)
             model = self._site_models[name]
             estimate = model.observe(readings, Sites(site_of=site_of, sizes=sizes), load)
 
@@ -218,7 +238,7 @@ class Estimator:
 
     def _lag_of(self, view: View, query: str) -> float:
         """In windows: how far the query's value is behind the truth, on average."""
-        return _USUAL_DELAY + range_of(query) / 2 / view.config.args.in_flight.window
+        return _USUAL_DELAY + shape_of(query).averages_over / 2 / view.config.args.in_flight.window
 
     def _set_view(self, view: View) -> None:
         self._view = view

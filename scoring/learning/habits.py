@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.pod_series import Drawn
-from scoring.learning.shapes import Response
+from scoring.learning.shapes import GROWTH, Response
 from scoring.model.arrays import Floats
 from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff
 from scoring.model.pod_info import PodInfo
@@ -23,6 +23,9 @@ _NOTABLE = 1.1
 _SLOWEST_OVER_USUAL = 1.3
 # In cores. A pod without requests that uses less may not have begun its work.
 _AT_WORK = 0.2
+# The same, as a share of the charge for such a pod.
+_SHARE_AT_WORK = 0.02
+_PODS_ON_EVERY_CLASS = 20
 # So many pods, or pods that request so much, would stand out if they used many times that.
 _PODS_THAT_WOULD_SHOW = 4
 _MILLICORES_THAT_WOULD_SHOW = 400
@@ -148,9 +151,14 @@ def _on_one_row(
 def _by_its_part(
     template: Template, evidence: Evidence, asked: _Figures, part: Drawn, own_unit: Floats
 ) -> _Figures:
+    charge = float(asked.lasting @ evidence.cautious[template.pool])
     most = _most_of(part, evidence)
+    lasting = most
+    if evidence.is_budget and part.pods < _PODS_ON_EVERY_CLASS:
+        # These may all be on the hardware that draws least, so the next wave is kept small.
+        lasting = max(most, min(charge, evidence.headroom / (GROWTH * part.pods)))
     figures = _Figures(
-        lasting=most * own_unit,
+        lasting=lasting * own_unit,
         likely=part.mean * own_unit,
         least=_least_of(part, evidence) * own_unit,
         most=_AT_A_SITE.most * most * own_unit,
@@ -158,8 +166,8 @@ def _by_its_part(
     )
     if part.took is not None and template.pod.workload:
         return figures._replace(took=part.took)
-    is_more = most > asked.lasting @ evidence.cautious[template.pool]
-    return figures if is_more or (template.lacks_requests and part.took is not None) else asked
+    has_shown = part.took is not None or (part.is_steady and part.mean >= _SHARE_AT_WORK * charge)
+    return figures if most > charge or (template.lacks_requests and has_shown) else asked
 
 
 def _by_its_cores(

@@ -8,11 +8,11 @@ from scoring.learning.habits import Template
 from scoring.learning.knowledge import RowKey, row_keys
 from scoring.learning.lives import Lives, Moves
 from scoring.learning.pod_series import Drawn, PodSeries
-from scoring.learning.query_ranges import range_of
 from scoring.learning.watching import Scene, Watched, Watcher
 from scoring.model.arrays import Mask
 from scoring.model.ledger import Running
 from scoring.model.publication import PodUsage
+from scoring.readings.promql import shape_of
 
 
 class Pods(NamedTuple):
@@ -33,7 +33,7 @@ class PodLearner:
         self._moves: Moves | None = None
 
         def series_of(query: str) -> PodSeries:
-            return PodSeries(self._lives, delay=range_of(query) + step, window=window)
+            return PodSeries(self._lives, delay=shape_of(query).averages_over + step, window=window)
 
         self._cores = series_of(args.pod_usage)
         sources = [

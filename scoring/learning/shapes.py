@@ -28,7 +28,7 @@ _NOTABLE = 0.1
 # Of the same. With a smaller standard error, a template's own shape is clear.
 _CLEAR = 0.15
 # Pods are let in up to this many times what has been proven, however little that drew.
-_GROWTH = 8.0
+GROWTH = 8.0
 # Pods whose load is late are all let in before any of them can correct their figure. So it is
 # raised by up to this share, as far as there is room for more than has been proven.
 _FOR_A_LATE_LOAD = 0.4
@@ -90,7 +90,7 @@ class Response(NamedTuple):
         if self.took and most:
             unproven = headroom / most
             most *= 1 + _FOR_A_LATE_LOAD * unproven / (unproven + self.proven)
-        return max(most, min(guess, headroom / (_GROWTH * self.proven)))
+        return max(most, min(guess, headroom / (GROWTH * self.proven)))
 
 
 class ClearFigure:

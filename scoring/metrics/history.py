@@ -17,7 +17,9 @@ def replay(
     samples_per_step = max(sum(series.values()), 1)
     steps = min(steps, MOST_SAMPLES // samples_per_step)
     steps_at_once = max(_SAMPLES_AT_ONCE // samples_per_step, 1)
-    times = [until - back * step for back in reversed(range(steps))]
+    # Some servers answer only at multiples of the step, whatever they are asked.
+    last = until // step * step
+    times = [last - back * step for back in reversed(range(steps))]
     for first in range(0, steps, steps_at_once):
         part = times[first : first + steps_at_once]
         by_query = {query: prometheus.history(query, part) for query in series}

@@ -1,20 +1,25 @@
 """From queries' results to measurements by node and by site. No I/O and no clock."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from scoring.config.criteria import Cell
-from scoring.config.sources import Budget, Metric
+from scoring.config.sources import Budget, Metric, Source
 from scoring.config.view import View
 from scoring.metrics.dips import Dips
+from scoring.metrics.doubts import doubt_nodes, doubt_tolerances, doubt_values
+from scoring.metrics.judges import Judges
 from scoring.metrics.results import Result
-from scoring.metrics.sites import BySite, SiteReader, tolerances_at, values_at
+from scoring.metrics.sites import BySite, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints
 from scoring.model.fleet import Samples, by_pod, node_named_by
 from scoring.model.publication import Measurements, PodUsage
+from scoring.readings.expectations import Role
+from scoring.readings.faults import Fault
+from scoring.readings.judge import Doubt, Reading
 
 T = TypeVar("T")
 
@@ -41,26 +46,45 @@ class _SiteReading(NamedTuple):
 
 
 class Measurer:
-    def __init__(self, view: View, lasting: Memo) -> None:
+    def __init__(self, view: View, lasting: Memo, judges: Judges) -> None:
         """`lasting` is for what does not depend on the fleet, and so outlives the view."""
         self.results: Mapping[str, Result] = {}
         self.view = view
         self._args = view.config.args
         self._lasting = lasting
+        self._judges = judges
         self._memo = Memo()
         self._pod_usage: tuple[list[Result | None], PodUsage] | None = None
 
     def result(self, query: str) -> Result:
         return self.results.get(query) or Result()
 
-    def samples(self, query: str, node_label: str | None) -> Samples:
+    def reading(self, role: Role, query: str) -> Reading:
+        return self._judges.reading((role, query), self.result(query), self.view)
+
+    def faults(self) -> list[tuple[str, Fault]]:
+        """Each with the name of its metric or budget."""
+        named = self._judges.named(self.view)
+        return [(name, fault) for name, key in named for fault in self.reading(*key).faults]
+
+    def samples(self, role: Role, query: str, node_label: str | None) -> Samples:
         result = self.result(query)
+        series = self.reading(role, query).series
         label = node_label or self._args.node_label
-        key = (query, label)
         names = self._lasting.recall(
-            key, result, lambda: [node_named_by(each, label) for each in result.good]
+            (query, label), result, lambda: [node_named_by(each.labels, label) for each in series]
         )
-        return self._memo.recall(key, result, lambda: self.view.fleet.match(result.good, names))
+        key = (role, query, label)
+        return self._memo.recall(key, result, lambda: self.view.fleet.match(series, names))
+
+    def _doubts_by_column(
+        self, role: Role, query: str, node_label: str | None
+    ) -> Iterator[tuple[int, Doubt]]:
+        fleet = self.view.fleet
+        for doubt in self.reading(role, query).doubts:
+            name = node_named_by(doubt.labels, node_label or self._args.node_label)
+            if node := fleet.node_named(name):
+                yield fleet.index[node.name], doubt
 
     def usage(self, now: float) -> Floats:
         """In cores, GiB or devices, by resource and node. NaN where no fresh value is known."""
@@ -79,9 +103,9 @@ class Measurer:
         names = self.view.criteria.metrics
         of_metrics: list[dict[str, float]] = [{} for _ in names]
         for name, metric in self._args.node_metrics():
-            of_metrics[names.index(name)] |= self._by_pod(metric.pod_query, now)
+            of_metrics[names.index(name)] |= self._parts_of(Role.METRIC, metric, now)
         budgets = self._args.cluster_metrics.values()
-        of_budgets = [self._by_pod(budget.pod_query, now) for budget in budgets]
+        of_budgets = [self._parts_of(Role.VALUE, budget, now) for budget in budgets]
         cores = self._by_pod(self._args.pod_usage_query(), now)
         parts = [*of_metrics, *of_budgets]
         warm_up = self._args.in_flight.longest_warm_up
@@ -91,11 +115,16 @@ class Measurer:
         )
         return PodUsage(cores=cores, parts=parts, core_dips=core_dips, part_dips=part_dips)
 
-    def _by_pod(self, query: str | None, now: float) -> dict[str, float]:
+    def _parts_of(self, role: Role, source: Source, now: float) -> dict[str, float]:
+        self.reading(role, source.query)
+        most = self._judges.ceiling((role, source.query), self.view)
+        return self._by_pod(source.pod_query, now, most)
+
+    def _by_pod(self, query: str | None, now: float, most: float = np.inf) -> dict[str, float]:
         result = self._if_fresh(query, now)
         if result is None:
             return {}
-        return self._lasting.recall((by_pod, query), result, lambda: by_pod(result.good))
+        return self._lasting.recall((by_pod, query), result, lambda: by_pod(result.good, most))
 
     def _if_fresh(self, query: str | None, now: float) -> Result | None:
         result = self.result(query or "")
@@ -107,7 +136,11 @@ class Measurer:
             return np.full(len(self.view.fleet.nodes), np.nan)
         # The default query keeps only `instance`, whatever `nodeLabel` says.
         label = None if resource in self._args.in_flight.usage else "instance"
-        return self.samples(query, label).highest
+        usage = self.samples(Role.USAGE, query, label).highest.copy()
+        for column, doubt in self._doubts_by_column(Role.USAGE, query, label):
+            if doubt.silent:
+                usage[column] = np.nan
+        return usage
 
     def measurements(self, now: float) -> Measurements:
         measured = _nothing_measured(self.view)
@@ -130,8 +163,10 @@ class Measurer:
             if self._args.holds_without(metric) and measured.failing_metric is None:
                 measured.failing_metric = cell.name
         else:
-            samples = self.samples(metric.query, metric.node_label)
+            samples = self.samples(Role.METRIC, metric.query, metric.node_label)
             measured.values[at] = _worst_of(samples, metric)[cell.nodes]
+            doubts = self._doubts_by_column(Role.METRIC, metric.query, metric.node_label)
+            doubt_nodes(measured, cell, doubts, now)
 
         # An incomplete reply can still show that a node is past its limit.
         if result.doubted and metric.limit:
@@ -146,13 +181,15 @@ class Measurer:
 
         def match() -> Samples:
             series = result.partial
-            return self.view.fleet.match(series, [node_named_by(each, label) for each in series])
+            return self.view.fleet.match(
+                series, [node_named_by(each.labels, label) for each in series]
+            )
 
         return self._memo.recall(("partial", id(metric)), result, match)
 
     def _measure_sites(self, measured: Measurements, row: int, budget: Budget, now: float) -> None:
         sites = self.view.budgets.sites_of(row)
-        value = self._read(values_at, budget.query, budget, sites, now)
+        value = self._read(Role.VALUE, budget.query, budget, sites, now)
         measured.budget_values[sites] = np.fmax(value.good.values, value.partial)
         measured.value_is_whole[sites] = value.good.is_whole
         is_fresh = self.result(budget.query).is_fresh(now)
@@ -160,7 +197,7 @@ class Measurer:
         measured.tolerances[sites] = budget.tolerance
         measured.tolerance_is_whole[sites] = True
         if budget.tolerance_query:
-            queried = self._read(tolerances_at, budget.tolerance_query, budget, sites, now)
+            queried = self._read(Role.TOLERANCE, budget.tolerance_query, budget, sites, now)
             candidates = [measured.tolerances[sites], queried.good.values, queried.partial]
             measured.tolerances[sites] = np.fmin.reduce(candidates)
             measured.tolerance_is_whole[sites] = queried.good.is_whole
@@ -172,20 +209,28 @@ class Measurer:
         frozen_for = self.result(budget.query).frozen_for(now)
         measured.budget_frozen_for[row] = min(frozen_for, self._args.max_age_of(budget))
 
+        doubts = self.reading(Role.VALUE, budget.query).doubts
+        doubt_values(measured, self.view, row, doubts, now)
+        if budget.tolerance_query:
+            doubts = self.reading(Role.TOLERANCE, budget.tolerance_query).doubts
+            doubt_tolerances(measured, self.view, row, doubts)
+
     def _read(
-        self, reader: SiteReader, query: str, budget: Budget, sites: Ints, now: float
+        self, role: Role, query: str, budget: Budget, sites: Ints, now: float
     ) -> _SiteReading:
         result = self.result(query)
         is_out = result.is_out(now, self._args.max_age_of(budget))
 
         def read() -> _SiteReading:
+            reader = values_at if role is Role.VALUE else tolerances_at
+            series = self.reading(role, query).series
             names = [self.view.budgets.site_names[site] for site in sites]
             return _SiteReading(
-                good=reader(names, () if is_out else result.good, budget.site_label),
+                good=reader(names, () if is_out else series, budget.site_label),
                 partial=reader(names, result.partial, budget.site_label).values,
             )
 
-        return self._memo.recall((reader, id(budget), is_out), result, read)
+        return self._memo.recall((role, id(budget), is_out), result, read)
 
 
 def _nothing_measured(view: View) -> Measurements:
@@ -204,6 +249,9 @@ def _nothing_measured(view: View) -> Measurements:
         budget_is_out=np.zeros(sites, dtype=bool),
         budget_is_fresh=np.zeros(sites, dtype=bool),
         budget_frozen_for=np.zeros(len(view.budgets.names)),
+        budget_surplus=np.zeros(sites),
+        budget_unseen_for=np.zeros(view.budgets.site_of.shape),
+        budget_is_silent=np.zeros(view.budgets.site_of.shape, dtype=bool),
         cores_used=np.full(len(view.fleet.nodes), np.nan),
     )
 

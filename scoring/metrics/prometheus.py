@@ -1,11 +1,12 @@
 """Queries against Prometheus, and its replies as series."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 import orjson
@@ -16,6 +17,14 @@ from scoring.config.schema import Args
 from scoring.metrics.endpoint import Endpoint
 from scoring.metrics.results import QueryError, Result
 from scoring.model.fleet import Series
+from scoring.readings.promql import shape_of
+from scoring.readings.witnesses import (
+    EARLIER,
+    Witnesses,
+    parts_query,
+    stamps_query,
+    with_earlier_parts,
+)
 
 T = TypeVar("T")
 
@@ -28,12 +37,20 @@ _HARMLESS_WARNINGS = ("PromQL info:",)
 # Some gateways pass only GET, and refuse a POST with one of these.
 _TRY_AS_GET = (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
 _NOT_LET_IN = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+_UNAVAILABLE = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
+
+
+class _Instant(NamedTuple):
+    series: list[Series]
+    evaluated_at: float
+    """By the store's clock. An empty result does not say."""
 
 
 class Prometheus:
     def __init__(self, args: Args) -> None:
         self._args = args
         self._endpoint = Endpoint(args)
+        self._judged = args.judged_queries()
 
     def refresh(self, queries: Sequence[str], last: Mapping[str, Result]) -> dict[str, Result]:
         """Run the queries together."""
@@ -45,21 +62,22 @@ class Prometheus:
         """A query that fails keeps its last series."""
         args = self._args
         try:
-            series = self.query(query)
+            series, evaluated_at = self._instant(query)
+            witnesses = last.witnesses._replace(stamps=None, parts=None)
+            if series and query in self._judged:
+                witnesses = self._witnesses(query, series, evaluated_at, last)
         except QueryError as error:
             return last.failing(str(error), error.partial, time.monotonic(), args.max_age)
         now = time.monotonic()
         due_by = now + args.scrape_interval + args.prometheus.timeout + _GRACE_SECONDS
-        return Result(good=series, fetched_at=now, error=None, due_by=due_by)
+        return Result(good=series, fetched_at=now, error=None, due_by=due_by, witnesses=witnesses)
 
     def probe(self) -> None:
         """Whether it answers at all."""
-        self._ask("query", {"query": "vector(1)"}, _series_of)
+        self._ask("query", {"query": "vector(1)"}, _instant_of)
 
     def query(self, expression: str) -> list[Series]:
-        series, warnings = self._ask("query", {"query": expression}, _series_of)
-        self._check_is_whole(warnings, series)
-        return series
+        return self._instant(expression).series
 
     def history(self, expression: str, times: Sequence[float]) -> list[list[Series]]:
         """For evenly spaced times, the series at each."""
@@ -76,12 +94,52 @@ class Prometheus:
             for each in data["result"]:
                 for at, value in each["values"]:
                     index = round((at - times[0]) / step)
-                    found[index].append(Series(each["metric"], float(value)))
+                    if 0 <= index < len(times):
+                        found[index].append(Series(each["metric"], float(value)))
             return found
 
         found, warnings = self._ask("query_range", fields, by_time)
         self._check_is_whole(warnings)
         return found
+
+    def _instant(self, expression: str, at: float | None = None) -> _Instant:
+        # Without `nocache`, VictoriaMetrics answers as of 30 s ago. Other stores ignore it.
+        fields = {"query": expression, "nocache": "1"}
+        if at is not None:
+            fields["time"] = f"{at:.3f}"
+        instant, warnings = self._ask("query", fields, _instant_of)
+        self._check_is_whole(warnings, instant.series)
+        return instant
+
+    def _witnesses(self, query: str, series: list[Series], at: float, last: Result) -> Witnesses:
+        """They are asked as of the same moment, so that they speak of the same samples."""
+
+        def ask(witness: str | None, *, has_answered: bool) -> list[Series] | None:
+            try:
+                return self._instant(witness, at).series if witness else None
+            except QueryError as error:
+                # One that this store has never answered must not stop a query that works.
+                if has_answered:
+                    raise QueryError(f"its series cannot be checked: {error}", series) from None
+                return None
+
+        shape = shape_of(query)
+        before = last.witnesses
+        window = self._args.in_flight.window
+        # The default query for usage sums only the cores of one node.
+        is_written = any(query == each for _, each in self._args.written_queries())
+        of_parts = parts_query(shape) if is_written else None
+        if of_parts and window and math.isinf(last.fetched_at):
+            of_parts = with_earlier_parts(of_parts, window)
+        stamps = ask(stamps_query(shape), has_answered=before.stamps is not None)
+        parts = ask(of_parts, has_answered=before.parts is not None)
+        earlier = [each for each in parts or () if EARLIER in each.labels]
+        return Witnesses(
+            evaluated_at=at,
+            stamps=stamps,
+            parts=parts and [each for each in parts if EARLIER not in each.labels],
+            earlier_parts=earlier or before.earlier_parts,
+        )
 
     def _check_is_whole(self, warnings: list[str], series: Sequence[Series] = ()) -> None:
         accepted = (*_HARMLESS_WARNINGS, *self._args.prometheus.accept_warnings)
@@ -98,6 +156,11 @@ class Prometheus:
         status, body = self._endpoint.send("POST", route, form)
         if status in _TRY_AS_GET:
             status, body = self._endpoint.send("GET", route, form)
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
+            raise QueryError(
+                f"{self._endpoint.where} answered HTTP 429, as it limits the rate of queries; "
+                "raise that limit, or lengthen scrapeInterval"
+            )
         try:
             reply = orjson.loads(body)
             if reply["status"] != "success":
@@ -105,6 +168,11 @@ class Prometheus:
             return read(reply["data"]), _warnings_of(reply)
         except (ValueError, KeyError, TypeError, IndexError):
             # The body is left out: a proxy's error page can echo the request's headers.
+            if status in _UNAVAILABLE:
+                raise QueryError(
+                    f"{self._endpoint.where} answered HTTP {status}, so it is starting, overloaded "
+                    "or down; Berth goes on trying"
+                ) from None
             remedy = "the credentials" if status in _NOT_LET_IN else "prometheusURL and its path"
             raise QueryError(
                 f"{self._endpoint.where} answered HTTP {status}, and not as Prometheus does; "
@@ -122,18 +190,19 @@ def _warnings_of(reply: Json) -> list[str]:
     return warnings
 
 
-def _series_of(data: Json) -> list[Series]:
+def _instant_of(data: Json) -> _Instant:
     kind = data["resultType"]
     result = data["result"]
     if kind == "scalar":
-        return [Series({}, float(result[1]))]
+        return _Instant([Series({}, float(result[1]))], evaluated_at=float(result[0]))
     if kind == "matrix":
         raise QueryError("the result is a range; reduce it with a function like avg_over_time()")
     if kind != "vector":
         raise QueryError(f"the result is of type {quote(kind)}; write a query that gives numbers")
     if any("histogram" in sample for sample in result):
         raise QueryError("the result holds histograms; reduce them with histogram_quantile()")
-    return [Series(_shared(sample["metric"]), float(sample["value"][1])) for sample in result]
+    series = [Series(_shared(sample["metric"]), float(sample["value"][1])) for sample in result]
+    return _Instant(series, evaluated_at=float(result[0]["value"][0]) if result else math.nan)
 
 
 def _shared(labels: Mapping[str, str]) -> dict[str, str]:

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scoring.model.fleet import Series
+from scoring.readings.witnesses import Witnesses
+
+_NOT_ASKED = Witnesses()
 
 
 class QueryError(Exception):
@@ -23,6 +26,7 @@ class Result:
     """When the next result should have come. After that it counts as failing, error or not."""
     doubted: Sequence[tuple[Series, float]] = ()
     """From incomplete replies since, each with its time. These can refuse, but never admit."""
+    witnesses: Witnesses = _NOT_ASKED
 
     @property
     def partial(self) -> list[Series]:

@@ -150,6 +150,10 @@ class BudgetAccounts:
                 past=placed.publication.past.budget_values,
             )
             loads = placed.loads(first_row + budget, site_of, windows, self.layout.covers(budget))
+            if measured.budget_unseen_for[budget].any():
+                loads = loads.unseen_for(
+                    measured.budget_unseen_for[budget, placed.column], placed.now
+                )
             total += in_flight(loads, readings, self._impact.warm_up)
         return total
 

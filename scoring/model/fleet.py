@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kube.annotations import GROUP_LABEL
-from kube.objects import HOSTNAME_LABEL, Json, dig
+from kube.objects import HOSTNAME_LABEL, Json, condition, dig
 from kube.resources import Resources, allocatable, capacity
 from scoring.model.arrays import Floats
 
 _DEFAULT_NODE_LABELS = ("node", "instance")
 _HOST_AND_PORT = re.compile(r"\[(?P<ipv6>.+)\](?::[0-9]+)?|(?P<host>[^:]+):[0-9]+")
 _NO_NODE = -1
+_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 
 
 class Series(NamedTuple):
@@ -30,18 +31,23 @@ class Node(NamedTuple):
     """Its hostname and its addresses, by which a series may name it too."""
     allocatable: Resources
     capacity: Resources
+    is_ready: bool = True
+    is_out_of_service: bool = False
 
     @classmethod
     def parse(cls, node: Json) -> "Node":
         labels = node["metadata"].get("labels") or {}
         addresses = [entry.get("address") for entry in dig(node, "status", "addresses") or ()]
         aliases = {alias.lower() for alias in (labels.get(HOSTNAME_LABEL), *addresses) if alias}
+        taints = dig(node, "spec", "taints") or ()
         return cls(
             name=node["metadata"]["name"],
             labels={key: sys.intern(text) for key, text in labels.items()},
             aliases=tuple(sorted(aliases)),
             allocatable=allocatable(node),
             capacity=capacity(node),
+            is_ready=dig(condition(node, "Ready"), "status") == "True",
+            is_out_of_service=any(each["key"] == _OUT_OF_SERVICE for each in taints),
         )
 
     @property
@@ -69,6 +75,10 @@ class Fleet:
                 self._by_alias[alias] = _NO_NODE if alias in self._by_alias else column
         self._by_alias.update(self.index)
 
+    def node_named(self, name: str) -> Node | None:
+        column = self._by_alias.get(name, _NO_NODE)
+        return None if column == _NO_NODE else self.nodes[column]
+
     def allocatable(self, resource: str) -> Floats:
         return np.array([node.allocatable.get(resource, 0) for node in self.nodes], dtype=float)
 
@@ -90,25 +100,31 @@ class Fleet:
         return Samples(lowest=lowest, highest=highest, strays=strays)
 
 
-def by_pod(result: Iterable[Series]) -> dict[str, float]:
+def by_pod(result: Iterable[Series], most: float = np.inf) -> dict[str, float]:
     """Sums by `namespace/name`. Series that name no pod, or hold no amount, are left out."""
     sums: dict[str, float] = {}
     for labels, value in result:
-        # Prometheus renames a series' own labels where they clash with those of its exporter.
-        prefix = "exported_" if "exported_pod" in labels else ""
-        namespace = labels.get(f"{prefix}namespace") or labels.get("namespace")
-        name = labels.get(f"{prefix}pod")
-        if namespace and name and 0 <= value < np.inf:
-            key = f"{namespace}/{name}"
+        key = pod_named_by(labels)
+        if key and 0 <= value < most:
             sums[key] = sums.get(key, 0.0) + value
     return sums
 
 
-def node_named_by(series: Series, node_label: str | None) -> str:
-    labels = (node_label,) if node_label else _DEFAULT_NODE_LABELS
+def pod_named_by(labels: Mapping[str, str]) -> str | None:
+    # Prometheus renames a series' own labels where they clash with those of its exporter.
+    prefix = "exported_" if "exported_pod" in labels else ""
+    namespace = labels.get(f"{prefix}namespace") or labels.get("namespace")
+    name = labels.get(f"{prefix}pod")
+    return f"{namespace}/{name}" if namespace and name else None
+
+
+def node_named_by(labels: Mapping[str, str], node_label: str | None) -> str:
     # Only the first label present counts: a gone node's address may now be another's.
-    for label in labels:
-        if name := series.labels.get(label, "").lower():
-            parts = _HOST_AND_PORT.fullmatch(name)
-            return (parts["ipv6"] or parts["host"]) if parts else name
-    return ""
+    keys = (node_label,) if node_label else _DEFAULT_NODE_LABELS
+    return host_of(next(filter(None, map(labels.get, keys)), ""))
+
+
+def host_of(name: str) -> str:
+    """Without any port."""
+    parts = _HOST_AND_PORT.fullmatch(name)
+    return ((parts["ipv6"] or parts["host"]) if parts else name).lower()

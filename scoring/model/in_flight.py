@@ -59,6 +59,11 @@ class Loads(NamedTuple):
     def settles(self) -> Floats:
         return self.start + self.took + self.window
 
+    def unseen_for(self, seconds: Floats, now: float) -> "Loads":
+        """No reading has shown those that were new when their meters stopped. 0 is for no stop."""
+        is_unseen = (seconds > 0) & (self.start > now - seconds - self.window)
+        return self._replace(is_running=self.is_running & ~is_unseen)
+
     def where(self, chosen: Mask) -> "Loads":
         positions = np.flatnonzero(chosen)
         return Loads._make(each[positions] for each in self)

@@ -98,6 +98,10 @@ class Ledger:
         old = self._remove(pod.key, pod, now)
         self._add(pod.key, pod, node, old, _Times(now, bound_at=now, clock_offset=0.0))
 
+    def pod(self, key: str) -> PodInfo | None:
+        entry = self._entries.get(key)
+        return entry.pod if entry else None
+
     def has(self, pod: PodInfo) -> bool:
         entry = self._entries.get(pod.key)
         return entry is not None and entry.pod.uid == pod.uid

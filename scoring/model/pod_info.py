@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from kube.objects import Json, condition, dig, has_ended, key_of, parse_time, workload_of
+from kube.objects import (
+    Json,
+    condition,
+    controller_of,
+    dig,
+    has_ended,
+    key_of,
+    parse_time,
+    workload_of,
+)
 from kube.resources import Resources, container_requests, cpu_limit, is_sidecar, pod_requests
 
 _BACK_OFFS = frozenset(
@@ -48,6 +57,7 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """What its controller's pods share, through roll-outs and runs. A bare pod has none."""
     image: str = ""
     """Of a bare pod, after its namespace. It stands in for a workload."""
+    is_daemon: bool = False
     labels: Mapping[str, str] = {}
     priority: int = 0
     requests: Resources = {}
@@ -100,6 +110,7 @@ def fields_of(pod: Json) -> Json:
         "scheduler": sys.intern(pod["spec"].get("schedulerName") or ""),
         "workload": workload,
         "image": "" if workload else image_of(pod),
+        "is_daemon": dig(controller_of(pod), "kind") == "DaemonSet",
         "labels": {key: sys.intern(text) for key, text in labels.items()},
         "priority": pod["spec"].get("priority") or 0,
         "requests": pod_requests(pod),

@@ -271,6 +271,12 @@ class Measurements:
     """Where both the value and the tolerance are."""
     budget_frozen_for: Floats
     """By budget."""
+    budget_surplus: Floats
+    """By site: how much of its value's excess rests on meters that are silent. None is shed."""
+    budget_unseen_for: Floats
+    """Budgets by nodes: seconds since the value last showed that node's load, or 0 if it does."""
+    budget_is_silent: Mask
+    """The same, where that is not merely the wait for the next scrape."""
 
     cores_used: Floats
     """By node."""
@@ -293,3 +299,10 @@ class Publication(NamedTuple):
     pod_usage: PodUsage
     habits: Habits
     past: Past
+
+    def without_names(self) -> "Publication":
+        """Of pods and workloads. Its reader charges pods by their requests."""
+        nothing: list[dict[str, float]] = [{} for _ in self.pod_usage.parts]
+        version = f"without names, of {self.criteria.version}"
+        usage = PodUsage(cores={}, parts=nothing, core_dips={}, part_dips=nothing, version=version)
+        return self._replace(pod_usage=usage, habits=Habits(version="without names"))

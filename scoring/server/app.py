@@ -62,7 +62,7 @@ def _public_routes(scorer: Scorer) -> flask.Blueprint:
 
     @routes.get("/v1/impact")
     def impact() -> flask.Response:
-        return json_response(scorer.impact())
+        return json_response(scorer.impact(with_names=scorer.access.may_see_names(flask.request)))
 
     @routes.post("/extender/<any(filter, prioritize):verb>")
     def extend(verb: str) -> flask.Response:
@@ -90,11 +90,13 @@ def _status_routes(scorer: Scorer) -> flask.Blueprint:
     # POST, so that `berth status` needs no right on the proxy that `explain` does not.
     @routes.post("/standing")
     def standing() -> flask.Response:
-        return json_response(scorer.standing())
+        return json_response(scorer.standing(with_names=scorer.access.may_see_names(flask.request)))
 
     @routes.get("/status")
     def status() -> flask.Response:
-        return json_response(scorer.status.for_page(scorer.standing()))
+        with_names = scorer.access.may_see_names(flask.request)
+        standing = scorer.standing(with_names=with_names)
+        return json_response(scorer.status.for_page(standing, with_names=with_names))
 
     return routes
 
@@ -104,7 +106,9 @@ def _scheduler_routes(scorer: Scorer) -> flask.Blueprint:
 
     @routes.get("/publication")
     def publication() -> flask.Response:
-        body = wire.encode(scorer.publication(), flask.request.args.getlist("known"))
+        whole = scorer.publication()
+        given = whole if scorer.access.may_see_names(flask.request) else whole.without_names()
+        body = wire.encode(given, flask.request.args.getlist("known"))
         return flask.Response(body, content_type=wire.CONTENT_TYPE)
 
     @routes.put("/statement")

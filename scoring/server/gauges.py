@@ -1,13 +1,16 @@
 """The scorer's state as Prometheus gauges, read when they are scraped."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from kube.objects import Json
 from scoring.model.draw import PodCost
 from scoring.model.snapshot import Snapshot
+from scoring.readings.faults import Kind
 from scoring.server.service import Scorer
 
 
@@ -31,6 +34,18 @@ class ScorerGauges(Collector):
         for entry in scorer.freshness():
             ages.add_metric([entry["metric"]], entry["ageSeconds"])
         yield ages
+        yield _faults(scorer.faults(), [*snapshot.criteria.metrics, *snapshot.budgets.layout.names])
+
+
+def _faults(faults: list[Json], names: list[str]) -> GaugeMetricFamily:
+    counts = Counter({(name, kind.value): 0 for name in names for kind in Kind})
+    counts.update((each["metric"], each["kind"]) for each in faults)
+    family = GaugeMetricFamily(
+        "berth_scorer_meter_faults", "Meters that are not believed.", labels=["metric", "kind"]
+    )
+    for labels, count in counts.items():
+        family.add_metric(labels, count)
+    return family
 
 
 def _overall(snapshot: Snapshot) -> Iterator[GaugeMetricFamily]:

@@ -19,11 +19,14 @@ _log = logger("scorer")
 _SHORTEST_SLEEP_SECONDS = 0.02
 _LONGEST_SLEEP_SECONDS = 1.0
 _RETRY_SECONDS = 60.0
+# By the last of these, Berth has seen for itself most of what history would show.
+_RETRY_AFTER_WINDOWS = (0.5, 1, 2, 4, 8, 16, 32)
 
 
 class History(NamedTuple):
     is_read: bool
     text: str
+    has_failed: bool = False
 
 
 _NO_USAGE = History(is_read=False, text="not read, since no usage query gives anything")
@@ -46,7 +49,7 @@ def read_history(estimator: Estimator, state: State, now: float) -> History:
             state.estimate(estimator, now + at - until, None)()
             steps += 1
     except QueryError as error:
-        return History(is_read=False, text=f"not read, since {error}")
+        return History(is_read=False, text=f"not read, since {error}", has_failed=True)
     return History(is_read=True, text=f"read for {steps * estimator.step:g}s")
 
 
@@ -63,6 +66,8 @@ class Learning:
         self._lock = lock
         self._estimator: Estimator | None = None
         self._due = 0.0
+        self._retries: list[float] = []
+        """When history that has failed to load is asked for again."""
         self.history = History(is_read=False, text="not read yet")
 
     def run(self, is_ready: Callable[[], bool], stopped: threading.Event) -> None:
@@ -90,6 +95,7 @@ class Learning:
             self._estimator = self._begin()
             learnt = Learnt(self._estimator.knowledge)
         else:
+            self._retry_history(self._estimator)
             with self._lock:
                 if self._state.view is not view:
                     return
@@ -105,13 +111,31 @@ class Learning:
             self._due = time.monotonic() + self._estimator.step
 
     def _begin(self) -> Estimator:
+        estimator = self._from_history()
+        with self._lock:
+            view = self._state.view
+        window = view.config.args.in_flight.window
+        self._retries = [time.monotonic() + windows * window for windows in _RETRY_AFTER_WINDOWS]
+        if estimator:
+            return estimator
+        report = _log.warning if view.config.args.has_auto() else _log.info
+        report("learning starts from nothing", history=self.history.text)
+        return Estimator(view)
+
+    def _retry_history(self, meanwhile: Estimator) -> None:
+        if not (self.history.has_failed and self._retries and time.monotonic() >= self._retries[0]):
+            return
+        self._retries = [each for each in self._retries if each > time.monotonic()]
+        estimator = self._from_history()
+        if estimator and estimator.continue_from(meanwhile):
+            self._estimator = estimator
+
+    def _from_history(self) -> Estimator | None:
         with self._lock:
             past = self._state.copy()
         estimator = Estimator(past.view)
         self.history = read_history(estimator, past, time.monotonic())
-        if self.history.is_read:
-            _log.info("learning starts from history", history=self.history.text)
-            return estimator
-        report = _log.warning if past.config.args.has_auto() else _log.info
-        report("learning starts from nothing", history=self.history.text)
-        return Estimator(past.view)
+        if not self.history.is_read:
+            return None
+        _log.info("learning starts from history", history=self.history.text)
+        return estimator

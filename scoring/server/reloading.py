@@ -64,7 +64,7 @@ class Reloader:
                 self._judge(poller)
             if poller is not self.poller:
                 return
-            for name, its_query in _watched(poller.config.args):
+            for name, its_query in poller.config.args.written_queries():
                 if its_query == query:
                     _QUERY_FAILURES.labels(name).inc(1 if poller.results[query].error else 0)
                     self._report(name, query)
@@ -100,7 +100,7 @@ class Reloader:
         """An edit must break no query. One that was failing already does not count against it."""
         old = self.poller
         names = _at_stake(old, trial.config.args)
-        gave_series = {name for name, query in _watched(old.config.args) if old.results[query].good}
+        gave_series = _should_give_series(old, trial.config.args)
         for query in names.keys() - trial.untried:
             name = names[query]
             result = trial.results[query]
@@ -134,19 +134,18 @@ def _at_stake(old: Poller, new: Args) -> dict[str, str]:
     is_moved = before.prometheus_url != new.prometheus_url or before.prometheus != new.prometheus
     return {
         query: name
-        for name, query in _watched(new)
+        for name, query in new.written_queries()
         if query not in old.results or (is_moved and not old.results[query].error)
     }
 
 
-def _watched(args: Args) -> list[tuple[str, str]]:
-    """The default usage queries are left out. They may well give nothing; then requests serve."""
-    usage = args.in_flight.usage if args.in_flight.window else {}
-    named = [*args.named_queries(), *((f"usage.{name}", query) for name, query in usage.items())]
-    pod_usage = args.pod_usage_query()
-    if pod_usage and "pod_usage" in args.model_fields_set:
-        named.append(("podUsage", pod_usage))
-    named += (
-        (f"{name}.podQuery", each.pod_query) for name, each in args.sources() if each.pod_query
+def _should_give_series(old: Poller, new: Args) -> set[str]:
+    """The names whose queries did. Where one of those has gone, any new name may be it."""
+    before = old.config.args.written_queries()
+    after = dict(new.written_queries())
+    gave_series = {name for name, query in before if old.results[query].good}
+    is_renamed = any(
+        name in gave_series and name not in after and query not in after.values()
+        for name, query in before
     )
-    return named
+    return gave_series | (after.keys() - dict(before).keys() if is_renamed else set())

@@ -16,6 +16,7 @@ from scoring.model.pod_info import PodInfo, parse_bound_pod
 from scoring.model.publication import Publication
 from scoring.model.refusals import ScorerNotReady
 from scoring.model.snapshot import Snapshot
+from scoring.server.access import NAMES_WITHHELD, Access
 from scoring.server.leader import LeadersAccounts
 from scoring.server.learning import Learning
 from scoring.server.reloading import Reloader
@@ -33,13 +34,14 @@ class Scorer:
         self, client: Client, config_path: Path, config_text: str, *, scheduler_name: str
     ) -> None:
         self.client = client
+        self.access = Access(client)
         self.status = StatusKeeper(client, scheduler_name)
         self.leader = LeadersAccounts(client.now)
         self._lock = threading.RLock()
         """Held for every use of the state and the ledger."""
         self._config = Reloader(config_path, config_text, lock=self._lock, on_applied=self._apply)
-        self._state = State(self._config.poller.config)
         self._ledger = Ledger(scheduler_name)
+        self._state = State(self._config.poller.config, self._ledger)
         self._learning = Learning(self._state, self._ledger, self._lock)
         self._watches = (
             Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
@@ -93,18 +95,23 @@ class Scorer:
             snapshot.outage = ScorerNotReady(why)
         return snapshot
 
-    def standing(self) -> Json:
-        return {**standing(self.snapshot()), "leader": self.leader.source()}
+    def standing(self, *, with_names: bool) -> Json:
+        found = standing(self.snapshot(), with_names=with_names)
+        return {**found, "faults": self.faults(), "leader": self.leader.source()}
 
-    def impact(self) -> Json:
+    def faults(self) -> list[Json]:
+        with self._lock:
+            faults = self._state.measurer.faults()
+        return [fault.report(name, time.monotonic()) for name, fault in faults]
+
+    def impact(self, *, with_names: bool) -> Json:
         with self._lock:
             view = self._state.view
             knowledge = self._state.learnt.knowledge
-        return {
-            "history": self._learning.history.text,
-            **impact_report(view, knowledge),
-            "habits": habits_report(self.publication()),
-        }
+        report = {"history": self._learning.history.text, **impact_report(view, knowledge)}
+        if not with_names:
+            return report | {"workloads": {}, "habits": [], "withheld": NAMES_WITHHELD}
+        return report | {"habits": habits_report(self.publication())}
 
     def freshness(self) -> list[Json]:
         """For each metric, the age of its values and its error. Its worst query counts."""

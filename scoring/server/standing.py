@@ -8,22 +8,27 @@ from scoring.model.wording import words_for
 from scoring.ranking.report import rows_of
 
 
-def standing(snapshot: Snapshot) -> Json:
+def standing(snapshot: Snapshot, *, with_names: bool = True) -> Json:
     return {
         "outage": None if snapshot.outage is None else words_for(snapshot.outage),
         "budgets": _budgets(snapshot),
         "pastLimits": _past_limits(snapshot),
         "heldLimits": _held_limits(snapshot),
-        "notStarted": _not_started(snapshot),
+        "notStarted": _not_started(snapshot, with_names=with_names),
     }
 
 
-def _not_started(snapshot: Snapshot) -> list[Json]:
+def _not_started(snapshot: Snapshot, *, with_names: bool) -> list[Json]:
     """These stay charged to every budget and limit, however long they take."""
     if not snapshot.impact.is_held.any():
         return []
     return [
-        {"pod": each.pod.key, "node": each.node, "backingOff": each.is_stalled}
+        {
+            "pod": each.pod.key if with_names else None,
+            "uid": each.pod.uid,
+            "node": each.node,
+            "backingOff": each.is_stalled,
+        }
         for each in snapshot.placed.late_to_start()
     ]
 

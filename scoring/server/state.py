@@ -7,6 +7,7 @@ from scoring.config.view import View
 from scoring.learning.charges import Learnt
 from scoring.learning.estimator import Estimator, terms_of_config
 from scoring.learning.pod_learner import Pods
+from scoring.metrics.judges import Judges
 from scoring.metrics.measuring import Measurer, Memo
 from scoring.metrics.past import PastReadings
 from scoring.metrics.results import Result
@@ -16,12 +17,14 @@ from scoring.model.publication import Publication
 
 
 class State:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, ledger: Ledger | None = None) -> None:
+        """The ledger tells series that follow pods from those that follow nodes."""
         self.config = config
         self.learnt = Learnt()
         self._nodes: dict[str, Node] = {}
         self._results: Mapping[str, Result] = {}
         self._memo = Memo()
+        self._judges = Judges(ledger.pod) if ledger else Judges()
         self._measurer: Measurer | None = None
         self._past: PastReadings | None = None
 
@@ -29,7 +32,8 @@ class State:
     def measurer(self) -> Measurer:
         """Made again when it is first needed after a change of the config or the nodes."""
         if self._measurer is None:
-            self._measurer = Measurer(View(self.config, self._nodes.values()), self._memo)
+            view = View(self.config, self._nodes.values())
+            self._measurer = Measurer(view, self._memo, self._judges)
         self._measurer.results = self._results
         return self._measurer
 
@@ -40,7 +44,7 @@ class State:
     def copy(self) -> "State":
         """With the same view, for another thread to give other results."""
         other = State(self.config)
-        other._measurer = Measurer(self.view, other._memo)
+        other._measurer = Measurer(self.view, other._memo, other._judges)
         other._results = dict(self._results)
         return other
 

@@ -13,6 +13,7 @@ from kube.objects import Json
 from scoring.model.arrays import Floats
 from scoring.model.publication import SiteKey
 from scoring.model.snapshot import Snapshot
+from scoring.server.access import NAMES_WITHHELD
 from scoring.server.activity import Activity, read_activity
 
 _HOUR = 3600.0
@@ -56,9 +57,12 @@ class StatusKeeper:
         while now - self._points[0].at > _HOUR:
             self._points.popleft()
 
-    def for_page(self, standing: Json) -> Json:
-        self._refresh_activity()
-        whole = self._activity.beside(standing)
+    def for_page(self, standing: Json, *, with_names: bool) -> Json:
+        activity = Activity(problems=[NAMES_WITHHELD])
+        if with_names:
+            self._refresh_activity()
+            activity = self._activity
+        whole = activity.beside(standing)
         now = time.monotonic()
         points = list(self._points)
         for budget in whole["budgets"][:_MOST_PLOTS]:

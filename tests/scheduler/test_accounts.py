@@ -16,6 +16,7 @@ from tests.support.specs import PROMPT_LOADS, WARMED_UP, metric
 
 TEN_WATTS = {"perRequest": {"cpu": 10}}
 POWER = {"query": "power", "tolerance": 100, "impact": TEN_WATTS}
+ABOVE_IDLE = {**POWER, "query": "load"}
 CORE = {"cpu": "1"}
 TERMS = ("tolerance", "measured", "inFlight", "reserved", "holdback", "headroom")
 
@@ -118,7 +119,7 @@ def test_what_is_reserved_is_shown_and_stands_only_in_the_way_of_the_pods_behind
 
 
 def test_a_nominees_draw_is_reserved_but_not_from_itself():
-    rig = Rig("a", config=config_of(clusterMetrics={"power": POWER}), power=0, preempts=True)
+    rig = Rig("a", config=config_of(clusterMetrics={"power": ABOVE_IDLE}), load=0, preempts=True)
     rig.add("low", nodeName="a", requests={"cpu": "8"})
     rig.start("low")
     rig.run(WARMED_UP)
@@ -144,7 +145,7 @@ def test_a_pod_whose_bind_is_not_seen_yet_is_in_flight_and_one_that_is_counts_on
 
 
 def test_a_nominee_that_also_waits_for_the_budget_is_reserved_for_once():
-    rig = Rig("a", config=config_of(clusterMetrics={"power": POWER}), power=0, preempts=True)
+    rig = Rig("a", config=config_of(clusterMetrics={"power": ABOVE_IDLE}), load=0, preempts=True)
     rig.add("low", nodeName="a", requests={"cpu": "8"})
     rig.start("low")
     rig.run(61)

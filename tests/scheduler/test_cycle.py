@@ -14,7 +14,7 @@ POWER = {"query": "power", "tolerance": 100, "impact": {"perRequest": {"cpu": 10
 
 @pytest.mark.parametrize(
     ("power", "cores", "bound"),
-    [(70, "4", 3), (80, "4", 0), (0, "1", 0)],
+    [(70, "4", 3), (80, "4", 0), (1, "1", 0)],
     ids=["room for all", "watts for two", "nodes for two"],
 )
 def test_a_group_is_placed_whole_or_holds_nothing(monkeypatch, power, cores, bound):

@@ -135,7 +135,7 @@ def test_a_pod_whose_only_node_is_hot_blocks_nobody():
 
 def test_a_pod_that_takes_nothing_from_a_kept_budget_passes():
     gpus = {"power": {**POWER["power"], "impact": {"perRequest": {"a.io/gpu": 40}}}}
-    rig = Rig(config=config_of(clusterMetrics=gpus), power=0)
+    rig = Rig(config=config_of(clusterMetrics=gpus), power=1)
     rig.node("n", allocatable={"a.io/gpu": "9"})
     for name, priority, count in (
         ("batch", 0, 1),

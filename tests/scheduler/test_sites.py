@@ -11,7 +11,7 @@ from tests.support.snapshots import config_of, result_of
 from tests.support.specs import WARMED_UP, metric
 
 BY_SITE = {"topologyKey": "zone", "topologyLabel": "site"}
-FEED = {"query": "watts", "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}
+FEED = {"query": "load", "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}
 
 
 def by_site(**values):
@@ -30,7 +30,7 @@ def at(site, cpu=1, **more):
 
 
 def test_a_spent_site_takes_only_its_own_nodes_and_a_node_without_the_label_is_outside():
-    rig = two_sites(watts=by_site(east=101, west=80))
+    rig = two_sites(load=by_site(east=101, west=80))
     for number in range(3):
         rig.see(f"p{number}", requests={"cpu": "1"})
     rig.see("pinned", **at("east"))
@@ -49,7 +49,7 @@ def test_a_spent_site_takes_only_its_own_nodes_and_a_node_without_the_label_is_o
 
 def test_a_pod_is_paused_where_a_budget_takes_its_last_cool_node():
     config = {"metrics": {"temp": metric("temp")}}
-    rig = two_sites(config=config, watts=by_site(east=101, west=0), temp={"east": 0, "west": 101})
+    rig = two_sites(config=config, load=by_site(east=101, west=0), temp={"east": 0, "west": 101})
 
     rig.see("p")
 
@@ -58,7 +58,7 @@ def test_a_pod_is_paused_where_a_budget_takes_its_last_cool_node():
 
 def test_the_series_label_defaults_to_the_key_as_prometheus_spells_it():
     config = config_of(clusterMetrics={"feed": {**FEED, "topologyKey": "example.com/rack-id"}})
-    rig = Rig(config=config, watts=[Series({"example_com_rack_id": "1"}, 0)])
+    rig = Rig(config=config, load=[Series({"example_com_rack_id": "1"}, 0)])
     rig.node("a", {"example.com/rack-id": "1"})
 
     rig.see("p")
@@ -67,7 +67,7 @@ def test_the_series_label_defaults_to_the_key_as_prometheus_spells_it():
 
 
 def test_a_node_selector_leaves_other_nodes_and_their_pods_out():
-    rig = two_sites({"nodeSelector": {"zone": "east"}}, watts=90)
+    rig = two_sites({"nodeSelector": {"zone": "east"}}, load=90)
 
     for name, site in (("big", "west"), ("first", "east"), ("second", "east")):
         rig.see(name, **at(site, 50 if name == "big" else 1))
@@ -90,7 +90,7 @@ def test_a_node_selector_leaves_other_nodes_and_their_pods_out():
 )
 def test_a_tolerance_from_a_query(fixed, queried, east, west):
     keys = {**BY_SITE, "tolerance": fixed, "toleranceQuery": "supply"}
-    rig = two_sites(keys, watts=by_site(east=0, west=0), supply=queried)
+    rig = two_sites(keys, load=by_site(east=0, west=0), supply=queried)
 
     for number in range(10):
         rig.see(f"p{number}", requests={"cpu": "1"})
@@ -102,7 +102,7 @@ def test_a_tolerance_from_a_query(fixed, queried, east, west):
 @pytest.mark.parametrize(("on_outage", "bound"), [("hold", ["e"]), ("schedule", ["e", "w"])])
 def test_a_site_with_no_whole_value_follows_on_outage_alone(west, on_outage, bound):
     watts = [*by_site(east=85), *(Series({"site": "west"}, value) for value in west)]
-    rig = two_sites({**BY_SITE, "onOutage": on_outage}, watts=watts)
+    rig = two_sites({**BY_SITE, "onOutage": on_outage}, load=watts)
 
     for name, site in (("e", "east"), ("over", "east"), ("w", "west")):
         rig.see(name, **at(site))
@@ -111,7 +111,7 @@ def test_a_site_with_no_whole_value_follows_on_outage_alone(west, on_outage, bou
 
 
 def test_a_usable_series_refuses_beside_a_broken_one_even_where_the_budget_fails_open():
-    rig = two_sites({"onOutage": "schedule"}, watts=by_site(a=101, b=math.nan))
+    rig = two_sites({"onOutage": "schedule"}, load=by_site(a=101, b=math.nan))
 
     rig.see("p")
 
@@ -120,7 +120,7 @@ def test_a_usable_series_refuses_beside_a_broken_one_even_where_the_budget_fails
 
 def test_a_groups_impact_replaces_the_rest():
     impact = {"perPod": 24, "groups": {"pi": {"perRequest": {"cpu": 3.6}}}}
-    rig = two_sites({"impact": impact}, watts=90)
+    rig = two_sites({"impact": impact}, load=90)
     rig.node("pi", {"happyedge.io/group": "pi"})
 
     for number in range(3):
@@ -141,7 +141,7 @@ def test_a_groups_impact_replaces_the_rest():
     ],
 )
 def test_pods_that_a_budget_does_not_hold_still_count(keys, free, held):
-    rig = two_sites(keys, watts=85)
+    rig = two_sites(keys, load=85)
     for number in range(3):
         rig.see(f"free{number}", **at("east", **free))
     rig.see("held", **at("east", **held))
@@ -151,7 +151,7 @@ def test_pods_that_a_budget_does_not_hold_still_count(keys, free, held):
 
 
 def test_a_pod_that_a_budget_does_not_hold_passes_its_outage():
-    rig = two_sites({"exemptPriority": 7}, watts=[])
+    rig = two_sites({"exemptPriority": 7}, load=[])
 
     rig.see("held")
     rig.see("critical", priority=7)
@@ -160,7 +160,7 @@ def test_a_pod_that_a_budget_does_not_hold_passes_its_outage():
 
 
 def test_max_wait_lets_each_pod_go_at_its_own_age():
-    rig = two_sites({"maxWait": "100s"}, watts=101)
+    rig = two_sites({"maxWait": "100s"}, load=101)
     rig.see("older")
     rig.run(20)
     rig.see("newer")
@@ -174,7 +174,7 @@ def test_max_wait_lets_each_pod_go_at_its_own_age():
 
 
 def test_room_is_kept_for_a_waiting_pod_only_at_the_sites_that_it_could_use():
-    rig = two_sites(watts=by_site(east=70, west=70))
+    rig = two_sites(load=by_site(east=70, west=70))
     rig.see("running", **at("east", 2))
     rig.see("urgent", **at("east", 2, priority=9))
 
@@ -189,10 +189,10 @@ def test_room_is_kept_for_a_waiting_pod_only_at_the_sites_that_it_could_use():
 
 
 def test_room_is_kept_at_a_site_that_exports():
-    rig = two_sites({"toleranceQuery": "supply"}, watts=-60, supply=0)
+    rig = two_sites({"toleranceQuery": "supply"}, load=-60, supply=0)
     rig.see("running", **at("east", 5))
     rig.start("running")
-    rig.measure(watts=-10, supply=0)
+    rig.measure(load=-10, supply=0)
     rig.run(61)
 
     rig.see("urgent", **at("east", 3, priority=9))
@@ -203,7 +203,7 @@ def test_room_is_kept_at_a_site_that_exports():
 
 def test_a_pod_waits_for_each_budget_that_refuses_it():
     budgets = {site: {**FEED, "nodeSelector": {"zone": site}} for site in ("east", "west")}
-    rig = Rig(config=config_of(clusterMetrics=budgets), watts=101)
+    rig = Rig(config=config_of(clusterMetrics=budgets), load=101)
     for site in budgets:
         rig.node(site, {"zone": site})
 
@@ -213,11 +213,11 @@ def test_a_pod_waits_for_each_budget_that_refuses_it():
 
 
 def test_preemption_passes_over_a_spent_site():
-    rig = two_sites(watts=by_site(east=0, west=0), preempts=True)
+    rig = two_sites(load=by_site(east=0, west=0), preempts=True)
     for priority, site in enumerate(("east", "west")):
         rig.add(site, priority=priority, nodeName=site, requests={"cpu": "99"})
         rig.start(site)
-    rig.measure(watts=by_site(east=95, west=50))
+    rig.measure(load=by_site(east=95, west=50))
     rig.run(WARMED_UP)
 
     rig.see("urgent", priority=9, requests={"cpu": "1"})

@@ -72,7 +72,8 @@ def test_a_missing_sample_costs_that_node_alone(bad):
 
 
 def test_an_absurd_value_does_not_spoil_the_others_scores():
-    state = state_of(config_of(metrics=TEMP), "abc", temp={"a": -1e308, "b": 30, "c": 80})
+    config = config_of(metrics={"m": metric("m", 300, 800)})
+    state = state_of(config, "abc", m={"a": -1e308, "b": 300, "c": 800})
 
     assert scores_of(state) == pytest.approx({"b": 100, "a": 50, "c": 0})
 

@@ -100,7 +100,7 @@ def test_a_pods_impact_counts_as_if_it_were_measured(moved, limit):
 
 
 def test_an_absurd_request_on_an_absurd_reading_leaves_the_scores_finite():
-    steep = metric("m", 0, 1e-100, impact={"perRequest": {"cpu": -1e100}})
+    steep = metric("m", -1e-100, 0, impact={"perRequest": {"cpu": -1e100}})
     state = state_of(config_of(metrics={"m": steep}), "ab", m={"a": -1e308, "b": 0})
 
     ranked = report_of(state, requests={"cpu": 2**63 - 1})["nodes"]

@@ -12,6 +12,7 @@ class Gateway:
     def __init__(self, sandbox, upstream, *, tls=True):
         self.intercept, self.refuses_post, self.trickles = lambda headers: None, False, None
         self.refuses_route = None
+        self.refuses_text = None
         self._sandbox, self._upstream, self._closed = sandbox, upstream, threading.Event()
         answer = self._answer
 
@@ -51,6 +52,9 @@ class Gateway:
             return
         if self.refuses_route and self.refuses_route in request.path:
             request.send_error(404)
+            return
+        if self.refuses_text and self.refuses_text.encode() in form:
+            request.send_error(422)
             return
         is_refused = self.refuses_post and request.command == "POST"
         own = (405, "") if is_refused else self.intercept(request.headers)

@@ -32,8 +32,8 @@ def config_of(plugins=None, **args):
 
 class Scorer(State):
     def __init__(self, config):
-        super().__init__(config)
         self.ledger = Ledger("berth")
+        super().__init__(config, self.ledger)
         self.set_pod = self.ledger.set
 
 

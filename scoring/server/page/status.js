@@ -56,7 +56,7 @@ function hour(budget) {
   return element("figure", "", element("figcaption", "", ...caption), plot(budget.history));
 }
 
-function show({ budgets, pastLimits, waiting, evictions, problems, totals }) {
+function show({ budgets, pastLimits, faults, waiting, evictions, problems, totals }) {
   const told = ({ relief }) => relief && `${age(relief.ageSeconds)} ago: ${relief.message}`;
   const over = budgets.filter((each) => each.headroom !== null && each.measured > each.tolerance);
   const breaches = [
@@ -64,6 +64,7 @@ function show({ budgets, pastLimits, waiting, evictions, problems, totals }) {
     ...pastLimits.map((e) => row(e.node, `${e.metric} is ${known(e.value)}, against ${known(e.limit)}`, told(e))),
   ];
   fill("breaches", breaches, over.length + totals.pastLimits);
+  fill("faults", faults.map((e) => row(`${e.metric} ${e.place}`, e.message)), totals.faults);
   const causes = waiting.map(({ count, reason, message, pods }) => {
     const names = pods.slice(0, MOST_PODS).map((pod) => `${pod.name} (${age(pod.ageSeconds)})`);
     return row(`${count} ${reason}`, message, names.join(", "));

@@ -1,0 +1,59 @@
+"""A judge for each of the config's queries. Each sees a result once, when that is first needed."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from scoring.config.view import View
+from scoring.metrics.results import Result
+from scoring.model.fleet import Series
+from scoring.model.pod_info import PodInfo
+from scoring.readings.expectations import Expectation, Role, expectations_of
+from scoring.readings.judge import Judge, Reading
+from scoring.readings.meters import Scene
+
+Key = tuple[Role, str]
+"""With a query."""
+
+
+class Judges:
+    def __init__(self, bound_pod: Callable[[str], PodInfo | None] = lambda _: None) -> None:
+        self._bound_pod = bound_pod
+        self._view: View | None = None
+        self._expected: dict[Key, Expectation] = {}
+        self._judges: dict[Key, Judge] = {}
+        self._last: dict[Key, tuple[Sequence[Series], Reading]] = {}
+
+    def reading(self, key: Key, result: Result, view: View) -> Reading:
+        self._follow(view)
+        if key not in self._last or self._last[key][0] is not result.good:
+            args = view.config.args
+            scene = Scene(
+                fleet=view.fleet,
+                bound_pod=self._bound_pod,
+                window=args.in_flight.window,
+                poll_interval=args.scrape_interval,
+                now=result.fetched_at,
+            )
+            judge = self._judges[key]
+            reading = judge.read(result.good, result.witnesses, self._expected[key], scene)
+            self._last[key] = (result.good, reading)
+        return self._last[key][1]
+
+    def ceiling(self, key: Key, view: View) -> float:
+        self._follow(view)
+        return self._judges[key].ceiling
+
+    def named(self, view: View) -> Iterator[tuple[str, Key]]:
+        self._follow(view)
+        return ((expected.name, key) for key, expected in self._expected.items())
+
+    def _follow(self, view: View) -> None:
+        """A query that an edit leaves as it is keeps its judge."""
+        if self._view is None or view.config is not self._view.config:
+            self._expected = expectations_of(view.config.args)
+            self._judges = {
+                (role, query): self._judges.get((role, query))
+                or Judge(query, is_a_budget=role is Role.VALUE)
+                for role, query in self._expected
+            }
+            self._last = {}
+        self._view = view

@@ -1,0 +1,94 @@
+"""How old the samples behind a reading are. A result bears the query's time, and not theirs.
+
+Half a window is allowed for scraping. Past that a sample is *old*, and shows no pod that started
+since. It is *overdue* once its meter has missed its usual rhythm, and then nothing rests on it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from scoring.model.fleet import Series
+from scoring.readings.meters import Labels, Meter, Outputs, Scene
+from scoring.readings.promql import Shape
+from scoring.readings.rhythm import Rhythm
+from scoring.readings.witnesses import Witnesses
+
+
+class Age(NamedTuple):
+    meter: Meter
+    labels: Labels
+    since: float
+    """The time of its newest sample, by Berth's clock."""
+    is_old: bool
+    is_overdue: bool
+
+
+class Ages(NamedTuple):
+    of_outputs: dict[int, Age]
+    """By position in the result, where it is old as a whole."""
+    under_sums: list[Age]
+    """The old meters among those that are summed."""
+
+
+class _Stamp(NamedTuple):
+    labels: Labels
+    rhythm: Rhythm
+    since: float
+
+
+class Stamps:
+    def __init__(self, shape: Shape) -> None:
+        self._selectors = shape.selectors
+        self._known: dict[Meter, _Stamp] = {}
+
+    def observe(
+        self, result: Sequence[Series], witnesses: Witnesses, scene: Scene, node_label: str | None
+    ) -> Ages:
+        self._note(witnesses, scene, node_label)
+        allowed = max(scene.window / 2, 2 * scene.poll_interval)
+        if all(scene.now - each.since <= allowed for each in self._known.values()):
+            return Ages(of_outputs={}, under_sums=[])
+
+        by_selector = defaultdict(list)
+        for meter, (labels, rhythm, since) in self._known.items():
+            is_old = scene.now - since > allowed
+            is_overdue = is_old and rhythm.is_overdue(scene.now, scene.poll_interval)
+            by_selector[meter.position].append(Age(meter, labels, since, is_old, is_overdue))
+
+        # A result is as old as the oldest of its selectors.
+        of_outputs: dict[int, Age] = {}
+        under_sums = []
+        for position, ages in by_selector.items():
+            for output, age in _newest_of_each(result, ages):
+                if age.is_old and age.since <= of_outputs.get(output, age).since:
+                    of_outputs[output] = age
+            if self._selectors[position].is_summed:
+                under_sums += [each for each in ages if each.is_old]
+        return Ages(of_outputs=of_outputs, under_sums=under_sums)
+
+    def _note(self, witnesses: Witnesses, scene: Scene, node_label: str | None) -> None:
+        before = self._known
+        # A series that has ended still counts for as long as a range goes on answering for it.
+        self._known = {
+            meter: each
+            for meter, each in before.items()
+            if scene.now - each.since < self._selectors[meter.position].outlived_by
+        }
+        # Where a meter has several series, the newest comes last.
+        for labels, stamp in sorted(witnesses.stamps or (), key=lambda each: each.value):
+            meter = scene.meter_of(labels, node_label)
+            since = scene.now - max(witnesses.evaluated_at - stamp, 0.0)
+            old = before.get(meter)
+            rhythm = old.rhythm.after(stamp, scene.now) if old else Rhythm(stamp, changed_at=since)
+            self._known[meter] = _Stamp(labels=labels, rhythm=rhythm, since=since)
+
+
+def _newest_of_each(result: Sequence[Series], ages: list[Age]) -> Iterator[tuple[int, Age]]:
+    """A series whose labels match no meter's, as after a `label_replace`, is fed by them all."""
+    oldest_first = sorted(ages, key=lambda each: each.since)
+    outputs = Outputs(result, (each.labels for each in ages))
+    newest = dict.fromkeys(range(len(result)), oldest_first[-1])
+    for age in oldest_first:
+        newest.update(dict.fromkeys(outputs.fed_by(age.labels), age))
+    yield from newest.items()

@@ -1,0 +1,219 @@
+"""From a query's result and its witnesses to what Berth goes by.
+
+A reading that is in doubt is a range. Admission goes by the end that admits least, and shedding by
+the other, so doubt neither opens a budget nor evicts a pod. A value that cannot be believed is NaN.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scoring.model.fleet import Series
+from scoring.readings.ages import Ages, Stamps
+from scoring.readings.expectations import Expectation
+from scoring.readings.faults import Fault, Kind
+from scoring.readings.meters import Labels, Outputs, Scene
+from scoring.readings.promql import Operand, shape_of
+from scoring.readings.rhythm import Rhythm
+from scoring.readings.sums import Flaw, Parts
+from scoring.readings.witnesses import Witnesses
+
+# Where only a query gives the tolerance, that may be 0. Then this is the scale for each node.
+_SCALE_FOR_A_NODE = 1000.0
+# Beside a larger part than this, a sum has lost the digits of the others.
+_LARGEST_PART = 1e12
+
+EVERY_NODE = None
+
+
+@dataclass
+class Doubt:
+    """About one series of a result."""
+
+    labels: Labels
+    surplus: float = 0.0
+    """How far its value is from the end of its range that shedding goes by."""
+    is_late: bool = False
+    """Nothing may be shed for it, or learnt from it."""
+    unseen_since: dict[str | None, float] = field(default_factory=dict)
+    """By node, or for EVERY_NODE: it shows no pod that has started there since then."""
+    silent: set[str | None] = field(default_factory=set)
+    """Those of them that are not merely waiting for their next scrape."""
+
+    def lose_sight_of(self, node: str | None, since: float, *, is_silent: bool = True) -> None:
+        self.unseen_since[node] = min(since, self.unseen_since.get(node, since))
+        if is_silent:
+            self.silent.add(node)
+
+
+class Reading(NamedTuple):
+    series: Sequence[Series] = ()
+    doubts: Sequence[Doubt] = ()
+    faults: Sequence[Fault] = ()
+
+
+class _Verdict:
+    """A reading in the making."""
+
+    def __init__(self, result: Sequence[Series]) -> None:
+        self.result = result
+        self.values = [each.value for each in result]
+        self.faults: list[Fault] = []
+        self._doubts: dict[int, Doubt] = {}
+
+    def doubt(self, output: int) -> Doubt:
+        return self._doubts.setdefault(output, Doubt(self.result[output].labels))
+
+    def reading(self) -> Reading:
+        if not (self._doubts or self.faults):
+            return Reading(self.result)
+        pairs = zip(self.result, self.values, strict=True)
+        return Reading(
+            series=[Series(each.labels, value) for each, value in pairs],
+            doubts=list(self._doubts.values()),
+            faults=self.faults,
+        )
+
+
+class Judge:
+    """Of one query in one role. It remembers what it has seen."""
+
+    def __init__(self, query: str, *, is_a_budget: bool) -> None:
+        self._shape = shape_of(query)
+        self._is_a_budget = is_a_budget
+        self._stamps = Stamps(self._shape)
+        self._parts = Parts(self._shape)
+        self._rhythms: dict[frozenset[tuple[str, str]], Rhythm] = {}
+        self._last_whole: dict[frozenset[tuple[str, str]], float] = {}
+        self._most_believed = 0.0
+        self._has_been_negative = False
+        self.ceiling = math.inf
+        """No load takes a value further from 0 than this."""
+
+    def read(
+        self, result: Sequence[Series], witnesses: Witnesses, expected: Expectation, scene: Scene
+    ) -> Reading:
+        if self._has_been_negative:  # It is a net meter, which passes through 0.
+            expected = expected._replace(is_never_zero=False)
+        scale = expected.scale or _SCALE_FOR_A_NODE * max(len(scene.fleet.nodes), 1)
+        self.ceiling = expected.most_in_scales * max(scale, self._most_believed)
+
+        def could_be(part: float, operand: Operand) -> bool:
+            is_too_much = operand.factor is not None and abs(operand.factor * part) > self.ceiling
+            is_scaled = operand.factor != 1 and math.isfinite(expected.highest)
+            return math.isnan(part) or (not is_too_much and (is_scaled or expected.could_be(part)))
+
+        verdict = _Verdict(result)
+        ages = self._stamps.observe(result, witnesses, scene, expected.node_label)
+        flaws = self._parts.observe(
+            witnesses, scene, expected, could_be=could_be, old=ages.under_sums
+        )
+        self._mend(verdict, flaws, expected)
+        self._date(verdict, ages, expected, scene)
+        self._screen(verdict, expected, scene)
+        if self._is_a_budget and not witnesses.parts:
+            self._find_the_stuck(verdict, scene)
+        return verdict.reading()
+
+    def _mend(self, verdict: _Verdict, flaws: list[Flaw], expected: Expectation) -> None:
+        """Put what each flawed part is held at in the place of what was counted for it."""
+        by_output = defaultdict(list)
+        if flaws:
+            outputs = Outputs(verdict.result, self._parts.labels)
+            for flaw in flaws:
+                if flaw.fault.kind is not Kind.STUCK or self._is_a_budget:
+                    verdict.faults.append(flaw.fault)
+                    for output in outputs.fed_by(flaw.labels):
+                        by_output[output].append(flaw)
+        for output, own in by_output.items():
+            for flaw in own:
+                self._mend_one(verdict, output, flaw, expected)
+
+        if any(each.factor is None for each in self._shape.operands):
+            for output, (labels, value) in enumerate(verdict.result):
+                if output not in by_output:
+                    self._last_whole[frozenset(labels.items())] = value
+
+    def _mend_one(self, verdict: _Verdict, output: int, flaw: Flaw, expected: Expectation) -> None:
+        kind = flaw.fault.kind
+        factor = flaw.operand.factor
+        doubt = verdict.doubt(output)
+        if kind is not Kind.DOUBLED:
+            doubt.lose_sight_of(flaw.node, flaw.fault.since)
+        if kind is Kind.STUCK:
+            return
+
+        if not flaw.operand.is_summed or abs(flaw.counted) > _LARGEST_PART:
+            verdict.values[output] = math.nan
+        elif factor is None:
+            # What the part is worth is not known, so the reading may not improve without it.
+            last = self._last_whole.get(frozenset(doubt.labels.items()), math.nan)
+            is_worse = expected.worse * (verdict.values[output] - last) > 0
+            if not is_worse or kind is Kind.IMPOSSIBLE:
+                verdict.values[output] = last
+            doubt.is_late = True
+        else:
+            held = factor * flaw.held
+            is_a_credit = expected.worse * held < 0
+            verdict.values[output] += (0.0 if is_a_credit else held) - factor * flaw.counted
+            doubt.surplus += abs(held)
+
+    def _date(self, verdict: _Verdict, ages: Ages, expected: Expectation, scene: Scene) -> None:
+        for output, age in ages.of_outputs.items():
+            doubt = verdict.doubt(output)
+            doubt.lose_sight_of(EVERY_NODE, age.since, is_silent=age.is_overdue)
+            if age.is_overdue:
+                doubt.is_late = True
+                if scene.now - age.since > expected.max_age:
+                    verdict.values[output] = math.nan
+                place = _place_of(doubt.labels, expected, scene)
+                value = verdict.result[output].value
+                verdict.faults.append(Fault(Kind.OLD, place=place, value=value, since=age.since))
+        if not ages.under_sums or self._parts.is_by_pod:
+            return
+
+        # Where the sum's parts name the meter's node, they have said all this already.
+        held = {each.place for each in verdict.faults}
+        outputs = Outputs(verdict.result, (each.labels for each in ages.under_sums))
+        for age in ages.under_sums:
+            for output in set(outputs.fed_by(age.labels)) - ages.of_outputs.keys():
+                doubt = verdict.doubt(output)
+                is_news = age.is_overdue and age.meter.node not in doubt.silent - {EVERY_NODE}
+                doubt.lose_sight_of(age.meter.node, age.since, is_silent=age.is_overdue)
+                doubt.is_late |= is_news
+                if is_news and age.meter.place not in held:
+                    verdict.faults.append(Fault(Kind.OLD, age.meter.place, math.nan, age.since))
+
+    def _screen(self, verdict: _Verdict, expected: Expectation, scene: Scene) -> None:
+        """Leave out the values that no load could explain."""
+        for output, value in enumerate(verdict.values):
+            if not math.isfinite(value):
+                continue
+            labels, read = verdict.result[output]
+            is_dark = expected.is_never_zero and not read
+            if is_dark or abs(value) > self.ceiling or not expected.could_be(value):
+                verdict.values[output] = math.nan
+                place = _place_of(labels, expected, scene)
+                verdict.faults.append(Fault(Kind.IMPOSSIBLE, place, value=read, since=scene.now))
+            else:
+                self._most_believed = max(self._most_believed, abs(value))
+                self._has_been_negative |= value < 0
+
+    def _find_the_stuck(self, verdict: _Verdict, scene: Scene) -> None:
+        """For a reading that is one meter's. Those under a sum are watched as its parts."""
+        before = self._rhythms
+        self._rhythms = {}
+        for output, (labels, value) in enumerate(verdict.result):
+            key = frozenset(labels.items())
+            rhythm = before.get(key, Rhythm(value, changed_at=scene.now)).after(value, scene.now)
+            self._rhythms[key] = rhythm
+            if rhythm.is_stuck(scene.now, scene.window):
+                verdict.doubt(output).lose_sight_of(EVERY_NODE, rhythm.changed_at)
+                place = scene.meter_of(labels, node_label=None).place
+                verdict.faults.append(Fault(Kind.STUCK, place, value, rhythm.changed_at))
+
+
+def _place_of(labels: Labels, expected: Expectation, scene: Scene) -> str:
+    return scene.meter_of(labels, expected.node_label).place

@@ -1,0 +1,59 @@
+"""The two queries that are asked beside one of the config's, however many nodes there are."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from scoring.model.fleet import Series
+from scoring.readings.promql import Shape
+
+POSITION = "berth_position"
+"""On each of a witness's series: which selector or operand it is of."""
+EARLIER = "berth_earlier"
+
+# These only multiply a meter's series.
+_WITHIN_A_METER = "cpu, mode"
+_OF_CONTAINERS = (
+    "container, exported_container, exported_namespace, exported_pod, id, image, name, namespace, "
+    "pod, uid"
+)
+_WINDOWS_RECALLED = 60
+
+
+class Witnesses(NamedTuple):
+    """None stands for one that was not asked, or that the store has never answered."""
+
+    evaluated_at: float = 0.0
+    """By the store's clock, as the stamps are."""
+    stamps: Sequence[Series] | None = None
+    """The time of each meter's newest sample."""
+    parts: Sequence[Series] | None = None
+    """What the query sums."""
+    earlier_parts: Sequence[Series] = ()
+    """Each one's last value before Berth began to ask."""
+
+
+def stamps_query(shape: Shape) -> str | None:
+    without = f"{_WITHIN_A_METER}, {_OF_CONTAINERS}"
+    return _together(
+        f"max without ({without}) (timestamp({each.text}))" for each in shape.selectors
+    )
+
+
+def parts_query(shape: Shape) -> str | None:
+    return _together(f"sum without ({_WITHIN_A_METER}) ({each.text})" for each in shape.operands)
+
+
+def with_earlier_parts(query: str, window: float) -> str:
+    """For a first poll, since a node may have gone silent before Berth started."""
+    step = max(round(window), 1)
+    earlier = f"last_over_time(({query})[{_WINDOWS_RECALLED * step}s:{step}s])"
+    return f"{query} or {_labelled(earlier, EARLIER, 'true')}"
+
+
+def _together(queries: Iterable[str]) -> str | None:
+    labelled = (_labelled(query, POSITION, str(at)) for at, query in enumerate(queries))
+    return " or ".join(labelled) or None
+
+
+def _labelled(query: str, label: str, value: str) -> str:
+    return f'label_replace({query}, "{label}", "{value}", "", "")'
