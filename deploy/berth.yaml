@@ -74,7 +74,7 @@ data:
             cpu: 100
           window: 4m
         limit: false
-        query: 100 * (1 - avg by (instance) (rate(node_cpu_seconds_total{mode="idle"}[2m])))
+        query: 100 * (1 - avg by (instance) (irate(node_cpu_seconds_total{mode="idle"}[2m])))
         weight: 1
         worst: 100
       memory:
@@ -123,6 +123,9 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
+  # To ask whether a caller of the scorer may see pods' names.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces, services, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]

@@ -139,4 +139,6 @@ def _environ(scope: Message) -> Message:
     for name, value in scope["headers"]:
         if name in (b"content-type", b"content-length"):
             environ[name.decode().upper().replace("-", "_")] = value.decode("latin-1")
+        elif name == b"authorization":
+            environ["HTTP_AUTHORIZATION"] = value.decode("latin-1")
     return environ

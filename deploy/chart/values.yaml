@@ -94,7 +94,7 @@ scorer:
   existingConfigMap: ""
   # A Secret to mount at /etc/berth/prometheus, for a CA, a token or a password.
   prometheusSecret: ""
-  # The scorer has no authentication. This closes the scheduler's pod to all but these peers, such
+  # Anything may ask the scorer for nodes' readings. This closes the scheduler's pod to all but these peers, such
   # as your Prometheus. Port-forwarding still works, but the API server's proxy may not.
   networkPolicy:
     enabled: false

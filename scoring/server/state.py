@@ -34,7 +34,8 @@ class State:
         if self._measurer is None:
             view = View(self.config, self._nodes.values())
             self._measurer = Measurer(view, self._memo, self._judges)
-        self._measurer.results = self._results
+        # A copy, since pollers go on replacing them while one measurement is made.
+        self._measurer.results = dict(self._results)
         return self._measurer
 
     @property

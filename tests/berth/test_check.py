@@ -4,6 +4,7 @@ import time
 import pytest
 
 from tests.support.cli import berth, check
+from tests.support.gateway import Gateway
 from tests.support.paths import EXAMPLES
 from tests.support.snapshots import enabling, happyedge
 from tests.support.specs import metric
@@ -102,11 +103,11 @@ def test_each_site_and_each_doubt_about_a_budget(lab):
         "note clusterMetrics.unsplit The query gives 2 series",
         "note clusterMetrics.unsplit It fails open",
         "note clusterMetrics.frozen Its nodeSelector matches no node",
-        'note the samples of frozen One of stuck_watts{job="nodes"} is 2',
-        "2 problems.",
+        "problem a meter of frozen Its newest sample is 2",
+        "4 problems.",
     ]:
         assert words in output
-    assert (output.count("fails open"), output.count("the samples of")) == (1, 1)
+    assert (output.count("fails open"), output.count("a meter of")) == (1, 1)
 
 
 def test_offline_needs_only_the_file(tmp_path):
@@ -157,3 +158,36 @@ def test_it_says_whether_a_pod_query_names_pods(lab, query, words):
     power = {"query": "power", "tolerance": 100, "podQuery": query}
 
     assert words in check(lab, lab.config(clusterMetrics={"power": power}))[1]
+
+
+def test_offline_reports_promql_that_does_not_parse(tmp_path):
+    file = tmp_path / "config.yaml"
+    budget = {"query": "sum(watts", "toleranceQuery": "supply", "podQuery": "rate(x)"}
+    file.write_text(
+        json.dumps({"prometheusURL": "http://127.0.0.1:1", "clusterMetrics": {"b": budget}})
+    )
+
+    result = berth("check", "--offline", "--config", file)
+
+    output = " ".join(result.stdout.split())
+    assert "problem a query of b It is not PromQL: unclosed left parenthesis" in output
+    assert "problem a query of b.podQuery It is not PromQL" in output
+    assert (result.returncode, "2 problems" in output) == (1, True)
+
+
+def test_it_says_what_it_cannot_judge_of_a_query(lab):
+    lab.node("a")
+    lab.metrics.set(("amount", {}, 90))
+    budgets = {
+        "dialect": {"query": "sum(amount) default 0", "tolerance": 100},
+        "ratio": {"query": "sum(amount) / sum(amount)", "tolerance": 100},
+    }
+    with Gateway(lab.plane.sandbox, lab.metrics.url, tls=False) as store:
+        store.rewrite = lambda form: form.replace(b"+default+0", b"")
+
+        code, output = check(lab, lab.config(clusterMetrics=budgets, prometheusURL=store.url))
+
+    assert "note a query of dialect It runs, but is not PromQL" in output
+    assert "cannot judge how old its samples are" in output
+    assert "note a query of ratio It is not linear" in output
+    assert code == 0

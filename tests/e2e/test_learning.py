@@ -1,6 +1,7 @@
 """`impact: auto` on the sandbox, at ten times the usual pace. Power and use are simulated."""
 
 import textwrap
+from urllib.parse import parse_qsl, urlencode
 
 import pytest
 
@@ -74,7 +75,7 @@ def test_a_budget_holds_from_nothing_through_a_restart_and_check_learns_the_same
     assert PER_CORE <= impact["power"].impact.per_request["cpu"] < 1.4 * PER_CORE
 
 
-def test_without_history_it_starts_from_nothing_and_says_so(lab, watts):
+def test_without_history_it_starts_from_nothing_says_so_and_tries_again(lab, watts):
     with Gateway(lab.plane.sandbox, lab.metrics.url, tls=False) as gateway:
         gateway.refuses_route = "query_range"
         scorer = lab.scorer(**budget("auto"), prometheusURL=gateway.url)
@@ -86,6 +87,10 @@ def test_without_history_it_starts_from_nothing_and_says_so(lab, watts):
         lab.pod("p", requests={"cpu": "1"})
         wait_for(lambda: watts() == IDLE + PER_CORE, "a first pod")
 
+        gateway.refuses_route = None
+        wait_for(lambda: log_lines(scorer, "learning starts from history"), "another try")
+        assert report(lab, scorer)["history"].startswith("read for")
+
 
 def test_history_is_read_in_parts_and_within_its_bound(metrics, monkeypatch):
     metrics.set()
@@ -93,9 +98,27 @@ def test_history_is_read_in_parts_and_within_its_bound(metrics, monkeypatch):
     read = prometheus.history
     monkeypatch.setattr(prometheus, "history", lambda q, at: asked.append(len(at)) or read(q, at))
 
-    steps = list(history.replay(prometheus, {"time()": 35_000}, 1e9, 15, 240))
+    steps = list(history.replay(prometheus, {"time()": 35_000}, 9e8, 15, 240))
 
     assert [(at, found["time()"].good[0].value) for at, found in steps] == [
-        (1e9 - 15 * back,) * 2 for back in reversed(range(28))
+        (9e8 - 15 * back,) * 2 for back in reversed(range(28))
     ]
     assert asked == [2] * 14
+
+
+def test_a_server_that_aligns_ranges_to_their_step_is_read_rightly(sandbox, metrics):
+    def aligned(form):
+        fields = dict(parse_qsl(form.decode()))
+        for key in ("start", "end"):
+            fields[key] = float(fields[key]) // float(fields["step"]) * float(fields["step"])
+        return urlencode(fields)
+
+    metrics.set()
+    with Gateway(sandbox, metrics.url, tls=False) as gateway:
+        gateway.rewrite = aligned
+        prometheus = Prometheus(config_of(prometheusURL=gateway.url).args)
+
+        steps = list(history.replay(prometheus, {"time()": 1}, 9e8 + 14, 15, 8))
+
+    assert len(steps) == 8
+    assert all([each.value for each in found["time()"].good] == [at] for at, found in steps)

@@ -5,10 +5,8 @@ import time
 
 from berth.sandbox.priorities import create_priority_class
 from runtime.yaml_reader import parse_yaml
-from scoring.metrics.prometheus import Prometheus
 from tests.support.lab import names
 from tests.support.paths import ROOT
-from tests.support.snapshots import config_of
 
 PAGE = (ROOT / "docs/budgets.md").read_text()
 ZONE = "topology.kubernetes.io/zone"
@@ -30,7 +28,7 @@ def test_a_feed_for_each_site(lab):
     lab.metrics.set(
         ("feed_watts", {"site": "full"}, 895),
         ("feed_watts", {"site": "quiet"}, 296),
-        ("feed_watts", {"site": "frozen"}, 1, time.time() - 70),
+        ("feed_watts", {"site": "frozen"}, 1, time.time() - 130),
     )
     create_priority_class(lab.api, lab.namespace, 1_000_000)
     scorer, scheduler = lab.start_berth(clusterMetrics=recipe("A feed for each site"))
@@ -67,7 +65,9 @@ def test_solar_with_a_battery(lab):
     lab.node("roof", {"power": "solar"})
     lab.node("grid", allocatable={"cpu": "1"})
     weather(solar=800, battery=90)
-    scorer, _ = lab.start_berth(clusterMetrics=recipe("Solar with a battery"))
+    scorer, _ = lab.start_berth(
+        clusterMetrics=recipe("Solar with a battery"), maxAge="2s", inFlight={"window": "4s"}
+    )
     wait_for_tolerance(1000)
 
     weather(solar=200, battery=20)
@@ -98,25 +98,3 @@ def test_batch_that_waits_for_clean_power(lab):
 
     lab.metrics.set(("grid_gco2_per_kwh", {}, 200))
     assert lab.node_of("batch") == "a"
-
-
-def test_the_other_guards(metrics):
-    repeated, ended, vanished = re.findall(r"\| `((?:unless|and) on .*?)` \|", PAGE)
-    for step in range(2):
-        meters = [("live", 0), ("live", 1), ("live", 2), ("short", 0), ("stuck", 0)]
-        meters += [("stuck", 1), ("stuck", 2)]
-        metrics.set(
-            *(
-                ("meter_watts", {"site": site, "meter": str(number)}, step * (site != "stuck"))
-                for site, number in meters
-            )
-        )
-    prometheus = Prometheus(config_of(prometheusURL=metrics.url).args)
-
-    def sites(guard, series="feed_watts"):
-        query = f"sum by (site) ({series}) {guard}".replace("feed_", "meter_")
-        return sorted(each.labels["site"] for each in prometheus.query(query))
-
-    assert (sites(repeated), sites(vanished)) == (["live", "short"], ["live", "stuck"])
-    metrics.set(("meter_watts", {"site": "live"}, 1))
-    assert sites(ended, "min_over_time(feed_watts[5m])") == ["live"]

@@ -60,7 +60,7 @@ def test_an_edit_is_tried_first_and_an_empty_result_is_logged_once(lab, write):
     assert log_lines(scorer, "a budget holds nobody while it has no value")[0]["budget"] == "power"
 
 
-def test_a_partial_sum_opens_nothing_unless_its_warning_is_accepted(lab, write):
+def test_a_partial_sum_opens_nothing_even_once_its_warning_is_accepted(lab, write):
     """Prometheus reads one rack from a second server, and warns when that is down."""
     rack = Metrics(lab.plane.sandbox)
     lab.adopt(rack.monitoring.process)
@@ -84,6 +84,9 @@ def test_a_partial_sum_opens_nothing_unless_its_warning_is_accepted(lab, write):
     assert lab.waiting("p")
 
     write(**args, prometheus={"acceptWarnings": ["connection refused"]})
+    assert lab.rank(scorer, lambda ranking: measured(ranking) == 700)["blocked"]
+    assert lab.exported(scorer, "berth_scorer_meter_faults", kind="silent") == 1
+    front.set(("power", {"rack": "a"}, 50))
     assert lab.node_of("p") == "a"
 
 
@@ -175,3 +178,17 @@ def test_a_name_that_could_forge_a_line_is_refused(name):
         with pytest.raises(InputError, match="a line break or a control character") as refusal:
             config_of(**args)
         assert name not in str(refusal.value)
+
+
+def test_an_edit_that_renames_a_budget_and_mistypes_its_query_is_rejected(lab, write):
+    lab.node("a")
+    lab.metrics.set(("power", {}, 700))
+    scorer = lab.scorer(write(**power()))
+
+    write(clusterMetrics={"feed": {"query": "sum(powr)", "tolerance": 500}})
+
+    lab.wait_exported(scorer, "berth_scorer_config_reloads_total", 1, outcome="rejected")
+    assert "a query of feed fails: it returns nothing" in log_lines(scorer, REJECTED)[0]["error"]
+    assert "power is above its tolerance of 500" in lab.rank(scorer)["blocked"]
+    write(clusterMetrics={"feed": {"query": "max(power)", "tolerance": 500}})
+    lab.wait_exported(scorer, "berth_scorer_config_reloads_total", 1, outcome="applied")

@@ -73,7 +73,7 @@ HISTOGRAM = {"resultType": "vector", "result": [{"metric": {}, "histogram": [0, 
 @pytest.mark.parametrize(
     ("answer", "words"),
     [
-        ((502, "<html>Bad Gateway</html>"), "HTTP 502, and not as Prometheus does"),
+        ((404, "<html>Not Found</html>"), "HTTP 404, and not as Prometheus does"),
         ((200, "[]"), "HTTP 200, and not as Prometheus does"),
         ((401, "Unauthorized"), "check the credentials"),
         ((200, json.dumps({"status": "success", "data": HISTOGRAM})), "histogram_quantile"),
@@ -241,3 +241,16 @@ def test_victoriametrics_flag_is_a_warning(proxy):
 
     with pytest.raises(QueryError, match="may be partial, with the warning: isPartial"):
         client(proxy.url, **proxy.trust).query("temp")
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [(429, "limits the rate of queries"), (503, "starting, overloaded or down")],
+)
+def test_a_store_that_is_busy_is_not_blamed_on_the_url(proxy, status, words):
+    proxy.intercept = lambda _: (status, "<html>Try later</html>")
+
+    with pytest.raises(QueryError, match=f"HTTP {status}, .*{words}") as raised:
+        client(proxy.url, **proxy.trust).query("temp")
+
+    assert "prometheusURL" not in str(raised.value)

@@ -12,12 +12,14 @@ import pytest
 
 from berth.sandbox import objects
 from berth.sandbox.processes import free_port, wait_for
+from runtime.yaml_reader import parse_yaml
 from scheduler.shedding.overloads import Overloads
 from scoring.metrics.prometheus import Prometheus
 from scoring.model.fleet import Node
 from scoring.readings.faults import Kind
 from tests.support.debian import is_debian, unpacked
 from tests.support.gateway import Gateway
+from tests.support.paths import ROOT
 from tests.support.snapshots import config_of, pod_info, snapshot_of, state_of
 from tests.support.specs import metric
 
@@ -146,8 +148,9 @@ def test_a_node_that_went_silent_before_a_restart_is_still_held(metrics):
     budget = {"power": {"query": "sum(@watts)", "tolerance": 505}}
     feed = Feed(metrics, args={"clusterMetrics": budget, "inFlight": {"window": "1s"}})
     feed.read(watts=IDLE)
-    began = time.time()
-    wait_for(lambda: time.time() > began + 1.1, "a step of the history to pass")
+    store = Prometheus(feed.state.config.args)
+    in_history = f"last_over_time({feed.prefix}watts[10s:1s])"
+    wait_for(lambda: store.query(in_history), "a step of the history to have the nodes")
     feed.read(watts={"a": 100, "b": 100})
 
     feed.restart()
@@ -422,6 +425,55 @@ def test_a_witness_that_fails_is_missed_only_if_it_has_ever_answered(sandbox, me
         gateway.refuses_text = "timestamp"
 
         assert not feed.poll().snapshot.measured.budget_is_fresh[0]
+
+
+def cpu_seconds(node, *, busy, waiting=0.0, jobs=("nodes",), iowait=None):
+    """Of a node with four cores, as node-exporter has them."""
+    now = time.monotonic()
+    shares = {"user": busy, "iowait": waiting, "idle": 1 - busy - waiting}
+    for job, core, (mode, share) in itertools.product(jobs, "0123", shares.items()):
+        labels = {"instance": f"{node}:9100", "job": job, "cpu": core, "mode": mode}
+        yield (
+            "node_cpu_seconds_total",
+            labels,
+            iowait if iowait and mode == "iowait" else share * now,
+        )
+
+
+def test_the_default_usage_is_busy_cores_however_they_are_scraped_or_wait(metrics):
+    def samples():
+        yield from cpu_seconds("plain", busy=0.5)
+        yield from cpu_seconds("twice", busy=0.5, jobs=("one", "another"))
+        yield from cpu_seconds("on-disks", busy=0.5, waiting=0.4)
+        yield from cpu_seconds("backward", busy=0.5, iowait=1e6 - time.monotonic())
+
+    args = config_of(prometheusURL=metrics.url).args
+    query = args.in_flight.queries()["cpu"].replace("2m", "2s")
+
+    def cores():
+        found = {each.labels["instance"]: each.value for each in Prometheus(args).query(query)}
+        return found if found.get("plain:9100", 0) > 1.9 else None
+
+    with metrics.following(samples):
+        used = wait_for(cores, "a whole range")
+
+    assert list(used.values()) == pytest.approx([used["plain:9100"]] * 4, rel=0.01)
+
+
+def test_under_the_charts_query_a_new_node_is_idle(metrics):
+    defaults = parse_yaml(
+        (ROOT / "deploy/chart/scorer-defaults.yaml").read_text(), "defaults"
+    ).value
+    query = f'({defaults["metrics"]["cpu"]["query"]}) and {{instance="new:9100"}}'
+    query = query.replace(" and ", " and on (instance) ")
+    store = Prometheus(config_of(prometheusURL=metrics.url).args)
+
+    with metrics.following(lambda: cpu_seconds("new", busy=0.0)):
+        wait_for(lambda: store.query(query), "two scrapes")
+        [first] = store.query(query)
+        wait_for(lambda: abs(store.query(query)[0].value) < 5, "two even scrapes", timeout=10)
+
+    assert first.value < 50
 
 
 @pytest.fixture(scope="module")

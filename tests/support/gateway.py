@@ -4,6 +4,7 @@ import contextlib
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 
 class Gateway:
@@ -13,6 +14,8 @@ class Gateway:
         self.intercept, self.refuses_post, self.trickles = lambda headers: None, False, None
         self.refuses_route = None
         self.refuses_text = None
+        self.rewrite = lambda form: form
+        self.connection = {}
         self._sandbox, self._upstream, self._closed = sandbox, upstream, threading.Event()
         answer = self._answer
 
@@ -66,6 +69,7 @@ class Gateway:
 
     def _forward(self, request, form):
         headers = {"Content-Type": request.headers["Content-Type"] or "text/plain"}
-        url = self._upstream + request.path
-        reply = self._sandbox.http.request(request.command, url, body=form, headers=headers)
+        pool = self._sandbox.http.connection_from_url(self._upstream, self.connection)
+        path = urlsplit(self._upstream).path + request.path
+        reply = pool.request(request.command, path, body=self.rewrite(form), headers=headers)
         return reply.status, reply.data.decode()

@@ -1,0 +1,91 @@
+"""What the judge makes of a meter over time, on a clock that the test controls."""
+
+import itertools
+import math
+
+import pytest
+
+from scoring.model.fleet import Fleet, Series
+from scoring.readings.expectations import Expectation
+from scoring.readings.faults import Kind
+from scoring.readings.judge import Judge
+from scoring.readings.meters import Scene
+from scoring.readings.promql import shape_of
+from scoring.readings.witnesses import Witnesses
+
+POLL = 15
+
+
+def readings(value_at, stamp_at, seconds):
+    judge = Judge("watts", is_a_budget=True)
+    for now in range(0, seconds, POLL):
+        scene = Scene(Fleet([]), lambda _: None, window=60, poll_interval=POLL, now=now)
+        witnesses = Witnesses(evaluated_at=now, stamps=[Series({}, stamp_at(now))])
+        yield judge.read([Series({}, value_at(now))], witnesses, Expectation("p", 120), scene)
+
+
+def kinds(found):
+    return [[fault.kind for fault in each.faults] for each in found]
+
+
+def test_a_quiet_steady_meter_is_not_a_frozen_one():
+    assert not any(kinds(readings(lambda _: 300, lambda now: now, 3600)))
+
+
+def test_a_lively_meter_that_stands_still_shows_no_new_pod_but_is_no_outage():
+    *_, last = readings(lambda now: 300 + min(now, 600) % 7, lambda now: now, 900)
+
+    [doubt] = last.doubts
+    assert kinds([last]) == [[Kind.STUCK]]
+    assert (last.series[0].value, doubt.unseen_since) == (305, {None: 600})
+
+
+@pytest.mark.parametrize(("every", "delay"), [(60, 0), (300, 0), (15, 90)])
+def test_a_slow_scrape_or_a_late_federation_is_not_overdue_once_its_rhythm_is_known(every, delay):
+    found = list(readings(lambda _: 300, lambda now: now // every * every - delay, 1800))
+
+    assert not any(kinds(found[2 * every // POLL :]))
+    assert (
+        max(15 * at - min(d.unseen_since.values()) for at, r in enumerate(found) for d in r.doubts)
+        >= 45
+    )
+
+
+def test_samples_that_stop_are_overdue_and_then_missing_and_an_outage_is_not_taken_for_a_rhythm():
+    def stamp_at(now):
+        return now if now < 300 or 1500 <= now < 1800 else 285 if now < 1500 else 1785
+
+    found = list(readings(lambda _: 300, stamp_at, 2100))
+
+    states = [(bool(each.faults), math.isnan(each.series[0].value)) for each in found]
+    runs = [(state, len(list(run))) for state, run in itertools.groupby(states)]
+    assert [state for state, _ in runs] == [(False, False), (True, False), (True, True)] * 2
+    assert runs[1][1] == runs[4][1]
+
+
+@pytest.mark.parametrize(
+    ("query", "factors"),
+    [
+        ("sum(a) - 2 * (sum by (x) (b) / 4)", [1, -0.5]),
+        ("max_over_time(sum(a)[5m:]) and on () sum(b)", [1]),
+        ("clamp_min(-sum(a), 0)", [-1]),
+        ("sum(a) / sum(b)", [None, None]),
+        ("sum(a) > bool 3", [None]),
+        ("max(a)", []),
+    ],
+)
+def test_what_each_summed_series_is_worth(query, factors):
+    assert [each.factor for each in shape_of(query).operands] == factors
+
+
+@pytest.mark.parametrize(
+    ("query", "names"),
+    [
+        ("a - a offset 1d", ["a"]),
+        ("a unless b", ["a"]),
+        ("last_over_time(a[1h]) + absent(b)", []),
+        ('rate(a{x="b c[1h]"}[2m])', ['a{x="b c[1h]"}']),
+    ],
+)
+def test_only_the_selectors_that_give_its_present_value_date_a_reading(query, names):
+    assert [each.text.removesuffix("{}") for each in shape_of(query).selectors] == names
