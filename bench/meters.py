@@ -29,8 +29,8 @@ def run(fault: str | None, seed: int) -> Outcome:
 def main(faults: tuple[str, ...], seeds: int, first_seed: int) -> None:
     """Each fault strikes a quarter of the meters, or all, for a while."""
     numbers = range(first_seed, first_seed + seeds)
-    print("| Fault | Worst peak over budget | Evictions | Work, of sound meters' |")
-    print("|---|--:|--:|--:|")
+    print("| Fault | Worst peak over budget | Evictions | With no true breach | Work |")
+    print("|---|--:|--:|--:|--:|")
     with ProcessPoolExecutor() as pool:
         sound = list(pool.map(run, itertools.repeat(None), numbers))
         _print_row("none", sound, sound)
@@ -41,8 +41,9 @@ def main(faults: tuple[str, ...], seeds: int, first_seed: int) -> None:
 def _print_row(name: str, outcomes: list[Outcome], sound: list[Outcome]) -> None:
     peak = max(each.peak_over_budget for each in outcomes)
     evictions = sum(each.evictions for each in outcomes)
+    needless = evictions - sum(each.needed for each in outcomes)
     work = np.mean([own.work / other.work for own, other in zip(outcomes, sound, strict=True)])
-    print(f"| {name} | {peak:+.1%} | {evictions} | {work:.2f} |", flush=True)
+    print(f"| {name} | {peak:+.1%} | {evictions} | {needless} | {work:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,13 @@ from scoring.model.arrays import Floats
 _DEFAULT_NODE_LABELS = ("node", "instance")
 _HOST_AND_PORT = re.compile(r"\[(?P<ipv6>.+)\](?::[0-9]+)?|(?P<host>[^:]+):[0-9]+")
 _NO_NODE = -1
+# A pod's label, and those that may go with it for its namespace.
+_POD_LABELS = (
+    # Prometheus renames a series' own labels where they clash with those of its exporter.
+    ("exported_pod", "exported_namespace"),
+    ("pod_name", "pod_namespace", "container_namespace"),  # As Kepler has them.
+    ("pod",),
+)
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 
 
@@ -111,11 +118,16 @@ def by_pod(result: Iterable[Series], most: float = np.inf) -> dict[str, float]:
 
 
 def pod_named_by(labels: Mapping[str, str]) -> str | None:
-    # Prometheus renames a series' own labels where they clash with those of its exporter.
-    prefix = "exported_" if "exported_pod" in labels else ""
-    namespace = labels.get(f"{prefix}namespace") or labels.get("namespace")
-    name = labels.get(f"{prefix}pod")
-    return f"{namespace}/{name}" if namespace and name else None
+    for of_pod, *of_namespace in _POD_LABELS:
+        if name := labels.get(of_pod):
+            namespace = next(filter(None, map(labels.get, (*of_namespace, "namespace"))), None)
+            return f"{namespace}/{name}" if namespace else None
+    return None
+
+
+def names_the_measured_pod(labels: Mapping[str, str]) -> bool:
+    """A plain `pod` may name only its exporter's."""
+    return any(of_pod in labels for of_pod, *_ in _POD_LABELS if of_pod != "pod")
 
 
 def node_named_by(labels: Mapping[str, str], node_label: str | None) -> str:

@@ -9,6 +9,8 @@ A query's result does not say how old its samples are, nor which of a sum's seri
     meters.py        says which series are one meter's, and which node that is on
     rhythm.py        tells what has stopped from what is only slow
     ages.py          finds old samples
-    sums.py          finds the parts that have vanished, gone wrong or are counted twice
+    sums.py          follows a sum's `parts.py`, and finds those that have gone wrong
+    vanished.py      says which of those that have left it may still draw
+    doubles.py       finds those that are counted twice
     faults.py        words what is found
 """

@@ -59,8 +59,9 @@ class Stamps:
         # A result is as old as the oldest of its selectors.
         of_outputs: dict[int, Age] = {}
         under_sums = []
+        nodes = [scene.meter_of(each.labels, node_label).node for each in result]
         for position, ages in by_selector.items():
-            for output, age in _newest_of_each(result, ages):
+            for output, age in enumerate(_newest_of_each(result, nodes, ages)):
                 if age.is_old and age.since <= of_outputs.get(output, age).since:
                     of_outputs[output] = age
             if self._selectors[position].is_summed:
@@ -84,11 +85,14 @@ class Stamps:
             self._known[meter] = _Stamp(labels=labels, rhythm=rhythm, since=since)
 
 
-def _newest_of_each(result: Sequence[Series], ages: list[Age]) -> Iterator[tuple[int, Age]]:
-    """A series whose labels match no meter's, as after a `label_replace`, is fed by them all."""
+def _newest_of_each(
+    result: Sequence[Series], nodes: list[str | None], ages: list[Age]
+) -> Iterator[Age]:
+    """Of the meters that have its labels, or are on its node. Without any, of them all."""
     oldest_first = sorted(ages, key=lambda each: each.since)
-    outputs = Outputs(result, (each.labels for each in ages))
-    newest = dict.fromkeys(range(len(result)), oldest_first[-1])
-    for age in oldest_first:
-        newest.update(dict.fromkeys(outputs.fed_by(age.labels), age))
-    yield from newest.items()
+    outputs = Outputs([each.labels for each in result], (each.labels for each in ages))
+    by_labels = {outputs.key_of(age.labels): age for age in oldest_first}
+    by_node = {age.meter.node: age for age in oldest_first if age.meter.node}
+    for series, node in zip(result, nodes, strict=True):
+        newest = by_labels.get(outputs.key_of(series.labels), oldest_first[-1])
+        yield min(newest, by_node.get(node or "", newest), key=lambda each: each.since)

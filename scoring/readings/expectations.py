@@ -10,13 +10,14 @@ from scoring.config.schema import Args
 from scoring.config.sources import Budget, Metric, Source
 from scoring.readings.promql import shape_of
 
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _POWER_UNITS = ("mW", "W", "kW", "MW", "A", "VA", "kVA")
 _DEGREES = ("°C", "C", "°F", "F", "K")
 _POWER = re.compile(r"(micro|milli|kilo)?(watt|joule|amp|ampere)s?|power")
 _TEMPERATURE = re.compile(r"temp|temperatures?|celsius|thermal|degrees")
 # A meter of one of these is at 0 whenever nothing flows that way.
 _MAY_BE_ZERO = re.compile(
-    r"net|grid|import|export|solar|pv|battery|dynamic|idle|pods?|containers?|process|active"
+    r"net|grid|import|export|solar|pv|battery|dynamic|idle|pods?|containers?|process"
 )
 # In °C or °F. Failed sensors report -127, -128 or -263.
 _COLDEST = -60.0
@@ -31,6 +32,7 @@ _MOST_IN_SCALES = 1000.0
 _OVERFLOWS = frozenset(
     {
         *(2.0**bits - 1 for bits in (15, 16)),
+        *(2.0**bits for bits in (15, 31)),
         *((2.0**bits - 1) / unit for bits in (31, 32, 63, 64) for unit in (1, 1e3, 1e6)),
         *((2.0**bits - 1) // 1e3 for bits in (31, 32)),
     }
@@ -145,5 +147,5 @@ def _is_power(query: str, unit: str | None) -> bool:
 
 def _names(query: str, word: re.Pattern[str]) -> bool:
     """Whether one of its series has that word in its name."""
-    words = (each for name in shape_of(query).names for each in re.split("[_:]", name.lower()))
+    words = (each.lower() for name in shape_of(query).names for each in _WORD.findall(name))
     return any(map(word.fullmatch, words))

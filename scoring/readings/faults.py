@@ -4,6 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from kube.objects import Json
+from scoring.readings.meters import Meter
 
 
 class Kind(Enum):
@@ -18,12 +19,16 @@ class Kind(Enum):
 
 class Fault(NamedTuple):
     kind: Kind
-    place: str
-    """Empty for a query's only series."""
+    meter: Meter
     value: float
     """What it reads, or for a silent one, what it last did."""
     since: float
     """By Berth's clock."""
+
+    @property
+    def place(self) -> str:
+        """Empty for a query's only series."""
+        return self.meter.place
 
     def words(self, now: float) -> str:
         age = f"{now - self.since:.0f}s"
@@ -43,12 +48,12 @@ class Fault(NamedTuple):
                     "Check the sensor, and that the config is in its unit."
                 )
             case Kind.DOUBLED:
-                return "It is scraped twice, and counted once. Select one job in the query."
+                return "It is in the sum twice, and nothing is shed for that. Select one job."
 
-    def report(self, metric: str, now: float) -> Json:
+    def report(self, metric: str, now: float, *, with_names: bool) -> Json:
         return {
             "metric": metric,
-            "place": self.place,
+            "place": self.place if with_names else self.meter.node or "",
             "kind": self.kind.value,
             "message": self.words(now),
         }

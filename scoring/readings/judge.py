@@ -15,9 +15,10 @@ from scoring.readings.ages import Ages, Stamps
 from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Fault, Kind
 from scoring.readings.meters import Labels, Outputs, Scene
-from scoring.readings.promql import Operand, shape_of
+from scoring.readings.parts import Flaw
+from scoring.readings.promql import shape_of
 from scoring.readings.rhythm import Rhythm
-from scoring.readings.sums import Flaw, Parts
+from scoring.readings.sums import Bounds, Sums
 from scoring.readings.witnesses import Witnesses
 
 # Where only a query gives the tolerance, that may be 0. Then this is the scale for each node.
@@ -84,7 +85,7 @@ class Judge:
         self._shape = shape_of(query)
         self._is_a_budget = is_a_budget
         self._stamps = Stamps(self._shape)
-        self._parts = Parts(self._shape)
+        self._sums = Sums(self._shape)
         self._rhythms: dict[frozenset[tuple[str, str]], Rhythm] = {}
         self._last_whole: dict[frozenset[tuple[str, str]], float] = {}
         self._most_believed = 0.0
@@ -100,16 +101,12 @@ class Judge:
         scale = expected.scale or _SCALE_FOR_A_NODE * max(len(scene.fleet.nodes), 1)
         self.ceiling = expected.most_in_scales * max(scale, self._most_believed)
 
-        def could_be(part: float, operand: Operand) -> bool:
-            is_too_much = operand.factor is not None and abs(operand.factor * part) > self.ceiling
-            is_scaled = operand.factor != 1 and math.isfinite(expected.highest)
-            return math.isnan(part) or (not is_too_much and (is_scaled or expected.could_be(part)))
-
         verdict = _Verdict(result)
         ages = self._stamps.observe(result, witnesses, scene, expected.node_label)
-        flaws = self._parts.observe(
-            witnesses, scene, expected, could_be=could_be, old=ages.under_sums
-        )
+        bounds = Bounds(scale=scale, ceiling=self.ceiling)
+        flaws = self._sums.observe(witnesses, scene, expected, bounds=bounds, old=ages.under_sums)
+        if not self._is_a_budget:
+            flaws = [each for each in flaws if each.fault.kind is not Kind.STUCK]
         self._mend(verdict, flaws, expected)
         self._date(verdict, ages, expected, scene)
         self._screen(verdict, expected, scene)
@@ -121,12 +118,11 @@ class Judge:
         """Put what each flawed part is held at in the place of what was counted for it."""
         by_output = defaultdict(list)
         if flaws:
-            outputs = Outputs(verdict.result, self._parts.labels)
+            outputs = self._outputs(verdict)
             for flaw in flaws:
-                if flaw.fault.kind is not Kind.STUCK or self._is_a_budget:
-                    verdict.faults.append(flaw.fault)
-                    for output in outputs.fed_by(flaw.labels):
-                        by_output[output].append(flaw)
+                verdict.faults.append(flaw.fault)
+                for output in outputs.fed_by(flaw.labels):
+                    by_output[output].append(flaw)
         for output, own in by_output.items():
             for flaw in own:
                 self._mend_one(verdict, output, flaw, expected)
@@ -136,14 +132,17 @@ class Judge:
                 if output not in by_output:
                     self._last_whole[frozenset(labels.items())] = value
 
+    def _outputs(self, verdict: _Verdict) -> Outputs:
+        return Outputs(
+            [each.labels for each in verdict.result], (it.labels for it in self._sums.parts)
+        )
+
     def _mend_one(self, verdict: _Verdict, output: int, flaw: Flaw, expected: Expectation) -> None:
         kind = flaw.fault.kind
         factor = flaw.operand.factor
         doubt = verdict.doubt(output)
         if kind is not Kind.DOUBLED:
-            doubt.lose_sight_of(flaw.node, flaw.fault.since)
-        if kind is Kind.STUCK:
-            return
+            doubt.lose_sight_of(flaw.fault.meter.node, flaw.fault.since)
 
         if not flaw.operand.is_summed or abs(flaw.counted) > _LARGEST_PART:
             verdict.values[output] = math.nan
@@ -151,7 +150,7 @@ class Judge:
             # What the part is worth is not known, so the reading may not improve without it.
             last = self._last_whole.get(frozenset(doubt.labels.items()), math.nan)
             is_worse = expected.worse * (verdict.values[output] - last) > 0
-            if not is_worse or kind is Kind.IMPOSSIBLE:
+            if kind is Kind.IMPOSSIBLE or not (is_worse or kind is Kind.DOUBLED):
                 verdict.values[output] = last
             doubt.is_late = True
         else:
@@ -168,23 +167,34 @@ class Judge:
                 doubt.is_late = True
                 if scene.now - age.since > expected.max_age:
                     verdict.values[output] = math.nan
-                place = _place_of(doubt.labels, expected, scene)
+                meter = scene.meter_of(doubt.labels, expected.node_label)
                 value = verdict.result[output].value
-                verdict.faults.append(Fault(Kind.OLD, place=place, value=value, since=age.since))
-        if not ages.under_sums or self._parts.is_by_pod:
-            return
+                verdict.faults.append(Fault(Kind.OLD, meter, value=value, since=age.since))
+        if ages.under_sums and not self._sums.is_by_pod:
+            self._date_parts(verdict, ages)
 
-        # Where the sum's parts name the meter's node, they have said all this already.
-        held = {each.place for each in verdict.faults}
-        outputs = Outputs(verdict.result, (each.labels for each in ages.under_sums))
+    def _date_parts(self, verdict: _Verdict, ages: Ages) -> None:
+        """For old meters under a sum that also has new ones."""
+        # A join may give a part its site, which the samples behind it lack.
+        of_parts = self._outputs(verdict)
+        by_node = defaultdict[str | None, set[int]](set)
+        for part in self._sums.parts:
+            by_node[part.meter.node].update(of_parts.fed_by(part.labels))
+        labels = [each.labels for each in verdict.result]
+        of_samples = Outputs(labels, (each.labels for each in ages.under_sums))
+
         for age in ages.under_sums:
-            for output in set(outputs.fed_by(age.labels)) - ages.of_outputs.keys():
+            node = age.meter.node
+            is_a_part = node is not None and node in by_node
+            for output in by_node[node] if is_a_part else of_samples.fed_by(age.labels):
+                if output in ages.of_outputs:
+                    continue
                 doubt = verdict.doubt(output)
-                is_news = age.is_overdue and age.meter.node not in doubt.silent - {EVERY_NODE}
-                doubt.lose_sight_of(age.meter.node, age.since, is_silent=age.is_overdue)
-                doubt.is_late |= is_news
-                if is_news and age.meter.place not in held:
-                    verdict.faults.append(Fault(Kind.OLD, age.meter.place, math.nan, age.since))
+                doubt.lose_sight_of(node, age.since, is_silent=age.is_overdue)
+                # An overdue part has been held already. Anything else is of an unknown size.
+                if age.is_overdue and not is_a_part:
+                    doubt.is_late = True
+                    verdict.faults.append(Fault(Kind.OLD, age.meter, math.nan, age.since))
 
     def _screen(self, verdict: _Verdict, expected: Expectation, scene: Scene) -> None:
         """Leave out the values that no load could explain."""
@@ -195,8 +205,8 @@ class Judge:
             is_dark = expected.is_never_zero and not read
             if is_dark or abs(value) > self.ceiling or not expected.could_be(value):
                 verdict.values[output] = math.nan
-                place = _place_of(labels, expected, scene)
-                verdict.faults.append(Fault(Kind.IMPOSSIBLE, place, value=read, since=scene.now))
+                meter = scene.meter_of(labels, expected.node_label)
+                verdict.faults.append(Fault(Kind.IMPOSSIBLE, meter, value=read, since=scene.now))
             else:
                 self._most_believed = max(self._most_believed, abs(value))
                 self._has_been_negative |= value < 0
@@ -210,10 +220,8 @@ class Judge:
             rhythm = before.get(key, Rhythm(value, changed_at=scene.now)).after(value, scene.now)
             self._rhythms[key] = rhythm
             if rhythm.is_stuck(scene.now, scene.window):
-                verdict.doubt(output).lose_sight_of(EVERY_NODE, rhythm.changed_at)
-                place = scene.meter_of(labels, node_label=None).place
-                verdict.faults.append(Fault(Kind.STUCK, place, value, rhythm.changed_at))
-
-
-def _place_of(labels: Labels, expected: Expectation, scene: Scene) -> str:
-    return scene.meter_of(labels, expected.node_label).place
+                doubt = verdict.doubt(output)
+                doubt.lose_sight_of(EVERY_NODE, rhythm.changed_at)
+                doubt.is_late = True
+                meter = scene.meter_of(labels, node_label=None)
+                verdict.faults.append(Fault(Kind.STUCK, meter, value, rhythm.changed_at))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from scoring.model.fleet import Fleet, Series, host_of
+from scoring.model.fleet import Fleet, host_of
 from scoring.model.pod_info import PodInfo
 from scoring.readings.witnesses import EARLIER, POSITION
 
@@ -22,6 +22,8 @@ _PASSING_LABELS = frozenset(
         *("__name__", POSITION, EARLIER),
         *("container", "namespace", "pod", "kubernetes_namespace", "kubernetes_pod_name"),
         *("exported_container", "exported_namespace", "exported_pod"),
+        *("container_id", "container_name", "container_namespace"),
+        *("pod_id", "pod_name", "pod_namespace"),
         *("controller_revision_hash", "pod_template_generation", "pod_template_hash"),
     }
 )
@@ -38,10 +40,14 @@ class Meter(NamedTuple):
     """The rest that tell it from others."""
 
     @property
+    def source(self) -> str:
+        return self.node or self.target
+
+    @property
     def place(self) -> str:
-        """For people. It names no pod."""
+        """For people. Its labels may name a workload."""
         labels = (f"{key}={text}" for key, text in sorted(self.labels)[:_MOST_LABELS_SHOWN])
-        return " ".join(filter(None, [self.node or self.target, *labels]))
+        return " ".join(filter(None, [self.source, *labels]))
 
 
 class Scene(NamedTuple):
@@ -75,16 +81,17 @@ class Scene(NamedTuple):
 class Outputs:
     """Finds the series of a result that a witness's series goes into, by the labels both have."""
 
-    def __init__(self, result: Sequence[Series], witnessed: Iterable[Labels]) -> None:
-        own = {key for each in result for key in each.labels}
+    def __init__(self, result: Sequence[Labels], witnessed: Iterable[Labels]) -> None:
+        own = {key for labels in result for key in labels}
         theirs = {key for labels in witnessed for key in labels}
-        self._shared = sorted((own & theirs) - {"__name__"})
+        self._shared = sorted((own & theirs) - {"__name__", POSITION})
+        self.shares_labels = bool(self._shared)
         self._positions = defaultdict(list)
-        for position, each in enumerate(result):
-            self._positions[self._key(each.labels)].append(position)
+        for position, labels in enumerate(result):
+            self._positions[self.key_of(labels)].append(position)
 
     def fed_by(self, labels: Labels) -> Sequence[int]:
-        return self._positions.get(self._key(labels), ())
+        return self._positions.get(self.key_of(labels), ())
 
-    def _key(self, labels: Labels) -> tuple[str | None, ...]:
+    def key_of(self, labels: Labels) -> tuple[str | None, ...]:
         return tuple(map(labels.get, self._shared))

@@ -139,7 +139,9 @@ def _selectors(expr: Expr, *, outlived_by: float, is_summed: bool) -> Iterator[S
 def _operands(expr: Expr, factor: float | None) -> Iterator[Operand]:
     operator = _operator(expr)
     if isinstance(expr, AggregateExpr) and operator in ("sum", "avg"):
-        if not any(_operator(each) == "sum" for each in _valued(expr.expr)):
+        inner = list(_valued(expr.expr))
+        # Only from a join upward do series have the labels that it brings, such as their site.
+        if any(map(_is_a_join, inner)) or "sum" not in map(_operator, inner):
             yield Operand(text=expr.expr.prettify(), factor=factor, is_summed=operator == "sum")
             return
     elif _is_of_the_past(expr):
@@ -178,9 +180,13 @@ def _number(expr: Expr) -> float | None:
     return bare.val if isinstance(bare, NumberLiteral) else None
 
 
+def _is_a_join(expr: Expr) -> bool:
+    modifier = expr.modifier if isinstance(expr, BinaryExpr) else None
+    return modifier is not None and modifier.group_labels is not None
+
+
 def _is_plain(expr: Expr) -> bool:
     operator = _operator(expr)
     if isinstance(expr, BinaryExpr) and operator in ("*", "/"):
-        is_join = bool(expr.modifier and expr.modifier.group_labels is not None)
-        return is_join or any((_number(side) or 0) > 0 for side in (expr.lhs, expr.rhs))
+        return _is_a_join(expr) or any((_number(side) or 0) > 0 for side in (expr.lhs, expr.rhs))
     return not isinstance(expr, UnaryExpr) and operator in ("", "+", *_FILTERS, *_PLAIN)

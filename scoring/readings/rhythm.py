@@ -5,10 +5,12 @@ from typing import NamedTuple
 # One long gap may have been an outage, so the usual gap at most doubles at a time.
 _MOST_GROWTH = 2.0
 _FALL_AT_A_TIME = 0.1
-# A meter is lively once it has changed this often, at least twice in a window.
+# A meter is lively once it has changed this often in a row, at least twice in a window.
 _CHANGES_OF_A_LIVELY_METER = 20
 _GAPS_UNTIL_STUCK = 4
 _GAPS_UNTIL_OVERDUE = 2
+# A coarse meter on a machine that has gone idle looks stuck too, and must not for ever.
+_WINDOWS_UNTIL_SETTLED = 60
 
 
 class Rhythm(NamedTuple):
@@ -17,6 +19,8 @@ class Rhythm(NamedTuple):
     gap: float = 0.0
     """The usual seconds between changes, erring long."""
     changes: int = 0
+    streak: int = 0
+    """Of changes, with no long stillness between."""
 
     def after(self, value: float, now: float) -> "Rhythm":
         if value == self.value:
@@ -26,7 +30,8 @@ class Rhythm(NamedTuple):
         if self.changes:
             fallen = self.gap - _FALL_AT_A_TIME * (self.gap - seen)
             gap = min(seen, _MOST_GROWTH * self.gap) if seen > self.gap else fallen
-        return Rhythm(value=value, changed_at=now, gap=gap, changes=self.changes + 1)
+        streak = self.streak + 1 if seen <= _MOST_GROWTH * self.gap else 0
+        return Rhythm(value, changed_at=now, gap=gap, changes=self.changes + 1, streak=streak)
 
     def is_overdue(self, now: float, poll_interval: float) -> bool:
         """For a sample's time."""
@@ -34,6 +39,9 @@ class Rhythm(NamedTuple):
         return now - self.changed_at > _GAPS_UNTIL_OVERDUE * gap + poll_interval
 
     def is_stuck(self, now: float, window: float) -> bool:
-        """For a value. A meter that has always been steady never is."""
-        is_lively = self.changes >= _CHANGES_OF_A_LIVELY_METER and self.gap <= window / 2
-        return is_lively and now - self.changed_at > max(window, _GAPS_UNTIL_STUCK * self.gap)
+        """For a value. A meter that has always been steady never is, nor one that rests at 0."""
+        is_lively = self.streak >= _CHANGES_OF_A_LIVELY_METER and self.gap <= window / 2
+        still_for = now - self.changed_at
+        has_stopped = still_for > max(window, _GAPS_UNTIL_STUCK * self.gap)
+        has_settled = still_for > _WINDOWS_UNTIL_SETTLED * window or not self.value
+        return is_lively and has_stopped and not has_settled

@@ -1,89 +1,50 @@
-"""What is wrong with the parts of a sum. Each part is one series of an operand.
+"""Following the parts of a query's sums, and finding their flaws.
 
-A part that has vanished, or cannot be believed, is *held*: it is taken to be what it last was. That
-ends when it returns, when another series takes its place, or when its node is deleted or out of
-service. A part that follows a pod is held only while that pod runs and its whole exporter is down.
+A part that has vanished, or cannot be believed, is *held*: it is taken to be what it last was.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from scoring.model.fleet import Series, host_of, pod_named_by
+from scoring.model.fleet import Series, names_the_measured_pod, pod_named_by
 from scoring.readings.ages import Age
+from scoring.readings.doubles import doubles_among
 from scoring.readings.expectations import Expectation
-from scoring.readings.faults import Fault, Kind
-from scoring.readings.meters import SCRAPE_LABELS, SCRAPERS, Labels, Meter, Scene
-from scoring.readings.promql import Operand, Shape
+from scoring.readings.faults import Kind
+from scoring.readings.meters import Outputs, Scene
+from scoring.readings.parts import Flaw, Part
+from scoring.readings.promql import Shape
 from scoring.readings.rhythm import Rhythm
-from scoring.readings.witnesses import EARLIER, Witnesses
+from scoring.readings.vanished import Survivors
+from scoring.readings.witnesses import EARLIER, WINDOWS_RECALLED, Witnesses
 
-# Prometheus goes on giving an ended series for up to this long, beside the one that succeeds it.
-_OVERLAP_SECONDS = 300.0
-# How far back the earlier parts go, in windows.
-_EARLIER_WINDOWS = 60
-
-_Key = frozenset[tuple[str, str]]
-
-
-class Flaw(NamedTuple):
-    """One part that is not what it seems. Amounts are in the operand's unit."""
-
-    labels: Labels
-    node: str | None
-    operand: Operand
-    fault: Fault
-    counted: float = 0.0
-    """What the result has of it, and should not."""
-    held: float = 0.0
-    """What it may be in place of that. NaN where nothing says."""
+# A machine's meter that alone passes the whole tolerance cannot be this many times its own highest.
+_MOST_OVER_ITS_HIGHEST = 20.0
+# A meter that names no node may be on an outlet that is off, so its 0 is believed after this long.
+_WINDOWS_AT_ZERO = 60
 
 
-@dataclass(slots=True)
-class _Part:
-    labels: Labels
-    meter: Meter
-    appeared_at: float
-    """Minus infinity for one that was there from the first, or has taken another's place."""
-    rhythm: Rhythm
-    seen_at: float
-    """The time of its last sample that was believed."""
-    believed: float = math.nan
-    peaks: list[tuple[float, float]] = field(default_factory=list)
-    """Under a range, a dying series fades out. These are the times and values from before that."""
-    follows: str | None = None
-    """The pod that it comes and goes with."""
+class Bounds(NamedTuple):
+    """In the result's unit."""
 
-    @property
-    def last(self) -> float:
-        return max([self.believed, *(value for _, value in self.peaks)])
-
-    def believe(self, value: float, at: float, fades_over: float) -> None:
-        self.believed = value
-        self.seen_at = at
-        if fades_over:
-            kept = [each for each in self.peaks if at - each[0] < fades_over and each[1] > value]
-            self.peaks = [*kept, (at, value)]
-
-    def flaw(self, operand: Operand, kind: Kind, value: float, **amounts: float) -> Flaw:
-        fault = Fault(kind=kind, place=self.meter.place, value=value, since=self.seen_at)
-        return Flaw(self.labels, self.meter.node, operand, fault, **amounts)
+    scale: float
+    ceiling: float
 
 
-class Parts:
+class Sums:
     def __init__(self, shape: Shape) -> None:
         self._operands = shape.operands
         self._fades_over = shape.averages_over
-        self._known: dict[_Key, _Part] = {}
+        self._known: dict[frozenset[tuple[str, str]], Part] = {}
         self._has_begun = False
         self.is_by_pod = False
         """Whether some exporter has had series of several pods at once."""
 
     @property
-    def labels(self) -> Iterator[Labels]:
-        return (each.labels for each in self._known.values())
+    def parts(self) -> Iterator[Part]:
+        return iter(self._known.values())
 
     def observe(
         self,
@@ -91,207 +52,186 @@ class Parts:
         scene: Scene,
         expected: Expectation,
         *,
-        could_be: Callable[[float, Operand], bool],
+        bounds: Bounds,
         old: Sequence[Age],
     ) -> list[Flaw]:
         if witnesses.parts is None:
             return []
-        present = self._meet(witnesses.parts, scene, expected)
+        present = [self._meet(each, scene, expected) for each in witnesses.parts]
+        _place_by_their_samples(present, witnesses.stamps or (), scene, expected)
         if not self._has_begun:
             self._recall(witnesses.earlier_parts, present, scene, expected)
             self._has_begun = True
         self._find_pods(present, scene)
 
-        old_on = {age.meter.node: age for age in sorted(old, key=lambda each: -each.since)}
-        dark = _dark_nodes(present, scene) if expected.is_never_zero else set()
-        flaws = list(self._doubled(present, scene))
-        for part, value in present:
-            operand = self._operands[part.meter.position]
-            age = None if self.is_by_pod else old_on.get(part.meter.node)
-            if (part.meter.position, part.meter.node) in dark:
-                held = 0.0 if math.isnan(part.last) else part.last
-                flaws.append(part.flaw(operand, Kind.IMPOSSIBLE, value, held=held))
-            elif not could_be(value, operand):
-                flaws.append(
-                    part.flaw(operand, Kind.IMPOSSIBLE, value, counted=value, held=part.last)
-                )
-            else:
-                flaws += self._weigh(part, value, age, scene)
-        return [*flaws, *self._vanished([part for part, _ in present], scene)]
+        dark = _dark(present, scene) if expected.is_never_zero else set()
+        impossible = [it for it in present if it in dark or not _could_be(it, expected, bounds)]
+        left_out = set(impossible)
+        possible = [part for part in present if part not in left_out]
+        oldest_on = {age.meter.node: age for age in sorted(old, key=lambda each: -each.since)}
+        flaws = [*doubles_among(possible, scene)]
+        for part in possible:
+            age = None if part.is_of_an_ended_pod(scene) else oldest_on.get(part.meter.node)
+            flaws += self._weigh(part, age, scene)
+        flaws += _held_for(impossible, possible)
+        return [*flaws, *self._vanished(present, scene)]
 
-    def _meet(
-        self, series: Sequence[Series], scene: Scene, expected: Expectation
-    ) -> list[tuple[_Part, float]]:
-        present = []
-        for labels, value in series:
-            key = frozenset(labels.items())
-            part = self._known.get(key)
-            if part is None:
-                part = _Part(
-                    labels=labels,
-                    meter=scene.meter_of(labels, expected.node_label),
-                    appeared_at=scene.now if self._has_begun else -math.inf,
-                    rhythm=Rhythm(value, changed_at=scene.now),
-                    seen_at=scene.now,
-                )
-                self._known[key] = part
-            elif part.meter.node is None:  # A series may come before its node does.
-                part.meter = scene.meter_of(labels, expected.node_label)
-            present.append((part, value))
-        return present
+    def _meet(self, series: Series, scene: Scene, expected: Expectation) -> Part:
+        key = frozenset(series.labels.items())
+        part = self._known.get(key)
+        if part is None:
+            part = self._new_part(series, scene, expected, at=scene.now)
+            part.is_newcomer = self._has_begun
+            self._known[key] = part
+        elif part.meter.node is None:  # A series may come before its node does.
+            part.meter = scene.meter_of(series.labels, expected.node_label)
+        part.value = series.value
+        return part
+
+    def _new_part(self, series: Series, scene: Scene, expected: Expectation, at: float) -> Part:
+        meter = scene.meter_of(series.labels, expected.node_label)
+        return Part(
+            labels=series.labels,
+            meter=meter,
+            operand=self._operands[meter.position],
+            value=series.value,
+            rhythm=Rhythm(series.value, changed_at=at),
+            seen_at=at,
+            appeared_at=at,
+        )
 
     def _recall(
-        self,
-        earlier: Sequence[Series],
-        present: list[tuple[_Part, float]],
-        scene: Scene,
-        expected: Expectation,
+        self, earlier: Sequence[Series], present: list[Part], scene: Scene, expected: Expectation
     ) -> None:
         """Only nodes that are wholly silent. Anything else may since have been replaced."""
-        heard = {(part.meter.position, part.meter.node) for part, _ in present}
+        heard = {(part.meter.position, part.meter.node) for part in present}
+        began = scene.now - WINDOWS_RECALLED * scene.window
         recalled = {}
         for marked, value in earlier:
             labels = {key: text for key, text in marked.items() if key != EARLIER}
-            meter = scene.meter_of(labels, expected.node_label)
-            if (
-                meter.node
-                and (meter.position, meter.node) not in heard
-                and expected.could_be(value)
-            ):
-                began = scene.now - _EARLIER_WINDOWS * scene.window
-                rhythm = Rhythm(value, changed_at=began)
-                recalled[meter] = _Part(labels, meter, -math.inf, rhythm, began, believed=value)
+            part = self._new_part(Series(labels, value), scene, expected, at=began)
+            is_silent = part.meter.node and (part.meter.position, part.meter.node) not in heard
+            if is_silent and expected.could_be(value):
+                part.believe(began, fades_over=0)
+                recalled[part.meter] = part
         self._known |= {frozenset(part.labels.items()): part for part in recalled.values()}
-        self._find_pods([(part, part.believed) for part in recalled.values()], scene)
+        self._find_pods(list(recalled.values()), scene)
 
-    def _find_pods(self, present: list[tuple[_Part, float]], scene: Scene) -> None:
+    def _find_pods(self, parts: list[Part], scene: Scene) -> None:
         """A `pod` label names either what is measured, or only the exporter's own pod."""
         unsure = []
         pods_of_exporters = defaultdict(set)
-        for part, _ in present:
+        for part in parts:
             name = None if part.follows else pod_named_by(part.labels)
             pod = scene.bound_pod(name) if name else None
-            if name is None or (pod and pod.is_daemon):
+            if name is None or (pod and pod.is_daemon and not names_the_measured_pod(part.labels)):
                 continue
-            if "exported_pod" in part.labels or (pod and pod.node == part.meter.node):
+            if names_the_measured_pod(part.labels) or (pod and _is_about_itself(part, pod.node)):
                 part.follows = name
             else:
                 unsure.append((part, name))
             exporter = (part.meter.node, *map(part.labels.get, ("instance", "job")))
             pods_of_exporters[exporter].add(name)
         self.is_by_pod |= any(len(pods) > 1 for pods in pods_of_exporters.values())
-        for part, name in unsure:
-            if self.is_by_pod or (part.meter.node is None and _is_its_own_target(part, scene)):
-                part.follows = name
+        for part, name in unsure if self.is_by_pod else ():
+            part.follows = name
 
-    def _weigh(self, part: _Part, value: float, age: Age | None, scene: Scene) -> Iterator[Flaw]:
+    def _weigh(self, part: Part, age: Age | None, scene: Scene) -> Iterator[Flaw]:
         """For a value that could be true."""
-        operand = self._operands[part.meter.position]
         if age and age.is_overdue and part.meter.node:
+            if math.isnan(part.believed):
+                part.believe(age.since, fades_over=0)
             part.seen_at = min(part.seen_at, age.since)
-            part.believed = value if math.isnan(part.believed) else part.believed
-            yield part.flaw(operand, Kind.OLD, value, counted=value, held=part.last)
+            yield part.flaw(Kind.OLD, counted=part.value, held=part.last)
             return
         # A range may have begun to fade a poll or two before its samples were seen to be overdue.
-        fades_over = self._fades_over and self._fades_over + scene.window
-        part.believe(value, age.since if age else scene.now, fades_over)
-        part.rhythm = part.rhythm.after(value, scene.now)
+        fades_over = self._fades_over + scene.window if self._fades_over else 0.0
+        part.believe(age.since if age else scene.now, fades_over)
+        part.rhythm = part.rhythm.after(part.value, scene.now)
         if not part.follows and part.rhythm.is_stuck(scene.now, scene.window):
             part.seen_at = part.rhythm.changed_at
-            yield part.flaw(operand, Kind.STUCK, value)
+            yield part.flaw(Kind.STUCK, counted=part.value, held=part.value)
 
-    def _doubled(self, present: list[tuple[_Part, float]], scene: Scene) -> Iterator[Flaw]:
-        """Of the series that two jobs scrape from one target, the highest stands."""
-        if len({_scraper_of(part) for part, _ in present}) == 1:
-            return
-        alike = defaultdict(list)
-        for part, value in present:
-            own = frozenset(each for each in part.labels.items() if each[0] not in SCRAPE_LABELS)
-            instance = part.labels.get("instance", "")
-            target = scene.fleet.node_named(host_of(instance))
-            key = (part.meter, target.name if target else instance, own if part.follows else None)
-            alike[key].append((part, value))
-        for group in alike.values():
-            [(first, _), *others] = sorted(group, key=lambda each: -each[1])
-            operand = self._operands[first.meter.position]
-            # Any other factor may be the query's own way to count them once.
-            if operand.is_summed and operand.factor and math.log10(abs(operand.factor)) % 1 == 0:
-                for part, value in others:
-                    if _scraper_of(part) != _scraper_of(first):
-                        yield part.flaw(operand, Kind.DOUBLED, value, counted=value)
-
-    def _vanished(self, present: list[_Part], scene: Scene) -> Iterator[Flaw]:
+    def _vanished(self, present: list[Part], scene: Scene) -> Iterator[Flaw]:
         if len(present) == len(self._known):
             return
-        here = set(map(id, present))
-        meters = {part.meter for part in present}
-        exporters = {_exporter_of(part.meter) for part in present}
-        newcomers = defaultdict(list)
-        for part in present:
-            if math.isfinite(part.appeared_at):
-                newcomers[_seat_of(part.meter)].append(part)
-
+        survivors = Survivors(present, scene)
+        here = set(present)
         for key, part in list(self._known.items()):
-            if id(part) in here:
+            if part in here:
                 continue
-            operand = self._operands[part.meter.position]
-            if part.follows:
-                is_down = _exporter_of(part.meter) not in exporters
-                is_held = is_down and scene.bound_pod(part.follows) is not None
-            else:
-                is_replaced = _takes_its_place(newcomers[_seat_of(part.meter)], part)
-                is_held = not (is_replaced or part.meter in meters)
-            if (
-                is_held
-                and operand.is_summed
-                and _may_draw(part, scene)
-                and math.isfinite(part.last)
-            ):
-                yield part.flaw(operand, Kind.SILENT, part.last, held=part.last)
+            if survivors.leave_a_gap_for(part):
+                yield part.flaw(Kind.SILENT, held=part.last)
             else:
                 del self._known[key]
 
 
-def _scraper_of(part: _Part) -> tuple[str | None, ...]:
-    return tuple(map(part.labels.get, SCRAPERS))
+def _place_by_their_samples(
+    parts: list[Part], stamps: Sequence[Series], scene: Scene, expected: Expectation
+) -> None:
+    """An inner `max by (UUID)` drops the node's label, which the samples behind it still have."""
+    nameless = [each for each in parts if each.meter.labels and not each.meter.source]
+    if not nameless:
+        return
+    outputs = Outputs([each.labels for each in nameless], (each.labels for each in stamps))
+    nodes = defaultdict(set)
+    for labels, _ in stamps if outputs.shares_labels else ():
+        for position in outputs.fed_by(labels):
+            nodes[position].add(scene.meter_of(labels, expected.node_label).node)
+    for position, found in nodes.items():
+        if len(found) == 1:
+            nameless[position].meter = nameless[position].meter._replace(node=found.pop())
 
 
-def _exporter_of(meter: Meter) -> tuple[int, str]:
-    return meter.position, meter.node or meter.target
+def _is_about_itself(part: Part, node_of_its_pod: str | None) -> bool:
+    """A pod is measured on its own node, or reports its own draw. A meter elsewhere has a name."""
+    if part.meter.node:
+        return part.meter.node == node_of_its_pod
+    return not part.meter.labels
 
 
-def _seat_of(meter: Meter) -> Meter:
-    """What a successor has in common with it. Off the cluster's nodes only the address changes."""
-    return meter._replace(labels=frozenset()) if meter.node else meter._replace(target="")
+def _could_be(part: Part, expected: Expectation, bounds: Bounds) -> bool:
+    value = part.value
+    factor = part.operand.factor
+    if math.isnan(value) or (expected.is_never_zero and part.meter.node and value < 0):
+        return False
+    if factor is not None:
+        has_leapt = expected.is_never_zero and 0 < _MOST_OVER_ITS_HIGHEST * part.highest < abs(
+            value
+        )
+        if abs(factor * value) > (bounds.scale if has_leapt else bounds.ceiling):
+            return False
+    # The bounds of a temperature are for the result's unit.
+    is_in_another_unit = factor != 1 and math.isfinite(expected.highest)
+    return is_in_another_unit or expected.could_be(value)
 
 
-def _takes_its_place(newcomers: list[_Part], gone: _Part) -> bool:
-    """Each newcomer stands in for one part."""
-    for each in newcomers:
-        if each.appeared_at >= gone.seen_at - _OVERLAP_SECONDS:
-            each.appeared_at = -math.inf
-            return True
-    return False
+def _dark(parts: list[Part], scene: Scene) -> set[Part]:
+    """Those at 0 on a ready node that has no other reading, or that name no node and fell to 0."""
+    machines = [
+        part
+        for part in parts
+        if not part.follows or (part.is_a_device and not part.is_of_an_ended_pod(scene))
+    ]
+    lit = {(part.meter.position, part.meter.node) for part in machines if part.value}
+    dark = set()
+    for part in (each for each in machines if not each.value):
+        node = scene.fleet.node_named(part.meter.node or "")
+        if node is None:
+            is_recent = scene.now - part.seen_at < _WINDOWS_AT_ZERO * scene.window
+            is_dark = part.believed > 0 and is_recent
+        else:
+            is_dark = node.is_ready and (part.meter.position, node.name) not in lit
+        if is_dark:
+            dark.add(part)
+    return dark
 
 
-def _is_its_own_target(part: _Part, scene: Scene) -> bool:
-    """A pod that reports its own draw is scraped at an address, and a meter elsewhere by name."""
-    name = pod_named_by(part.labels)
-    return bool(name and scene.bound_pod(name) and not part.meter.labels)
-
-
-def _may_draw(part: _Part, scene: Scene) -> bool:
-    """A node that is merely not ready may."""
-    if part.meter.node is None:
-        return True
-    node = scene.fleet.node_named(part.meter.node)
-    return node is not None and not node.is_out_of_service
-
-
-def _dark_nodes(present: list[tuple[_Part, float]], scene: Scene) -> set[tuple[int, str | None]]:
-    """By operand: the nodes that are ready, though every one of their meters reads 0."""
-    own = [(part, value) for part, value in present if part.meter.node and not part.follows]
-    at_zero = {(part.meter.position, part.meter.node) for part, value in own if not value}
-    at_zero -= {(part.meter.position, part.meter.node) for part, value in own if value}
-    nodes = ((each, scene.fleet.node_named(each[1] or "")) for each in at_zero)
-    return {each for each, node in nodes if node and node.is_ready}
+def _held_for(impossible: list[Part], possible: list[Part]) -> Iterator[Flaw]:
+    """One that has never been believed is taken to be like the largest of the others."""
+    largest: dict[int, float] = {}
+    for part in possible if impossible else ():
+        largest[part.meter.position] = max(largest.get(part.meter.position, 0.0), part.value)
+    for part in impossible:
+        held = largest.get(part.meter.position, math.nan) if math.isnan(part.last) else part.last
+        yield part.flaw(Kind.IMPOSSIBLE, counted=part.value, held=held)

@@ -13,10 +13,11 @@ EARLIER = "berth_earlier"
 # These only multiply a meter's series.
 _WITHIN_A_METER = "cpu, mode"
 _OF_CONTAINERS = (
-    "container, exported_container, exported_namespace, exported_pod, id, image, name, namespace, "
-    "pod, uid"
+    "container, container_id, container_name, container_namespace, exported_container, "
+    "exported_namespace, exported_pod, id, image, name, namespace, pod, pod_id, pod_name, "
+    "pod_namespace, uid"
 )
-_WINDOWS_RECALLED = 60
+WINDOWS_RECALLED = 60
 
 
 class Witnesses(NamedTuple):
@@ -46,7 +47,7 @@ def parts_query(shape: Shape) -> str | None:
 def with_earlier_parts(query: str, window: float) -> str:
     """For a first poll, since a node may have gone silent before Berth started."""
     step = max(round(window), 1)
-    earlier = f"last_over_time(({query})[{_WINDOWS_RECALLED * step}s:{step}s])"
+    earlier = f"last_over_time(({query})[{WINDOWS_RECALLED * step}s:{step}s])"
     return f"{query} or {_labelled(earlier, EARLIER, 'true')}"
 
 

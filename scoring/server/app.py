@@ -42,6 +42,10 @@ def create_scorer_app(scorer: Scorer) -> flask.Flask:
     return app
 
 
+def _with_names(scorer: Scorer) -> bool:
+    return scorer.access.may_see_names(flask.request)
+
+
 def _public_routes(scorer: Scorer) -> flask.Blueprint:
     routes = flask.Blueprint("public", __name__)
 
@@ -50,7 +54,9 @@ def _public_routes(scorer: Scorer) -> flask.Blueprint:
         snapshot = scorer.snapshot()
         weights = read_weights(flask.request.args, snapshot.criteria.metrics)
         report = rank_report(snapshot, snapshot.cost_of_no_pod(), weights, None)
-        return json_response({**report, "freshness": scorer.freshness()})
+        return json_response(
+            {**report, "freshness": scorer.freshness(with_names=_with_names(scorer))}
+        )
 
     @routes.post("/v1/rank")
     def rank_for_a_pod() -> flask.Response:
@@ -58,11 +64,13 @@ def _public_routes(scorer: Scorer) -> flask.Blueprint:
         snapshot = scorer.snapshot(question.pod)
         cost = snapshot.cost_of(question.pod, question.age)
         report = rank_report(snapshot, cost, question.weights, question.node_names)
-        return json_response({**report, "freshness": scorer.freshness()})
+        return json_response(
+            {**report, "freshness": scorer.freshness(with_names=_with_names(scorer))}
+        )
 
     @routes.get("/v1/impact")
     def impact() -> flask.Response:
-        return json_response(scorer.impact(with_names=scorer.access.may_see_names(flask.request)))
+        return json_response(scorer.impact(with_names=_with_names(scorer)))
 
     @routes.post("/extender/<any(filter, prioritize):verb>")
     def extend(verb: str) -> flask.Response:
@@ -85,16 +93,18 @@ def _status_routes(scorer: Scorer) -> flask.Blueprint:
         snapshot = scorer.snapshot()
         weights = read_weights(flask.request.args, snapshot.criteria.metrics)
         report = page_view(snapshot, weights, flask.request.args.get("search", ""))
-        return json_response({**report, "freshness": scorer.freshness()})
+        return json_response(
+            {**report, "freshness": scorer.freshness(with_names=_with_names(scorer))}
+        )
 
     # POST, so that `berth status` needs no right on the proxy that `explain` does not.
     @routes.post("/standing")
     def standing() -> flask.Response:
-        return json_response(scorer.standing(with_names=scorer.access.may_see_names(flask.request)))
+        return json_response(scorer.standing(with_names=_with_names(scorer)))
 
     @routes.get("/status")
     def status() -> flask.Response:
-        with_names = scorer.access.may_see_names(flask.request)
+        with_names = _with_names(scorer)
         standing = scorer.standing(with_names=with_names)
         return json_response(scorer.status.for_page(standing, with_names=with_names))
 
@@ -107,7 +117,7 @@ def _scheduler_routes(scorer: Scorer) -> flask.Blueprint:
     @routes.get("/publication")
     def publication() -> flask.Response:
         whole = scorer.publication()
-        given = whole if scorer.access.may_see_names(flask.request) else whole.without_names()
+        given = whole if _with_names(scorer) else whole.without_names()
         body = wire.encode(given, flask.request.args.getlist("known"))
         return flask.Response(body, content_type=wire.CONTENT_TYPE)
 

@@ -31,10 +31,11 @@ class ScorerGauges(Collector):
         ages = GaugeMetricFamily(
             "berth_scorer_data_age_seconds", "Time since a query last worked.", labels=["metric"]
         )
-        for entry in scorer.freshness():
+        for entry in scorer.freshness(with_names=False):
             ages.add_metric([entry["metric"]], entry["ageSeconds"])
         yield ages
-        yield _faults(scorer.faults(), [*snapshot.criteria.metrics, *snapshot.budgets.layout.names])
+        names = [*snapshot.criteria.metrics, *snapshot.budgets.layout.names]
+        yield _faults(scorer.faults(with_names=False), names)
 
 
 def _faults(faults: list[Json], names: list[str]) -> GaugeMetricFamily:

@@ -27,6 +27,8 @@ from scoring.server.status import StatusKeeper
 _log = logger("scorer")
 
 _CONFIG_POLL_SECONDS = 0.5
+# Prometheus' errors can quote series, with the pods that they name.
+_ERROR_WITHHELD = "a query fails; the scorer's log says why"
 
 
 class Scorer:
@@ -97,12 +99,18 @@ class Scorer:
 
     def standing(self, *, with_names: bool) -> Json:
         found = standing(self.snapshot(), with_names=with_names)
-        return {**found, "faults": self.faults(), "leader": self.leader.source()}
+        return {
+            **found,
+            "faults": self.faults(with_names=with_names),
+            "leader": self.leader.source(),
+        }
 
-    def faults(self) -> list[Json]:
+    def faults(self, *, with_names: bool) -> list[Json]:
         with self._lock:
             faults = self._state.measurer.faults()
-        return [fault.report(name, time.monotonic()) for name, fault in faults]
+        return [
+            fault.report(name, time.monotonic(), with_names=with_names) for name, fault in faults
+        ]
 
     def impact(self, *, with_names: bool) -> Json:
         with self._lock:
@@ -110,10 +118,17 @@ class Scorer:
             knowledge = self._state.learnt.knowledge
         report = {"history": self._learning.history.text, **impact_report(view, knowledge)}
         if not with_names:
-            return report | {"workloads": {}, "habits": [], "withheld": NAMES_WITHHELD}
+            history = self._learning.history
+            text = f"not read, since {_ERROR_WITHHELD}" if history.has_failed else history.text
+            return report | {
+                "history": text,
+                "workloads": {},
+                "habits": [],
+                "withheld": NAMES_WITHHELD,
+            }
         return report | {"habits": habits_report(self.publication())}
 
-    def freshness(self) -> list[Json]:
+    def freshness(self, *, with_names: bool) -> list[Json]:
         """For each metric, the age of its values and its error. Its worst query counts."""
         with self._lock:
             queries = self._state.config.args.named_queries()
@@ -121,7 +136,11 @@ class Scorer:
         results.sort(key=lambda pair: (pair[1].error is not None, -pair[1].fetched_at))
         worst = dict(results)
         return [
-            {"metric": name, "ageSeconds": time.monotonic() - each.fetched_at, "error": each.error}
+            {
+                "metric": name,
+                "ageSeconds": time.monotonic() - each.fetched_at,
+                "error": each.error if with_names or not each.error else _ERROR_WITHHELD,
+            }
             for name, each in sorted(worst.items())
         ]
 

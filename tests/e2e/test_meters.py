@@ -154,4 +154,4 @@ def test_no_bad_meter_opens_a_budget_or_evicts_a_pod(lab, fleet):
     checked = " ".join(run_check(lab, config).stdout.split())
     assert "problem a meter of vanished, vanished-c Its series is gone from the sum" in checked
     assert "problem a meter of overflowed, overflowed-c It reads 4294967, which no" in checked
-    assert "note a meter of doubled, doubled-a It is scraped twice" in checked
+    assert "note a meter of doubled, doubled-a It is in the sum twice" in checked

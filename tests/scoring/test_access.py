@@ -86,3 +86,20 @@ def test_through_a_proxy_status_finds_the_names_by_its_own_rights(lab, scorer):
 
     assert [each["pod"] for each in withheld["notStarted"]] == [None]
     assert [each["pod"] for each in status["notStarted"]] == [f"{lab.namespace}/secret-stuck"]
+
+
+def test_a_stores_error_and_a_meters_labels_are_withheld_too(lab):
+    lab.node("n")
+    twins = [("twin", {"pod": f"secret-{at}"}, 1) for at in range(2)]
+    lab.metrics.set(*twins, ("app_watts", {"app": "secret"}, 65535))
+    budgets = {
+        "failing": {"query": "vector(1) * on () twin", "tolerance": 9},
+        "impossible": {"query": "app_watts", "tolerance": 9},
+    }
+
+    scorer = lab.scorer(clusterMetrics=budgets)
+
+    assert {("GET", "/v1/rank"), ("POST", "/internal/standing")} <= {
+        *routes_that_tell(lab, scorer, {})
+    }
+    assert routes_that_tell(lab, scorer, ELSEWHERE) == []

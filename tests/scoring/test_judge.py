@@ -38,6 +38,13 @@ def test_a_lively_meter_that_stands_still_shows_no_new_pod_but_is_no_outage():
     [doubt] = last.doubts
     assert kinds([last]) == [[Kind.STUCK]]
     assert (last.series[0].value, doubt.unseen_since) == (305, {None: 600})
+    assert doubt.is_late
+
+
+def test_a_meter_that_has_settled_is_believed_in_the_end():
+    *_, last = readings(lambda now: 300 + min(now, 600) % 7, lambda now: now, 4300)
+
+    assert (last.faults, last.doubts) == ((), ())
 
 
 @pytest.mark.parametrize(("every", "delay"), [(60, 0), (300, 0), (15, 90)])

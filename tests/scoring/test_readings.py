@@ -220,6 +220,92 @@ def test_an_exporters_own_pod_is_not_one_that_its_series_follow(metrics):
     assert feed.read(*exporters("a")).measured == 300
 
 
+def test_keplers_series_follow_the_pods_that_they_measure(metrics):
+    def pods(*names):
+        exporter = {"node": "a", "namespace": "monitoring", "pod": "kepler"}
+        return [
+            ("pod_watts", {**exporter, "pod_name": n, "pod_namespace": "ns"}, 10) for n in names
+        ]
+
+    feed = Feed(metrics, "sum(@pod_watts)").read(*pods("x", "y", "z")).read(*pods("x"))
+
+    assert (feed.measured, feed.faults) == (10, set())
+
+
+@pytest.mark.parametrize(
+    ("then", "kind"),
+    [([80], Kind.SILENT), ([0, 0], Kind.IMPOSSIBLE), ([80, OVERFLOW], Kind.IMPOSSIBLE)],
+)
+def test_a_gpu_is_a_meter_for_as_long_as_its_pod_runs(metrics, then, kind):
+    def gpus(node, values):
+        for at, value in enumerate(values):
+            pod = {"exported_namespace": "ns", "exported_pod": f"{node}{at}"}
+            yield "GPU_POWER_USAGE", {"Hostname": node, "UUID": f"{node}{at}", **pod}, value
+
+    feed = Feed(metrics, "sum(@GPU_POWER_USAGE)")
+    for name in ("a0", "a1", "b0", "b1"):
+        feed.run_pod(f"ns/{name}", name[0])
+    feed.read(*gpus("a", [80, 80]), *gpus("b", [80, 80]))
+
+    feed.read(*gpus("a", [80, 80]), *gpus("b", then))
+
+    assert (feed.measured, {each for each, _ in feed.faults}) == (pytest.approx(320), {kind})
+    feed.state.set_pod("ns/b1", None, time.monotonic())
+    assert feed.read(*gpus("a", [80, 80]), *gpus("b", [80])).measured == 240
+
+
+def test_gpus_that_are_summed_by_their_uuid_go_with_their_node(metrics):
+    def gpus(nodes):
+        return [("watts", {"Hostname": node, "UUID": f"GPU-{node}"}, 100) for node in nodes]
+
+    feed = Feed(metrics, "sum(max by (UUID) (@watts))").read(*gpus("abc")).read(*gpus("ab"))
+    assert feed.measured == 300
+
+    feed.state.set_node("c", None)
+
+    assert feed.poll().measured == 200
+
+
+def test_where_a_join_gives_the_site_a_silent_node_costs_no_other(metrics):
+    query = "sum by (site) (sum by (node) (@watts) * on (node) group_left (site) @info)"
+    sites = {"a": "east", "b": "east", "c": "west"}
+    info = [("info", {"node": node, "site": site}, 1) for node, site in sites.items()]
+    feed = Feed(metrics, query, topologyKey="site")
+    for node, site in sites.items():
+        feed.set_node(node, labels={"site": site})
+
+    feed.read(*info, watts=IDLE).read(*info, watts={"a": 100, "c": 1500})
+
+    assert feed.snapshot.budgets.account.measured[:2].tolist() == [200, 1500]
+    assert feed.snapshot.measured.budget_is_silent.tolist() == [[False, True, False]]
+    assert feed.excess_to_shed == 995
+
+
+@pytest.mark.parametrize("then", [[150], [150, 0]], ids=["vanishes", "reads 0"])
+@pytest.mark.parametrize("proxy", [{}, {"node": "a"}], ids=["no node", "its proxy's node"])
+def test_a_bmc_that_is_scraped_through_a_proxy_is_held(metrics, proxy, then):
+    def bmcs(values):
+        return [("watts", {"instance": f"bmc{at}", **proxy}, v) for at, v in enumerate(values)]
+
+    feed = Feed(metrics).read(*bmcs([150, 150])).read(*bmcs(then))
+
+    # A node may have a meter at 0 beside another.
+    assert feed.measured == (150 if proxy and 0 in then else 300)
+
+
+def test_a_meter_that_is_impossible_from_the_first_is_taken_to_be_like_the_largest(metrics):
+    assert Feed(metrics).read(watts={"a": 90, "b": 110, "c": OVERFLOW}).measured == pytest.approx(
+        310
+    )
+
+
+def test_a_meter_that_gives_nan_and_then_vanishes_is_still_held(metrics):
+    feed = Feed(metrics).read(watts=IDLE).read(watts=IDLE | {"c": math.nan})
+    assert (feed.measured, feed.faults) == (None, {(Kind.IMPOSSIBLE, "c")})
+
+    assert feed.read(watts={"a": 100, "b": 100}).measured == 300
+
+
 def test_a_counter_that_ends_is_held_at_its_rate_from_before_it_faded(metrics):
     args = {"clusterMetrics": {"power": {"query": "sum(rate(@joules[2s]))", "tolerance": 505}}}
     feed = Feed(metrics, args=args)
@@ -263,7 +349,7 @@ def test_a_range_does_not_hide_that_a_supply_has_ended(metrics):
     wait_for(lambda: feed.poll().snapshot.budgets.is_out[0], "an outage")
 
 
-@pytest.mark.parametrize("value", [0, OVERFLOW, 65535, 1e6])
+@pytest.mark.parametrize("value", [0, -1, OVERFLOW, 65535, -32768, 8479, 1e6])
 def test_one_impossible_meter_is_taken_to_draw_what_it_last_did(metrics, value):
     feed = Feed(metrics).read(watts=IDLE)
 
@@ -340,10 +426,28 @@ def test_a_meter_that_two_jobs_scrape_counts_once(metrics, query, expected):
     assert (feed.measured, feed.excess_to_shed) == (expected, 0)
 
 
-def test_two_feeds_of_one_node_are_no_double(metrics):
-    samples = [("watts", {"node": "a", "job": each, "instance": each}, 100) for each in "xy"]
+def test_a_job_that_adds_labels_of_its_own_is_still_a_double(metrics):
+    jobs = [{"job": "one"}, {"job": "another", "app": "exporter"}]
+    samples = [("watts", {"instance": f"{n}:9100", **job}, 100) for n in "abc" for job in jobs]
 
-    assert Feed(metrics).read(*samples).measured == 200
+    assert Feed(metrics).read(*samples).measured == 300
+
+
+def test_nothing_is_shed_for_an_exporters_last_pod_beside_its_next(metrics):
+    pods = [{"namespace": "ns", "pod": name, "instance": name} for name in ("last", "next")]
+
+    feed = Feed(metrics).read(*(("watts", {"node": "a", **each}, 300) for each in pods))
+
+    assert (feed.measured, feed.excess_to_shed) == (600, 0)
+
+
+@pytest.mark.parametrize(
+    ("query", "node"), [("sum(@watts)", {"node": "a"}), ("sum(max by (job) (@watts))", {})]
+)
+def test_two_feeds_that_differ_by_job_are_no_double(metrics, query, node):
+    samples = [("watts", {**node, "job": each, "instance": each}, 100) for each in "xy"]
+
+    assert Feed(metrics, query).read(*samples).measured == 200
 
 
 @pytest.mark.parametrize("query", ["@celsius", "@x", "avg by (node) (@celsius)"])
