@@ -35,6 +35,9 @@ _LEAST_OVER_SHOWN = 1.2
 _HAS_VARIED = 0.9
 # Doubt takes a bound above the first guess only up to this many times the likely gain.
 _MOST_OVER_LIKELY = 2
+# Of its guess, once that has been scaled down as far as CPU's: what memory is taken to add to a
+# budget that it has not been seen to move.
+_MEMORY_BESIDE_CPU = 0.25
 # A gain is sure when its bound is at most this many times it.
 _SURE_WITHIN = 1.3
 
@@ -83,6 +86,9 @@ def site_gains(fit: Fit, pooled: Fit, guess: Floats, spans: Floats, observations
     blended = most**own_weight * (pooled_most * guess) ** (1 - own_weight)
     shown = np.where(fit.moves.reshape(guess.shape), _LEAST_OVER_SHOWN * likely, 0.0)
     most = np.minimum(np.maximum(blended, shown), most)
+    if pooled.moves[0, CPU] and not pooled.moves[0, MEMORY]:
+        beside_cpu = _MEMORY_BESIDE_CPU * pooled_most[CPU] * guess[:, MEMORY]
+        most[:, MEMORY] = np.minimum(most[:, MEMORY], beside_cpu)
     return _settled(fit, np.minimum(likely, most), most, spans, observations)
 
 

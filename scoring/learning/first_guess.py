@@ -27,6 +27,8 @@ _FILLS_A_BUDGET = {"cpu": 10, "memory": 128}
 _DEVICES_THAT_FILL_A_BUDGET = 2
 # A site's tolerance is above its idle draw, and full load adds at most this many times that.
 _SPANS_FOR_A_SITE = 6
+# Memory adds little to power, and a budget of memory itself is seldom under half of what there is.
+_SPANS_FOR_ITS_MEMORY = 2
 # A node that offers more than this may offer shares of something, or more than it can power.
 _MOST_ON_A_NODE = {"cpu": 64, "memory": 512}
 _MOST_DEVICES_ON_A_NODE = 8
@@ -53,7 +55,8 @@ def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats
     fills = []
     for name in view.resources:
         least = _FILLS_A_BUDGET.get(name, _DEVICES_THAT_FILL_A_BUDGET)
-        fills.append(max(least, _largest_site(view, row, name) / _SPANS_FOR_A_SITE))
+        spans = _SPANS_FOR_ITS_MEMORY if name == "memory" else _SPANS_FOR_A_SITE
+        fills.append(max(least, _largest_site(view, row, name) / spans))
     guess: Floats = span * np.maximum(sizes, _SMALLEST_SIZE) / fills
     if unit is None and span >= _FEWEST_WATTS_FOR_A_CORE * _largest_site(view, row, "cpu"):
         # It may be in watts, and a small part of what its nodes can draw.
