@@ -198,14 +198,11 @@ class Estimator:
     ) -> dict[str, Estimate]:
         budgets = view.budgets
         sizes = ratio(view.sizes.T, self._sizes[self._slot_of])
-        surplus = measured.budget_surplus
-        has_jumped = surplus != (self._surplus if len(self._surplus) == len(surplus) else surplus)
-        self._surplus = surplus
+        has_jumped = self._has_jumped(measured.budget_surplus)
         estimates = {}
         for row, (name, budget) in enumerate(view.config.args.cluster_metrics.items()):
             sites = budgets.sites_of(row)
             is_fresh = measured.value_is_whole[sites] & (measured.budget_frozen_for[row] == 0)
-            # The value jumps when a meter goes silent, and when it returns.
             is_fresh &= ~has_jumped[sites]
             spans = measured.site_spans[sites]
             self._spans[name] = min(spans.max(initial=0), LARGEST) or self._spans.get(name, 1.0)
@@ -235,6 +232,13 @@ class Estimator:
             gains = self._pods.watch(key, scene, estimate.gains, is_measured)
             estimates[name] = estimate._replace(gains=gains)
         return estimates
+
+    def _has_jumped(self, surplus: Floats) -> Mask:
+        """By site. A value jumps when a meter goes silent, and when it returns."""
+        before = self._surplus if len(self._surplus) == len(surplus) else surplus
+        self._surplus = surplus
+        has_jumped: Mask = surplus != before
+        return has_jumped
 
     def _lag_of(self, view: View, query: str) -> float:
         """In windows: how far the query's value is behind the truth, on average."""

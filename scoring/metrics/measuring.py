@@ -1,41 +1,24 @@
 """From queries' results to measurements by node and by site. No I/O and no clock."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from scoring.config.criteria import Cell
-from scoring.config.sources import Budget, Metric, Source
+from scoring.config.sources import Budget, Metric
 from scoring.config.view import View
-from scoring.metrics.dips import Dips
 from scoring.metrics.doubts import doubt_nodes, doubt_tolerances, doubt_values
 from scoring.metrics.judges import Judges
+from scoring.metrics.memo import Memo
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints
-from scoring.model.fleet import Samples, by_pod, node_named_by
-from scoring.model.publication import Measurements, PodUsage
+from scoring.model.fleet import Samples, node_named_by
+from scoring.model.publication import Measurements
 from scoring.readings.expectations import Role
 from scoring.readings.faults import Fault
 from scoring.readings.judge import Doubt, Reading
-
-T = TypeVar("T")
-
-
-class Memo:
-    """Keeps what is worked out from a result until there is a newer one."""
-
-    def __init__(self) -> None:
-        self._known: dict[Hashable, tuple[Result, Any]] = {}
-        self.dips = defaultdict[int, Dips](Dips)
-
-    def recall(self, key: Hashable, result: Result, compute: Callable[[], T]) -> T:
-        if key not in self._known or self._known[key][0] is not result:
-            self._known[key] = result, compute()
-        value: T = self._known[key][1]
-        return value
 
 
 class _SiteReading(NamedTuple):
@@ -54,13 +37,17 @@ class Measurer:
         self._lasting = lasting
         self._judges = judges
         self._memo = Memo()
-        self._pod_usage: tuple[list[Result | None], PodUsage] | None = None
 
     def result(self, query: str) -> Result:
         return self.results.get(query) or Result()
 
     def reading(self, role: Role, query: str) -> Reading:
         return self._judges.reading((role, query), self.result(query), self.view)
+
+    def ceiling(self, role: Role, query: str) -> float:
+        """No load takes that query's value further from 0."""
+        self.reading(role, query)
+        return self._judges.ceiling((role, query), self.view)
 
     def faults(self) -> list[tuple[str, Fault]]:
         """Each with the name of its metric or budget."""
@@ -90,45 +77,6 @@ class Measurer:
         """In cores, GiB or devices, by resource and node. NaN where no fresh value is known."""
         usage = [self._usage_of(name, now) for name in self.view.resources]
         return np.array(usage)
-
-    def pod_usage(self, now: float) -> PodUsage:
-        """The same object for as long as its results are, so that it is sent once."""
-        queries = [self._args.pod_usage_query(), *self._args.pod_queries()]
-        results = [self._if_fresh(query, now) for query in queries]
-        if self._pod_usage is None or self._pod_usage[0] != results:
-            self._pod_usage = (results, self._read_pod_usage(now))
-        return self._pod_usage[1]
-
-    def _read_pod_usage(self, now: float) -> PodUsage:
-        names = self.view.criteria.metrics
-        of_metrics: list[dict[str, float]] = [{} for _ in names]
-        for name, metric in self._args.node_metrics():
-            of_metrics[names.index(name)] |= self._parts_of(Role.METRIC, metric, now)
-        budgets = self._args.cluster_metrics.values()
-        of_budgets = [self._parts_of(Role.VALUE, budget, now) for budget in budgets]
-        cores = self._by_pod(self._args.pod_usage_query(), now)
-        parts = [*of_metrics, *of_budgets]
-        warm_up = self._args.in_flight.longest_warm_up
-        core_dips, *part_dips = (
-            self._lasting.dips[position].note(values, now, warm_up)
-            for position, values in enumerate([cores, *parts])
-        )
-        return PodUsage(cores=cores, parts=parts, core_dips=core_dips, part_dips=part_dips)
-
-    def _parts_of(self, role: Role, source: Source, now: float) -> dict[str, float]:
-        self.reading(role, source.query)
-        most = self._judges.ceiling((role, source.query), self.view)
-        return self._by_pod(source.pod_query, now, most)
-
-    def _by_pod(self, query: str | None, now: float, most: float = np.inf) -> dict[str, float]:
-        result = self._if_fresh(query, now)
-        if result is None:
-            return {}
-        return self._lasting.recall((by_pod, query), result, lambda: by_pod(result.good, most))
-
-    def _if_fresh(self, query: str | None, now: float) -> Result | None:
-        result = self.result(query or "")
-        return result if result.is_fresh(now) else None
 
     def _usage_of(self, resource: str, now: float) -> Floats:
         query = self._args.in_flight.queries().get(resource, "")

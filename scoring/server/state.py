@@ -8,8 +8,10 @@ from scoring.learning.charges import Learnt
 from scoring.learning.estimator import Estimator, terms_of_config
 from scoring.learning.pod_learner import Pods
 from scoring.metrics.judges import Judges
-from scoring.metrics.measuring import Measurer, Memo
+from scoring.metrics.measuring import Measurer
+from scoring.metrics.memo import Memo
 from scoring.metrics.past import PastReadings
+from scoring.metrics.pod_usage import PodUsageReader
 from scoring.metrics.results import Result
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
@@ -24,6 +26,7 @@ class State:
         self._nodes: dict[str, Node] = {}
         self._results: Mapping[str, Result] = {}
         self._memo = Memo()
+        self._pod_usage = PodUsageReader()
         self._judges = Judges(ledger.pod) if ledger else Judges()
         self._measurer: Measurer | None = None
         self._past: PastReadings | None = None
@@ -60,6 +63,7 @@ class State:
             self.config = config
             self._measurer = None
             self._memo = Memo()
+            self._pod_usage = PodUsageReader()
         self._results = results
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -80,7 +84,7 @@ class State:
             measurements=measured,
             budgets=view.budgets,
             responses=view.responses,
-            pod_usage=self.measurer.pod_usage(now),
+            pod_usage=self._pod_usage.read(self.measurer, now),
             habits=self.learnt.habits,
             past=past,
         )
@@ -95,7 +99,7 @@ class State:
         pods = None
         if ledger:
             ledger.set_nodes(view.criteria.nodes)
-            pods = Pods(ledger.running(view.resources), self.measurer.pod_usage(now))
+            pods = Pods(ledger.running(view.resources), self._pod_usage.read(self.measurer, now))
 
         def work() -> Learnt:
             knowledge = estimator.observe(now, view, measured, usage, pods)

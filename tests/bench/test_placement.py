@@ -6,6 +6,7 @@ import pytest
 from bench.placement.hardware import LOADS, Traits
 from bench.placement.policies import BY_HAND, FROM_NOTHING, LEAST_ALLOCATED
 from bench.placement.scenarios import SCENARIOS
+from bench.placement.shedding import SheddingSimulation
 from bench.placement.simulation import Simulation
 from runtime.errors import InputError
 
@@ -29,6 +30,24 @@ def test_with_no_figures_berth_holds_what_least_allocated_breaks():
 
     assert (plain.peak_over_budget > 0.3, plain.seconds_too_hot > 500) == (True, True)
     assert (-0.15 < learnt.peak_over_budget < 0.02, learnt.seconds_too_hot) == (True, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["vanishes", "overflows", "all stop"])
+def test_a_meters_fault_neither_opens_the_budget_nor_evicts(fault):
+    policy = BY_HAND._replace(has_limits=False, breach_for="15s")
+    scenario = replace(SMALL, horizon=1200, pods=300, meter_fault=fault)
+    simulation = SheddingSimulation(scenario, policy, seed=1)
+    kinds = set()
+    for at in range(0, 1200, 60):
+        simulation._at(
+            at, lambda: kinds.update(it.kind for _, it in simulation.scorer.measurer.faults())
+        )
+
+    judged = simulation.judge()
+
+    assert kinds
+    assert (judged.peak_over_budget < 0.02, judged.evictions - judged.needed) == (True, 0)
 
 
 def test_the_model_has_the_traits_of_measured_hardware_and_jobs():

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -191,3 +193,15 @@ def test_it_says_what_it_cannot_judge_of_a_query(lab):
     assert "cannot judge how old its samples are" in output
     assert "note a query of ratio It is not linear" in output
     assert code == 0
+
+
+def test_a_character_that_the_locale_lacks_is_escaped(tmp_path):
+    file = tmp_path / "config.yaml"
+    budgets = {"b": {"query": "wätts", "tolerance": 1}}
+    file.write_text(json.dumps({"prometheusURL": "http://127.0.0.1:1", "clusterMetrics": budgets}))
+    command = [sys.executable, "-m", "berth", "check", "--offline", "--config", file]
+
+    result = subprocess.run(command, env={"PYTHONIOENCODING": "ascii"}, capture_output=True)
+
+    assert (result.returncode, result.stderr) == (1, b"")
+    assert b"\\xe4" in result.stdout

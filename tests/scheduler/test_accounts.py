@@ -150,7 +150,7 @@ def test_a_nominee_that_also_waits_for_the_budget_is_reserved_for_once():
     rig.start("low")
     rig.run(61)
     rig.see("urgent", priority=9, requests={"cpu": "6"})
-    rig.measure(power=30)
+    rig.measure(load=30)
 
     rig.end("low")
     rig.see("small", nodeName="a", requests={"cpu": "2"})

@@ -227,13 +227,13 @@ def deny_bindings(lab, name):
 
 def test_a_refused_bind_gives_back_its_room_and_its_share_and_is_tried_again(lab):
     lab.node("n")
-    lab.metrics.set(("power", {}, 0))
+    lab.metrics.set(("power", {}, 1))
     policy = deny_bindings(lab, "a-refused")
     for name in ("a-refused", "b-next"):
         lab.pod(name, requests={"cpu": "8"})
 
     lab.start_berth(
-        clusterMetrics={"power": {"query": "power", "tolerance": 1, "impact": {"perPod": 1}}}
+        clusterMetrics={"power": {"query": "power", "tolerance": 2, "impact": {"perPod": 1}}}
     )
 
     assert lab.node_of("b-next") == "n"

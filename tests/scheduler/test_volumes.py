@@ -111,8 +111,9 @@ def test_when_the_provisioner_gives_up_another_node_is_tried(lab):
 
 
 def test_a_pod_that_is_paused_once_its_volume_is_ready_still_keeps_its_room(lab):
-    lab.metrics.set(("power", {}, 0))
-    scorer, _ = lab.start_berth(clusterMetrics={"power": {"query": "power", "tolerance": 1}})
+    lab.metrics.set(("power", {}, 1))
+    power = {"query": "power", "tolerance": 1, "impact": {}}
+    scorer, _ = lab.start_berth(clusterMetrics={"power": power})
     lab.pod("older", requests={"cpu": "8"}, schedulingGates=[{"name": "wait"}])
     lab.api.post(lab.path(CLAIMS), volumes.claim("data", "dynamic"))
     lab.pod("waits", requests={"cpu": "8"}, volumes=[volumes.mounting("data")])
@@ -125,7 +126,7 @@ def test_a_pod_that_is_paused_once_its_volume_is_ready_still_keeps_its_room(lab)
 
     provision(lab, "data")
     lab.waiting("waits", "above its tolerance")
-    lab.metrics.set(("power", {}, 0))
+    lab.metrics.set(("power", {}, 1))
 
     assert lab.node_of("waits") == node
     lab.waiting("older", "Insufficient cpu")

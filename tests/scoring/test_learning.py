@@ -220,6 +220,15 @@ def test_one_absurd_reading_changes_nothing(glitch):
     assert plant.run(10).watts_charged() == pytest.approx(3.3 * plant.gains, rel=0.1)
 
 
+def test_nothing_is_learnt_from_a_meter_that_reads_0():
+    plant = Plant(clusterMetrics=BUDGET).run(80)
+    before = plant.watts_charged()
+
+    plant.meter = lambda _: 0.0
+
+    assert plant.run(120).watts_charged() == pytest.approx(before)
+
+
 def test_memory_that_was_never_seen_to_vary_is_not_taken_to_be_free():
     assert Plant().run(60).charges({"cpu": 0, "memory": 16 * 2**30}) == pytest.approx([105] * 6)
 

@@ -22,9 +22,11 @@ metadata: {{- include "berth.clusterMetadata" $component | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
+{{- if $writes }}
   # To ask whether a caller of the scorer may see pods' names.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- end }}
 {{- if eq .Values.scheduler.engine "lightweight" }}
   - {apiGroups: [""], resources: [namespaces, services, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
