@@ -59,6 +59,8 @@ class _Charge(NamedTuple):
     likely: Floats
     windows: Floats
     """By node."""
+    guess_over_it: float
+    """For CPU, on the mean node."""
 
 
 def window_for(lag: Floats, config: Config) -> Floats:
@@ -96,6 +98,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         is_learnt=by_hand.is_learnt,
         is_per_core_used=~by_hand.is_learnt | knowledge.has_cpu_usage,
         covers_the_pod=np.zeros((len(resources), len(by_hand.is_held)), dtype=bool),
+        guess_over_figure=np.ones(len(by_hand.is_held)),
         likely_on_metrics=likely_on_metrics,
         likely_on_budgets=likely_on_budgets,
     )
@@ -113,6 +116,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
             impact.on_metrics[at] = np.sign(span) * charge.cautious
             likely_on_metrics[at] = np.sign(span) * charge.likely
             impact.windows[row, nodes] = charge.windows
+            impact.guess_over_figure[row] = max(impact.guess_over_figure[row], charge.guess_over_it)
 
     for row, (name, budget) in enumerate(args.cluster_metrics.items()):
         if args.is_auto(budget):
@@ -122,9 +126,11 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
             impact.on_budgets[learnt, row] = charge.cautious
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
+            impact.guess_over_figure[impact.budget_rows.start + row] = charge.guess_over_it
             if _is_blind(budget.unit, knowledge.of_budgets.get(name), knowledge):
                 impact.on_budgets[resources.index("pods"), row] = budget_spans[row]
 
+    impact.guess_over_figure[impact.is_per_core_used | ~impact.is_held] = 1.0
     for row, watched in knowledge.watched_rows(view).items():
         impact.covers_the_pod[learnt, row] = watched.covers_the_pod & impact.is_learnt[row]
     return impact
@@ -177,5 +183,8 @@ def _charge(
         lag[is_known] = estimate.gains.lag[slots[is_known]]
     per_unit = ratio(SAFETY_FACTOR, sizes * view.units)
     return _Charge(
-        cautious=most * per_unit, likely=likely * per_unit, windows=window_for(lag, view.config)
+        cautious=most * per_unit,
+        likely=likely * per_unit,
+        windows=window_for(lag, view.config),
+        guess_over_it=max(float(ratio(guess[CPU].sum(), most[CPU].sum())), 1.0),
     )

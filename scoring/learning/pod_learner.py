@@ -57,7 +57,7 @@ class PodLearner:
             return
         lives = self._lives
         self._moves = lives.observe(now, pods.running.starts, view.criteria.columns)
-        # A first pod that is stuck in a back-off must not keep all others out.
+        # A first pod that is stuck before its start must not keep all others out.
         self.has_seen_a_start |= lives.has_seen_a_start or pods.running.has_stalled
         self.parts = {
             key: self._parts[key].observe(values)

@@ -137,8 +137,10 @@ class ResponseModel:
             usual = min(abs(pools[pool].likely) + pools[pool].error, guesses[pool])
             width = usual * max(size, _LEAST_DIFFERENCE)
             widths[self._pools + slot] = width * _WIDTH_BY_BAND
-            # At a site many templates start together, and each would be seen to draw it all.
-            if not self._is_by_site:
+            # At a site, templates that start together would each be seen to draw it all. That is
+            # worth the risk only for a newcomer, of which its pool's figure says little.
+            is_newcomer = pools[pool].is_watched and not self._passed[self._pools + slot].all()
+            if is_newcomer or not self._is_by_site:
                 widths[self._pools + slot, 0] = max(width, seen[self._pools + slot])
         posterior = self._posterior(widths)
         return [

@@ -34,6 +34,8 @@ GROWTH = 8.0
 _FOR_A_LATE_LOAD = 0.4
 # Doubt takes a figure above the first guess only up to this many times the likely draw.
 _MOST_OVER_LIKELY = 2.0
+# While it is new, what a template has shown falls at this share of the usual pace.
+_SLOWER_WHILE_NEW = 0.1
 # A template is watched once nearly a pod has passed every band, or so many have lived whole lives.
 _NEARLY_ONE = 0.9
 FEWEST_LIVES = 3
@@ -75,9 +77,13 @@ class Response(NamedTuple):
         return self._replace(likely=likely, most=most, took=max(self.took, pool.took))
 
     def after(self, last: "Response", fall: float) -> "Response":
-        """Once a template is charged by them, its figures fall by no more than this in a step."""
+        """A template's figures keep at least this share of themselves through a step."""
         if not last.is_watched:
-            return self
+            # A wave that has started and not yet shown drags down what the first pods did show.
+            shown = fall**_SLOWER_WHILE_NEW * last.likely if last.has_shown else -np.inf
+            if shown <= self.likely:
+                return self
+            return self._replace(likely=shown, most=max(self.most, shown), has_shown=True)
         return self._replace(
             most=max(self.most, fall * last.most), took=max(self.took, fall * last.took)
         )

@@ -36,10 +36,12 @@ _UNSHOWN_MILLICORES = 4000
 _UNSHOWN_SHARE_OF_A_NODE = 0.25
 # Until a template's first pods have been seen, others may use this many times what they request.
 _DOUBT_OF_A_REQUEST = 10
+# Different workloads are seldom all as far off as one can be.
+_DOUBT_OF_A_FIRST_POD = 4
 # A figure that was learnt from requests is for cores that were mostly idle.
 _REQUESTED_FOR_A_CORE_USED = 3
 # A pod that is let in on its likely draw must fit with this much to spare.
-_MARGIN_WHEN_ALONE = 1.5
+_MARGIN_WHEN_ALONE = 1.25
 # A pod may draw this many times its charge, as nodes and loads differ.
 _MOST_OF_A_CHARGE = 1.1
 _MOST_REMEMBERED = 4096
@@ -114,11 +116,13 @@ class Tariff:
                 return demand
         if not self._requests_cpu(pod):
             return self._doubted(demand, self.impact.is_held, self._most_millicores(pod))
-        if has_siblings:
-            doubt = self._doubt_of(demand.requests.item(CPU_ENTRY))
-            doubt = np.minimum(doubt, self._most_millicores(pod))
-            return self._doubted(demand, self._doubts_requests, doubt)
-        return demand
+        request = demand.requests.item(CPU_ENTRY)
+        # A figure from requests says how busy other workloads were, and this one may be busier.
+        doubt = self.impact.guess_over_figure * request
+        of_its_use = self._doubt_of(request, has_siblings=has_siblings)
+        of_its_use = np.minimum(of_its_use, self._most_millicores(pod))
+        doubt = np.maximum(doubt, np.where(self._doubts_requests, of_its_use, 0.0))
+        return self._doubted(demand, self.impact.is_held & self.impact.is_learnt, doubt)
 
     def by_requests(self, pod: PodInfo) -> Demand:
         """Of a pod whose template has no habit, but for the doubt of its first window."""
@@ -142,8 +146,10 @@ class Tariff:
             requests=requests,
         )
 
-    def _doubt_of(self, request: float) -> Floats:
-        """By row: the millicores that a replica is charged until its template has been seen."""
+    def _doubt_of(self, request: float, *, has_siblings: bool) -> Floats:
+        """By row: the millicores that a pod may use, until its template has been seen."""
+        if not has_siblings:
+            return self._sureness * _DOUBT_OF_A_FIRST_POD * request
         most = _DOUBT_OF_A_REQUEST * request
         up_to_a_core = min(most, MILLICORES_IN_A_CORE)
         as_requested = np.where(self.impact.is_per_core_used, 1, _REQUESTED_FOR_A_CORE_USED)

@@ -173,8 +173,9 @@ class Ledger:
         age = now - table.start[lines] + np.where(table.is_running[lines], 0.0, window / 2)
         return self._by_node(resources, lines, fading(age, np.full(len(lines), window)))
 
-    def running(self, resources: Sequence[str]) -> Running:
+    def running(self, resources: Sequence[str], *, late_if_bound_before: float) -> Running:
         table = self._table
+        is_late = ~table.is_running & (table.start - LONGEST_START_SECONDS < late_if_bound_before)
         is_running = table.is_running & (table.column != NO_NODE) & np.isinf(table.ended)
         lines = np.flatnonzero(is_running & table.is_main)
         starts = [
@@ -192,7 +193,7 @@ class Ledger:
             pods=pods,
             requests=self._by_node(resources, is_running),
             starts=starts,
-            has_stalled=bool((table.is_stalled & (table.column != NO_NODE)).any()),
+            has_stalled=bool(((table.is_stalled | is_late) & (table.column != NO_NODE)).any()),
         )
 
     def _is_live(self) -> Mask:

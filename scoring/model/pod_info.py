@@ -55,8 +55,8 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     scheduler: str = ""
     workload: str = ""
     """What its controller's pods share, through roll-outs and runs. A bare pod has none."""
-    image: str = ""
-    """Of a bare pod, after its namespace. It stands in for a workload."""
+    revision: str = ""
+    """What changes with a roll-out. For want of better, its namespace and image."""
     is_daemon: bool = False
     labels: Mapping[str, str] = {}
     priority: int = 0
@@ -88,7 +88,7 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     def template(self) -> str:
         """Pods that share this are expected to draw alike. A launcher is not like its workers."""
         requests = (f"{name}={amount}" for name, amount in sorted(self.requests.items()))
-        return " ".join([self.workload or self.image, *requests])
+        return " ".join(filter(None, [self.workload, self.revision, *requests]))
 
 
 def parse_bound_pod(pod: Json) -> PodInfo | None:
@@ -103,13 +103,12 @@ def fields_of(pod: Json) -> Json:
     metadata = pod["metadata"]
     labels = metadata.get("labels") or {}
     created = metadata.get("creationTimestamp")
-    workload = workload_of(pod)
     return {
         "key": key_of(pod),
         "uid": metadata["uid"],
         "scheduler": sys.intern(pod["spec"].get("schedulerName") or ""),
-        "workload": workload,
-        "image": "" if workload else image_of(pod),
+        "workload": workload_of(pod),
+        "revision": revision_of(pod),
         "is_daemon": dig(controller_of(pod), "kind") == "DaemonSet",
         "labels": {key: sys.intern(text) for key, text in labels.items()},
         "priority": pod["spec"].get("priority") or 0,
@@ -120,7 +119,11 @@ def fields_of(pod: Json) -> Json:
     }
 
 
-def image_of(pod: Json) -> str:
+def revision_of(pod: Json) -> str:
+    if dig(controller_of(pod), "kind") == "ReplicaSet":
+        return sys.intern(dig(controller_of(pod), "name") or "")
+    if of_its_set := dig(pod, "metadata", "labels", "controller-revision-hash"):
+        return sys.intern(of_its_set)
     [first, *_] = dig(pod, "spec", "containers") or [{}]
     return sys.intern(f"{dig(pod, 'metadata', 'namespace')}/{first.get('image')}")
 

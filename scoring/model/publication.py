@@ -137,6 +137,8 @@ class Impact(Versioned):
     """Elsewhere its figure for CPU was learnt from requests, and says nothing of a core in use."""
     covers_the_pod: Mask
     """Resources by rows: where a device's figure includes the CPU and memory that go with it."""
+    guess_over_figure: Floats
+    """By row: the first guess for CPU over a figure that was learnt from requests, or else 1."""
     likely_on_metrics: Floats | None = None
     likely_on_budgets: Floats | None = None
     """Learnt impact errs high. These are the same without its doubt, or None if none is learnt."""

@@ -12,7 +12,7 @@ from kube.objects import Json, dig, parse_time, workload_of
 from kube.resources import cpu_limit, pod_requests
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
-from scoring.model.pod_info import PodInfo, image_of
+from scoring.model.pod_info import PodInfo, revision_of
 
 _PARAMETER_PREFIX = "weight-"
 # Parsed JSON can take thirty times its size. Whole nodes are not parsed, and so may be larger.
@@ -92,7 +92,7 @@ def _pod_info(pod: Json, now: float) -> PodInfo:
     try:
         requests = pod_requests(pod)
         limit = cpu_limit(pod)
-        image = image_of(pod)
+        revision = revision_of(pod)
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise InputError(f"The pod's resource requests are unreadable: {error}.") from error
     created = now
@@ -102,7 +102,7 @@ def _pod_info(pod: Json, now: float) -> PodInfo:
         key=f"{metadata.get('namespace')}/{metadata.get('name')}",
         uid=metadata.get("uid") or "",
         workload=workload_of({"metadata": metadata}),
-        image=image,
+        revision=revision,
         labels=metadata.get("labels") or {},
         priority=dig(pod, "spec", "priority") or 0,
         requests=requests,

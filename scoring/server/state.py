@@ -99,7 +99,9 @@ class State:
         pods = None
         if ledger:
             ledger.set_nodes(view.criteria.nodes)
-            pods = Pods(ledger.running(view.resources), self._pod_usage.read(self.measurer, now))
+            window_ago = now - view.config.args.in_flight.window
+            running = ledger.running(view.resources, late_if_bound_before=window_ago)
+            pods = Pods(running, self._pod_usage.read(self.measurer, now))
 
         def work() -> Learnt:
             knowledge = estimator.observe(now, view, measured, usage, pods)

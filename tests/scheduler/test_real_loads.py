@@ -13,6 +13,7 @@ from tests.support.feed import (
     STEP,
     TRUE_IMPACT,
     WARM_UP,
+    WATTS_FOR_A_CORE,
     WINDOW,
     Feed,
     Load,
@@ -119,6 +120,65 @@ def test_pods_that_start_late_and_together_are_held_with_nothing_known(reason):
     feed.add(100, Load(cores=1, starts_after=15 * WINDOW, backs_off=reason))
 
     assert 300 < feed.run(20 * WINDOW).peak <= 500
+
+
+def test_a_first_pod_that_never_starts_does_not_keep_the_rest_out():
+    feed = Feed()
+    feed.add(1, Load(cores=0.01, starts_after=10**9), workload="stuck", nodeName="a")
+    feed.add(10, CORE)
+
+    assert len(feed.run(5 * WINDOW).bound("work")) == 10
+
+
+@pytest.mark.slow
+@EACH_WAY_OF_KNOWING
+@pytest.mark.parametrize(
+    "workloads",
+    [("web", "batch"), ("web-5d8f7c9b6d", "web-7c6b5f4d8b")],
+    ids=["another", "roll-out"],
+)
+@pytest.mark.parametrize("used", [0.02, 0.3])
+def test_pods_that_idle_do_not_make_the_next_ones_look_cheap(knowing, workloads, used):
+    feed = Feed(**knowing)
+    feed.add(10, Load(cores=used), workload=workloads[0], requests={"cpu": "1"})
+    feed.run(25 * WINDOW)
+
+    feed.add(60, CORE, workload=workloads[1])
+
+    assert 440 <= feed.run(10 * WINDOW).peak <= 500
+
+
+@pytest.mark.parametrize("sees", [[], ["usage"], ["podQuery"]], ids=str)
+def test_separate_jobs_that_each_use_four_times_their_request_are_held(sees):
+    feed = Feed(sees=sees)
+    feed.add(6, Load(cores=0.5))
+    feed.run(15 * WINDOW)
+
+    for number in range(30):
+        feed.add(1, Load(cores=2), workload=f"job{number}x", owner="Job", requests={"cpu": "0.5"})
+
+    # A quiet site takes one more on its request, since nothing is known of that job.
+    assert 440 <= feed.run(10 * WINDOW).peak < 500 + 2 * WATTS_FOR_A_CORE
+
+
+def test_a_node_is_not_overheated_by_a_workload_that_is_busier_than_the_last():
+    feed = Feed(room={"cpu": "16"}, clusterMetrics={}, metrics={"heat": metric("degrees", 30, 80)})
+    feed.add(6, Load(cores=0.02), workload="web", requests={"cpu": "1"})
+    feed.run(25 * WINDOW)
+
+    feed.add(60, CORE)
+
+    assert 60 <= feed.run(10 * WINDOW).hottest <= 80
+
+
+def test_a_pod_that_fits_with_a_quarter_to_spare_starts_at_a_quiet_site():
+    feed = Feed(sees=["usage"])
+    feed.add(10, CORE)
+    feed.run(25 * WINDOW)
+
+    [large] = feed.add(1, Load(cores=7), workload="large")
+
+    assert large in feed.run(STEP).bound()
 
 
 def test_what_a_resize_adds_is_in_flight():
