@@ -100,7 +100,7 @@ def scorer_config(prometheus_url: str) -> Json:
     return {
         "prometheusURL": prometheus_url,
         "scrapeInterval": "500ms",
-        "inFlight": {"window": "3s", "usage": {"cpu": "node_busy_cores"}},
+        "inFlight": {"window": "3s", "warmUp": "6s", "usage": {"cpu": "node_busy_cores"}},
         "metrics": {
             "cpu": {
                 "query": "node_cpu_percent",

@@ -91,7 +91,7 @@ class Stage:
             is_whole = len(current) == scenario.BURST_SIZE
             return current if is_whole and all(map(_is_running_or_held, current)) else None
 
-        return wait_for(settled, "the burst to settle")
+        return wait_for(settled, "the burst to settle", timeout=120)
 
     def settled_under(self, solar_watts: float) -> Json:
         """The solar site's figures, once it is within that supply and has room for no more."""
