@@ -103,7 +103,8 @@ class SheddingSimulation(Simulation):
             self._seconds_too_hot += STEP * (is_hot & can_cool).sum()
 
     def _count(self, eviction: Evict) -> None:
-        cause, number = eviction.cause, int(eviction.pod.uid)
+        cause = eviction.cause
+        number = int(eviction.pod.uid)
 
         def excess(*gone: int) -> float:
             watts, degrees = self.world.settled_without({*self._evicted, *gone})
@@ -111,14 +112,18 @@ class SheddingSimulation(Simulation):
                 return float(watts.sum() - (self.world.budget or 0))
             return float(degrees[int(cause.name[1:])] - WORST_TEMPERATURE)
 
-        episodes, before = self._episodes[cause], excess()
+        episodes = self._episodes[cause]
+        before = excess()
         if not episodes or self._now - episodes[-1].last_at > _EPISODE_SECONDS:
             drops = [before - excess(each) for each in self.world.running]
             episodes.append(_Episode(sorted(drops, reverse=True)))
-        episode, drop = episodes[-1], before - excess(number)
+        episode = episodes[-1]
+        drop = before - excess(number)
         if before > 0:
-            episode.needed, episode.to_shed = episode.needed + 1, episode.shed + min(drop, before)
-        episode.last_at, episode.shed = self._now, episode.shed + drop
+            episode.needed += 1
+            episode.to_shed = episode.shed + min(drop, before)
+        episode.last_at = self._now
+        episode.shed += drop
         if not cause.is_site:
             moves = self._moves[eviction.pod.controller]
             recent = {node: at for node, at in moves.items() if 0 < self._now - at < 600}
@@ -129,7 +134,8 @@ class SheddingSimulation(Simulation):
     def _evict(self, number: int) -> None:
         """The replacement does the rest of the victim's work."""
         self._evicted.add(number)
-        pod, job = self._shown[number], self._jobs[number]
+        pod = self._shown[number]
+        job = self._jobs[number]
         self._show(structs.replace(pod, is_terminating=True))
         self._at(self._now + _GRACE_SECONDS, partial(self._finish, pod))
         left = job.duration - (self._now - (pod.running_since or self._now))

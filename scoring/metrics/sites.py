@@ -18,11 +18,8 @@ class BySite(NamedTuple):
     """Whether it has series, and all are usable."""
 
 
-SiteReader = Callable[[Sequence[str | None], Sequence[Series], str | None], BySite]
-"""From the sites' names, a query's series, and the label that names a site in those."""
-
-
 def values_at(sites: Sequence[str | None], series: Sequence[Series], label: str | None) -> BySite:
+    """`label` is the one that names a site in the series."""
     return _by_site(sites, _grouped(series, label), max)
 
 

@@ -5,6 +5,7 @@ from http import HTTPStatus
 import flask
 import msgspec
 
+from kube.objects import Json
 from runtime.errors import InputError
 from runtime.web import create_app, is_from_this_host, json_response
 from scoring.model import wire
@@ -46,6 +47,11 @@ def _with_names(scorer: Scorer) -> bool:
     return scorer.access.may_see_names(flask.request)
 
 
+def _with_freshness(scorer: Scorer, report: Json) -> flask.Response:
+    freshness = scorer.freshness(with_names=_with_names(scorer))
+    return json_response({**report, "freshness": freshness})
+
+
 def _public_routes(scorer: Scorer) -> flask.Blueprint:
     routes = flask.Blueprint("public", __name__)
 
@@ -54,9 +60,7 @@ def _public_routes(scorer: Scorer) -> flask.Blueprint:
         snapshot = scorer.snapshot()
         weights = read_weights(flask.request.args, snapshot.criteria.metrics)
         report = rank_report(snapshot, snapshot.cost_of_no_pod(), weights, None)
-        return json_response(
-            {**report, "freshness": scorer.freshness(with_names=_with_names(scorer))}
-        )
+        return _with_freshness(scorer, report)
 
     @routes.post("/v1/rank")
     def rank_for_a_pod() -> flask.Response:
@@ -64,9 +68,7 @@ def _public_routes(scorer: Scorer) -> flask.Blueprint:
         snapshot = scorer.snapshot(question.pod)
         cost = snapshot.cost_of(question.pod, question.age)
         report = rank_report(snapshot, cost, question.weights, question.node_names)
-        return json_response(
-            {**report, "freshness": scorer.freshness(with_names=_with_names(scorer))}
-        )
+        return _with_freshness(scorer, report)
 
     @routes.get("/v1/impact")
     def impact() -> flask.Response:
@@ -93,9 +95,7 @@ def _status_routes(scorer: Scorer) -> flask.Blueprint:
         snapshot = scorer.snapshot()
         weights = read_weights(flask.request.args, snapshot.criteria.metrics)
         report = page_view(snapshot, weights, flask.request.args.get("search", ""))
-        return json_response(
-            {**report, "freshness": scorer.freshness(with_names=_with_names(scorer))}
-        )
+        return _with_freshness(scorer, report)
 
     # POST, so that `berth status` needs no right on the proxy that `explain` does not.
     @routes.post("/standing")
