@@ -24,9 +24,13 @@ def errors(times: Floats, load: Floats, values: Floats, span: float, part: float
     grid = np.arange(times[0], times[-1], _STEP)
     # Each load is the mean since the sample before, so it is averaged by way of its integral.
     work = np.interp(grid, times, np.cumsum(np.append(0, np.diff(times) * load[1:])))
-    load, values = np.diff(work) / _STEP, np.interp(grid[1:], times, values)
-    last, tracker = int(part * len(load)), LoadTracker(_WINDOW / _STEP, [0, 0])
-    model, guess, node = NodeModel(tracker.pace), np.full((1, 2), 2 * span), ["node"]
+    load = np.diff(work) / _STEP
+    values = np.interp(grid[1:], times, values)
+    last = int(part * len(load))
+    tracker = LoadTracker(_WINDOW / _STEP, ranges=[0, 0], are_rates=[False, False])
+    model = NodeModel(tracker.pace)
+    guess = np.full((1, 2), 2 * span)
+    node = ["node"]
     for at in range(last + 1):
         use = Use(np.array([[load[at]], [0.0]]), np.ones((2, 1), dtype=bool))
         readings = Readings(node, values[at : at + 1], np.array([span]), guess)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from bench.placement.meters import Meters, Sample
-from bench.placement.policies import CPU_USAGE, POD_WATTS, SITE_WATTS, TOTAL_WATTS
+from bench.placement.policies import AS_ONE_METER, CPU_USAGE, POD_WATTS, SITE_WATTS, TOTAL_WATTS
 from bench.placement.world import World
 from scoring.config.schema import Config
 from scoring.metrics.results import Result
@@ -48,6 +48,7 @@ class Monitoring:
         witnesses = Witnesses(evaluated_at=now, stamps=stamps, parts=parts)
         for query, series in sums.items():
             results[query] = Result(good=series, fetched_at=now, error=None, witnesses=witnesses)
+            results[AS_ONE_METER[query]] = Result(good=series, fetched_at=now, error=None)
         return results
 
     def _series(self, config: Config) -> dict[str, list[Series]]:

@@ -15,6 +15,7 @@ GPU = "nvidia.com/gpu"
 CPU_USAGE = "avg_over_time(cores[2m])"
 SITE_WATTS = "sum by (site) (node_watts)"
 TOTAL_WATTS = "sum(node_watts)"
+AS_ONE_METER = {SITE_WATTS: "site_feed", TOTAL_WATTS: "room_feed"}
 POD_WATTS = "pod_watts"
 _HEAT = {"query": "temperature", "ideal": 30, "worst": WORST_TEMPERATURE, "weight": 1}
 
@@ -42,7 +43,8 @@ class Policy(NamedTuple):
     """Of nodes."""
     sees_pod_usage: bool = True
     has_pod_query: bool = False
-    has_unit: bool = False
+    has_one_meter: bool = False
+    """For each site, of no known unit. Otherwise a budget sums the nodes' meters of watts."""
     cooldown: str = "0s"
     ranks_watts: bool = False
     breach_for: str | None = None
@@ -86,8 +88,8 @@ class Policy(NamedTuple):
         for budget in budgets.values():
             if self.has_pod_query:
                 budget["podQuery"] = POD_WATTS
-            if self.has_unit:
-                budget["unit"] = "W"
+            if self.has_one_meter:
+                budget["query"] = AS_ONE_METER[budget["query"]]
         return budgets
 
 
@@ -120,7 +122,7 @@ POLICIES = (
     Policy("`impact: none`", "none"),
     BY_HAND,
     FROM_NOTHING,
-    FROM_NOTHING._replace(name="The same, with a `unit`", has_unit=True),
+    FROM_NOTHING._replace(name="The same, from one meter a site", has_one_meter=True),
     Policy("Defaults, seven windows of history", past=Past.SHORT_HISTORY),
     WITH_HISTORY,
     WITH_HISTORY._replace(name="The same, with watts ranked", ranks_watts=True),
@@ -137,6 +139,7 @@ QUERY_POLICIES = (
     QUERY_ALONE,
     QUERY_ALONE._replace(name="With history", past=Past.WATCHED),
     QUERY_ALONE._replace(name="From nothing, with usage", sees_usage=True, sees_pod_usage=True),
-    QUERY_ALONE._replace(name="From nothing, with `podQuery`", has_pod_query=True, has_unit=True),
+    QUERY_ALONE._replace(name="From nothing, with `podQuery`", has_pod_query=True),
+    QUERY_ALONE._replace(name="From nothing, with one meter", has_one_meter=True),
 )
 """For the loads. Work is compared with that of TRUE_FIGURES."""

@@ -34,6 +34,7 @@ def impact_of(args: Args, fleet: Fleet, cells: list[Cell]) -> Impact:
         is_per_core_used=np.ones(rows, dtype=bool),
         covers_the_pod=np.zeros((len(resources), rows), dtype=bool),
         guess_over_figure=np.ones(rows),
+        first_window_margins=np.ones(rows),
     )
     for cell in cells:
         _set_metric(impact, cell, args, fleet)

@@ -10,6 +10,7 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
     first_guess.py    is the prior, from a unit or a span
     node_load.py      differences and lags the nodes' use, once for all metrics
     changes.py        screens out the readings of glitching and stuck sensors
+    budget_model.py   chooses between a budget's sites and its nodes' meters
     metric_models.py  sets up the regression for one metric or budget
     regression.py     fits it
     bounds.py         turns a fit into likely and cautious gains

@@ -92,6 +92,16 @@ def site_gains(fit: Fit, pooled: Fit, guess: Floats, spans: Floats, observations
     return _settled(fit, np.minimum(likely, most), most, spans, observations)
 
 
+def memory_beside_cpu(gains: Gains, guess: Floats) -> Gains:
+    """For a budget that CPU has been seen to move, and memory has not."""
+    is_seen = gains.most <= _MOST_OVER_LIKELY * gains.likely
+    is_by_cpu = is_seen[:, CPU] & (gains.likely[:, CPU] > 0) & ~gains.is_sure[:, MEMORY]
+    beside_cpu = _MEMORY_BESIDE_CPU * gains.most[:, CPU] / guess[:, CPU] * guess[:, MEMORY]
+    most = gains.most.copy()
+    most[is_by_cpu, MEMORY] = np.minimum(most[:, MEMORY], beside_cpu)[is_by_cpu]
+    return gains._replace(most=most, likely=np.minimum(gains.likely, most))
+
+
 def across_loads(light: Gains, heavy: Gains, has_light_nodes: Mask) -> Gains:
     """One gain for each class, from those of its lightly and its heavily loaded nodes.
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.config.schema import Config
+from scoring.config.sources import Budget
 from scoring.config.view import View
 from scoring.learning.bounds import CPU, SAFETY_FACTOR
 from scoring.learning.first_guess import guess_for_budget, guess_for_metric, is_power
@@ -99,6 +100,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         is_per_core_used=~by_hand.is_learnt | knowledge.has_cpu_usage,
         covers_the_pod=np.zeros((len(resources), len(by_hand.is_held)), dtype=bool),
         guess_over_figure=np.ones(len(by_hand.is_held)),
+        first_window_margins=np.ones(len(by_hand.is_held)),
         likely_on_metrics=likely_on_metrics,
         likely_on_budgets=likely_on_budgets,
     )
@@ -110,7 +112,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         if args.is_auto(metric):
             span = metric.worst - metric.ideal
             sizes = view.sizes[:, nodes]
-            guess = guess_for_metric(view, metric.unit, abs(span), sizes.T).T
+            guess = guess_for_metric(view, metric, abs(span), sizes.T).T
             charge = _charge(view, knowledge.of_metrics.get(name), slots[nodes], sizes, guess)
             at = (np.array(learnt)[:, np.newaxis], row, nodes)
             impact.on_metrics[at] = np.sign(span) * charge.cautious
@@ -127,19 +129,21 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
             impact.guess_over_figure[impact.budget_rows.start + row] = charge.guess_over_it
-            if _is_blind(budget.unit, knowledge.of_budgets.get(name), knowledge):
+            if _is_blind(budget, knowledge.of_budgets.get(name), knowledge):
                 impact.on_budgets[resources.index("pods"), row] = budget_spans[row]
 
     impact.guess_over_figure[impact.is_per_core_used | ~impact.is_held] = 1.0
     for row, watched in knowledge.watched_rows(view).items():
         impact.covers_the_pod[learnt, row] = watched.covers_the_pod & impact.is_learnt[row]
+        if row >= impact.budget_rows.start and impact.is_learnt[row]:
+            impact.first_window_margins[row] = watched.first_window_margin
     return impact
 
 
-def _is_blind(unit: str | None, estimate: Estimate | None, knowledge: Knowledge) -> bool:
+def _is_blind(budget: Budget, estimate: Estimate | None, knowledge: Knowledge) -> bool:
     """With no unit and nothing seen, a single pod might fill a budget, however small it is."""
     has_history = estimate is not None and estimate.gains.likely[:, CPU].any()
-    return not (is_power(unit) or has_history or knowledge.has_seen_a_start)
+    return not (is_power(budget) or has_history or knowledge.has_seen_a_start)
 
 
 def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:

@@ -6,32 +6,31 @@ steady share of what they request.
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from scoring.config.schema import Config
 from scoring.config.view import View
 from scoring.learning.bounds import CPU
-from scoring.learning.first_guess import guess_for_budget, guess_for_metric
+from scoring.learning.budget_model import BudgetModel, BudgetStep
+from scoring.learning.first_guess import guess_for_metric
 from scoring.learning.knowledge import NOTHING, Knowledge, RowKey
 from scoring.learning.metric_models import (
-    NOT_COVERED,
     Estimate,
     NodeLoad,
     NodeModel,
     Readings,
-    SiteModel,
-    Sites,
 )
 from scoring.learning.node_load import LoadTracker, Use
 from scoring.learning.node_rises import NodeRises
 from scoring.learning.pod_learner import PodLearner, Pods
 from scoring.learning.signals import Carried
 from scoring.learning.watching import Scene
-from scoring.model.arrays import LARGEST, Floats, Mask, ratio
+from scoring.model.arrays import Floats, Mask, ratio
 from scoring.model.hardware import MOST_CLASSES, slots_by_node, with_slots_for
 from scoring.model.ledger import Running
-from scoring.model.publication import Measurements
+from scoring.model.publication import Measurements, Meters
 from scoring.readings.promql import shape_of
 
 HISTORY_WINDOWS = 60
@@ -46,6 +45,16 @@ _MOST_USE = 1.5
 _USUAL_DELAY = 0.2
 
 
+class Sample(NamedTuple):
+    """What was read in one step."""
+
+    measured: Measurements
+    usage: Floats
+    """By resource and node, in cores, GiB or devices."""
+    meters: Sequence[Meters]
+    """By budget."""
+
+
 class Estimator:
     def __init__(self, view: View) -> None:
         args = view.config.args
@@ -57,13 +66,12 @@ class Estimator:
         self._longest_gap = _GAP_WINDOWS * window
 
         queries = args.in_flight.queries()
-        ranges = [
-            round(shape_of(queries.get(name, "")).averages_over / self.step)
-            for name in view.resources
-        ]
-        self._tracker = LoadTracker(window / self.step, ranges)
+        shapes = [shape_of(queries.get(name, "")) for name in view.resources]
+        ranges = [round(each.averages_over / self.step) for each in shapes]
+        are_rates = [each.is_a_rate for each in shapes]
+        self._tracker = LoadTracker(window / self.step, ranges, are_rates)
         self._node_models = defaultdict[str, NodeModel](lambda: NodeModel(self._tracker.pace))
-        self._site_models = defaultdict[str, SiteModel](lambda: SiteModel(self._tracker.pace))
+        self._budget_models = defaultdict[str, BudgetModel](lambda: BudgetModel(self._tracker.pace))
         self._rises = NodeRises(
             view.resources,
             settle_steps=max(ranges) + _SETTLE_STEPS,
@@ -74,24 +82,18 @@ class Estimator:
 
         self._measured_at = Carried()
         self._first_requests = Carried()
-        self._surplus: Floats = np.zeros(0)
-        """By site, at the last step."""
-        self._spans: dict[str, float] = {}
-        """By budget: its largest site's, as last known."""
         self._view: View | None = None
         self._sizes = np.zeros((0, len(view.resources)))
         """By slot and resource: the size of the first node that had the slot."""
 
-    def observe(
-        self, now: float, view: View, measured: Measurements, usage: Floats, pods: Pods | None
-    ) -> Knowledge:
-        """`usage` is by resource and node, in cores, GiB or devices. History has no `pods`."""
+    def observe(self, now: float, view: View, sample: Sample, pods: Pods | None) -> Knowledge:
+        """History has no `pods`."""
         if not view.fleet.nodes:
             return self.knowledge
         if view is not self._view:
             self._set_view(view)
         nodes = view.criteria.nodes
-        used = np.where(is_plausible(usage, view), usage * view.units, np.nan)
+        used = np.where(is_plausible(sample.usage, view), sample.usage * view.units, np.nan)
         running = pods.running if pods else None
         use = self._use(now, view, used, running)
         load = self._tracker.observe(nodes, self._slot_of, use)
@@ -102,8 +104,8 @@ class Estimator:
         # By resource: whether use is known on most of the nodes that have it.
         has_it = view.sizes > 0
         is_measured = 2 * (use.is_measured & has_it).sum(axis=1) > has_it.sum(axis=1)
-        of_metrics = self._estimate_metrics(view, measured, load, is_measured)
-        of_budgets = self._estimate_budgets(view, measured, load, is_measured)
+        of_metrics = self._estimate_metrics(view, sample.measured, load, is_measured)
+        of_budgets = self._estimate_budgets(view, sample, load, is_measured)
         self.knowledge = Knowledge(
             resources=view.resources,
             slots=self._slots,
@@ -169,7 +171,7 @@ class Estimator:
             for _, metric, _, nodes in cells:
                 slots = np.unique(self._slot_of[nodes])
                 span = abs(metric.worst - metric.ideal)
-                guess[slots] = guess_for_metric(view, metric.unit, span, self._sizes[slots])
+                guess[slots] = guess_for_metric(view, metric, span, self._sizes[slots])
             readings = Readings(
                 keys=criteria.nodes, values=values[row], spans=criteria.span[row], guess=guess
             )
@@ -180,6 +182,7 @@ class Estimator:
                 lag = max(self._lag_of(view, cell.metric.query) for cell in cells)
                 scene = Scene(
                     readings=readings,
+                    is_budget=False,
                     is_by_site=False,
                     headroom=span,
                     account_of=np.arange(len(criteria.nodes)),
@@ -194,51 +197,30 @@ class Estimator:
         return estimates
 
     def _estimate_budgets(
-        self, view: View, measured: Measurements, load: NodeLoad, is_measured: Mask
+        self, view: View, sample: Sample, load: NodeLoad, is_measured: Mask
     ) -> dict[str, Estimate]:
-        budgets = view.budgets
-        sizes = ratio(view.sizes.T, self._sizes[self._slot_of])
-        has_jumped = self._has_jumped(measured.budget_surplus)
+        measured = sample.measured
         estimates = {}
         for row, (name, budget) in enumerate(view.config.args.cluster_metrics.items()):
-            sites = budgets.sites_of(row)
-            is_fresh = measured.value_is_whole[sites] & (measured.budget_frozen_for[row] == 0)
-            is_fresh &= ~has_jumped[sites]
-            spans = measured.site_spans[sites]
-            self._spans[name] = min(spans.max(initial=0), LARGEST) or self._spans.get(name, 1.0)
-            readings = Readings(
-                keys=[budgets.site_keys[site] for site in sites],
-                values=np.where(is_fresh, measured.budget_values[sites], np.nan),
-                spans=spans,
-                guess=guess_for_budget(view, row, self._spans[name], self._sizes),
+            fitted = self._budget_models[name].observe(
+                BudgetStep(view, row, measured, sample.meters[row], self._sizes), load
             )
-            position = np.searchsorted(sites, budgets.site_of[row])
-            is_metered = budgets.covers(row) & ~measured.budget_is_silent[row]
-            site_of = np.where(is_metered, position, NOT_COVERED)
-            model = self._site_models[name]
-            estimate = model.observe(readings, Sites(site_of=site_of, sizes=sizes), load)
-
-            headrooms = np.fmax(measured.tolerances[sites] - readings.values, 0.0)
+            sites = view.budgets.sites_of(row)
+            headrooms = np.fmax(measured.tolerances - measured.budget_values, 0.0)[sites]
             scene = Scene(
-                readings=readings,
-                is_by_site=True,
+                readings=fitted.readings,
+                is_budget=True,
+                is_by_site=fitted.is_by_site,
                 headroom=float(headrooms.sum()),
-                account_of=site_of,
+                account_of=fitted.account_of,
                 lag=self._lag_of(view, budget.query),
                 slots=self._slot_of,
                 sizes=self._sizes,
             )
             key = RowKey(is_budget=True, name=name)
-            gains = self._pods.watch(key, scene, estimate.gains, is_measured)
-            estimates[name] = estimate._replace(gains=gains)
+            gains = self._pods.watch(key, scene, fitted.estimate.gains, is_measured)
+            estimates[name] = fitted.estimate._replace(gains=gains)
         return estimates
-
-    def _has_jumped(self, surplus: Floats) -> Mask:
-        """By site. A value jumps when a meter goes silent, and when it returns."""
-        before = self._surplus if len(self._surplus) == len(surplus) else surplus
-        self._surplus = surplus
-        has_jumped: Mask = surplus != before
-        return has_jumped
 
     def _lag_of(self, view: View, query: str) -> float:
         """In windows: how far the query's value is behind the truth, on average."""

@@ -7,9 +7,11 @@ go by is the *span*: from a metric's ideal to its worst, or from nothing to a bu
 
 import numpy as np
 
+from scoring.config.sources import Source
 from scoring.config.view import View
 from scoring.learning.bounds import CPU
 from scoring.model.arrays import Floats
+from scoring.readings.units import WATTS_IN, unit_of_query
 
 # The prior needs a width even for a resource that a class does not have.
 _SMALLEST_SIZE = 1e-3
@@ -17,7 +19,6 @@ _SMALLEST_SIZE = 1e-3
 # Above idle, for a core or a GiB. Few servers reach these. A device may be the largest of GPUs.
 _WATTS = {"cpu": 20.0, "memory": 0.5}
 _WATTS_FOR_A_DEVICE = 1200.0
-_WATTS_IN = {"mW": 1e-3, "W": 1.0, "kW": 1e3, "MW": 1e6}
 # From an idle node to a full one.
 _FOR_A_NODE = {"%": 100.0, "°C": 80.0, "C": 80.0, "°F": 144.0, "F": 144.0}
 _SPANS_FOR_A_NODE = 2.0
@@ -36,21 +37,22 @@ _MOST_DEVICES_ON_A_NODE = 8
 _FEWEST_WATTS_FOR_A_CORE = 0.1
 
 
-def is_power(unit: str | None) -> bool:
-    return unit in _WATTS_IN
+def is_power(source: Source) -> bool:
+    return _unit_of(source) in WATTS_IN
 
 
-def guess_for_metric(view: View, unit: str | None, span: float, sizes: Floats) -> Floats:
+def guess_for_metric(view: View, metric: Source | None, span: float, sizes: Floats) -> Floats:
     """`sizes` has a row for each class or node, in cores, GiB or devices."""
-    if is_power(unit):
+    unit = _unit_of(metric) if metric else None
+    if unit in WATTS_IN:
         return _by_watts(view, unit, sizes)
     return np.full_like(sizes, _FOR_A_NODE.get(unit or "", _SPANS_FOR_A_NODE * span))
 
 
 def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats:
     """`span` is that of its largest site."""
-    unit = list(view.config.args.cluster_metrics.values())[row].unit
-    if is_power(unit):
+    unit = _unit_of(list(view.config.args.cluster_metrics.values())[row])
+    if unit in WATTS_IN:
         return _by_watts(view, unit, sizes)
     fills = []
     for name in view.resources:
@@ -64,6 +66,10 @@ def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats
     return guess
 
 
+def _unit_of(source: Source) -> str | None:
+    return source.unit or unit_of_query(source.query)
+
+
 def _largest_site(view: View, row: int, resource: str) -> float:
     """In cores, GiB or devices."""
     covered = view.budgets.covers(row)
@@ -74,4 +80,4 @@ def _largest_site(view: View, row: int, resource: str) -> float:
 
 def _by_watts(view: View, unit: str | None, sizes: Floats) -> Floats:
     watts = [_WATTS.get(name, _WATTS_FOR_A_DEVICE) for name in view.resources]
-    return np.maximum(sizes, _SMALLEST_SIZE) * watts / _WATTS_IN[unit or ""]
+    return np.maximum(sizes, _SMALLEST_SIZE) * watts / WATTS_IN[unit or ""]

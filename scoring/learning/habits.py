@@ -5,7 +5,7 @@ them raises a charge as soon as it shows more. A charge falls, and its pods are 
 `warmUp`, only once the template has been watched. Bare pods never are: they share only an image.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -87,25 +87,29 @@ def habits_of(
         templates=[each.name for each in templates],
         figures=np.array([[each.lasting, each.likely, each.least, each.most] for each in demands]),
         took=np.array([each.took for each in demands]),
-        is_doubted=np.array([_is_doubted(each, rows.values()) for each in templates]),
+        is_doubted=np.array([_is_doubted(each, rows, tariff) for each in templates]),
         uses=tariff.habits.uses,
     )
 
 
-def _is_doubted(template: Template, rows: Iterable[Evidence]) -> bool:
+def _is_doubted(template: Template, rows: Mapping[int, Evidence], tariff: Tariff) -> bool:
     """In a budget's noise, a pod or two can use many times their request and not show."""
     if template.cores:
         return False
     request = max(template.pod.requests.get("cpu", 0), 1)
     enough = min(_PODS_THAT_WOULD_SHOW, _MILLICORES_THAT_WOULD_SHOW / request)
-    responses = (
-        each.responses.get(template.name)
-        for each in rows
-        if each.is_budget and not each.is_by_hand and template.name not in each.parts
-    )
-    return any(
-        each and not (each.is_clear or each.is_watched) and each.seen < enough for each in responses
-    )
+    for row, evidence in rows.items():
+        response = evidence.responses.get(template.name)
+        rests_on_the_reading = not (evidence.is_by_hand or template.name in evidence.parts)
+        if not (evidence.is_budget and rests_on_the_reading and response):
+            continue
+        if response.is_clear or response.is_watched:
+            continue
+        charge = tariff.by_requests(template.pod).lasting[row] @ evidence.cautious[template.pool]
+        # It may seem to draw more before that is sure enough to charge for.
+        if response.seen < enough or (response.likely > charge and not response.has_shown):
+            return True
+    return False
 
 
 def _demand_of(template: Template, rows: Mapping[int, Evidence], tariff: Tariff) -> Demand:
@@ -206,8 +210,8 @@ def _by_the_reading(
     if charge <= 0:
         return figures
     margins = _AT_A_SITE if evidence.is_budget else _ON_A_NODE
-    most = response.cautious(charge, evidence.headroom)
     is_watched = response.is_watched and bool(template.pod.workload) and not is_settled
+    most = response.cautious(charge, evidence.headroom)
     # A figure that the config gives yields only to firm evidence.
     shown = response.least / _NOTABLE if evidence.is_by_hand else response.likely
     is_more = response.has_shown and shown > charge

@@ -91,6 +91,11 @@ class Lives:
         """One for each resource, and the last for pods that request neither CPU nor a device."""
         return len(self._resources) + 1
 
+    @property
+    def first_band_that_shows(self) -> int:
+        """The first by whose end any reading has caught up with a load that came at once."""
+        return int(np.searchsorted(BAND_ENDS * self.warm_up, _SEEN_WINDOWS * self._window))
+
     def pool_of(self, pod: PodInfo) -> tuple[int, float]:
         """With the pod's size there."""
         for pool, name in enumerate(self._resources):

@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.bounds import CPU, Gains, across_loads, node_gains, site_gains
+from scoring.learning.bounds import (
+    CPU,
+    Gains,
+    across_loads,
+    memory_beside_cpu,
+    node_gains,
+    site_gains,
+)
 from scoring.learning.changes import ChangeFilter, Pace
 from scoring.learning.regression import Evidence
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask
@@ -27,6 +34,9 @@ _MOST_UNSEEN = 0.1
 _POINTS_KEPT = 60
 # A node metric's groups: each class has a lightly and a heavily loaded one.
 _BANDS = 2
+_USUAL_LAG_OF_A_BUDGET = 0.25
+# A burst is charged the sum of many bounds, which are seldom all reached at once.
+_CAUTION_FOR_A_BUDGET = 1.4
 
 
 class NodeLoad(NamedTuple):
@@ -50,6 +60,8 @@ class Readings(NamedTuple):
     spans: Floats
     guess: Floats
     """The first, by class and resource."""
+    share: float = 1.0
+    """Of its span, that one reading usually deals in."""
 
 
 class Sites(NamedTuple):
@@ -147,7 +159,7 @@ class NodeModel(MetricModel):
             groups=_BANDS * load.slots + np.where(load.was_heavy, 1, 0),
             uses=load.changes,
             guess=readings.guess.repeat(_BANDS, axis=0),
-            spans=spans.repeat(_BANDS),
+            spans=readings.share * spans.repeat(_BANDS),
         )
         self._learn(readings, load.smoothed, problem)
 
@@ -162,12 +174,22 @@ class NodeModel(MetricModel):
         return Estimate(gains=across_loads(light, heavy, has_light_nodes), points=points)
 
 
+class MeterModel(NodeModel):
+    """For the nodes' own meters under a budget's sum."""
+
+    usual_lag = _USUAL_LAG_OF_A_BUDGET
+    caution = _CAUTION_FOR_A_BUDGET
+
+    def observe(self, readings: Readings, load: NodeLoad) -> Estimate:
+        estimate = super().observe(readings, load)
+        return estimate._replace(gains=memory_beside_cpu(estimate.gains, readings.guess))
+
+
 class SiteModel(MetricModel):
     """One group, in which each class's resources in turn are the features."""
 
-    usual_lag = 0.25
-    # A burst is charged the sum of many bounds, which are seldom all reached at once.
-    caution = 1.4
+    usual_lag = _USUAL_LAG_OF_A_BUDGET
+    caution = _CAUTION_FOR_A_BUDGET
     _span = 1.0
     """The largest site's, as last known."""
 

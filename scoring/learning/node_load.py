@@ -14,12 +14,15 @@ from scoring.learning.changes import Pace
 from scoring.learning.metric_models import NodeLoad
 from scoring.learning.regression import LAGS
 from scoring.learning.signals import Carried, Recent
-from scoring.model.arrays import Floats, Ints, Mask
+from scoring.model.arrays import Floats, Ints, Mask, ratio
 
 # As a share of a node's CPU.
 _HEAVY_LOAD = 0.5
 # A reading still shows a heavy load for a while after it has gone.
 _PEAK_WINDOWS = 6
+# Between scrapes a rate differs by no more than this share, from rounding.
+_SAME_READING = 1e-9
+_KEPT_OF_COUNTS = 0.98
 
 
 class Use(NamedTuple):
@@ -31,19 +34,27 @@ class Use(NamedTuple):
 
 
 class LoadTracker:
-    def __init__(self, steps_per_window: float, ranges: Sequence[int]) -> None:
-        """`ranges` has the steps that each resource's usage query averages over."""
+    def __init__(
+        self, steps_per_window: float, ranges: Sequence[int], are_rates: Sequence[bool]
+    ) -> None:
+        """By resource: the steps in its usage query's range, and whether that takes a rate."""
         over = math.ceil(steps_per_window / 2)
         self.pace = Pace(
             steps_per_window=steps_per_window, over=over, length=over + max(*ranges, 1)
         )
-        self._ranges = np.array(ranges)
+        self._written_ranges = np.array(ranges)
+        self._ranges = self._written_ranges
+        self._are_rates = np.array(are_rates)
+        self._readings = np.zeros(len(ranges))
+        self._new_readings = np.zeros(len(ranges))
+        """These two are fading counts of use, by resource. Their ratio is the steps in a scrape."""
         self._use = Recent(self.pace.length)
         self._is_measured = Recent(2)
         self._lagged = Carried()
         self._peak = Carried()
 
     def observe(self, nodes: Sequence[str], slots: Ints, use: Use) -> NodeLoad:
+        self._follow_the_scrapes(use)
         # Usage is an average over its range, so all else is averaged to match the longest.
         measured_ranges = self._ranges[use.is_measured.any(axis=1)]
         smoothed = int(measured_ranges.max(initial=1))
@@ -62,6 +73,24 @@ class LoadTracker:
             is_heavy=cpu > _HEAVY_LOAD,
             was_heavy=peak > _HEAVY_LOAD,
         )
+
+    def _follow_the_scrapes(self, use: Use) -> None:
+        """A rate covers a scrape less than its range.
+
+        Readings that were averaged over the whole range would seem to move less than use does.
+        """
+        last = self._use.past[-1] if self._use.past else None
+        if last is not None and last.shape == use.shares.shape:
+            is_read = use.is_measured & (use.shares > 0) & np.isfinite(last)
+            is_new = is_read & ~np.isclose(use.shares, last, rtol=_SAME_READING, atol=0)
+            self._readings = _KEPT_OF_COUNTS * self._readings + is_read.sum(axis=1)
+            self._new_readings = _KEPT_OF_COUNTS * self._new_readings + is_new.sum(axis=1)
+        scrape = np.round(ratio(self._readings, self._new_readings, otherwise=1.0))
+        # A range must hold two scrapes to give a rate at all.
+        scrape = np.clip(scrape, 1, np.maximum(self._written_ranges // 2, 1)).astype(np.int64)
+        # This many steps lie from the first sample that counts to the last.
+        covered = np.maximum(self._written_ranges - 2 * scrape + 1, 0)
+        self._ranges = np.where(self._are_rates, covered, self._written_ranges)
 
     def _changes(self, nodes: Sequence[str], use: Use, smoothed: int) -> Floats:
         """By resource and node."""

@@ -81,9 +81,7 @@ class PodLearner:
     def watch(self, key: RowKey, scene: Scene, gains: Gains, is_measured: Mask) -> Gains:
         """Learn from one row's reading, and correct the gains that requests stood in for."""
         if key not in self._watchers:
-            self._watchers[key] = Watcher(
-                self._lives, self._resources, self._steps_per_window, is_by_site=scene.is_by_site
-            )
+            self._watchers[key] = Watcher(self._lives, self._resources, self._steps_per_window)
         gains, self.watched[key] = self._watchers[key].observe(
             scene, self._moves, gains, is_measured
         )

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.lives import BAND_ENDS, MOST_SLOTS, NO_SLOT, Moves
+from scoring.learning.lives import BAND_ENDS, MOST_SLOTS, NO_SLOT, Lives, Moves
 from scoring.learning.shapes import CAUTION, Exposure, Response, response_of
 from scoring.learning.signals import Recent
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
@@ -25,6 +25,8 @@ _BANDS = len(BAND_ENDS)
 _FILTER_WINDOWS = 3.0
 # Filtered steps are much alike, so only one in this many windows counts as an observation.
 _WINDOWS_PER_OBSERVATION = 1.0
+# More of a node's noise is slow drift, which is alike for longer.
+_WINDOWS_ON_A_NODE = 2.0
 # Evidence fades over this many steps that bring more. An idle night costs none.
 _MEMORY_STEPS = 240
 # This bounds the cost on a large fleet: only so many nodes or sites are followed at once.
@@ -50,6 +52,9 @@ class Inputs(NamedTuple):
     keys: Sequence[Hashable]
     values: Floats
     span: float
+    share: float
+    """Of the span, that one reading usually deals in."""
+    is_by_site: bool
     account_of: Ints
     """By node: its position among the keys, or a negative number."""
     weights: Floats
@@ -76,9 +81,11 @@ class _Filtered(NamedTuple):
 
 
 class ResponseModel:
-    def __init__(self, pools: int, steps_per_window: float, *, is_by_site: bool) -> None:
+    def __init__(self, lives: Lives, steps_per_window: float) -> None:
+        pools = lives.pools
+        self._first_peak = lives.first_band_that_shows
         self._pools = pools
-        self._is_by_site = is_by_site
+        self._is_by_site = True
         self._steps_per_window = steps_per_window
         self._groups = pools + MOST_SLOTS
         size = 1 + self._groups * _BANDS
@@ -91,6 +98,7 @@ class ResponseModel:
         self._values = Recent(2)
         self._accounts: dict[Hashable, _Filtered] = {}
         self._span = 1.0
+        self._share = 1.0
         self.has_news = False
         """Whether the last step brought evidence."""
 
@@ -100,6 +108,8 @@ class ResponseModel:
         values = np.where(np.abs(inputs.values) < LARGEST, inputs.values, np.nan)
         self._values.push(inputs.keys, values)
         self._span = inputs.span or self._span
+        self._share = inputs.share
+        self._is_by_site = inputs.is_by_site
         change = self._values.change(over=1, smoothed=1)
         is_good = np.abs(change) <= _JUMP * self._span
 
@@ -237,8 +247,9 @@ class ResponseModel:
         strengths = np.maximum(strengths, 0.0)
         pulls = axes.T @ xy
 
-        least_variance = (_LEAST_NOISE * self._span) ** 2
-        steps_per_observation = max(_WINDOWS_PER_OBSERVATION * self._steps_per_window, 1.0)
+        least_variance = (_LEAST_NOISE * self._span) ** 2 * self._share
+        windows = _WINDOWS_PER_OBSERVATION if self._is_by_site else _WINDOWS_ON_A_NODE
+        steps_per_observation = max(windows * self._steps_per_window, 1.0)
         variance = least_variance
         for _ in range(_ROUNDS):
             along = pulls / (strengths + steps_per_observation * variance)
@@ -262,7 +273,8 @@ class ResponseModel:
         mixing = np.kron(amounts, np.eye(_BANDS))
         exposure = Exposure(passed=self._passed[group], completed=self._completed.item(group))
         covariance = mixing @ posterior.covariance @ mixing.T
-        return response_of(mixing @ posterior.weights, covariance, exposure, first_band)
+        weights = mixing @ posterior.weights
+        return response_of(weights, covariance, exposure, first_band, self._first_peak)
 
 
 class _Posterior(NamedTuple):

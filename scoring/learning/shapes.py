@@ -5,6 +5,7 @@ a load that has yet to begin look like none. So a figure counts only as far as i
 pods whose load has shown and then stood still for a band, or that were watched to the end.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +30,11 @@ _NOTABLE = 0.1
 _CLEAR = 0.15
 # Pods are let in up to this many times what has been proven, however little that drew.
 GROWTH = 8.0
-# Pods whose load is late are all let in before any of them can correct their figure. So it is
-# raised by up to this share, as far as there is room for more than has been proven.
-_FOR_A_LATE_LOAD = 0.4
+# A wave is let in before any of it can correct the figure, and power curves steepen. So it is
+# charged up to this share more, as far as there is room for more than has been seen.
+_FOR_A_WAVE = 0.4
+# Where loads are late, several waves are let in first.
+_FOR_A_LATE_WAVE = 0.6
 # Doubt takes a figure above the first guess only up to this many times the likely draw.
 _MOST_OVER_LIKELY = 2.0
 # While it is new, what a template has shown falls at this share of the usual pace.
@@ -61,6 +64,10 @@ class Response(NamedTuple):
     is_muddled: bool = False
     """Its figures are those of an earlier fit, which was clearer."""
     least: float = 0.0
+    if_it_goes_on: float = np.inf
+    """The most that it comes to, were it to rise as it has until the warm-up ends."""
+    risen: float = 0.0
+    """How many cores, devices or pods have been seen to rise so."""
     seen: float = 0.0
     """How many cores, devices or pods have had time to show a load that comes at once."""
 
@@ -90,13 +97,36 @@ class Response(NamedTuple):
 
     def cautious(self, guess: float, headroom: float) -> float:
         """It rises as soon as the reading does, and falls from the guess only as it is proven."""
+        as_it_stands = self._as_it_stands(guess, headroom)
+        if not self.risen:
+            return as_it_stands
+        as_it_rises = max(self.if_it_goes_on, self.most, headroom / (GROWTH * self.risen))
+        return min(as_it_stands, as_it_rises)
+
+    def _as_it_stands(self, guess: float, headroom: float) -> float:
         most = min(self.most, max(guess, _MOST_OVER_LIKELY * self.likely))
         if not self.proven:
             return max(most, guess) if self.has_shown else guess
-        if self.took and most:
-            unproven = headroom / most
-            most *= 1 + _FOR_A_LATE_LOAD * unproven / (unproven + self.proven)
+        if self.took:
+            most *= _for_a_wave(_FOR_A_LATE_WAVE, drawn=most * self.proven, headroom=headroom)
         return max(most, min(guess, headroom / (GROWTH * self.proven)))
+
+
+def first_window_margin(
+    pools: Sequence[Response], members: Sequence[Response], headroom: float
+) -> float:
+    """What a new pod's charge is multiplied by, where loads come at once. Late ones have theirs."""
+    if any(each.has_shown and each.took for each in pools):
+        return 1.0
+    shown = [[each for each in group if each.has_shown] for group in (pools, members)]
+    if not any(shown):
+        return 1.0  # The first guess errs high enough.
+    drawn = max(sum(each.likely * each.seen for each in group) for group in shown)
+    return _for_a_wave(_FOR_A_WAVE, drawn=drawn, headroom=headroom)
+
+
+def _for_a_wave(margin: float, *, drawn: float, headroom: float) -> float:
+    return 1 + margin * headroom / (headroom + drawn) if headroom > 0 else 1.0
 
 
 class ClearFigure:
@@ -129,15 +159,21 @@ class ClearFigure:
 
 
 def response_of(
-    weights: Floats, covariance: Floats, exposure: Exposure, first_band: int
+    weights: Floats, covariance: Floats, exposure: Exposure, first_band: int, first_peak: int
 ) -> Response:
-    """`first_band` is the earliest whose stillness can prove a figure."""
+    """`first_band` is the earliest whose stillness can prove a figure.
+
+    No peak is taken from before `first_peak`. A reading that is prompter than the model takes it
+    to be would overshoot there.
+    """
     # A band that is dropped for want of evidence may be real, so it must not lower the bound.
-    with_every_band = float((np.cumsum(weights) - _SHOWN * _errors_of_sums(covariance)).max())
+    lower_bounds = np.cumsum(weights) - _SHOWN * _errors_of_sums(covariance)
+    with_every_band = float(lower_bounds[first_peak:].max())
     full = (weights, covariance)
     weights, covariance, misfit = _without_needless_bands(weights, covariance)
     as_a_ramp = _most_as_a_ramp(*full, misfit)
-    peak = int(np.argmax(np.cumsum(weights))) + 1
+    first_peak = min(first_peak, len(weights) - 1)
+    peak = first_peak + int(np.argmax(np.cumsum(weights)[first_peak:])) + 1
     likely = float(weights[:peak].sum())
     error = _errors_of_sums(covariance).item(peak - 1)
     has_shown = likely > _SHOWN * error
@@ -145,14 +181,18 @@ def response_of(
     last_band = len(BAND_ENDS) - 1
     last_to_move = int(np.flatnonzero(np.abs(weights) >= _NOTABLE * likely).max(initial=0))
     still_in = min(max(last_to_move + 1, first_band), last_band) if has_shown else last_band
+    took = float(BAND_ENDS[last_to_move])
+    is_rising = has_shown and last_to_move > max(first_band, 1)
     return Response(
         likely=likely,
         error=error,
         most=max(max(likely, 0.0) + CAUTION * error, with_every_band, as_a_ramp),
-        took=float(BAND_ENDS[last_to_move]),
+        took=took,
         proven=max(float(exposure.passed[: still_in + 1].min()), exposure.completed),
         has_shown=has_shown,
         least=max(likely - CAUTION * error, 0.0),
+        if_it_goes_on=(likely + CAUTION * error) / took if is_rising else np.inf,
+        risen=float(exposure.passed[:last_to_move].min()) if is_rising else 0.0,
         seen=exposure.passed.item(1),
         is_watched=exposure.passed.min() >= _NEARLY_ONE or exposure.completed >= FEWEST_LIVES,
     )

@@ -5,6 +5,7 @@ look free. Here the step response sets the size of such a gain. The regression o
 hardware classes compare.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from scoring.learning.bounds import CPU, MEMORY, Gains
 from scoring.learning.lives import Lives, Moves
 from scoring.learning.metric_models import Readings
 from scoring.learning.responses import Inputs, Member, ResponseModel
-from scoring.learning.shapes import ClearFigure, Response
+from scoring.learning.shapes import ClearFigure, Response, first_window_margin
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
 # A class is taken to cost between these many times what the usual one does.
@@ -24,6 +25,8 @@ _FIRST_BAND_FOR_DEVICES = 3
 # A figure keeps at least this much of itself through a window. Else one lucky fit could let a
 # whole backlog in, before the next one took it back.
 _FALL_IN_A_WINDOW = 0.33
+_SURGE = 2.0
+_STEPS_OF_A_SURGE = 2
 # Of its guess, once that has been scaled down as far as the guess for CPU.
 _MEMORY_BEYOND_THE_USUAL = 0.25
 # Where only pods without requests have been seen, a core is surely not free. This share of the
@@ -35,6 +38,7 @@ class Scene(NamedTuple):
     """One step of one limit or budget."""
 
     readings: Readings
+    is_budget: bool
     is_by_site: bool
     headroom: float
     account_of: Ints
@@ -59,20 +63,21 @@ class Watched(NamedTuple):
     covers_the_pod: Mask
     """By resource: a device whose figure is for all that its pods draw."""
     headroom: float
+    first_window_margin: float
 
 
 class Watcher:
-    def __init__(
-        self, lives: Lives, resources: Sequence[str], steps_per_window: float, *, is_by_site: bool
-    ) -> None:
+    def __init__(self, lives: Lives, resources: Sequence[str], steps_per_window: float) -> None:
         self._lives = lives
-        self._model = ResponseModel(lives.pools, steps_per_window, is_by_site=is_by_site)
+        self._model = ResponseModel(lives, steps_per_window)
         self._is_device = np.array(["/" in name for name in resources])
         self._first_bands = np.where(np.append(self._is_device, False), _FIRST_BAND_FOR_DEVICES, 0)
         # Pods without requests are weighed as CPU is.
         self._resource_of = np.append(np.arange(len(resources)), CPU)
         self._seen = np.zeros((lives.pools, 0))
         """Pools by classes: the cores, devices or pods that have started."""
+        self._seen_lately = deque[Floats](maxlen=_STEPS_OF_A_SURGE)
+        """By pool, before each of the last steps."""
         self._pools = [Response()] * lives.pools
         self._by_template: dict[str, Response] = {}
         self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
@@ -85,6 +90,7 @@ class Watcher:
     ) -> tuple[Gains, Watched]:
         """`is_measured` is by resource: whether `gains` come from its use. History has no moves."""
         self._seen = np.pad(self._seen, ((0, 0), (0, len(scene.sizes) - self._seen.shape[1])))
+        self._seen_lately.append(self._seen.sum(axis=1))
         if moves:
             started = np.maximum(moves.progress[:, 0], 0) * (scene.account_of[moves.column] >= 0)
             np.add.at(self._seen, (moves.pool, scene.slots[moves.column]), started * moves.size)
@@ -102,7 +108,7 @@ class Watcher:
         stands_in = ~is_measured
         for pool in np.flatnonzero(stands_in & (self._is_device | _is(CPU, is_measured))).tolist():
             gains = self._sized(gains, pool, scene, weights[pool], usual_guesses[pool], is_measured)
-        if scene.is_by_site and (
+        if scene.is_budget and (
             stands_in[CPU] or self._seen[:-1][stands_in & self._is_device].any()
         ):
             # The regression takes a late start for a slow meter.
@@ -113,6 +119,9 @@ class Watcher:
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
             headroom=scene.headroom,
+            first_window_margin=first_window_margin(
+                self._pools, list(self._by_template.values()), scene.headroom
+            ),
         )
         return gains, watched
 
@@ -121,6 +130,8 @@ class Watcher:
             keys=scene.readings.keys,
             values=scene.readings.values,
             span=min(scene.readings.spans.max(initial=0), LARGEST),
+            share=scene.readings.share,
+            is_by_site=scene.is_by_site,
             account_of=scene.account_of,
             weights=weights[:, scene.slots],
             lag=scene.lag,
@@ -156,7 +167,10 @@ class Watcher:
         response = self._pools[pool]
         for_a_node = weights * scene.sizes[:, pool]
         cautious = response.cautious(guess, scene.headroom)
-        cautious = max(cautious, self._fall * self._shares_of_the_guess[pool] * guess)
+        # A wave that outnumbers all before it drags the fit down, until the reading has caught up.
+        is_surging = self._seen[pool].sum() > _SURGE * self._seen_lately[0][pool]
+        fall = 1.0 if is_surging else self._fall
+        cautious = max(cautious, fall * self._shares_of_the_guess[pool] * guess)
         self._shares_of_the_guess[pool] = cautious / guess
         most = gains.most.copy()
         likely = gains.likely.copy()
@@ -164,7 +178,10 @@ class Watcher:
         is_sure[:, pool] &= response.proven > 0 and not response.took
 
         if response.proven:
-            most[:, pool] = cautious * for_a_node
+            # A class that has yet to be seen is in doubt, which takes it only as far as its guess.
+            ceiling = np.maximum(cautious / guess, 1.0) * scene.guess[:, pool]
+            ceiling = np.maximum(ceiling, response.most * for_a_node * response.is_clear)
+            most[:, pool] = np.minimum(cautious * for_a_node, ceiling)
         else:
             most[:, pool] = cautious / guess * scene.guess[:, pool]
         likely[:, pool] = max(response.likely, 0) * for_a_node if response.has_shown else 0.0

@@ -1,11 +1,11 @@
 """A judge for each of the config's queries. Each sees a result once, when that is first needed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 from scoring.config.view import View
+from scoring.metrics.memo import Memo
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
-from scoring.model.pod_info import PodInfo
+from scoring.model.ledger import Ledger
 from scoring.readings.expectations import Expectation, Role, expectations_of
 from scoring.readings.judge import Judge, Reading
 from scoring.readings.meters import Scene
@@ -15,28 +15,29 @@ Key = tuple[Role, str]
 
 
 class Judges:
-    def __init__(self, bound_pod: Callable[[str], PodInfo | None] = lambda _: None) -> None:
-        self._bound_pod = bound_pod
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._view: View | None = None
         self._expected: dict[Key, Expectation] = {}
         self._judges: dict[Key, Judge] = {}
-        self._last: dict[Key, tuple[Sequence[Series], Reading]] = {}
+        self._readings = Memo()
 
     def reading(self, key: Key, result: Result, view: View) -> Reading:
         self._follow(view)
-        if key not in self._last or self._last[key][0] is not result.good:
+
+        def judge() -> Reading:
             args = view.config.args
             scene = Scene(
                 fleet=view.fleet,
-                bound_pod=self._bound_pod,
+                pods=self._ledger,
                 window=args.in_flight.window,
                 poll_interval=args.scrape_interval,
                 now=result.fetched_at,
             )
-            judge = self._judges[key]
-            reading = judge.read(result.good, result.witnesses, self._expected[key], scene)
-            self._last[key] = (result.good, reading)
-        return self._last[key][1]
+            return self._judges[key].read(result.good, result.witnesses, self._expected[key], scene)
+
+        # A result that has begun to fail has the same series as the last.
+        return self._readings.recall(key, result.good, judge)
 
     def ceiling(self, key: Key, view: View) -> float:
         self._follow(view)
@@ -55,5 +56,5 @@ class Judges:
                 or Judge(query, is_a_budget=role is Role.VALUE)
                 for role, query in self._expected
             }
-            self._last = {}
+            self._readings = Memo()
         self._view = view

@@ -15,7 +15,7 @@ from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints
 from scoring.model.fleet import Samples, node_named_by
-from scoring.model.publication import Measurements
+from scoring.model.publication import Measurements, Meters
 from scoring.readings.expectations import Role
 from scoring.readings.faults import Fault
 from scoring.readings.judge import Doubt, Reading
@@ -77,6 +77,19 @@ class Measurer:
         """In cores, GiB or devices, by resource and node. NaN where no fresh value is known."""
         usage = [self._usage_of(name, now) for name in self.view.resources]
         return np.array(usage)
+
+    def meters(self) -> list[Meters]:
+        """For each budget."""
+        nodes = self.view.criteria.nodes
+        found = []
+        for budget in self._args.cluster_metrics.values():
+            by_node = self.reading(Role.VALUE, budget.query).by_node
+            meters = Meters(
+                has_one=np.array([node in by_node for node in nodes], dtype=bool),
+                values=np.array([by_node.get(node, np.nan) for node in nodes], dtype=float),
+            )
+            found.append(meters)
+        return found
 
     def _usage_of(self, resource: str, now: float) -> Floats:
         query = self._args.in_flight.queries().get(resource, "")

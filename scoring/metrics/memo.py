@@ -3,8 +3,6 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from scoring.metrics.results import Result
-
 T = TypeVar("T")
 
 
@@ -12,9 +10,9 @@ class Memo:
     """Keeps what is worked out from a result until there is a newer one."""
 
     def __init__(self) -> None:
-        self._known: dict[Hashable, tuple[Result, Any]] = {}
+        self._known: dict[Hashable, tuple[object, Any]] = {}
 
-    def recall(self, key: Hashable, result: Result, compute: Callable[[], T]) -> T:
+    def recall(self, key: Hashable, result: object, compute: Callable[[], T]) -> T:
         if key not in self._known or self._known[key][0] is not result:
             self._known[key] = result, compute()
         value: T = self._known[key][1]

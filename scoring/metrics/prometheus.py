@@ -21,6 +21,7 @@ from scoring.readings.promql import shape_of
 from scoring.readings.witnesses import (
     EARLIER,
     Witnesses,
+    earlier_parts_among,
     parts_query,
     stamps_query,
     with_earlier_parts,
@@ -65,7 +66,7 @@ class Prometheus:
             series, evaluated_at = self._instant(query)
             witnesses = last.witnesses._replace(stamps=None, parts=None)
             if series and query in self._judged:
-                witnesses = self._witnesses(query, series, evaluated_at, last)
+                witnesses = self._witnesses(query, series, evaluated_at, last.witnesses)
         except QueryError as error:
             return last.failing(str(error), error.partial, time.monotonic(), args.max_age)
         now = time.monotonic()
@@ -111,34 +112,40 @@ class Prometheus:
         self._check_is_whole(warnings, instant.series)
         return instant
 
-    def _witnesses(self, query: str, series: list[Series], at: float, last: Result) -> Witnesses:
+    def _witnesses(
+        self, query: str, series: list[Series], at: float, before: Witnesses
+    ) -> Witnesses:
         """They are asked as of the same moment, so that they speak of the same samples."""
+        answered = set(before.answered)
 
-        def ask(witness: str | None, *, has_answered: bool) -> list[Series] | None:
+        def ask(name: str, witness: str | None) -> list[Series] | None:
+            if witness is None:
+                return None
             try:
-                return self._instant(witness, at).series if witness else None
+                found = self._instant(witness, at).series
             except QueryError as error:
                 # One that this store has never answered must not stop a query that works.
-                if has_answered:
+                if name in answered:
                     raise QueryError(f"its series cannot be checked: {error}", series) from None
                 return None
+            answered.add(name)
+            return found
 
         shape = shape_of(query)
-        before = last.witnesses
         window = self._args.in_flight.window
         # The default query for usage sums only the cores of one node.
         is_written = any(query == each for _, each in self._args.written_queries())
         of_parts = parts_query(shape) if is_written else None
-        if of_parts and window and math.isinf(last.fetched_at):
+        if of_parts and window and not before.evaluated_at:
             of_parts = with_earlier_parts(of_parts, window)
-        stamps = ask(stamps_query(shape), has_answered=before.stamps is not None)
-        parts = ask(of_parts, has_answered=before.parts is not None)
-        earlier = [each for each in parts or () if EARLIER in each.labels]
+        stamps = ask("stamps", stamps_query(shape))
+        parts = ask("parts", of_parts)
         return Witnesses(
             evaluated_at=at,
             stamps=stamps,
             parts=parts and [each for each in parts if EARLIER not in each.labels],
-            earlier_parts=earlier or before.earlier_parts,
+            earlier_parts=before.earlier_parts or earlier_parts_among(parts or ()),
+            answered=frozenset(answered),
         )
 
     def _check_is_whole(self, warnings: list[str], series: Sequence[Series] = ()) -> None:

@@ -96,7 +96,7 @@ class Tariff:
         if key not in self._known:
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known = {}
-            self._known[key] = self._demand_of(pod, has_siblings=has_siblings)
+            self._known[key] = self._with_margin(self._demand_of(pod, has_siblings=has_siblings))
         return self._known[key]
 
     def _demand_of(self, pod: PodInfo, *, has_siblings: bool) -> Demand:
@@ -145,6 +145,12 @@ class Tariff:
             took=np.where(impact.is_held, impact.warm_up, 0.0),
             requests=requests,
         )
+
+    def _with_margin(self, demand: Demand) -> Demand:
+        margins = self.impact.first_window_margins[:, np.newaxis]
+        if (margins == 1).all():
+            return demand
+        return demand._replace(at_first=np.maximum(demand.at_first, margins * demand.lasting))
 
     def _doubt_of(self, request: float, *, has_siblings: bool) -> Floats:
         """By row: the millicores that a pod may use, until its template has been seen."""

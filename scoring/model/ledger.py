@@ -115,6 +115,13 @@ class Ledger:
         """`time` is by the API server's clock."""
         return self._pods_of(self._table.bound_at >= time)
 
+    def has_started(self, node: str | None, after: float, before: float) -> bool:
+        """Whether a load that still runs did so between those times, on that node or any."""
+        table = self._table
+        is_between = (table.start > after) & (table.start < before)
+        pods = (table.pods[line] for line in np.flatnonzero(is_between & table.is_running))
+        return any(pod and node in (None, pod.node) for pod in pods)
+
     def follow(self, publication: Publication) -> Tariff:
         """Take on a publication's nodes and habits, and give the tariff that goes with them."""
         impact = publication.impact

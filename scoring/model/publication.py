@@ -139,6 +139,8 @@ class Impact(Versioned):
     """Resources by rows: where a device's figure includes the CPU and memory that go with it."""
     guess_over_figure: Floats
     """By row: the first guess for CPU over a figure that was learnt from requests, or else 1."""
+    first_window_margins: Floats
+    """By row: what a new pod's charge is multiplied by, as a wave may draw more than the last."""
     likely_on_metrics: Floats | None = None
     likely_on_budgets: Floats | None = None
     """Learnt impact errs high. These are the same without its doubt, or None if none is learnt."""
@@ -290,6 +292,14 @@ class Measurements:
         """The size of what each site deals in."""
         spans: Floats = np.fmax(np.fmax(np.abs(self.tolerances), np.abs(self.budget_values)), 0.0)
         return spans
+
+
+class Meters(NamedTuple):
+    """The nodes' own meters under one budget's sum, by node. Only learning reads them."""
+
+    has_one: Mask
+    values: Floats
+    """NaN where there is none, or it is at fault."""
 
 
 class Publication(NamedTuple):

@@ -6,25 +6,25 @@ the other, so doubt neither opens a budget nor evicts a pod. A value that cannot
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scoring.model.fleet import Series
 from scoring.readings.ages import Ages, Stamps
+from scoring.readings.by_node import values_by_node
 from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Fault, Kind
 from scoring.readings.meters import Labels, Outputs, Scene
 from scoring.readings.parts import Flaw
 from scoring.readings.promql import shape_of
 from scoring.readings.rhythm import Rhythm
+from scoring.readings.spoilt import SpoiltSums, spoils_a_sum
 from scoring.readings.sums import Bounds, Sums
 from scoring.readings.witnesses import Witnesses
 
 # Where only a query gives the tolerance, that may be 0. Then this is the scale for each node.
 _SCALE_FOR_A_NODE = 1000.0
-# Beside a larger part than this, a sum has lost the digits of the others.
-_LARGEST_PART = 1e12
 
 EVERY_NODE = None
 
@@ -53,6 +53,8 @@ class Reading(NamedTuple):
     series: Sequence[Series] = ()
     doubts: Sequence[Doubt] = ()
     faults: Sequence[Fault] = ()
+    by_node: Mapping[str, float] = {}
+    """Of a budget: what each node adds to it, where the nodes have meters of their own."""
 
 
 class _Verdict:
@@ -86,6 +88,7 @@ class Judge:
         self._is_a_budget = is_a_budget
         self._stamps = Stamps(self._shape)
         self._sums = Sums(self._shape)
+        self._spoilt = SpoiltSums(self._shape)
         self._rhythms: dict[frozenset[tuple[str, str]], Rhythm] = {}
         self._last_whole: dict[frozenset[tuple[str, str]], float] = {}
         self._most_believed = 0.0
@@ -107,11 +110,15 @@ class Judge:
         flaws = self._sums.observe(witnesses, scene, expected, bounds=bounds, old=ages.under_sums)
         if not self._is_a_budget:
             flaws = [each for each in flaws if each.fault.kind is not Kind.STUCK]
+        flaws = self._spoilt.rebuild(verdict.values, result, witnesses.parts or (), flaws)
         self._mend(verdict, flaws, expected)
         self._date(verdict, ages, expected, scene)
         self._screen(verdict, expected, scene)
         if self._is_a_budget and not witnesses.parts:
             self._find_the_stuck(verdict, scene)
+        if self._is_a_budget and witnesses.parts and self._shape.only_sums:
+            by_node = values_by_node(self._sums.parts, flaws, scene)
+            return verdict.reading()._replace(by_node=by_node)
         return verdict.reading()
 
     def _mend(self, verdict: _Verdict, flaws: list[Flaw], expected: Expectation) -> None:
@@ -144,7 +151,7 @@ class Judge:
         if kind is not Kind.DOUBLED:
             doubt.lose_sight_of(flaw.fault.meter.node, flaw.fault.since)
 
-        if not flaw.operand.is_summed or abs(flaw.counted) > _LARGEST_PART:
+        if not flaw.operand.is_summed or spoils_a_sum(flaw.counted):
             verdict.values[output] = math.nan
         elif factor is None:
             # What the part is worth is not known, so the reading may not improve without it.
@@ -219,7 +226,7 @@ class Judge:
             key = frozenset(labels.items())
             rhythm = before.get(key, Rhythm(value, changed_at=scene.now)).after(value, scene.now)
             self._rhythms[key] = rhythm
-            if rhythm.is_stuck(scene.now, scene.window):
+            if rhythm.is_stuck(scene, node=None):
                 doubt = verdict.doubt(output)
                 doubt.lose_sight_of(EVERY_NODE, rhythm.changed_at)
                 doubt.is_late = True

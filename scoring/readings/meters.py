@@ -1,12 +1,12 @@
 """Which series are one meter's, which node that is on, and which results they go into."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from scoring.model.fleet import Fleet, host_of
-from scoring.model.pod_info import PodInfo
-from scoring.readings.witnesses import EARLIER, POSITION
+from scoring.model.ledger import Ledger
+from scoring.readings.witnesses import POSITION
 
 Labels = Mapping[str, str]
 
@@ -19,7 +19,7 @@ _PASSING_LABELS = frozenset(
     {
         *SCRAPE_LABELS,
         *_NODE_LABELS,
-        *("__name__", POSITION, EARLIER),
+        *("__name__", POSITION),
         *("container", "namespace", "pod", "kubernetes_namespace", "kubernetes_pod_name"),
         *("exported_container", "exported_namespace", "exported_pod"),
         *("container_id", "container_name", "container_namespace"),
@@ -54,8 +54,7 @@ class Scene(NamedTuple):
     """The cluster, as one reading is judged."""
 
     fleet: Fleet
-    bound_pod: Callable[[str], PodInfo | None]
-    """By `namespace/name`."""
+    pods: Ledger
     window: float
     poll_interval: float
     now: float

@@ -62,7 +62,7 @@ class Part:
             self.peaks = [*(each for each in recent if each[1] > self.value), (at, self.value)]
 
     def is_of_an_ended_pod(self, scene: Scene) -> bool:
-        return self.follows is not None and scene.bound_pod(self.follows) is None
+        return self.follows is not None and scene.pods.pod(self.follows) is None
 
     def target(self, scene: Scene) -> str:
         """What is scraped for it. Two jobs may name one node by its name and by its address."""

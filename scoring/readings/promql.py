@@ -24,7 +24,8 @@ _FILTERS = ("and", "unless")
 _COMPARISONS = ("<", "<=", "==", "!=", ">=", ">")
 # These say something of series, and nothing of their values.
 _ABOUT_SERIES = ("absent", "absent_over_time", "present_over_time", "timestamp")
-_AVERAGING = ("rate", "increase", "avg_over_time")
+_RATES = ("rate", "increase")
+_AVERAGING = (*_RATES, "avg_over_time")
 # These give a meter's value in its own unit, or a counter's in that of its gauge.
 _PLAIN = (
     *("sum", "avg", "max", "min", "scalar", "label_replace", "label_join", "rate", "irate"),
@@ -61,6 +62,21 @@ class Shape(NamedTuple):
     """It only gathers and scales those values."""
     averages_over: float = 0.0
     """In seconds."""
+    is_a_rate: bool = False
+    """A rate is from the first sample in its range to the last, which is a scrape less."""
+    scale: float | None = None
+    """What all of its series, or their rates a second, are multiplied by. None if they differ."""
+
+    @property
+    def is_linear(self) -> bool:
+        """In the parts of its sums."""
+        return all(each.is_summed and each.factor for each in self.operands)
+
+    @property
+    def only_sums(self) -> bool:
+        """Nothing but those parts moves it."""
+        is_all_summed = all(each.is_summed for each in self.selectors)
+        return bool(self.operands) and self.is_linear and is_all_summed
 
 
 @functools.lru_cache(_QUERIES_REMEMBERED)
@@ -73,6 +89,7 @@ def shape_of(query: str) -> Shape:
     selectors: dict[str, Selector] = {}
     for each in sorted(_selectors(tree, outlived_by=0.0, is_summed=False)):
         selectors.setdefault(each.text, each)
+    scales = set(_scales(tree, factor=1.0))
     averaged = (each for each in nodes if _operator(each) in _AVERAGING)
     return Shape(
         selectors=tuple(selectors.values()),
@@ -80,6 +97,8 @@ def shape_of(query: str) -> Shape:
         names=tuple(each.name or "" for each in nodes if isinstance(each, VectorSelector)),
         is_plain=all(map(_is_plain, nodes)),
         averages_over=max((_range_of(*_sources(each)) for each in averaged), default=0.0),
+        is_a_rate=any(_operator(each) in _RATES for each in nodes),
+        scale=scales.pop() if len(scales) == 1 else None,
     )
 
 
@@ -148,6 +167,15 @@ def _operands(expr: Expr, factor: float | None) -> Iterator[Operand]:
         return
     for each, slope in zip(_sources(expr), _slopes(expr), strict=False):
         yield from _operands(each, None if factor is None or slope is None else factor * slope)
+
+
+def _scales(expr: Expr, factor: float | None) -> Iterator[float | None]:
+    if isinstance(expr, VectorSelector | MatrixSelector):
+        yield factor
+        return
+    slopes = [1.0] if _operator(expr) in ("rate", "irate") else _slopes(expr)
+    for each, slope in zip(_sources(expr), slopes, strict=False):
+        yield from _scales(each, None if factor is None or slope is None else factor * slope)
 
 
 def _slopes(expr: Expr) -> list[float | None]:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from scoring.readings.meters import Scene
+
 # One long gap may have been an outage, so the usual gap at most doubles at a time.
 _MOST_GROWTH = 2.0
 _FALL_AT_A_TIME = 0.1
@@ -9,7 +11,8 @@ _FALL_AT_A_TIME = 0.1
 _CHANGES_OF_A_LIVELY_METER = 20
 _GAPS_UNTIL_STUCK = 4
 _GAPS_UNTIL_OVERDUE = 2
-# A coarse meter on a machine that has gone idle looks stuck too, and must not for ever.
+# A coarse meter on a machine that has gone idle looks stuck too. It has settled after this long,
+# unless a pod has started behind it meanwhile.
 _WINDOWS_UNTIL_SETTLED = 60
 
 
@@ -38,10 +41,12 @@ class Rhythm(NamedTuple):
         gap = max(self.gap, poll_interval)
         return now - self.changed_at > _GAPS_UNTIL_OVERDUE * gap + poll_interval
 
-    def is_stuck(self, now: float, window: float) -> bool:
+    def is_stuck(self, scene: Scene, node: str | None) -> bool:
         """For a value. A meter that has always been steady never is, nor one that rests at 0."""
+        window = scene.window
         is_lively = self.streak >= _CHANGES_OF_A_LIVELY_METER and self.gap <= window / 2
-        still_for = now - self.changed_at
-        has_stopped = still_for > max(window, _GAPS_UNTIL_STUCK * self.gap)
-        has_settled = still_for > _WINDOWS_UNTIL_SETTLED * window or not self.value
-        return is_lively and has_stopped and not has_settled
+        still_for = scene.now - self.changed_at
+        if not (is_lively and self.value and still_for > max(window, _GAPS_UNTIL_STUCK * self.gap)):
+            return False
+        should_have_moved = scene.pods.has_started(node, self.changed_at, scene.now - window)
+        return should_have_moved or still_for <= _WINDOWS_UNTIL_SETTLED * window

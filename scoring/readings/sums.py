@@ -13,17 +13,16 @@ from scoring.readings.ages import Age
 from scoring.readings.doubles import doubles_among
 from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Kind
-from scoring.readings.meters import Outputs, Scene
+from scoring.readings.meters import Meter, Outputs, Scene
 from scoring.readings.parts import Flaw, Part
 from scoring.readings.promql import Shape
 from scoring.readings.rhythm import Rhythm
-from scoring.readings.vanished import Survivors
-from scoring.readings.witnesses import EARLIER, WINDOWS_RECALLED, Witnesses
+from scoring.readings.vanished import Survivors, not_replaced
+from scoring.readings.witnesses import Witnesses
+from scoring.readings.zeros import Zeros
 
 # A machine's meter that alone passes the whole tolerance cannot be this many times its own highest.
 _MOST_OVER_ITS_HIGHEST = 20.0
-# A meter that names no node may be on an outlet that is off, so its 0 is believed after this long.
-_WINDOWS_AT_ZERO = 60
 
 
 class Bounds(NamedTuple):
@@ -38,6 +37,7 @@ class Sums:
         self._operands = shape.operands
         self._fades_over = shape.averages_over
         self._known: dict[frozenset[tuple[str, str]], Part] = {}
+        self._zeros = Zeros()
         self._has_begun = False
         self.is_by_pod = False
         """Whether some exporter has had series of several pods at once."""
@@ -59,12 +59,12 @@ class Sums:
             return []
         present = [self._meet(each, scene, expected) for each in witnesses.parts]
         _place_by_their_samples(present, witnesses.stamps or (), scene, expected)
-        if not self._has_begun:
-            self._recall(witnesses.earlier_parts, present, scene, expected)
-            self._has_begun = True
         self._find_pods(present, scene)
+        if not self._has_begun:
+            self._recall(witnesses, present, scene, expected)
+            self._has_begun = True
 
-        dark = _dark(present, scene) if expected.is_never_zero else set()
+        dark = self._zeros.dark_among(present, scene) if expected.is_never_zero else set()
         impossible = [it for it in present if it in dark or not _could_be(it, expected, bounds)]
         left_out = set(impossible)
         possible = [part for part in present if part not in left_out]
@@ -101,21 +101,30 @@ class Sums:
         )
 
     def _recall(
-        self, earlier: Sequence[Series], present: list[Part], scene: Scene, expected: Expectation
+        self, witnesses: Witnesses, present: list[Part], scene: Scene, expected: Expectation
     ) -> None:
-        """Only nodes that are wholly silent. Anything else may since have been replaced."""
-        heard = {(part.meter.position, part.meter.node) for part in present}
-        began = scene.now - WINDOWS_RECALLED * scene.window
-        recalled = {}
-        for marked, value in earlier:
-            labels = {key: text for key, text in marked.items() if key != EARLIER}
-            part = self._new_part(Series(labels, value), scene, expected, at=began)
-            is_silent = part.meter.node and (part.meter.position, part.meter.node) not in heard
-            if is_silent and expected.could_be(value):
-                part.believe(began, fades_over=0)
-                recalled[part.meter] = part
-        self._known |= {frozenset(part.labels.items()): part for part in recalled.values()}
-        self._find_pods(list(recalled.values()), scene)
+        """Take up the parts that left before Berth began to look, as if it had seen them go."""
+        clock_offset = witnesses.evaluated_at - scene.now
+        earlier = sorted(witnesses.earlier_parts, key=lambda each: each.last_seen)
+        began = min((each.first_seen for each in earlier), default=math.inf)
+        for each in present if earlier else ():
+            each.is_newcomer = True
+
+        gone: dict[tuple[Meter, str], Part] = {}
+        for labels, value, first_seen, last_seen in earlier:
+            part = self._known.get(frozenset(labels.items()))
+            if part is None and expected.could_be(value):
+                part = self._new_part(Series(labels, value), scene, expected, at=scene.now)
+                part.believe(last_seen - clock_offset, fades_over=0)
+                gone[part.meter, part.target(scene)] = part
+            if part:
+                part.appeared_at = first_seen - clock_offset
+                part.is_newcomer = first_seen > began
+
+        recalled = sorted(gone.values(), key=lambda each: each.seen_at)
+        missed = [*not_replaced(_not_of_deleted_nodes(recalled, present))]
+        self._known |= {frozenset(part.labels.items()): part for part in missed}
+        self._find_pods(missed, scene)
 
     def _find_pods(self, parts: list[Part], scene: Scene) -> None:
         """A `pod` label names either what is measured, or only the exporter's own pod."""
@@ -123,7 +132,7 @@ class Sums:
         pods_of_exporters = defaultdict(set)
         for part in parts:
             name = None if part.follows else pod_named_by(part.labels)
-            pod = scene.bound_pod(name) if name else None
+            pod = scene.pods.pod(name) if name else None
             if name is None or (pod and pod.is_daemon and not names_the_measured_pod(part.labels)):
                 continue
             if names_the_measured_pod(part.labels) or (pod and _is_about_itself(part, pod.node)):
@@ -148,7 +157,7 @@ class Sums:
         fades_over = self._fades_over + scene.window if self._fades_over else 0.0
         part.believe(age.since if age else scene.now, fades_over)
         part.rhythm = part.rhythm.after(part.value, scene.now)
-        if not part.follows and part.rhythm.is_stuck(scene.now, scene.window):
+        if not part.follows and part.rhythm.is_stuck(scene, part.meter.node):
             part.seen_at = part.rhythm.changed_at
             yield part.flaw(Kind.STUCK, counted=part.value, held=part.value)
 
@@ -206,25 +215,14 @@ def _could_be(part: Part, expected: Expectation, bounds: Bounds) -> bool:
     return is_in_another_unit or expected.could_be(value)
 
 
-def _dark(parts: list[Part], scene: Scene) -> set[Part]:
-    """Those at 0 on a ready node that has no other reading, or that name no node and fell to 0."""
-    machines = [
+def _not_of_deleted_nodes(recalled: list[Part], present: list[Part]) -> list[Part]:
+    """One that names no node of today's did once, if it is like those that do."""
+    shapes = {(part.meter.position, *sorted(part.labels)) for part in present if part.meter.node}
+    return [
         part
-        for part in parts
-        if not part.follows or (part.is_a_device and not part.is_of_an_ended_pod(scene))
+        for part in recalled
+        if part.meter.node or (part.meter.position, *sorted(part.labels)) not in shapes
     ]
-    lit = {(part.meter.position, part.meter.node) for part in machines if part.value}
-    dark = set()
-    for part in (each for each in machines if not each.value):
-        node = scene.fleet.node_named(part.meter.node or "")
-        if node is None:
-            is_recent = scene.now - part.seen_at < _WINDOWS_AT_ZERO * scene.window
-            is_dark = part.believed > 0 and is_recent
-        else:
-            is_dark = node.is_ready and (part.meter.position, node.name) not in lit
-        if is_dark:
-            dark.add(part)
-    return dark
 
 
 def _held_for(impossible: list[Part], possible: list[Part]) -> Iterator[Flaw]:

@@ -7,13 +7,36 @@ whole exporter is down.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from scoring.readings.meters import Meter, Scene
 from scoring.readings.parts import Part
 
 # Prometheus goes on giving an ended series for up to this long, beside the one that succeeds it.
 _OVERLAP_SECONDS = 300.0
+
+
+class _Successors:
+    """The newcomers to a sum. Each may have taken the place of one part."""
+
+    def __init__(self, parts: Iterable[Part] = ()) -> None:
+        self._by_seat = defaultdict[Meter, list[Part]](list)
+        for part in parts:
+            self.add(part)
+
+    def add(self, part: Part) -> None:
+        if part.is_newcomer:
+            self._by_seat[_seat_of(part.meter)].append(part)
+
+    def claim_for(self, gone: Part) -> bool:
+        # Where only its address names a meter, one that comes much later is another.
+        has_a_name = gone.meter.node or gone.meter.labels
+        latest = math.inf if has_a_name else gone.seen_at + _OVERLAP_SECONDS
+        for each in self._by_seat[_seat_of(gone.meter)]:
+            if each.is_newcomer and gone.seen_at - _OVERLAP_SECONDS <= each.appeared_at <= latest:
+                each.is_newcomer = False
+                return True
+        return False
 
 
 class Survivors:
@@ -23,10 +46,7 @@ class Survivors:
         self._scene = scene
         self._meters = {(part.meter, part.target(scene)) for part in present}
         self._exporters = {_exporter_of(part.meter) for part in present}
-        self._newcomers = defaultdict(list)
-        for part in present:
-            if part.is_newcomer:
-                self._newcomers[_seat_of(part.meter)].append(part)
+        self._successors = _Successors(present)
 
     def leave_a_gap_for(self, gone: Part) -> bool:
         """Ask once for each, since a newcomer stands in for only one."""
@@ -37,19 +57,18 @@ class Survivors:
             is_missed = gone.is_a_device or _exporter_of(gone.meter) not in self._exporters
             if gone.is_of_an_ended_pod(scene) or not is_missed:
                 return False
-        if successor := self._successor_of(gone):
-            successor.is_newcomer = False
+        if self._successors.claim_for(gone):
             return False
         return (gone.meter, gone.target(scene)) not in self._meters
 
-    def _successor_of(self, gone: Part) -> Part | None:
-        # Where only its address names a meter, one that comes much later is another.
-        has_a_name = gone.meter.node or gone.meter.labels
-        latest = math.inf if has_a_name else gone.seen_at + _OVERLAP_SECONDS
-        for each in self._newcomers[_seat_of(gone.meter)]:
-            if each.is_newcomer and gone.seen_at - _OVERLAP_SECONDS <= each.appeared_at <= latest:
-                return each
-        return None
+
+def not_replaced(gone: Sequence[Part]) -> Iterator[Part]:
+    """By one that left later. They come in the order in which they left."""
+    successors = _Successors()
+    for part in reversed(gone):
+        if not successors.claim_for(part):
+            yield part
+        successors.add(part)
 
 
 def _exporter_of(meter: Meter) -> tuple[int, str]:

@@ -1,6 +1,7 @@
 """The two queries that are asked beside one of the config's, however many nodes there are."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from scoring.model.fleet import Series
@@ -9,6 +10,7 @@ from scoring.readings.promql import Shape
 POSITION = "berth_position"
 """On each of a witness's series: which selector or operand it is of."""
 EARLIER = "berth_earlier"
+"""On a series from before Berth began to ask: which of `EarlierPart`'s figures it is."""
 
 # These only multiply a meter's series.
 _WITHIN_A_METER = "cpu, mode"
@@ -17,7 +19,16 @@ _OF_CONTAINERS = (
     "exported_namespace, exported_pod, id, image, name, namespace, pod, pod_id, pod_name, "
     "pod_namespace, uid"
 )
-WINDOWS_RECALLED = 60
+_WINDOWS_RECALLED = 60
+
+
+class EarlierPart(NamedTuple):
+    """Times are by the store's clock."""
+
+    labels: Mapping[str, str]
+    last_value: float
+    first_seen: float
+    last_seen: float
 
 
 class Witnesses(NamedTuple):
@@ -29,8 +40,10 @@ class Witnesses(NamedTuple):
     """The time of each meter's newest sample."""
     parts: Sequence[Series] | None = None
     """What the query sums."""
-    earlier_parts: Sequence[Series] = ()
-    """Each one's last value before Berth began to ask."""
+    earlier_parts: Sequence[EarlierPart] = ()
+    """What it summed before Berth began to ask."""
+    answered: frozenset[str] = frozenset()
+    """The names of those that the store has ever answered."""
 
 
 def stamps_query(shape: Shape) -> str | None:
@@ -45,10 +58,27 @@ def parts_query(shape: Shape) -> str | None:
 
 
 def with_earlier_parts(query: str, window: float) -> str:
-    """For a first poll, since a node may have gone silent before Berth started."""
+    """For a first poll, since a meter may have gone silent before Berth started."""
     step = max(round(window), 1)
-    earlier = f"last_over_time(({query})[{WINDOWS_RECALLED * step}s:{step}s])"
-    return f"{query} or {_labelled(earlier, EARLIER, 'true')}"
+    past = f"[{_WINDOWS_RECALLED * step}s:{step}s]"
+    figures = {
+        "last_value": f"last_over_time(({query}){past})",
+        "first_seen": f"min_over_time(timestamp({query}){past})",
+        "last_seen": f"max_over_time(timestamp({query}){past})",
+    }
+    return " or ".join([query, *(_labelled(it, EARLIER, name) for name, it in figures.items())])
+
+
+def earlier_parts_among(series: Iterable[Series]) -> list[EarlierPart]:
+    by_labels = defaultdict[frozenset[tuple[str, str]], dict[str, float]](dict)
+    for labels, value in series:
+        if figure := labels.get(EARLIER):
+            by_labels[frozenset(labels.items() - {(EARLIER, figure)})][figure] = value
+    return [
+        EarlierPart(labels=dict(labels), **figures)
+        for labels, figures in by_labels.items()
+        if {"labels", *figures} == set(EarlierPart._fields)
+    ]
 
 
 def _together(queries: Iterable[str]) -> str | None:

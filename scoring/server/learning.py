@@ -37,14 +37,14 @@ def read_history(estimator: Estimator, state: State, now: float) -> History:
     if not _has_usage(state):
         return _NO_USAGE
     args = state.config.args
-    counts = {query: len(state.result(query).good) for query in args.queries_with_usage()}
-    series = {query: count for query, count in counts.items() if count}
+    results = {query: state.result(query) for query in args.queries_with_usage()}
+    present = {query: result for query, result in results.items() if result.good}
     prometheus = Prometheus(args)
     most_steps = round(HISTORY_WINDOWS * args.in_flight.window / estimator.step)
     steps = 0
     try:
         until = prometheus.query("time()")[0].value
-        for at, results in replay(prometheus, series, until, estimator.step, most_steps):
+        for at, results in replay(prometheus, present, until, estimator.step, most_steps):
             state.set_results(state.config, results)
             state.estimate(estimator, now + at - until, None)()
             steps += 1

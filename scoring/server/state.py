@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from scoring.config.schema import Config
 from scoring.config.view import View
 from scoring.learning.charges import Learnt
-from scoring.learning.estimator import Estimator, terms_of_config
+from scoring.learning.estimator import Estimator, Sample, terms_of_config
 from scoring.learning.pod_learner import Pods
 from scoring.metrics.judges import Judges
 from scoring.metrics.measuring import Measurer
@@ -27,7 +27,7 @@ class State:
         self._results: Mapping[str, Result] = {}
         self._memo = Memo()
         self._pod_usage = PodUsageReader()
-        self._judges = Judges(ledger.pod) if ledger else Judges()
+        self._judges = Judges(ledger or Ledger(scheduler_name=""))
         self._measurer: Measurer | None = None
         self._past: PastReadings | None = None
 
@@ -95,7 +95,7 @@ class State:
         """Gathers one step's readings. What it returns does the work, and needs no lock."""
         view = self.view
         measured = self.measurer.measurements(now)
-        usage = self.measurer.usage(now)
+        sample = Sample(measured, usage=self.measurer.usage(now), meters=self.measurer.meters())
         pods = None
         if ledger:
             ledger.set_nodes(view.criteria.nodes)
@@ -104,7 +104,7 @@ class State:
             pods = Pods(running, self._pod_usage.read(self.measurer, now))
 
         def work() -> Learnt:
-            knowledge = estimator.observe(now, view, measured, usage, pods)
+            knowledge = estimator.observe(now, view, sample, pods)
             return Learnt(knowledge).brought_up_to(view, measured)
 
         return work

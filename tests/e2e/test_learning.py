@@ -10,6 +10,8 @@ from berth.sandbox.processes import wait_for
 from runtime.yaml_reader import parse_yaml
 from scoring.metrics import history
 from scoring.metrics.prometheus import Prometheus
+from scoring.metrics.results import Result
+from scoring.model.fleet import Series
 from tests.support.cli import run_check
 from tests.support.gateway import Gateway
 from tests.support.lab import berth_pod, log_lines
@@ -46,13 +48,20 @@ def watts(lab):
     kubelets.watch.stop()
 
 
+def worker(number):
+    pod = berth_pod(f"p{number}", requests={"cpu": "1"})
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "j", "controller": True}
+    pod["metadata"]["ownerReferences"] = [owner]
+    return pod
+
+
 def report(lab, scorer):
     return lab.http.request("GET", f"{scorer.url}/v1/impact").json()
 
 
 def test_a_budget_holds_from_nothing_through_a_restart_and_check_learns_the_same(lab, watts):
     scorer, scheduler = lab.start_berth(**budget("auto"))
-    lab.create_all(lab.path(), [berth_pod(f"p{n}", requests={"cpu": "1"}) for n in range(80)])
+    lab.create_all(lab.path(), map(worker, range(80)))
 
     wait_for(lambda: watts() > IDLE + 10 * PER_CORE, "a second round")
     for server in (scorer, scheduler):
@@ -92,13 +101,17 @@ def test_without_history_it_starts_from_nothing_says_so_and_tries_again(lab, wat
         assert report(lab, scorer)["history"].startswith("read for")
 
 
+def giving(series):
+    return {"time()": Result(good=[Series({}, 0)] * series)}
+
+
 def test_history_is_read_in_parts_and_within_its_bound(metrics, monkeypatch):
     metrics.set()
     prometheus, asked = Prometheus(config_of(prometheusURL=metrics.url).args), []
     read = prometheus.history
     monkeypatch.setattr(prometheus, "history", lambda q, at: asked.append(len(at)) or read(q, at))
 
-    steps = list(history.replay(prometheus, {"time()": 35_000}, 9e8, 15, 240))
+    steps = list(history.replay(prometheus, giving(35_000), 9e8, 15, 240))
 
     assert [(at, found["time()"].good[0].value) for at, found in steps] == [
         (9e8 - 15 * back,) * 2 for back in reversed(range(28))
@@ -118,7 +131,7 @@ def test_a_server_that_aligns_ranges_to_their_step_is_read_rightly(sandbox, metr
         gateway.rewrite = aligned
         prometheus = Prometheus(config_of(prometheusURL=gateway.url).args)
 
-        steps = list(history.replay(prometheus, {"time()": 1}, 9e8 + 14, 15, 8))
+        steps = list(history.replay(prometheus, giving(1), 9e8 + 14, 15, 8))
 
     assert len(steps) == 8
     assert all([each.value for each in found["time()"].good] == [at] for at, found in steps)

@@ -21,6 +21,8 @@ from tests.support.specs import deployment, metric
 
 APPS, POLICY = "/apis/apps/v1", "/apis/policy/v1"
 CORE = {"cpu": "1"}
+SPARED = "PodDisruptionBudget allows no more"
+HELD = "above its tolerance"
 BRISK = {"onBreach": "evict", "breachFor": "300ms", "inFlight": {"window": "1500ms"}}
 
 
@@ -108,11 +110,10 @@ def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab
     site.wait_for(web=3, batch=2)
     site.supply = 15
     site.wait_for(web=2)
-    told = wait_for(
-        lambda: "PodDisruptionBudget allows no more" in (out := status(lab, scorer).stdout) and out,
-        "the status to say who is spared",
+    wait_for(
+        lambda: all(words in status(lab, scorer).stdout for words in (SPARED, HELD)),
+        "the status to say who is spared, and who waits",
     )
-    assert "above its tolerance" in told
     assert sum(len(log_lines(each, "evicted")) for each in (first, second)) == 8
     site.supply = 105
     site.wait_for(web=3, batch=7)

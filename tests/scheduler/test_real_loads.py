@@ -316,3 +316,16 @@ def test_pods_that_draw_no_more_than_their_charge_never_pass_the_tolerance(arriv
 
     assert feed.run(30 * WINDOW).peak <= 500 + 1e-6
     assert feed.bound()
+
+
+@pytest.mark.parametrize("sees", [(), ("usage",)])
+@pytest.mark.parametrize("warm_up", ["2m", "10m"])
+def test_a_reading_that_is_prompter_than_usual_does_not_raise_a_workloads_charge(sees, warm_up):
+    feed = Feed(sees=sees, steps_behind=0, podUsage="", inFlight={"warmUp": warm_up})
+    feed.add(60, Load(cores=1, starts_after=2 * STEP))
+
+    feed.run(900)
+
+    [habit] = habits_report(feed.rig.scorer.publication(feed.rig.now))
+    assert habit["clusterMetrics"]["power"]["charged"] < 13
+    assert 480 <= feed.peak <= 500

@@ -6,20 +6,24 @@ import math
 import pytest
 
 from scoring.model.fleet import Fleet, Series
+from scoring.model.ledger import Ledger
 from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Kind
 from scoring.readings.judge import Judge
 from scoring.readings.meters import Scene
 from scoring.readings.promql import shape_of
+from scoring.readings.units import unit_of_query
 from scoring.readings.witnesses import Witnesses
+from tests.support.snapshots import pod_info
 
 POLL = 15
 
 
-def readings(value_at, stamp_at, seconds):
+def readings(value_at, stamp_at, seconds, pods=None):
+    pods = pods or Ledger("")
     judge = Judge("watts", is_a_budget=True)
     for now in range(0, seconds, POLL):
-        scene = Scene(Fleet([]), lambda _: None, window=60, poll_interval=POLL, now=now)
+        scene = Scene(Fleet([]), pods, window=60, poll_interval=POLL, now=now)
         witnesses = Witnesses(evaluated_at=now, stamps=[Series({}, stamp_at(now))])
         yield judge.read([Series({}, value_at(now))], witnesses, Expectation("p", 120), scene)
 
@@ -45,6 +49,16 @@ def test_a_meter_that_has_settled_is_believed_in_the_end():
     *_, last = readings(lambda now: 300 + min(now, 600) % 7, lambda now: now, 4300)
 
     assert (last.faults, last.doubts) == ((), ())
+
+
+@pytest.mark.parametrize(("started", "expected"), [(500, []), (700, [Kind.STUCK])])
+def test_it_never_settles_if_a_pod_has_started_behind_it(started, expected):
+    pods = Ledger("")
+    pods.set("p", pod_info("p", "a", {}, bound_at=started, running_since=started), started)
+
+    *_, last = readings(lambda now: 300 + min(now, 600) % 7, lambda now: now, 9000, pods)
+
+    assert kinds([last]) == [expected]
 
 
 @pytest.mark.parametrize(("every", "delay"), [(60, 0), (300, 0), (15, 90)])
@@ -96,3 +110,22 @@ def test_what_each_summed_series_is_worth(query, factors):
 )
 def test_only_the_selectors_that_give_its_present_value_date_a_reading(query, names):
     assert [each.text.removesuffix("{}") for each in shape_of(query).selectors] == names
+
+
+@pytest.mark.parametrize(
+    ("query", "unit"),
+    [
+        ("sum(node_power_watts)", "W"),
+        ("sum by (site) (pdu_watts) / 1000", "kW"),
+        ("sum(scaph_host_power_microwatts) / 1e6", "W"),
+        ("sum(rate(node_rapl_package_joules_total[1m])) + sum(rate(dram_joules_total[1m]))", "W"),
+        ("sum(increase(node_rapl_package_joules_total[1m]))", None),
+        ("sum(node_rapl_package_joules_total)", None),
+        ("sum(a_watts) / sum(b_watts)", None),
+        ("sum(a_watts) + sum(b_milliwatts)", None),
+        ("3 * sum(a_watts)", None),
+        ("sum(battery_watt_hours)", None),
+    ],
+)
+def test_a_unit_of_power_is_read_from_the_series_names(query, unit):
+    assert unit_of_query(query) == unit

@@ -107,7 +107,7 @@ def test_usage_that_is_an_average_does_not_hide_an_instant_gain():
 
     def averaged():
         past.append(plant.cores)
-        return {"rate(busy[2m])": np.mean(past[-8:], axis=0)}
+        return {"rate(busy[2m])": np.mean(past[-7:], axis=0)}  # Eight samples span seven scrapes.
 
     plant.more = averaged
     [first, _] = plant.run(60).learnt()

@@ -14,11 +14,16 @@ from berth.sandbox import objects
 from berth.sandbox.processes import free_port, wait_for
 from runtime.yaml_reader import parse_yaml
 from scheduler.shedding.overloads import Overloads
+from scoring.config.schema import InFlight
+from scoring.learning.estimator import Estimator
+from scoring.learning.report import impact_report
 from scoring.metrics.prometheus import Prometheus
 from scoring.model.fleet import Node
 from scoring.readings.faults import Kind
+from scoring.server.learning import read_history
 from tests.support.debian import is_debian, unpacked
 from tests.support.gateway import Gateway
+from tests.support.lab import Metrics
 from tests.support.paths import ROOT
 from tests.support.snapshots import config_of, pod_info, snapshot_of, state_of
 from tests.support.specs import metric
@@ -144,18 +149,37 @@ def test_only_the_pods_on_a_silent_node_stay_in_flight(metrics):
     assert feed.in_flight_after(3600) == 10
 
 
-def test_a_node_that_went_silent_before_a_restart_is_still_held(metrics):
+def bmcs(*values, first=0, **labels):
+    return [("watts", {"instance": f"bmc{at}", **labels}, v) for at, v in enumerate(values, first)]
+
+
+def nodes(names):
+    return [("watts", {"node": name}, 100) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        ([nodes("abc"), nodes("ab")], (300, {(Kind.SILENT, "c")})),
+        ([bmcs(100, 120), bmcs(100)], (220, {(Kind.SILENT, "bmc1")})),
+        ([nodes("abz"), nodes("ab")], (200, set())),
+        ([bmcs(100), bmcs(110, first=1), bmcs(120, first=2)], (120, set())),
+    ],
+    ids=["a node", "a meter of no node", "a deleted node", "a meter that has moved twice"],
+)
+def test_what_went_silent_before_a_restart_is_still_held(metrics, history, expected):
     budget = {"power": {"query": "sum(@watts)", "tolerance": 505}}
     feed = Feed(metrics, args={"clusterMetrics": budget, "inFlight": {"window": "1s"}})
-    feed.read(watts=IDLE)
     store = Prometheus(feed.state.config.args)
-    in_history = f"last_over_time({feed.prefix}watts[10s:1s])"
-    wait_for(lambda: store.query(in_history), "a step of the history to have the nodes")
-    feed.read(watts={"a": 100, "b": 100})
+    for samples in history:
+        feed.read(*samples)
+        total = sum(value for *_, value in samples)
+        at_the_last_step = f"last_over_time(sum({feed.prefix}watts)[2s:1s]) == {total}"
+        wait_for(lambda: store.query(at_the_last_step), "a step of the history")  # noqa: B023
 
     feed.restart()
 
-    assert (feed.poll().measured, feed.faults) == (300, {(Kind.SILENT, "c")})
+    assert (feed.poll().measured, feed.faults) == expected
 
 
 def test_one_of_a_sites_meters_is_held_at_that_site_alone(metrics):
@@ -284,13 +308,27 @@ def test_where_a_join_gives_the_site_a_silent_node_costs_no_other(metrics):
 @pytest.mark.parametrize("then", [[150], [150, 0]], ids=["vanishes", "reads 0"])
 @pytest.mark.parametrize("proxy", [{}, {"node": "a"}], ids=["no node", "its proxy's node"])
 def test_a_bmc_that_is_scraped_through_a_proxy_is_held(metrics, proxy, then):
-    def bmcs(values):
-        return [("watts", {"instance": f"bmc{at}", **proxy}, v) for at, v in enumerate(values)]
+    feed = Feed(metrics).read(*bmcs(150, 150, **proxy)).read(*bmcs(*then, **proxy))
 
-    feed = Feed(metrics).read(*bmcs([150, 150])).read(*bmcs(then))
+    assert feed.measured == 300
 
-    # A node may have a meter at 0 beside another.
-    assert feed.measured == (150 if proxy and 0 in then else 300)
+
+def test_one_of_a_nodes_sensors_may_read_0(metrics):
+    def zones(*values):
+        return [("watts", {"node": "a", "zone": str(at)}, each) for at, each in enumerate(values)]
+
+    feed = Feed(metrics).read(*zones(150, 5)).read(*zones(150, 0))
+
+    assert (feed.measured, feed.faults) == (150, set())
+
+
+def test_a_meter_of_no_node_is_believed_at_0_only_if_a_node_goes_off_with_it(metrics):
+    feed = Feed(metrics).read(*bmcs(100, 100, 100)).read(*bmcs(100, 0, 0))
+    assert feed.measured == 300
+
+    feed.set_node("c", ready=False)
+
+    assert feed.poll().poll().measured == 200
 
 
 def test_a_meter_that_is_impossible_from_the_first_is_taken_to_be_like_the_largest(metrics):
@@ -299,11 +337,14 @@ def test_a_meter_that_is_impossible_from_the_first_is_taken_to_be_like_the_large
     )
 
 
-def test_a_meter_that_gives_nan_and_then_vanishes_is_still_held(metrics):
-    feed = Feed(metrics).read(watts=IDLE).read(watts=IDLE | {"c": math.nan})
-    assert (feed.measured, feed.faults) == (None, {(Kind.IMPOSSIBLE, "c")})
+@pytest.mark.parametrize("value", [math.nan, math.inf, 1e19])
+def test_a_meter_that_spoils_the_sum_costs_only_its_own_share(metrics, value):
+    feed = Feed(metrics, "1.5 * sum(@watts) + 10").read(watts=IDLE)
 
-    assert feed.read(watts={"a": 100, "b": 100}).measured == 300
+    feed.read(watts={"a": 120, "b": 100, "c": value})
+
+    assert (feed.measured, feed.faults) == (490, {(Kind.IMPOSSIBLE, "c")})
+    assert feed.read(watts={"a": 100, "b": 100}).measured == 460
 
 
 def test_a_counter_that_ends_is_held_at_its_rate_from_before_it_faded(metrics):
@@ -525,10 +566,11 @@ def test_a_witness_that_fails_is_missed_only_if_it_has_ever_answered(sandbox, me
         assert feed.read(watts=IDLE).snapshot.measured.budget_is_fresh[0]
         gateway.refuses_text = None
         feed.poll()
+        feed.read()
 
         gateway.refuses_text = "timestamp"
 
-        assert not feed.poll().snapshot.measured.budget_is_fresh[0]
+        assert not feed.read(watts=IDLE).snapshot.measured.budget_is_fresh[0]
 
 
 def cpu_seconds(node, *, busy, waiting=0.0, jobs=("nodes",), iowait=None):
@@ -562,6 +604,61 @@ def test_the_default_usage_is_busy_cores_however_they_are_scraped_or_wait(metric
         used = wait_for(cores, "a whole range")
 
     assert list(used.values()) == pytest.approx([used["plain:9100"]] * 4, rel=0.01)
+
+
+@pytest.fixture(scope="module")
+def unhurried(sandbox):
+    """A Prometheus whose scrapes have time for a whole history."""
+    metrics = Metrics(sandbox, scrape_interval="1s")
+    yield metrics
+    metrics.set()
+    metrics.monitoring.process.kill()
+
+
+def half_an_hour_of_load(*, jobs=("nodes",), waiting=0.0, iowait_steps_back=False, scrape=15):
+    """Three nodes of two cores whose load changes every few minutes, at 10 W a busy core."""
+    rng = np.random.default_rng(0)
+    times = time.time() - scrape * np.arange(1800 // scrape)[::-1]
+    for node in "abc":
+        busy = rng.uniform(0, 0.5, 10).repeat(len(times) // 10) + rng.uniform(0, 0.01, len(times))
+        iowait = waiting * rng.uniform(0, 1, 15).repeat(len(times) // 15)
+        shares = {"user": busy, "iowait": iowait, "idle": 1 - busy - iowait}
+        counters = {mode: 1e5 + scrape * share.cumsum() for mode, share in shares.items()}
+        counters["iowait"][::10] -= 20 * iowait_steps_back
+        for job, core, mode in itertools.product(jobs, range(2), counters):
+            labels = {"instance": f"{node}:9100", "job": job, "cpu": str(core), "mode": mode}
+            for value, at in zip(counters[mode].tolist(), times.tolist(), strict=True):
+                yield "node_cpu_seconds_total", labels, value, at
+        for share, at in zip(busy.tolist(), times.tolist(), strict=True):
+            yield "watts", {"node": node}, 100 + 10 * 2 * share, at
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"jobs": ("one", "another")},
+        {"waiting": 0.4},
+        {"waiting": 0.4, "iowait_steps_back": True},
+        {"scrape": 30},
+        {"scrape": 60},
+    ],
+    ids=["two jobs", "disks", "backward", "scraped every 30s", "scraped every minute"],
+)
+def test_a_core_is_learnt_at_its_true_watts_however_it_is_scraped_or_waits(unhurried, fault):
+    budget = {"power": {"query": "sum(@watts)", "tolerance": 505}}
+    usage = {"cpu": InFlight().queries()["cpu"].replace("node_cpu", "@node_cpu")}
+    feed = Feed(unhurried, args={"clusterMetrics": budget, "inFlight": {"usage": usage}})
+    for name in "abc":
+        feed.set_node(name, allocatable={"cpu": "2"})
+    feed.read(*half_an_hour_of_load(**fault))
+    estimator = Estimator(feed.state.view)
+
+    read_history(estimator, feed.state.copy(), time.monotonic())
+
+    report = impact_report(feed.state.view, estimator.knowledge)
+    [learnt] = report["clusterMetrics"]["power"].values()
+    assert learnt["perRequest"]["cpu"]["likely"] == pytest.approx(10, rel=0.05)
+    assert 10 <= learnt["perRequest"]["cpu"]["cautious"] < 13
 
 
 def test_under_the_charts_query_a_new_node_is_idle(metrics):

@@ -24,8 +24,6 @@ WATTS_FOR_A_GPU = 400
 TRUE_IMPACT = {"perRequest": {"cpu": WATTS_FOR_A_CORE, GPU: WATTS_FOR_A_GPU}}
 IDLE_DEGREES = 40
 DEGREES_FOR_A_CORE = 4
-# A reading is this many steps old when it is polled.
-_STEPS_BEHIND = 2
 
 
 def at_once(_age):
@@ -55,9 +53,14 @@ class Load(NamedTuple):
 
 
 class Feed:
-    def __init__(self, *, idle=300, nodes="abc", room=None, sees=(), budget=None, **args):
-        """`sees` may hold "usage" and "podQuery". Otherwise there is only the budget's query."""
-        power = {"query": "watts", "tolerance": 500, **(budget or {})}
+    def __init__(
+        self, *, idle=300, nodes="abc", room=None, sees=(), budget=None, steps_behind=2, **args
+    ):
+        """`sees` may hold "usage" and "podQuery". Otherwise there is only the budget's query.
+
+        A reading is `steps_behind` old when it is polled.
+        """
+        power = {"query": "drawn", "tolerance": 500, **(budget or {})}
         if "podQuery" in sees:
             power["podQuery"] = "pod_watts"
         in_flight = {"usage": {"cpu": "cores"}, **args.pop("inFlight", {})}
@@ -74,7 +77,7 @@ class Feed:
         self._sees = sees
         self._bound_at = {}
         self._started_at = {}
-        self._readings = deque([self._read()], maxlen=_STEPS_BEHIND + 1)
+        self._readings = deque([self._read()], maxlen=steps_behind + 1)
         self._estimator = Estimator(self.rig.scorer.view)
         self._poll()
 
@@ -161,7 +164,7 @@ class Feed:
             pods = self._started_at
             return [Series({"namespace": "ns", "pod": name}, value_of(name)) for name in pods]
 
-        readings = {"watts": [Series({}, self.watts())], "degrees": by_node(self._degrees_on)}
+        readings = {"drawn": [Series({}, self.watts())], "degrees": by_node(self._degrees_on)}
         if "usage" in self._sees:
             readings |= {"cores": by_node(self._cores_on), "pod_cores": by_pod(self._cores_of)}
         if "podQuery" in self._sees:

@@ -1,0 +1,115 @@
+"""What a budget is learnt from: its nodes' own meters if it only sums those, or else its sites.
+
+A site's one series mixes all its pods and hardware classes, and the noise of every node. Each
+node's meter is an experiment of its own, so they teach the same far sooner.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scoring.config.view import View
+from scoring.learning.changes import Pace
+from scoring.learning.first_guess import guess_for_budget
+from scoring.learning.metric_models import (
+    NOT_COVERED,
+    Estimate,
+    MeterModel,
+    NodeLoad,
+    Readings,
+    SiteModel,
+    Sites,
+)
+from scoring.model.arrays import LARGEST, Floats, Ints, ratio
+from scoring.model.publication import Measurements, Meters
+
+# Shares of a budget's nodes that must have meters, for those to be used, and to go on being so.
+# They differ because a change starts the fit again.
+_METERED_TO_BEGIN = 0.9
+_METERED_TO_GO_ON = 0.5
+
+
+class BudgetStep(NamedTuple):
+    view: View
+    row: int
+    measured: Measurements
+    meters: Meters
+    class_sizes: Floats
+    """By hardware class and resource."""
+
+
+class Fitted(NamedTuple):
+    estimate: Estimate
+    readings: Readings
+    is_by_site: bool
+    account_of: Ints
+    """By node: its position among the readings, or NOT_COVERED."""
+
+
+class BudgetModel:
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+        self._model: SiteModel | MeterModel = SiteModel(pace)
+        self._span = 1.0
+        """Its largest site's, as last known."""
+        self._surplus: Floats = np.zeros(0)
+        """By site, at the last step."""
+
+    def observe(self, step: BudgetStep, load: NodeLoad) -> Fitted:
+        view = step.view
+        by_site = self._readings_by_site(step)
+        sites = view.budgets.sites_of(step.row)
+        position = np.searchsorted(sites, view.budgets.site_of[step.row])
+        is_heard = view.budgets.covers(step.row) & ~step.measured.budget_is_silent[step.row]
+        site_of = np.where(is_heard, position, NOT_COVERED)
+        sizes = ratio(view.sizes.T, step.class_sizes[load.slots])
+
+        self._choose_the_model(step)
+        if isinstance(self._model, SiteModel):
+            estimate = self._model.observe(by_site, Sites(site_of=site_of, sizes=sizes), load)
+            return Fitted(estimate, by_site, is_by_site=True, account_of=site_of)
+
+        measured = step.measured
+        is_whole = measured.value_is_whole[view.budgets.site_of[step.row]]
+        is_fresh = is_heard & is_whole & (measured.budget_frozen_for[step.row] == 0)
+        by_node = Readings(
+            keys=view.criteria.nodes,
+            values=np.where(is_fresh, step.meters.values, np.nan),
+            spans=np.full(len(site_of), self._span),
+            guess=by_site.guess,
+            share=1 / int(np.bincount(site_of[is_heard]).max(initial=1)),
+        )
+        estimate = self._model.observe(by_node, load._replace(changes=load.changes * sizes))
+        account_of = np.where(is_heard, np.arange(len(site_of)), NOT_COVERED)
+        return Fitted(estimate, by_node, is_by_site=False, account_of=account_of)
+
+    def _readings_by_site(self, step: BudgetStep) -> Readings:
+        measured = step.measured
+        budgets = step.view.budgets
+        sites = budgets.sites_of(step.row)
+        is_fresh = measured.value_is_whole[sites] & (measured.budget_frozen_for[step.row] == 0)
+        # A value jumps when a meter goes silent, and when it returns.
+        surplus = measured.budget_surplus[sites]
+        if len(surplus) == len(self._surplus):
+            is_fresh &= surplus == self._surplus
+        self._surplus = surplus
+
+        spans = measured.site_spans[sites]
+        self._span = min(spans.max(initial=0), LARGEST) or self._span
+        return Readings(
+            keys=[budgets.site_keys[site] for site in sites],
+            values=np.where(is_fresh, measured.budget_values[sites], np.nan),
+            spans=spans,
+            guess=guess_for_budget(step.view, step.row, self._span, step.class_sizes),
+        )
+
+    def _choose_the_model(self, step: BudgetStep) -> None:
+        has_meter = step.meters.has_one[step.view.budgets.covers(step.row)]
+        has_a_value = step.measured.value_is_whole[step.view.budgets.sites_of(step.row)].any()
+        if not (has_a_value and len(has_meter)):
+            return
+        if isinstance(self._model, SiteModel):
+            if has_meter.mean() >= _METERED_TO_BEGIN:
+                self._model = MeterModel(self._pace)
+        elif has_meter.mean() < _METERED_TO_GO_ON:
+            self._model = SiteModel(self._pace)
