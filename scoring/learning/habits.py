@@ -106,8 +106,9 @@ def _is_doubted(template: Template, rows: Mapping[int, Evidence], tariff: Tariff
         if response.is_clear or response.is_watched:
             continue
         charge = tariff.by_requests(template.pod).lasting[row] @ evidence.cautious[template.pool]
-        # It may seem to draw more before that is sure enough to charge for.
-        if response.seen < enough or (response.likely > charge and not response.has_shown):
+        # It may seem to draw more before that is sure, and a figure for used cores will not follow.
+        may_draw_more = response.likely > charge and not response.has_shown
+        if response.seen < enough or (may_draw_more and tariff.impact.is_per_core_used[row]):
             return True
     return False
 

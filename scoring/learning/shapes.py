@@ -21,6 +21,9 @@ _CHANCE = 3.0
 _CHANCE_FOR_A_BAND = 1.5
 # A ramp is ruled out once its deviance is this much above that of the chosen bands.
 _RULED_OUT = 4.0
+# It must also explain this much less of the reading. Where pods come ever faster, a ramp looks much
+# like a smaller step, and a curve in the power or a drift could tip the balance.
+_EXPLAINS_LESS_BY = 0.03
 # Ramps by bands: the weights of a load that rises steadily from its start to the end of each band.
 _RAMPS = np.tril(np.tile(np.diff(BAND_ENDS, prepend=0), (len(BAND_ENDS), 1)))[1:-1]
 _RAMPS /= _RAMPS.sum(axis=1, keepdims=True)
@@ -227,6 +230,8 @@ def _most_as_a_ramp(weights: Floats, covariance: Floats, misfit: float) -> float
     precision = np.linalg.inv(covariance)
     information = np.einsum("ra,ab,rb->r", _RAMPS, precision, _RAMPS)
     heights = _RAMPS @ precision @ weights / information
-    deviances = weights @ precision @ weights - heights**2 * information
+    explained = weights @ precision @ weights
+    deviances = explained - heights**2 * information
     bounds = heights + CAUTION / np.sqrt(information)
-    return float(bounds.max(where=deviances <= misfit + _RULED_OUT, initial=0.0))
+    is_possible = deviances <= misfit + _RULED_OUT + _EXPLAINS_LESS_BY * explained
+    return float(bounds.max(where=is_possible, initial=0.0))
