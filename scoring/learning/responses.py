@@ -10,7 +10,7 @@ A band that no pod has reached has no evidence, so this says how much has been *
 cores, devices or pods have been watched for long enough to bear a figure out.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -124,10 +124,18 @@ class ResponseModel:
         if self._accounts:
             self._learn(change[[positions[key] for key in self._accounts]], inputs.lag)
 
-    def of_pools(self, guesses: Floats, first_bands: Ints) -> list[Response]:
-        """`guesses` are for a core, a device or a pod. Nothing is proven before `first_bands`."""
+    def of_pools(
+        self, guesses: Floats, first_bands: Ints, outliers: Mapping[int, float]
+    ) -> list[Response]:
+        """`guesses` are for a core, a device or a pod. Nothing is proven before `first_bands`.
+
+        `outliers` are the draws, by slot, of templates that would otherwise pass for noise.
+        """
         guesses = np.maximum(guesses, self._least_seen()[: self._pools])
-        posterior = self._posterior(self._widths_for_pools(guesses))
+        widths = self._widths_for_pools(guesses)
+        for slot, draw in outliers.items():
+            widths[self._pools + slot] = draw * _WIDTH_BY_BAND
+        posterior = self._posterior(widths)
         return [
             self._response(posterior, {pool: 1.0}, pool, first_bands[pool])
             for pool in range(self._pools)

@@ -6,7 +6,7 @@ hardware classes compare.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,9 @@ _FIRST_BAND_FOR_DEVICES = 3
 # A figure keeps at least this much of itself through a window. Else one lucky fit could let a
 # whole backlog in, before the next one took it back.
 _FALL_IN_A_WINDOW = 0.33
+# Times what its pool draws for its size.
+_OUTLIER = 3.0
+# Times the pods that had started before.
 _SURGE = 2.0
 _STEPS_OF_A_SURGE = 2
 # Of its guess, once that has been scaled down as far as the guess for CPU.
@@ -144,7 +147,7 @@ class Watcher:
             template: Member(slot, *lives.pool_of(lives.slotted[template]))
             for template, slot in lives.slots.items()
         }
-        pools = self._model.of_pools(guesses, self._first_bands)
+        pools = self._model.of_pools(guesses, self._first_bands, self._outliers(members))
         self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
         responses = self._model.of_members(
             list(members.values()), self._pools, guesses, self._first_bands
@@ -153,6 +156,15 @@ class Watcher:
             template: response.after(self._by_template.get(template, Response()), self._fall)
             for template, response in zip(members, responses, strict=True)
         }
+
+    def _outliers(self, members: Mapping[str, Member]) -> dict[int, float]:
+        """By slot: the draws of templates that clearly take far more than their pool does."""
+        outliers = {}
+        for template, (slot, pool, size) in members.items():
+            own = self._by_template.get(template, Response())
+            if own.is_clear and own.likely > _OUTLIER * size * max(self._pools[pool].likely, 0):
+                outliers[slot] = own.likely
+        return outliers
 
     def _sized(
         self,

@@ -106,7 +106,7 @@ def test_usage_that_is_an_average_does_not_hide_an_instant_gain():
     plant, past = Plant(lag=0, usage={"cpu": "rate(busy[2m])"}), []
 
     def averaged():
-        past.append(plant.cores)
+        past.append(plant.cores + plant.rng.uniform(0, 1e-3, 6))  # No real counter is steady.
         return {"rate(busy[2m])": np.mean(past[-7:], axis=0)}  # Eight samples span seven scrapes.
 
     plant.more = averaged
