@@ -166,8 +166,7 @@ def response_of(
 ) -> Response:
     """`first_band` is the earliest whose stillness can prove a figure.
 
-    No peak is taken from before `first_peak`. A reading that is prompter than the model takes it
-    to be would overshoot there.
+    By the end of `first_peak`, any reading has caught up with a load that came at once.
     """
     # A band that is dropped for want of evidence may be real, so it must not lower the bound.
     lower_bounds = np.cumsum(weights) - _SHOWN * _errors_of_sums(covariance)
@@ -175,8 +174,7 @@ def response_of(
     full = (weights, covariance)
     weights, covariance, misfit = _without_needless_bands(weights, covariance)
     as_a_ramp = _most_as_a_ramp(*full, misfit)
-    first_peak = min(first_peak, len(weights) - 1)
-    peak = first_peak + int(np.argmax(np.cumsum(weights)[first_peak:])) + 1
+    peak = _bands_to_the_peak(weights, covariance, first_peak)
     likely = float(weights[:peak].sum())
     error = _errors_of_sums(covariance).item(peak - 1)
     has_shown = likely > _SHOWN * error
@@ -199,6 +197,17 @@ def response_of(
         seen=exposure.passed.item(1),
         is_watched=exposure.passed.min() >= _NEARLY_ONE or exposure.completed >= FEWEST_LIVES,
     )
+
+
+def _bands_to_the_peak(weights: Floats, covariance: Floats, first_peak: int) -> int:
+    """A reading that is prompter than the model takes it to be overshoots, and then falls back."""
+    sums = np.cumsum(weights)
+    peak = int(np.argmax(sums))
+    since = slice(peak + 1, first_peak + 1)
+    if -weights[since].sum() > CAUTION * np.sqrt(max(covariance[since, since].sum(), 0.0)):
+        first_peak = min(first_peak, len(sums) - 1)
+        peak = first_peak + int(np.argmax(sums[first_peak:]))
+    return peak + 1
 
 
 def _errors_of_sums(covariance: Floats) -> Floats:
