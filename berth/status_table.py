@@ -29,6 +29,12 @@ def print_status(status: Json) -> None:
     if status["budgets"] and not status["leader"]:
         terminal.say("  No leading scheduler has reported, so these are the scorer's own counts.")
     _print_last_words(status["budgets"])
+    if curtailments := status["curtailments"]:
+        _section(
+            "Curtailments",
+            ["Budget", "Tolerance", "From", "Until", "State"],
+            [_curtailment_row(each) for each in curtailments],
+        )
     if faults := status["faults"]:
         _section(
             "Meters at fault",
@@ -56,6 +62,12 @@ def print_status(status: Json) -> None:
             ["Pod", "Node", "State"],
             [[e["pod"], e["node"], _START_STATES[e["backingOff"]]] for e in not_started],
         )
+    if throttled := status["throttled"]:
+        _section(
+            "Throttled pods",
+            ["Pod", "Node", "Of its usual CPU"],
+            [[e["pod"], e["node"], f"{e['pace']:.0%}"] for e in throttled],
+        )
     _section(
         "Waiting pods",
         ["Pods", "Oldest", "Reason", "Cause", "Among them"],
@@ -79,6 +91,17 @@ def _section(title: str, columns: list[str], rows: list[list[terminal.Cell]]) ->
 def _print_last_words(entries: list[Json]) -> None:
     for told in filter(None, (each["relief"] for each in entries[:_MOST_ROWS])):
         terminal.say(f"  {terminal.age(told['ageSeconds'])} ago: {told['message']}")
+
+
+def _curtailment_row(entry: Json) -> list[terminal.Cell]:
+    tolerance = entry["tolerance"]
+    return [
+        entry["budget"],
+        tolerance if isinstance(tolerance, str) else _number(tolerance),
+        entry["from"],
+        entry["until"],
+        "in force" if entry["inForce"] else "next",
+    ]
 
 
 def _waiting_row(cause: Json) -> list[terminal.Cell]:

@@ -20,7 +20,11 @@ SCHEDULE = "happyedge.io/schedule"
 PROFILE = "berth.dev/profile"
 INJECT = "berth.dev/inject"
 EVICT = "berth.dev/evict"
+THROTTLE = "berth.dev/throttle"
 DECISION = "berth.dev/decision"
+# On a throttled pod, and on a Job that shedding has suspended.
+THROTTLED = "berth.dev/throttled"
+SUSPENDED = "berth.dev/suspended"
 # On the leader's Lease.
 ACCOUNTS = "berth.dev/accounts"
 # Shedding's events: their reasons, their action, and their annotations.
@@ -39,7 +43,7 @@ FIXED_VALUES = {
     INJECT: _SWITCH,
     EVICT: _SWITCH,
 }
-KEYS = frozenset([*FIXED_VALUES, PROJECT, STAGE, PROFILE])
+KEYS = frozenset([*FIXED_VALUES, PROJECT, STAGE, PROFILE, THROTTLE])
 _DECIMAL = re.compile(r"\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -49,6 +53,19 @@ def parse_weight(text: str | None) -> float | None:
         return None
     weight = float(text)
     return weight if math.isfinite(weight) else None
+
+
+def parse_percentage(text: str) -> float | None:
+    """As a share. None for anything but a decimal and a percent sign."""
+    number, sign, rest = text.partition("%")
+    percent = parse_weight(number) if sign and not rest.strip() else None
+    return None if percent is None else percent / 100
+
+
+def throttle_share(text: str | None) -> float | None:
+    """Of its request, that a pod may be cut to. None where it declines, or makes no sense."""
+    share = parse_percentage(text or "")
+    return share if share and share <= 1 else None
 
 
 def weights_of(annotations: Mapping[str, str] | None) -> dict[str, float]:
@@ -81,4 +98,4 @@ def spellings_of(key: str) -> tuple[str, ...]:
 
 
 def normalised(key: str, text: str) -> str:
-    return text.strip().lower() if key in FIXED_VALUES else text.strip()
+    return text.strip().lower() if key in FIXED_VALUES or key == THROTTLE else text.strip()

@@ -140,9 +140,14 @@ class Client:
             again = _write_all(self._transport, [writes[at] for at in outdated], self._may_write)
             yield from ((outdated[at], failure) for at, _, failure in again)
 
-    def may(self, verb: str, resource: str, subresource: str = "") -> bool:
-        """Whether this account has a right in the core group, in every namespace."""
-        wanted = {"verb": verb, "resource": resource, "subresource": subresource}
+    def write(self, write: Write, *, timeout: float = _TIMEOUT) -> Json:
+        return self.request(
+            write.method, write.path, write.body, content_type=write.content_type, timeout=timeout
+        )
+
+    def may(self, verb: str, resource: str, subresource: str = "", *, group: str = "") -> bool:
+        """Whether this account has a right, in every namespace."""
+        wanted = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         review = self.request("POST", path, {"spec": {"resourceAttributes": wanted}}, timeout=2)
         return bool(review["status"]["allowed"])

@@ -5,9 +5,12 @@ simulated pods.
 """
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from kube.objects import Json
+from kube.throttled import Record, Sizes
+from scheduler.cache.jobs import Job
 from scheduler.cache.pods import Condition, Pod
 from scheduler.cache.storage import LateBinding
 from scoring.model.account import AccountKey
@@ -55,6 +58,13 @@ class Evict:
     pod: Pod
     cause: AccountKey
     note: str
+    suspends: Job | None = None
+    """With this, its Job is suspended instead. Each of the Job's pods then has an `Evict`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resume:
+    job: Job
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,6 +73,32 @@ class Shed:
 
     checkpoint: str
     evictions: tuple[Evict, ...]
+
+
+class Direction(StrEnum):
+    CUT = auto()
+    RAISE = auto()
+    RESTORE = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resize:
+    """The record goes on the pod before its first cut, and comes off after it is restored."""
+
+    pod: Pod
+    direction: Direction
+    sizes: Sizes | None
+    """None where only the record is left to remove."""
+    new_record: Record | None = None
+    note: str = ""
+    """For an event, if there is to be one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resizes:
+    """`Shedder.on_resizes_refused` is to hear of any that fail."""
+
+    resizes: tuple[Resize, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -102,4 +138,4 @@ class ReportRecovery:
 
 
 Report = SetStatus | ReportWaiting | ReportAttempts | ReportBreach | ReportRecovery
-Command = PodWrite | Shed | Report
+Command = PodWrite | Shed | Resume | Resizes | Report

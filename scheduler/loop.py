@@ -12,7 +12,7 @@ from runtime.logs import logger
 from scheduler import metrics
 from scheduler.cache.pods import Pod, parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS
-from scheduler.commands import Command, PodWrite, Shed
+from scheduler.commands import Command, PodWrite, Resizes, Resume, Shed
 from scheduler.engine import Engine, take_turn
 from scheduler.following import Follower
 from scheduler.queue.queued_pod import State
@@ -22,6 +22,7 @@ from scheduler.writes.binder import Binder
 from scheduler.writes.evictor import Evictor
 from scheduler.writes.journal import Journal
 from scheduler.writes.reporting import Reporter
+from scheduler.writes.resizer import Resizer
 from scoring.model.publication import Publication
 from scoring.model.statement import MOST_BYTES
 
@@ -73,6 +74,7 @@ class Loop(Follower):
             post=self._post,
             may_act=self._may_act,
         )
+        self._resizer = Resizer(writer, self._engine.shedder, self._reporter, post=self._post)
 
         cluster = self._engine.cluster
         parse = partial(parse_with_rejections, scheduler_name=scheduler_name)
@@ -87,6 +89,7 @@ class Loop(Follower):
         super().stop(spared)
         self._binder.close()
         self._evictor.close()
+        self._resizer.close()
         self._reporter.close()
         metrics.clear_leaders_gauges()
 
@@ -108,8 +111,10 @@ class Loop(Follower):
         return wait
 
     def _fetch(self) -> Publication | None:
-        """What only eviction needs is not asked for until a config wants it."""
+        """What only shedding needs is not asked for until a config wants it."""
         self._publication = self._scorer.fetch()
+        if self._publication and self._publication.responses.throttles and self._may_act():
+            self._resizer.prepare()
         if self._publication and self._publication.responses.evicts and self._may_act():
             self._evictor.prepare()
             for watch in {self._disruption_budgets, self._jobs}.difference(self.watches):
@@ -122,8 +127,10 @@ class Loop(Follower):
         try:
             if isinstance(command, PodWrite):
                 self._binder.write(command)
-            elif isinstance(command, Shed):
+            elif isinstance(command, Shed | Resume):
                 self._evictor.write(command)
+            elif isinstance(command, Resizes):
+                self._resizer.write(command)
             else:
                 self._reporter.write(command)
         except Exception as error:
@@ -149,10 +156,12 @@ class Loop(Follower):
         waits = (queued.wait for queued in engine.pods.pending.values())
         metrics.show_waiting(waits, last.budgets.site_keys if last else ())
         metrics.show_breaches(engine.shedder.breach_ages)
+        metrics.THROTTLED.set(len(engine.pods.throttled))
 
         # Once there has been anything to show, even an empty statement is news.
         has_budgets = last is not None and bool(last.budgets.names)
-        if has_budgets or engine.pods.nominees or engine.shedder.checkpoint.progress:
+        is_shedding = bool(engine.shedder.checkpoint.progress or engine.pods.throttled)
+        if has_budgets or engine.pods.nominees or is_shedding:
             self._has_accounts_to_show = True
         publication = self._fetch() if last and self._has_accounts_to_show else None
         if publication:

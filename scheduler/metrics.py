@@ -24,6 +24,10 @@ BUDGET_WAITING = Gauge(
 EVICTIONS = Counter(
     "berth_scheduler_evictions", "Evictions asked for, to shed load.", ["metric", "result"]
 )
+RESIZES = Counter(
+    "berth_scheduler_resizes", "Resizes asked for, to shed load.", ["direction", "result"]
+)
+THROTTLED = Gauge("berth_scheduler_throttled_pods", "Pods that have yet to be restored.")
 SHADOW = Counter(
     "berth_scheduler_shadow_decisions", "Other schedulers' binds, judged.", ["outcome"]
 )
@@ -70,6 +74,7 @@ def clear_leaders_gauges() -> None:
     _show_only(BREACHES, {})
     _show_only(BUDGET_WAITING, {})
     PENDING.clear()
+    THROTTLED.set(0)
 
 
 def _show_only(gauge: Gauge, values: Mapping[_Labels, float]) -> None:

@@ -143,7 +143,8 @@ class Reviewer:
     def _verdict(self, workload: Workload, context: Context) -> Verdict:
         """Pods come in bursts from one template, and the rules give each the same answer."""
         if workload.kind == "Pod":
-            question = as_far_as_read(workload.obj), context.namespace, context.from_node
+            pod = as_far_as_read(workload.obj, context.namespace.annotations)
+            question = pod, context.namespace, context.from_node
             if len(text := orjson.dumps(question)) <= _LONGEST_REMEMBERED:
                 return self._remembered(text)
         return workload.admit(context)

@@ -12,6 +12,7 @@ from berth.check.findings import MOST_LISTED, Finding, listed
 from berth.check.impact import impact_findings
 from berth.check.readings import reading_findings
 from kube.annotations import GROUP_LABEL
+from runtime.clocks import time_of_day
 from runtime.errors import nearest, quote
 from scheduler.placement.rules.registry import SOFT_RULES
 from scoring.config.loading import WrittenConfig
@@ -30,7 +31,8 @@ def diagnose(
     config: WrittenConfig, results: Mapping[str, Result], nodes: Iterable[Node], now: float
 ) -> list[Finding]:
     # A budget that is switched off is looked at all the same.
-    state = State(config._replace(stages=replace(config.stages, budgets=True)).in_force())
+    with_budgets = config._replace(stages=replace(config.stages, budgets=True))
+    state = State(with_budgets.in_force(), time_of_day=time_of_day)
     for node in nodes:
         state.set_node(node.name, node)
     state.set_results(state.config, results)

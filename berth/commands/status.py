@@ -35,11 +35,13 @@ def command(
         "pastLimits": [],
         "heldLimits": [],
         "notStarted": [],
+        "throttled": [],
+        "curtailments": [],
         "faults": [],
     }
     try:
         standing = find_scorer(client, scorer_url)("/internal/standing", {})
-        _name_pods(client, standing["notStarted"])
+        _name_pods(client, [*standing["notStarted"], *standing["throttled"]])
     except InputError as error:  # Who waits matters all the more then.
         activity.problems.append(f"Budgets and limits are not known: {error}")
     status = activity.beside(standing)

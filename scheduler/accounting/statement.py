@@ -26,10 +26,10 @@ def statement_of(
     leader: str,
     made_at: float,
 ) -> Statement:
-    """`snapshot` has the holdbacks, and nothing reserved yet."""
+    """`snapshot` has the holdbacks, and nothing reserved yet for pods that wait."""
     at_sites: _ReservedByAccount = defaultdict(list)
     on_nodes: _ReservedByAccount = defaultdict(list)
-    for holder, below, amounts in waiting:
+    for holder, below, amounts in (*waiting, *snapshot.reservations.for_throttled_pods):
         for site in np.flatnonzero(amounts).tolist():
             at_sites[site,].append(Reserved(holder, below, amounts.item(site)))
     for nominee in pods.nominees:

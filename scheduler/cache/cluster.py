@@ -9,6 +9,7 @@ import numpy as np
 
 from kube.selectors import Requirements, selects
 from scheduler.cache.constraints import PodTerm
+from scheduler.cache.jobs import Job
 from scheduler.cache.nodes import Node, NodeTable
 from scheduler.cache.pod_index import PodIndex
 from scheduler.cache.pods import Pod
@@ -49,8 +50,10 @@ class Cluster:
         self.namespace_labels: dict[str, Mapping[str, str]] = {}
         self.disruption_budgets: dict[str, dict[str, DisruptionBudget]] = {}
         self.service_selectors: dict[str, dict[str, Requirements]] = {}
-        self.job_failures_left: dict[str, dict[str, float]] = {}
-        """These three are by namespace and name."""
+        """These two are by namespace and name."""
+        self.jobs: dict[str, Job] = {}
+        self.suspended_jobs: dict[str, Job] = {}
+        """Those that Berth has suspended. These two are by key."""
         self.device_classes: dict[str, str] = {}
         """The extended resource that each supplies."""
         self.shunned: dict[str, dict[str, float]] = {}
@@ -88,6 +91,25 @@ class Cluster:
         if pod and node:
             self._count(pod, self._slot_for(node), _ADDED)
             self.changes.add(Change.POD_ADDED)
+
+    def set_job(self, key: str, job: Job | None) -> None:
+        self.jobs.pop(key, None)
+        self.suspended_jobs.pop(key, None)
+        if job:
+            self.jobs[key] = job
+        if job and job.is_suspended:
+            self.suspended_jobs[key] = job
+
+    def job_of(self, pod: Pod) -> Job | None:
+        if not (pod.owner and pod.is_a_jobs):
+            return None
+        return self.jobs.get(f"{pod.namespace}/{pod.owner.name}")
+
+    def pods_of(self, controller: str) -> list[Pod]:
+        """Those on nodes that are not terminating."""
+        slots = self.pod_index.siblings.slots(controller)
+        pods = (pod for slot in slots for pod in self.pods_on[slot].values())
+        return [pod for pod in pods if pod.controller == controller and not pod.is_terminating]
 
     def placed(self, key: str, uid: str | None = None) -> Pod | None:
         """The pod that holds room under this key, if it has that UID."""

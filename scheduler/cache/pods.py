@@ -18,8 +18,9 @@ from scheduler.cache.constraints import (
     preferred_terms_of,
     required_terms_of,
 )
-from scheduler.cache.evictability import Evictability, evictability_of
+from scheduler.cache.evictability import Evictability, evictability_of, kind_of
 from scheduler.cache.pod_volumes import PodVolume, volumes_of
+from scheduler.cache.throttleability import Throttleability, throttleability_of
 from scoring.model.pod_info import PodInfo, binding_fields_of, fields_of
 
 PREEMPTED = "PreemptionByScheduler"
@@ -69,6 +70,7 @@ class Pod(PodInfo, frozen=True, kw_only=True, gc=False):
     needs: Needs
     weights: Mapping[str, float]
     evictability: Evictability
+    throttleability: Throttleability | None
 
     condition: Condition | None
     """Its PodScheduled condition, if that is False."""
@@ -90,6 +92,10 @@ class Pod(PodInfo, frozen=True, kw_only=True, gc=False):
     def controller(self) -> str:
         """What it has in common with a pod that replaces it."""
         return self.owner.uid if self.owner else self.key
+
+    @property
+    def is_a_jobs(self) -> bool:
+        return self.owner is not None and self.owner.kind == "Job"
 
     @property
     def footprint(self) -> Footprint:
@@ -168,6 +174,7 @@ def _parse(pod: Json, *, is_own: bool, is_bound: bool) -> Pod:
         needs=_shared(needs_of(pod)),
         weights=weights_of(metadata.get("annotations")),
         evictability=evictability_of(pod),
+        throttleability=throttleability_of(pod) if is_bound else None,
         condition=_unscheduled_condition(pod),
         nominated_node=None if is_bound else status.get("nominatedNodeName") or None,
         started=parse_time(started) if started else None,
@@ -186,7 +193,9 @@ def _owner(pod: Json) -> Owner | None:
     controller = controller_of(pod)
     if controller is None:
         return None
-    return Owner._make(sys.intern(controller[field]) for field in Owner._fields)
+    return Owner._make(
+        map(sys.intern, (kind_of(controller), controller["name"], controller["uid"]))
+    )
 
 
 def _unscheduled_condition(pod: Json) -> Condition | None:

@@ -9,9 +9,10 @@ from kube.objects import Json, dig, key_of
 from kube.watch import NOT_ENDED, UNAVAILABLE
 from scheduler.cache import storage
 from scheduler.cache.cluster import Change, Cluster
+from scheduler.cache.jobs import Job
 from scheduler.cache.nodes import Node
 from scheduler.cache.pods import parse_pod
-from scheduler.cache.workloads import DisruptionBudget, parse_failures_left, parse_service_selector
+from scheduler.cache.workloads import DisruptionBudget, parse_service_selector
 
 
 class Source(NamedTuple):
@@ -65,7 +66,7 @@ _DEVICE_CLASSES = "/apis/resource.k8s.io/v1/deviceclasses"
 DISRUPTION_BUDGETS = _by_namespace(
     "/apis/policy/v1/poddisruptionbudgets", DisruptionBudget.parse, "disruption_budgets"
 )
-JOBS = _by_namespace("/apis/batch/v1/jobs", parse_failures_left, "job_failures_left")
+JOBS = Source("/apis/batch/v1/jobs", Job.parse, Cluster.set_job, is_optional=True)
 SOURCES = (
     Source(f"{_CORE}/nodes", Node.parse, Cluster.set_node),
     _source(f"{_CORE}/namespaces", _labels, "namespace_labels", Change.NAMESPACE),

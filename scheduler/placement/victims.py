@@ -89,7 +89,8 @@ def protected_among(pods: list[Pod], cluster: Cluster, *, by_eviction: bool = Fa
             # For kube-scheduler, though not for the Eviction API, an empty selector takes no pod.
             may_select = by_eviction or bool(pod.labels and budget.selector)
             is_covered = may_select and selects(budget.selector, pod.labels)
-            if is_covered and pod.name not in budget.disrupted:
+            is_free = by_eviction and budget.frees_unready_pods and not pod.is_ready
+            if is_covered and not is_free and pod.name not in budget.disrupted:
                 taken[pod.namespace, name] += 1
                 if taken[pod.namespace, name] > budget.allowed:
                     protected.add(pod.uid)

@@ -45,6 +45,8 @@ class Lifecycle:
         """By key: every pod that is this scheduler's to bind, in whatever state."""
         self.in_state: dict[State, set[QueuedPod]] = {state: set() for state in State}
         self.nominees: set[QueuedPod] = set()
+        self.throttled: dict[str, Pod] = {}
+        """By key: the pods that have something to be restored, whoever bound them."""
         self.departures: deque[Departure] = deque(maxlen=_MOST_DEPARTURES)
         self.commands: list[Command] = []
         """Those that the engine has yet to hand over."""
@@ -82,6 +84,9 @@ class Lifecycle:
             self._forget(queued)
 
         self._note_departure(key, pod, now)
+        self.throttled.pop(key, None)
+        if pod and pod.throttleability and pod.throttleability.record and not pod.is_terminating:
+            self.throttled[key] = pod
         self.cluster.set_pod(key, pod)
         self.ledger.set(key, pod, now, clock_offset)
         if pod and pod.is_ours_to_bind:

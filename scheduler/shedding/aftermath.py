@@ -1,11 +1,12 @@
 """After evictions: seeing the victims go, judging what that brought, and keeping the room empty."""
 
 import functools
+from collections.abc import Iterator
 
 from scheduler.cache.cluster import Cluster
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.overloads import Overload, Overloads
-from scheduler.shedding.rounds import REST_SECONDS, Round
+from scheduler.shedding.rounds import SLOW_SECONDS, Progress, Round
 from scheduler.shedding.step import Step
 from scoring.model.account import Holdback
 
@@ -14,29 +15,26 @@ NEWS_SECONDS = 10.0
 
 
 def settle(step: Step) -> None:
-    for key, progress in step.checkpoint.progress.items():
-        overload = step.overloads.find(key)
-        if overload is None:
-            continue
-        if progress.holdback_below is not None and progress.has_holdback_lapsed(overload, step.now):
-            progress.release_holdback()
+    for progress, overload in _followed(step.checkpoint, step.overloads):
         for made in [each for each in progress.rounds if each.gone_at is None]:
             _follow_victims(made, step)
         if overload.is_fresh:
             progress.settle(overload, functools.partial(step.count_pods, overload), step.now)
+
+
+def release_holdbacks(step: Step) -> None:
+    for progress, overload in _followed(step.checkpoint, step.overloads):
         below = progress.holdback_below
-        if below is not None and _is_wanted(overload, below, step):
+        if below is None:
+            continue
+        if progress.has_holdback_lapsed(overload, step.now) or _is_wanted(overload, below, step):
             progress.release_holdback()
 
 
 def holdbacks(checkpoint: Checkpoint, overloads: Overloads, now: float) -> list[Holdback]:
-    found = []
-    for key, progress in checkpoint.progress.items():
-        overload = None if progress.holdback_below is None else overloads.find(key)
-        holdback = overload and progress.current_holdback(overload, now)
-        if holdback:
-            found.append(holdback)
-    return found
+    followed = _followed(checkpoint, overloads)
+    found = (progress.current_holdback(overload, now) for progress, overload in followed)
+    return list(filter(None, found))
 
 
 def shun(checkpoint: Checkpoint, cluster: Cluster, clock_offset: float) -> None:
@@ -59,16 +57,19 @@ def leaving_anyway(overload: Overload, counted: set[str], step: Step) -> float:
         if column is None or column not in here or pod.uid in counted:
             continue
         is_terminating = step.cluster.placed(pod.key, pod.uid) is not None
-        if step.now - at < (REST_SECONDS if is_terminating else half_window):
+        if step.now - at < (SLOW_SECONDS if is_terminating else half_window):
             leaving[pod.uid] = step.draw(overload, pod, column)
     if not leaving:
         return 0.0
-    arrived = (
-        step.draw(overload, pod, column)
-        for pod, column in step.pods_at(overload)
-        if pod.started and step.now - pod.started < half_window
-    )
-    return max(sum(leaving.values()) - sum(arrived), 0.0)
+    arrived = step.draw_of_newcomers(overload, since=step.now - half_window)
+    return max(sum(leaving.values()) - arrived, 0.0)
+
+
+def _followed(checkpoint: Checkpoint, overloads: Overloads) -> Iterator[tuple[Progress, Overload]]:
+    for key, progress in checkpoint.progress.items():
+        is_under_way = progress.rounds or progress.strikes or progress.holdback_below is not None
+        if is_under_way and (overload := overloads.find(key)):
+            yield progress, overload.curtailed()
 
 
 def _follow_victims(made: Round, step: Step) -> None:
@@ -78,8 +79,8 @@ def _follow_victims(made: Round, step: Step) -> None:
     for pod in lingering:
         if age > NEWS_SECONDS and not pod.is_terminating:
             step.checkpoint.withdraw(pod)
-    # One that is stuck terminating must not hold shedding up for ever.
-    if not lingering or age > REST_SECONDS:
+    # One that is slow to stop, or stuck, must not hold shedding up.
+    if not lingering or age > SLOW_SECONDS:
         made.gone_at = step.now
 
 

@@ -14,11 +14,33 @@ from scoring.model.account import AccountKey
 @dataclass(kw_only=True)
 class Breach:
     overload: Overload
-    since: float
+    since: float | None = None
+    """None while it is over only the limit that a curtailment will set."""
+    was_foreseen: bool = False
     due: float = -math.inf
     """When it is next looked at."""
     told: str = ""
     told_at: float = -math.inf
+
+    def has_lasted(self, seconds: float, now: float) -> bool:
+        """A curtailment is no blip, so one that was seen coming needs no time to prove itself."""
+        return self.since is not None and (self.was_foreseen or now - self.since >= seconds)
+
+    def target(self, *, patience: float, lead: float, now: float) -> Overload | None:
+        """What an action with these timings is to meet, if it is due."""
+        if self.overload.next_cut and self.overload.next_cut_in <= lead:
+            return self.overload.curtailed()
+        return self.overload if self.has_lasted(patience, now) else None
+
+    def follow(self, overload: Overload, now: float) -> None:
+        last = self.overload
+        self.overload = overload
+        self.was_foreseen |= bool(last.next_cut) and overload.next_cut < last.next_cut
+        if not overload.is_over:
+            self.since = None
+            self.was_foreseen = False
+        elif self.since is None:
+            self.since = now
 
     def tell(self, outcome: str, now: float, *, is_urgent: bool) -> bool:
         """Returns whether an event with these words is due."""
@@ -43,8 +65,8 @@ class Breaches:
         ended = self._known
         self._known = {}
         for overload in breached:
-            breach = ended.pop(overload.key, None) or Breach(overload=overload, since=now)
-            breach.overload = overload
+            breach = ended.pop(overload.key, None) or Breach(overload=overload)
+            breach.follow(overload, now)
             self._known[overload.key] = breach
         return [ReportRecovery(key=key) for key, breach in ended.items() if breach.told]
 

@@ -23,7 +23,6 @@ _LONGEST_REST_SECONDS = 6 * 3600.0
 _MOST_MOVES = 300
 _MOST_JOBS = 300
 _MOST_NODES_LEFT = 5
-_MOST_OVERLOADS = 150
 
 
 class Move(msgspec.Struct, rename="camel", kw_only=True):
@@ -52,7 +51,7 @@ class Checkpoint:
     moves: dict[str, Move] = field(default_factory=dict)
     """By the controller's UID."""
     evicted_at: dict[str, float] = field(default_factory=dict)
-    """By the pod's UID, for the last minute."""
+    """By the UID of the pod, or of the Job that was suspended, for the last minute."""
     jobs: dict[str, JobLoss] = field(default_factory=dict)
     """By the Job's UID."""
 
@@ -71,6 +70,9 @@ class Checkpoint:
             self.jobs.pop(pod.controller, None)  # The latest come last, and are forgotten last.
             self.jobs[pod.controller] = JobLoss(at=now, failures_left=left - 1)
 
+    def note_suspension(self, job: str, now: float) -> None:
+        self.evicted_at[job] = now
+
     def confirm(self, pod: Pod, expected_reduction: float, cause: AccountKey, at: float) -> None:
         """An eviction that was made."""
         if progress := self.progress.get(cause):
@@ -81,7 +83,8 @@ class Checkpoint:
     def withdraw(self, pod: Pod) -> None:
         """An eviction that was refused, or that the last leader did not get to."""
         self.evicted_at.pop(pod.uid, None)
-        if loss := self.jobs.get(pod.controller):
+        was_a_suspension = self.evicted_at.pop(pod.controller, None) is not None
+        if not was_a_suspension and (loss := self.jobs.get(pod.controller)):
             loss.failures_left += 1
         for progress in self.progress.values():
             for each in progress.rounds:
@@ -90,11 +93,9 @@ class Checkpoint:
 
     def forget(self, now: float) -> None:
         horizon = now - _FORGET_SECONDS
-        progress = [item for item in self.progress.items() if item[1].last_at > horizon]
-        progress.sort(key=lambda item: item[1].last_at)
         moves = [item for item in self.moves.items() if item[1].rests_until > horizon]
         jobs = [item for item in self.jobs.items() if item[1].at > horizon]
-        self.progress = _latest(progress, _MOST_OVERLOADS)
+        self.progress = {key: each for key, each in self.progress.items() if each.last_at > horizon}
         self.moves = _latest(moves, _MOST_MOVES)
         self.jobs = _latest(jobs, _MOST_JOBS)
         self.evicted_at = {uid: at for uid, at in self.evicted_at.items() if now - at < _MINUTE}

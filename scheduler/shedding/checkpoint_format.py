@@ -4,6 +4,7 @@ Version 2 is an object that names its version. Version 1 is a bare list of four 
 migrated when it is read. An empty checkpoint is empty text in both.
 """
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import msgspec
@@ -12,6 +13,11 @@ from kube.objects import Json
 from scheduler.shedding.checkpoint import Checkpoint, JobLoss, Move
 from scheduler.shedding.rounds import Progress
 from scoring.model.account import AccountKey
+
+# A Lease's annotations hold 256 KiB.
+_MOST_BYTES = 224 * 1024
+# With long names, and an overload's first round.
+_BYTES_FOR_A_VICTIM = 1024
 
 
 class _StoredOverload(msgspec.Struct, rename="camel", kw_only=True):
@@ -30,6 +36,28 @@ class _Stored(msgspec.Struct, rename="camel", kw_only=True):
 
 
 def encode(checkpoint: Checkpoint) -> str:
+    """Where all would not fit, the oldest overloads with no round under way are left out."""
+    text = _encode(checkpoint)
+    settled = [key for key, each in checkpoint.progress.items() if not each.rounds]
+    settled.sort(key=lambda key: checkpoint.progress[key].last_at)
+    kept = dict(checkpoint.progress)
+    while len(text) > _MOST_BYTES and settled:
+        half = len(settled) // 2 + 1
+        for key in settled[:half]:
+            del kept[key]
+        del settled[:half]
+        text = _encode(replace(checkpoint, progress=kept))
+    return text
+
+
+def room_for_victims(checkpoint: Checkpoint) -> int:
+    """How many more can be recorded, beside the rounds that are under way."""
+    under_way = {key: each for key, each in checkpoint.progress.items() if each.rounds}
+    size = len(_encode(replace(checkpoint, progress=under_way)))
+    return max((_MOST_BYTES - size) // _BYTES_FOR_A_VICTIM, 0)
+
+
+def _encode(checkpoint: Checkpoint) -> str:
     if checkpoint == Checkpoint():
         return ""
     stored = _Stored(

@@ -2,27 +2,32 @@
 
 It brings all that a pod draws. It costs the pod's unsaved work, so it waits for `breachFor` and
 keeps to a rate. It cannot be taken back: it is undone by releasing the holdback, which lets the
-replacements in.
+replacements in. A Job that goes whole is suspended instead, and resumed as soon as its pods are
+going, so that their replacements wait for room like any others.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from scheduler.cache.cluster import Cluster
-from scheduler.commands import Evict
-from scheduler.shedding import aftermath, wording
-from scheduler.shedding.actions import ApiRefusal, Goal, Offer, Plan, Unable, Victim
+from scheduler.commands import Evict, Resume
+from scheduler.shedding import aftermath, checkpoint_format, wording
+from scheduler.shedding.actions import RETRY_SECONDS, ApiRefusal, Goal, Offer, Plan, Unable, Victim
 from scheduler.shedding.checkpoint import Checkpoint
+from scheduler.shedding.idle import is_below_idle
 from scheduler.shedding.overloads import Overload
 from scheduler.shedding.protections import failures_left
-from scheduler.shedding.rounds import REST_SECONDS, Delay, Evicted, Progress, Round
+from scheduler.shedding.rounds import REST_SECONDS, SLOW_SECONDS, Delay, Evicted, Progress, Round
 from scheduler.shedding.step import Step
 from scheduler.shedding.victims import choose_victims
 from scoring.model.account import AccountKey
 from scoring.model.publication import OnBreach
 
-# A pod whose eviction was refused is not tried again for this long.
-_RETRY_SECONDS = 30.0
+# Ahead of a curtailment: time for a first round to show, and for one that corrects it.
+_LEAD_WINDOWS = 2
+_MINUTE = 60.0
+# A Job that is still suspended this long after it was to be resumed is tried again.
+_RESUME_SECONDS = 5.0
 
 
 class Decided(NamedTuple):
@@ -52,11 +57,30 @@ class Eviction:
         """Made, but the cluster may not show their replacements yet."""
         self._refused: dict[str, _Refused] = {}
         """By UID."""
+        self._resumed_at: dict[str, float] = {}
+        """By the Job's UID."""
+        self._room_in_the_record = 0
 
     def patience(self, overload: Overload) -> float:
         return overload.breach_for
 
+    def lead(self, overload: Overload, step: Step) -> float:
+        pods = [pod for pod, _ in step.pods_at(overload) if not pod.evictability.protection]
+        graces = (min(pod.evictability.grace_seconds, SLOW_SECONDS) for pod in pods)
+        drawn = sum(step.draw(overload, pod, column) for pod, column in step.pods_at(overload))
+        share = min(overload.curtailed().excess / drawn, 1.0) if drawn > 0 else 1.0
+        per_minute = step.snapshot.publication.responses.evictions_per_minute
+        at_the_rate = _MINUTE * (share * len(pods) // per_minute)
+        return _LEAD_WINDOWS * overload.window + max(graces, default=0) + at_the_rate
+
+    def follow(self, step: Step) -> None:
+        aftermath.settle(step)
+        self._room_in_the_record = checkpoint_format.room_for_victims(step.checkpoint)
+
     def offer(self, goal: Goal, step: Step) -> Offer:
+        progress = step.checkpoint.progress.get(goal.overload.key, Progress())
+        if is_below_idle(goal.overload, progress, step):
+            return Unable(wording.BELOW_IDLE)
         if goal.overload.on_breach < self.rung:
             return self.plan(goal, step)
         if self.obstacle:
@@ -64,6 +88,8 @@ class Eviction:
         need = self.need(goal, step)
         if isinstance(need, Delay):
             return need
+        if len(self.decided) >= self._room_in_the_record:
+            return Delay.RECORD_IS_FULL
         if not self.allowance(step):
             return Delay.RATE_LIMITED
         return self.plan(goal._replace(amount=need), step)
@@ -73,7 +99,7 @@ class Eviction:
         return not all(each.pod.uid in self._refused for each in plan.victims)
 
     def undo(self, step: Step) -> None:
-        aftermath.settle(step)
+        aftermath.release_holdbacks(step)
 
     def words_for(self, offer: Offer, *, is_allowed: bool) -> str:
         return wording.of_eviction(offer, is_allowed=is_allowed)
@@ -81,24 +107,22 @@ class Eviction:
     def allowance(self, step: Step) -> int:
         """How many more may go this minute."""
         per_minute = step.snapshot.publication.responses.evictions_per_minute
-        return max(per_minute - len(step.checkpoint.evicted_at), 0)
+        by_the_rate = per_minute - len(step.checkpoint.evicted_at)
+        return max(min(by_the_rate, self._room_in_the_record - len(self.decided)), 0)
 
     def need(self, goal: Goal, step: Step) -> float | Delay:
         """What is left of the goal, beside all that is already on its way."""
         progress = step.checkpoint.progress.get(goal.overload.key, Progress())
         counted = {uid for each in progress.rounds for uid in each.victims}
         leaving = aftermath.leaving_anyway(goal.overload, counted, step)
-        is_for_a_pod = goal.for_pod is not None
-        return progress.need(
-            goal.overload, goal.amount, leaving, step.now, is_for_a_pod=is_for_a_pod
-        )
+        return progress.need(goal.overload, goal.amount, leaving, step.now)
 
     def plan(self, goal: Goal, step: Step, beside: Sequence[Victim] = ()) -> Plan:
         going = [each.victim for each in (*self._recent, *self.decided)]
         refusals = {
             uid: each.refusal
             for uid, each in self._refused.items()
-            if step.now - each.at < _RETRY_SECONDS
+            if step.now - each.at < RETRY_SECONDS
         }
         return choose_victims(goal, step, [*going, *beside], refusals)
 
@@ -106,19 +130,21 @@ class Eviction:
         self, goal: Goal, victims: Sequence[Victim], step: Step, also: Sequence[Goal] = ()
     ) -> None:
         """Within the rate. Each victim counts toward `also`, and every breach that it relieves."""
-        victims = victims[: self.allowance(step)]
-        breaches = (
-            Goal(each, each.excess) for each in step.breached if each.on_breach >= self.rung
-        )
+        victims = _first(self.allowance(step), victims)
+        breached = (each for each in step.breached if each.is_over and each.on_breach >= self.rung)
+        breaches = (Goal(each, each.excess) for each in breached)
         goals = {each.overload.key: each for each in (*breaches, *also, goal)}
         for each in goals.values():
             _add_round(each, victims, step, cause=goal.overload.key)
 
-        note = wording.eviction_note(goal)
+        note = wording.note_for_a_victim("Evicted", goal)
         for victim in victims:
             pod = victim.pod
-            step.checkpoint.note_eviction(pod, failures_left(pod, step.cluster), step.now)
-            command = Evict(pod=pod, cause=goal.overload.key, note=note)
+            if victim.suspends:
+                step.checkpoint.note_suspension(victim.suspends.uid, step.now)
+            else:
+                step.checkpoint.note_eviction(pod, failures_left(pod, step.cluster), step.now)
+            command = Evict(pod=pod, cause=goal.overload.key, note=note, suspends=victim.suspends)
             self.decided.append(Decided(victim=victim, command=command, at=step.now))
 
     def on_written(
@@ -139,6 +165,19 @@ class Eviction:
         self.decided = []
         return with_news
 
+    def resumptions(self, cluster: Cluster, now: float) -> list[Resume]:
+        """A Job's controller does not count the pods that it has begun to delete."""
+        self._resumed_at = {
+            uid: at for uid, at in self._resumed_at.items() if now - at < _RESUME_SECONDS
+        }
+        jobs = [
+            job
+            for job in cluster.suspended_jobs.values()
+            if job.uid not in self._resumed_at and not cluster.pods_of(job.uid)
+        ]
+        self._resumed_at |= {job.uid: now for job in jobs}
+        return [Resume(job=job) for job in jobs]
+
     def forget(self, cluster: Cluster, now: float) -> None:
         def is_recent(decided: Decided) -> bool:
             lingers = cluster.placed(decided.victim.pod.key, decided.victim.pod.uid)
@@ -148,6 +187,13 @@ class Eviction:
         self._refused = {
             uid: each for uid, each in self._refused.items() if now - each.at < REST_SECONDS
         }
+
+
+def _first(count: int, victims: Sequence[Victim]) -> list[Victim]:
+    """A Job that is suspended counts once."""
+    units = [each.suspends or each.pod.uid for each in victims]
+    allowed = list(dict.fromkeys(units))[:count]
+    return [each for each, unit in zip(victims, units, strict=True) if unit in allowed]
 
 
 def _add_round(goal: Goal, victims: Sequence[Victim], step: Step, *, cause: AccountKey) -> None:

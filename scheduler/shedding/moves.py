@@ -28,7 +28,7 @@ def destination_of(victim: Victim, step: Step) -> str | None:
     site_of = budgets.layout.site_of
     is_same_site = site_of == site_of[:, [victim.column]]
     is_paid = is_same_site & ~(budgets.is_over | budgets.is_out)[site_of]
-    cost = snapshot.cost_of(pod, age=0)
+    cost = snapshot.cost_of(pod, age=0)._replace(demand=step.demand_of(pod, victim.column))
     nodes &= ~any_row(budgets.refuses(cost) & ~is_paid)
 
     projection = snapshot.limits.project(cost, nodes)
@@ -52,7 +52,7 @@ def supposing_moved(victim: Victim, step: Step) -> Iterator[None]:
         yield
         return
     replacement = replace(victim.pod, key=f"{victim.pod.uid} moved")
-    demand = snapshot.demand_of(victim.pod)
+    demand = step.demand_of(victim.pod, victim.column)
     with (
         step.cluster.supposing(node, added=[replacement]),
         snapshot.supposing(demand, snapshot.criteria.columns[node]),

@@ -3,6 +3,8 @@
 Shedding treats the two alike, and goes on following one after its reading has come back down.
 """
 
+import functools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -38,8 +40,19 @@ class Overload(NamedTuple):
     window: float
     """Seconds that a change takes to show in full."""
     impact: Floats
-    """By entry of a demand, and column."""
+    """By entry of a demand, and column. Without its doubt, which would shed too little."""
     has_impact: bool
+    poll_seconds: float
+    next_cut: float = 0.0
+    next_cut_in: float = math.inf
+    """How far a curtailment is about to lower the limit, and the seconds until then."""
+    is_ahead_of_a_cut: bool = False
+    """The limit is the one to come."""
+
+    def curtailed(self) -> "Overload":
+        if not self.next_cut:
+            return self
+        return self._replace(limit=self.limit - self.next_cut, next_cut=0.0, is_ahead_of_a_cut=True)
 
     @property
     def excess(self) -> float:
@@ -58,18 +71,30 @@ class Overloads:
         self._budgets = publication.budgets
         self._responses = publication.responses
         self._pod_usage = publication.pod_usage
+        self._made: dict[Index, Overload] = {}
+        self._impact_on = functools.cache(self._likely_impact_on)
 
     def breached(self) -> Iterator[Overload]:
-        """Those that fresh readings show to be over, and that are not ignored."""
+        """Those that fresh readings show to be over, now or once curtailed, and not ignored."""
         measured = self._measured
         is_past = (measured.values - self._criteria.worst) * self._criteria.sign > 0
         is_past &= self._responses.on_limit != OnBreach.IGNORE
-        sites = np.flatnonzero(measured.budget_values > measured.tolerances).tolist()
+        curtailed = measured.tolerances - measured.next_cut
+        sites = np.flatnonzero(measured.budget_values > curtailed).tolist()
         found = [self.at_site(site) for site in sites]
         found += [self._on_node(row, column) for row, column in np.argwhere(is_past).tolist()]
         for each in found:
-            if each.is_fresh and each.is_over and each.on_breach is not OnBreach.IGNORE:
+            if each.is_fresh and each.curtailed().is_over and each.on_breach > OnBreach.IGNORE:
                 yield each
+
+    def covering(self, column: int) -> Iterator[Overload]:
+        """The accounts of one node that are not ignored, whether or not they are over."""
+        is_heeded = self._responses.on_limit[:, column] != OnBreach.IGNORE
+        for row in np.flatnonzero(is_heeded & self._criteria.applies[:, column]).tolist():
+            yield self._on_node(row, column)
+        for site in self._budgets.site_of[:, column].tolist():
+            if site < len(self._budgets.site_names):
+                yield self.at_site(site)
 
     def find(self, key: AccountKey) -> Overload | None:
         if key.is_site:
@@ -81,12 +106,21 @@ class Overloads:
         return self._on_node(self._criteria.metrics.index(key.metric), column)
 
     def at_site(self, site: int) -> Overload:
+        if (site,) not in self._made:
+            self._made[site,] = self._of_a_budget(site)
+        return self._made[site,]
+
+    def _on_node(self, row: int, column: int) -> Overload:
+        if (row, column) not in self._made:
+            self._made[row, column] = self._of_a_limit(row, column)
+        return self._made[row, column]
+
+    def _of_a_budget(self, site: int) -> Overload:
         row = int(self._budgets.site_rows[site])
         budget, name = self._budgets.site_keys[site]
         columns = np.flatnonzero(self._budgets.site_of[row] == site)
         value = float(self._measured.budget_values[site] - self._measured.budget_surplus[site])
         limit = float(self._measured.tolerances[site])
-        impact = self._impact.on_budgets[:, row]
         demand_row = self._impact.budget_rows.start + row
         has_impact = self._has_impact(demand_row, columns)
         breach_for = float(self._responses.budget_breach_for[row])
@@ -104,17 +138,19 @@ class Overloads:
             on_breach=OnBreach(self._responses.on_budget[row]),
             breach_for=breach_for,
             window=self._window(self._impact.budget_windows[row, columns], has_impact, breach_for),
-            impact=impact,
+            impact=self._impact_on(demand_row),
             has_impact=has_impact,
+            poll_seconds=self._responses.scrape_interval,
+            next_cut=float(self._measured.next_cut[site]),
+            next_cut_in=float(self._measured.next_cut_in[site]),
         )
 
-    def _on_node(self, row: int, column: int) -> Overload:
+    def _of_a_limit(self, row: int, column: int) -> Overload:
         criteria = self._criteria
         at = (row, column)
         columns = np.array([column])
         sign = float(criteria.sign[at])
         value = float(self._measured.values[at])
-        impact = self._impact.on_metrics[:, row]
         has_impact = self._has_impact(row, columns)
         breach_for = float(self._responses.limit_breach_for[at])
         return Overload(
@@ -133,9 +169,15 @@ class Overloads:
             on_breach=OnBreach(self._responses.on_limit[at]),
             breach_for=breach_for,
             window=self._window(self._impact.windows[row, columns], has_impact, breach_for),
-            impact=impact,
+            impact=self._impact_on(row),
             has_impact=has_impact,
+            poll_seconds=self._responses.scrape_interval,
         )
+
+    def _likely_impact_on(self, row: int) -> Floats:
+        """A resource that has no likely figure yet has its first guess."""
+        likely = self._impact.likely_on_rows[:, row]
+        return np.where(likely.any(axis=1, keepdims=True), likely, self._impact.on_rows[:, row])
 
     def _has_impact(self, row: int, columns: Ints) -> bool:
         """A first guess is none: it errs high, which for shedding is the unsafe side."""

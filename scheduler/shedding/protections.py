@@ -33,8 +33,10 @@ def protection_of(pod: Pod, overload: Overload, step: Step) -> Protection | None
     return Protection.MOVED_LATELY if _was_moved_lately(pod, step) else None
 
 
-def protection_beside(pod: Pod, going: Sequence[Pod], step: Step) -> Protection | None:
-    """Given that these others go."""
+def protection_beside(
+    pod: Pod, going: Sequence[Pod], step: Step, *, is_suspended: bool = False
+) -> Protection | None:
+    """Given that these others go. The pods of a Job that `is_suspended` do not count as failed."""
     cluster = step.cluster
     # The API server lowers a PodDisruptionBudget's allowance as it evicts.
     lingering = filter(None, (cluster.placed(each.key, each.uid) for each in going))
@@ -42,11 +44,11 @@ def protection_beside(pod: Pod, going: Sequence[Pod], step: Step) -> Protection 
     if pod.uid in protected_among([*uncounted, pod], cluster, by_eviction=True):
         return Protection.DISRUPTION_BUDGET
 
-    if _is_a_jobs(pod):
+    if pod.is_a_jobs:
         if not step.sees_jobs:
             return Protection.JOB_UNREADABLE
-        left = min(failures_left(pod, cluster), step.checkpoint.failures_left(pod.controller))
-        if len([each for each in going if each.controller == pod.controller]) >= left:
+        lost = 0 if is_suspended else [each.controller for each in going].count(pod.controller)
+        if _could_fail_its_job(pod, lost, step):
             return Protection.JOB_COULD_FAIL
 
     gone = {pod.uid, *(each.uid for each in going)}
@@ -57,13 +59,16 @@ def protection_beside(pod: Pod, going: Sequence[Pod], step: Step) -> Protection 
 
 def failures_left(pod: Pod, cluster: Cluster) -> float:
     """How many pods its Job can lose and go on."""
-    if not (pod.owner and _is_a_jobs(pod)):
-        return math.inf
-    return cluster.job_failures_left.get(pod.namespace, {}).get(pod.owner.name, math.inf)
+    job = cluster.job_of(pod)
+    return job.failures_left if job else math.inf
 
 
-def _is_a_jobs(pod: Pod) -> bool:
-    return pod.owner is not None and pod.owner.kind == "Job"
+def _could_fail_its_job(pod: Pod, lost: int, step: Step) -> bool:
+    job = step.cluster.job_of(pod)
+    if job and pod.evictability.index_failures >= job.failures_per_index:
+        return True
+    by_status = failures_left(pod, step.cluster)
+    return lost >= min(by_status, step.checkpoint.failures_left(pod.controller))
 
 
 def _is_unmeasured(pod: Pod, overload: Overload, step: Step) -> bool:
@@ -89,7 +94,7 @@ def _has_local_volume(pod: Pod, cluster: Cluster) -> bool:
 
 def _is_last_replica(pod: Pod, gone: Set[str], cluster: Cluster) -> bool:
     """Of a controller that is no Job, or of a Service. An only one counts, ready or not."""
-    if pod.owner and not _is_a_jobs(pod):
+    if pod.owner and not pod.is_a_jobs:
         slots = cluster.pod_index.siblings.slots(pod.controller)
         stand_ins = _stand_ins(pod, slots, gone, cluster)
         if not any(each.controller == pod.controller for each in stand_ins):

@@ -18,6 +18,8 @@ from scoring.model.arrays import LARGEST
 
 # For this long a holdback stands, and a workload that was moved stays put.
 REST_SECONDS = 600.0
+# A victim that may take longer than this to stop goes last, and is not waited for.
+SLOW_SECONDS = 120.0
 # Every plan takes at least one pod, so this asks for just one, to see what its going does.
 ONE_POD = 0.0
 
@@ -39,15 +41,17 @@ _MOST_HELD_BACK = 0.5
 class Delay(Enum):
     """Why no pod is to go now."""
 
+    AWAITING_RESIZES = auto()
     AWAITING_EVICTIONS = auto()
     AWAITING_DEPARTURES = auto()
     BACKING_OFF = auto()
     STOPPED = auto()
     RATE_LIMITED = auto()
+    RECORD_IS_FULL = auto()
 
     @property
     def is_on_its_way(self) -> bool:
-        return self in (Delay.AWAITING_EVICTIONS, Delay.AWAITING_DEPARTURES)
+        return self in (Delay.AWAITING_RESIZES, Delay.AWAITING_EVICTIONS, Delay.AWAITING_DEPARTURES)
 
 
 class Evicted(msgspec.Struct, rename="camel", kw_only=True):
@@ -95,9 +99,14 @@ class Progress(msgspec.Struct, rename="camel", kw_only=True):
     def on_its_way(self) -> float:
         return sum(each.expected_reduction for each in self.rounds)
 
-    def need(
-        self, overload: Overload, wanted: float, leaving: float, now: float, *, is_for_a_pod: bool
-    ) -> float | Delay:
+    def yield_so_far(self, overload: Overload) -> float:
+        """The share of what is planned that comes about, since pods use less than they request."""
+        if not (self.planned and overload.key.is_site):  # A node has too few pods to tell.
+            return 1.0
+        prior = _PRIOR_WEIGHT * overload.span
+        return (self.brought + prior) / (self.planned + prior)
+
+    def need(self, overload: Overload, wanted: float, leaving: float, now: float) -> float | Delay:
         """How much more to shed now, for the reading to fall by `wanted`.
 
         `leaving` is the expected reduction from pods that are going anyway.
@@ -105,8 +114,7 @@ class Progress(msgspec.Struct, rename="camel", kw_only=True):
         if self.rounds:
             # A reading that lags may still be rising, from load that the round has answered.
             wanted -= max(overload.value - self.rounds[0].value, 0)
-        # The room for a pod is by its own charge, which is as far off as its victims' are.
-        to_plan = wanted if is_for_a_pod else wanted / self._yield(overload)
+        to_plan = wanted / min(max(self.yield_so_far(overload), _LEAST_YIELD), 1.0)
         left = to_plan - leaving - self.on_its_way
         is_in_doubt = self._is_in_doubt(overload, wanted)
 
@@ -194,11 +202,3 @@ class Progress(msgspec.Struct, rename="camel", kw_only=True):
             self.planned += made.expected_reduction
             self.brought += per_pod * len(made.victims)
             self.holdback = max(self.holdback, min(per_pod, _MOST_HELD_BACK * overload.span))
-
-    def _yield(self, overload: Overload) -> float:
-        """The share of what is planned that comes about, since pods use less than they request."""
-        if not (self.planned and overload.key.is_site):  # A node has too few pods to tell.
-            return 1.0
-        prior = _PRIOR_WEIGHT * overload.span
-        share = (self.brought + prior) / (self.planned + prior)
-        return min(max(share, _LEAST_YIELD), 1.0)

@@ -2,20 +2,22 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from scheduler.commands import Command, ReportBreach, Shed
+from scheduler.commands import Command, ReportBreach, Resize, Resizes, Shed
 from scheduler.queue.lifecycle import Departure, Lifecycle
 from scheduler.queue.waits import REWORD_SECONDS
 from scheduler.shedding import aftermath, checkpoint_format, wording
-from scheduler.shedding.actions import Action, Goal, Plan
+from scheduler.shedding.actions import Action, Goal, Plan, Unable
 from scheduler.shedding.breaches import Breach, Breaches
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.eviction import Eviction
-from scheduler.shedding.overloads import Overloads
-from scheduler.shedding.room_requests import room_requests, serve
+from scheduler.shedding.overloads import Overload, Overloads
+from scheduler.shedding.room_requests import RoomRequests, waiting_for_budgets
 from scheduler.shedding.rounds import REST_SECONDS
 from scheduler.shedding.step import Step
+from scheduler.shedding.throttling.action import Throttling
+from scheduler.shedding.victims import MOST_CONSIDERED
 from scoring.model.account import AccountKey, Holdback
 from scoring.model.publication import Publication
 from scoring.model.snapshot import Snapshot
@@ -25,8 +27,9 @@ _STEPS_PER_POLL = 4
 _SHORTEST_STEP_SECONDS = 0.25
 _LONGEST_STEP_SECONDS = 5.0
 _STEP_SECONDS_WITHOUT_SCORER = 1.0
-# This bounds the time that one step takes from placing pods.
-_MOST_PLANS = 8
+# These bound the time that one step takes from placing pods. A plan costs as much as so many pods.
+_MOST_PODS_CONSIDERED = 8000
+_PODS_FOR_A_PLAN = 20
 # A breach for which no pod can go is looked at this many times a window, and at least so often.
 _LOOKS_PER_WINDOW = 4
 _LONGEST_LOOK_SECONDS = 10.0
@@ -36,17 +39,20 @@ _MOST_NODES_TOLD = 5
 class Shedder:
     def __init__(self, pods: Lifecycle) -> None:
         self.eviction = Eviction()
-        self.ladder: list[Action] = [self.eviction]
+        self.throttling = Throttling(pods.throttled)
+        self.ladder: list[Action] = [self.throttling, self.eviction]
         self.checkpoint = Checkpoint()
         self.due = -math.inf
         """When the next step is, by the engine's clock."""
         self.clock_offset = 0.0
         """How far the API server's clock is ahead of the engine's."""
         self.sees_jobs = True
+        self.may_suspend = True
         self.breach_ages: dict[AccountKey, float] = {}
         """Seconds, for the breaches that have lasted long enough to be acted on."""
         self._pods = pods
         self._breaches = Breaches()
+        self._requests = RoomRequests(self.throttling, self.eviction)
         self._stored = ""
         self._is_writing = False
 
@@ -57,23 +63,34 @@ class Shedder:
 
     def holdbacks(self, publication: Publication, clock: float) -> list[Holdback]:
         now = clock + self.clock_offset
-        return aftermath.holdbacks(self.checkpoint, Overloads(publication), now)
+        overloads = Overloads(publication)
+        after_evictions = aftermath.holdbacks(self.checkpoint, overloads, now)
+        return self.throttling.holdbacks(overloads) + after_evictions
 
     def step(self, publication: Publication | None, clock: float) -> list[Command]:
         now = clock + self.clock_offset
         self.due = clock + _step_seconds(publication)
         breached = Overloads(publication).breached() if publication else ()
         commands: list[Command] = [*self._breaches.follow(breached, now)]
-        lasting = [breach for breach in self._breaches if self._actions_due(breach, now)]
-        self.breach_ages = {each.overload.key: now - each.since for each in lasting}
+        self.breach_ages = {
+            each.overload.key: now - each.since
+            for each in self._breaches
+            if each.since is not None and each.has_lasted(each.overload.breach_for, now)
+        }
+        commands += self.eviction.resumptions(self._pods.cluster, now)
         if publication is None or self._is_writing:
             return commands
 
         self.checkpoint.forget(now)
         self.eviction.forget(self._pods.cluster, now)
-        commands += self._decide(publication, lasting, clock)
+        commands += self._decide(publication, clock)
         aftermath.shun(self.checkpoint, self._pods.cluster, self.clock_offset)
+        if resizes := self.throttling.take_decided():
+            commands.append(Resizes(resizes=resizes))
         return commands + self._writes()
+
+    def on_resizes_refused(self, refusals: Sequence[tuple[Resize, str]], clock: float) -> None:
+        self.throttling.on_refused(refusals, clock + self.clock_offset)
 
     def on_written(self, refusals: Sequence[str | None], clock: float) -> None:
         """For each of the last `Shed`'s evictions: why it was refused, if it was."""
@@ -83,27 +100,26 @@ class Shedder:
             self._breaches.allow_news(key)
         aftermath.shun(self.checkpoint, self._pods.cluster, self.clock_offset)
 
-    def _actions_due(self, breach: Breach, now: float) -> list[Action]:
-        age = now - breach.since
-        return [action for action in self.ladder if age >= action.patience(breach.overload)]
+    def _is_due(self, breach: Breach, now: float) -> bool:
+        """Whether some action may be."""
+        overload = breach.overload
+        patience = min(action.patience(overload) for action in self.ladder)
+        return now >= breach.due and (overload.next_cut > 0 or breach.has_lasted(patience, now))
 
-    def _decide(
-        self, publication: Publication, lasting: list[Breach], clock: float
-    ) -> list[ReportBreach]:
+    def _decide(self, publication: Publication, clock: float) -> list[ReportBreach]:
         now = clock + self.clock_offset
-        due = sorted((each for each in lasting if now >= each.due), key=_urgency)
-        requests = []
-        if publication.responses.evicts:
-            requests = room_requests(self._pods.queue, self._pods.cluster)
-        if not (due or requests or self.checkpoint.progress):
+        due = sorted((each for each in self._breaches if self._is_due(each, now)), key=_urgency)
+        requests = waiting_for_budgets(self._pods) if publication.responses.throttles else []
+        if not (due or requests or self.checkpoint.progress or self.throttling.is_under_way):
             return []
 
         step = self._look(publication, clock)
         for action in self.ladder:
+            action.follow(step)
+        reports = [self._shed(breach, step) for breach in _as_many_as_fit(due, step)]
+        self._requests.serve(requests, step, lasting=self.breach_ages.keys())
+        for action in self.ladder:
             action.undo(step)
-        reports = [self._shed(breach, step) for breach in due[:_MOST_PLANS]]
-        if requests and self.eviction.allowance(step) and not self.eviction.obstacle:
-            serve(requests, self.eviction, step, {each.overload.key for each in lasting})
         return list(filter(None, reports))
 
     def _look(self, publication: Publication, clock: float) -> Step:
@@ -124,35 +140,56 @@ class Shedder:
             ],
             # Jobs are watched only where something evicts, and a mere report does not need them.
             sees_jobs=self.sees_jobs or not publication.responses.evicts,
+            may_suspend=self.may_suspend,
             now=clock + self.clock_offset,
         )
+
+    def _targets(self, breach: Breach, step: Step) -> list[tuple[Action, Overload | None]]:
+        """What each action is to meet, or None if it is not due."""
+        overload = breach.overload
+        targets = []
+        lead = 0.0
+        for action in reversed(self.ladder):
+            if overload.next_cut:  # No action starts after a costlier one.
+                lead = max(lead, action.lead(overload, step))
+            patience = action.patience(overload)
+            targets.append((action, breach.target(patience=patience, lead=lead, now=step.now)))
+        return targets[::-1]
 
     def _shed(self, breach: Breach, step: Step) -> ReportBreach | None:
         """Go down the ladder, until the actions so far are enough."""
         overload = breach.overload
-        goal = Goal(overload, overload.excess)
+        brought = 0.0
         outcomes = []
         is_urgent = False
-        breach.due = step.now
 
-        for action in self._actions_due(breach, step.now):
+        for action, target in self._targets(breach, step):
+            breach.due = step.now
+            if target is None:
+                break
+            overload = target
+            goal = Goal(overload, overload.excess - brought)
+            if goal.amount <= 0:
+                break
             is_allowed = overload.on_breach >= action.rung
             offer = action.offer(goal, step)
             outcomes.append(action.words_for(offer, is_allowed=is_allowed))
+            if isinstance(offer, Unable):
+                continue
             if not isinstance(offer, Plan):
                 break
-            if not (is_allowed and offer.victims):
-                breach.due = step.now + _seconds_to_next_look(breach, is_allowed=is_allowed)
-            elif action.take(goal, offer, step):
-                is_urgent = True
-            else:
-                return None  # Only another try. The refusal stays the last word.
+            if is_allowed and offer.victims:
+                is_urgent = action.take(goal, offer, step)
+                if not is_urgent:
+                    return None  # Only another try. The refusal stays the last word.
+                break  # The next action waits for the cluster to show this one.
+            breach.due = step.now + _seconds_to_next_look(breach, is_allowed=is_allowed)
             if offer.is_enough:
                 break
-            goal = goal._replace(amount=goal.amount - offer.expected_reduction)
+            brought += offer.expected_reduction
 
-        outcome = " ".join(outcomes)
-        if not breach.tell(outcome, step.now, is_urgent=is_urgent):
+        outcome = " ".join(filter(None, outcomes))
+        if not (outcome and breach.tell(outcome, step.now, is_urgent=is_urgent)):
             return None
         columns = overload.columns[:_MOST_NODES_TOLD].tolist()
         return ReportBreach(
@@ -180,6 +217,15 @@ def _step_seconds(publication: Publication | None) -> float:
         return _STEP_SECONDS_WITHOUT_SCORER
     seconds = publication.responses.scrape_interval / _STEPS_PER_POLL
     return min(max(seconds, _SHORTEST_STEP_SECONDS), _LONGEST_STEP_SECONDS)
+
+
+def _as_many_as_fit(due: list[Breach], step: Step) -> Iterator[Breach]:
+    considered = 0
+    for breach in due:
+        if considered >= _MOST_PODS_CONSIDERED:
+            return
+        considered += _PODS_FOR_A_PLAN + min(step.count_pods(breach.overload), MOST_CONSIDERED)
+        yield breach
 
 
 def _urgency(breach: Breach) -> tuple[float, bool, float]:

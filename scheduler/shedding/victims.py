@@ -2,16 +2,19 @@
 
 1. Every bound pod at the overload is a candidate, unless it is protected (`protections.py`).
    Where a waiting pod wants the room, only pods of lower priority are.
-2. The lowest priority goes first. A higher one is touched only when that has no more to give.
-3. Within a priority the busiest goes, unless a smaller pod would cover what is left.
+2. The lowest priority goes first. A higher one is touched only when that has no more to give, its
+   last replicas included.
+3. Within a priority, pods that may be slow to stop go last. Of the rest the busiest goes, unless a
+   smaller pod would cover what is left. The rest of its Job follows it, so few Jobs lose pods.
 4. A pod is passed over if losing it beside the others would break a disruption budget, fail a Job
    or take a last replica. For a node's limit, so is one that is nearly idle or has nowhere to go.
 5. This goes on until the expected reduction meets the goal. Victims that a later, larger one has
    made needless are then let off.
 
 A pod is *likely* to bring what it draws (`scoring/model/draw.py`), by its measured CPU if that is
-known. It is *expected* to bring at least half of what its request draws. With no impact known, one
-pod a node goes. A *span* is the range from a metric's ideal to its worst, or a budget's tolerance.
+known. In a breach it is *expected* to bring at least half of what its request draws. With no impact
+known, one pod a node goes. A *span* is the range from a metric's ideal to its worst, or a budget's
+tolerance.
 """
 
 import contextlib
@@ -22,14 +25,14 @@ from collections.abc import Mapping, Sequence
 
 from scheduler.cache.evictability import Protection
 from scheduler.placement.victims import Importance, importance
-from scheduler.shedding.actions import ApiRefusal, Goal, Plan, Victim
+from scheduler.shedding.actions import ApiRefusal, Goal, Plan, Reason, Spared, Victim
 from scheduler.shedding.moves import destination_of, supposing_moved
-from scheduler.shedding.overloads import Overload
 from scheduler.shedding.protections import protection_beside, protection_of
+from scheduler.shedding.rounds import SLOW_SECONDS
 from scheduler.shedding.step import Bound, Step
 
 # These bound the time that one plan takes from placing pods.
-_MOST_CONSIDERED = 1000
+MOST_CONSIDERED = 1000
 _MOST_VICTIMS = 100
 # In spans. A pod that brings no more is never passed over for a smaller one.
 _MODEST = 0.05
@@ -47,79 +50,166 @@ def choose_victims(
     `going` are earlier victims, whose going the cluster may not show in full yet. `refusals` are
     by UID.
     """
-    search = _Search(goal, step, going)
-    candidates = search.candidates(refusals)
     with contextlib.ExitStack() as moves:
         for victim in going:
             moves.enter_context(supposing_moved(victim, step))
-        for _, tier in itertools.groupby(candidates, key=lambda each: each.pod.priority):
-            search.take_from(list(tier), moves)
+        search = _Search(goal, step, going, moves)
+        candidates = search.candidates(refusals)
+        first = [each for each in candidates if each.pod.uid in goal.in_its_way]
+        others = [each for each in candidates if each.pod.uid not in goal.in_its_way]
+        search.take_all(first)
+        for _, tier in itertools.groupby(sorted(others, key=_tier_of), key=_tier_of):
+            search.take_from(list(tier))
     search.let_off_the_needless()
     is_enough = bool(search.chosen) and search.left <= 0
-    return Plan(victims=search.chosen, spared=dict(search.spared), is_enough=is_enough)
+    return Plan(victims=search.chosen, spared=search.spared(), is_enough=is_enough)
 
 
 class _Search:
-    def __init__(self, goal: Goal, step: Step, going: Sequence[Victim]) -> None:
+    def __init__(
+        self, goal: Goal, step: Step, going: Sequence[Victim], moves: contextlib.ExitStack
+    ) -> None:
         self._goal = goal
         self._overload = goal.overload
         self._step = step
         self._going = going
+        self._moves = moves
+        self._spared: dict[str, tuple[Victim, Reason]] = {}
+        self._last_replicas: list[Victim] = []
         self.chosen: list[Victim] = []
-        self.spared: dict[Protection | ApiRefusal, list[str]] = defaultdict(list)
         self.left = goal.amount
 
     def candidates(self, refusals: Mapping[str, ApiRefusal]) -> list[Victim]:
         """The least important first."""
         overload = self._overload
         everyone = list(self._step.pods_at(overload))
+        running = len([each for each in everyone if each.pod.is_running])
         going = {each.pod.uid for each in self._going}
         staying = (
-            each for each in everyone if self._may_give_way(each) and each.pod.uid not in going
+            each for each in everyone if self._goal.may_cost(each.pod) and each.pod.uid not in going
         )
 
         found = []
-        for pod, column in heapq.nlargest(_MOST_CONSIDERED, staying, key=_expendability):
+        for pod, column in heapq.nlargest(MOST_CONSIDERED, staying, key=_expendability):
             if overload.has_impact:
                 charged = self._step.draw(overload, pod, column)
             else:
-                charged = self._guess(len(everyone))
+                charged = self._guess(max(running, 1))
+            victim = _as_victim(Bound(pod, column), charged, self._goal, self._step)
             why = protection_of(pod, overload, self._step) or refusals.get(pod.uid)
-            if not why and overload.has_impact and charged <= 0:
+            if not why and overload.has_impact and victim.expected_reduction <= 0:
                 why = Protection.ADDS_NOTHING
             if why:
-                self.spared[why].append(pod.key)
+                self._spare(victim, why)
             else:
-                found.append(_as_victim(Bound(pod, column), charged, overload, self._step))
+                found.append(victim)
         return found
 
-    def take_from(self, tier: list[Victim], moves: contextlib.ExitStack) -> None:
-        """From the candidates of one priority."""
-        while tier and (self.left > 0 or not self.chosen) and len(self.chosen) < _MOST_VICTIMS:
-            victim = _next_of(tier, self.left, self._overload.span)
-            tier.remove(victim)
-            # With no impact known, one pod a node goes, and then the reading is waited for.
-            is_second_there = any(each.column == victim.column for each in self.chosen)
-            if is_second_there and not self._overload.has_impact:
-                continue
-            vetted = self._vetted(victim, tier)
-            if isinstance(vetted, Protection):
-                self.spared[vetted].append(victim.pod.key)
-                continue
-            moves.enter_context(supposing_moved(vetted, self._step))
-            self.chosen.append(vetted)
-            self.left -= vetted.expected_reduction
+    def take_all(self, victims: list[Victim]) -> None:
+        """Preemption spares no last replica, and these would be its victims."""
+        for victim in victims:
+            self._take_if_allowed(victim, [], spares_last_replicas=False)
+
+    def take_from(self, tier: list[Victim]) -> None:
+        """From candidates that are alike in priority, and in how slow they are to stop."""
+        while tier and self._wants_more():
+            victim = _next_of(self._of_the_last_job(tier) or tier, self.left, self._overload.span)
+            is_outranking = any(
+                each.pod.priority < victim.pod.priority for each in self._last_replicas
+            )
+            if is_outranking and not isinstance(self._vetted(victim, tier), Protection):
+                self._take_last_replicas(below=victim.pod.priority)
+            elif not self._take_its_whole_job(victim, tier):
+                tier.remove(victim)
+                self._take_if_allowed(victim, tier)
 
     def let_off_the_needless(self) -> None:
+        controllers = [each.pod.controller for each in self.chosen]
         for victim in reversed(self.chosen[:-1]):
-            if self.left + victim.expected_reduction <= 0:
+            has_company = victim.suspends and controllers.count(victim.pod.controller) > 1
+            is_bound_to_go = has_company or victim.pod.uid in self._goal.in_its_way
+            if not is_bound_to_go and self.left + victim.expected_reduction <= 0:
                 self.chosen.remove(victim)
                 self.left += victim.expected_reduction
 
-    def _may_give_way(self, bound: Bound) -> bool:
-        for_pod = self._goal.for_pod
-        is_lesser = for_pod is None or bound.pod.priority < for_pod.priority
-        return is_lesser and not bound.pod.is_terminating
+    def spared(self) -> Spared:
+        """Those that draw the most come first, since an event names only a few."""
+        by_reason: dict[Reason, list[str]] = defaultdict(list)
+        entries = self._spared.values()
+        for victim, why in sorted(entries, key=lambda it: (-it[0].likely_reduction, it[0].pod.key)):
+            by_reason[why].append(victim.pod.key)
+        return dict(by_reason)
+
+    def _wants_more(self) -> bool:
+        return (self.left > 0 or not self.chosen) and len(self.chosen) < _MOST_VICTIMS
+
+    def _of_the_last_job(self, tier: list[Victim]) -> list[Victim]:
+        if not (self.chosen and self.chosen[-1].pod.is_a_jobs):
+            return []
+        return [each for each in tier if each.pod.controller == self.chosen[-1].pod.controller]
+
+    def _take_last_replicas(self, *, below: int) -> None:
+        lower = [each for each in self._last_replicas if each.pod.priority < below]
+        self._last_replicas = [each for each in self._last_replicas if each.pod.priority >= below]
+        for _, group in itertools.groupby(lower, key=_tier_of):
+            tier = list(group)
+            while tier and self._wants_more():
+                victim = _next_of(tier, self.left, self._overload.span)
+                tier.remove(victim)
+                self._take_if_allowed(victim, tier, spares_last_replicas=False)
+
+    def _take_its_whole_job(self, victim: Victim, tier: list[Victim]) -> bool:
+        """If it may be suspended, and every one of its pods is here and is needed."""
+        job = self._step.cluster.job_of(victim.pod)
+        # For a node's limit each pod needs a destination, and so goes on its own.
+        if not (job and job.may_suspend and self._step.may_suspend and self._overload.key.is_site):
+            return False
+        pods = [each._replace(suspends=job) for each in tier if each.pod.controller == job.uid]
+        amounts = [each.expected_reduction for each in pods]
+        is_needed = len(pods) == 1 or (
+            self._overload.has_impact and sum(amounts) - min(amounts) < self.left
+        )
+        if not is_needed or len(pods) != len(self._step.cluster.pods_of(job.uid)):
+            return False
+        if any(map(self._is_second_on_its_node, pods)):
+            return False
+        going = [each.pod for each in (*self._going, *self.chosen)]
+        for each in pods:
+            if protection_beside(each.pod, going, self._step, is_suspended=True):
+                return False
+            going.append(each.pod)
+        tier[:] = [each for each in tier if each.pod.controller != job.uid]
+        for each in pods:
+            self._take(each)
+        return True
+
+    def _take_if_allowed(
+        self, victim: Victim, rest_of_tier: list[Victim], *, spares_last_replicas: bool = True
+    ) -> None:
+        if self._is_second_on_its_node(victim):
+            return
+        vetted = self._vetted(victim, rest_of_tier, spares_last_replicas=spares_last_replicas)
+        if not isinstance(vetted, Protection):
+            self._take(vetted)
+            return
+        self._spare(victim, vetted)
+        if vetted is Protection.LAST_REPLICA:
+            self._last_replicas.append(victim)
+
+    def _is_second_on_its_node(self, victim: Victim) -> bool:
+        """With no impact known, one pod a node goes, and then the reading is waited for."""
+        if self._overload.has_impact or victim.pod.uid in self._goal.in_its_way:
+            return False
+        return any(each.column == victim.column for each in self.chosen)
+
+    def _take(self, victim: Victim) -> None:
+        self._moves.enter_context(supposing_moved(victim, self._step))
+        self._spared.pop(victim.pod.uid, None)
+        self.chosen.append(victim)
+        self.left -= victim.expected_reduction
+
+    def _spare(self, victim: Victim, why: Reason) -> None:
+        self._spared[victim.pod.uid] = (victim, why)
 
     def _guess(self, pods: int) -> float:
         """With no impact known, one pod may do for a node. At a site each draws an equal share."""
@@ -127,7 +217,9 @@ class _Search:
             return max(self._overload.value / pods, 0)
         return max(self._goal.amount, 0)
 
-    def _vetted(self, victim: Victim, rest_of_tier: list[Victim]) -> Victim | Protection:
+    def _vetted(
+        self, victim: Victim, rest_of_tier: list[Victim], *, spares_last_replicas: bool = True
+    ) -> Victim | Protection:
         """The victim with its destination, or what protects it beside those already chosen."""
         if victim.idle_reduction is not None:
             # Nearly idle pods go only if those of one priority would do together.
@@ -138,7 +230,8 @@ class _Search:
             if together < wanted:
                 return Protection.NEARLY_IDLE
         others = [each.pod for each in (*self._going, *self.chosen)]
-        if protection := protection_beside(victim.pod, others, self._step):
+        protection = protection_beside(victim.pod, others, self._step)
+        if protection and (spares_last_replicas or protection is not Protection.LAST_REPLICA):
             return protection
         if self._overload.key.is_site:
             return victim
@@ -157,15 +250,21 @@ def _expendability(bound: Bound) -> tuple[bool, Importance]:
     return pod.is_own and not pod.evictability.protection, importance(pod)
 
 
-def _as_victim(bound: Bound, charged: float, overload: Overload, step: Step) -> Victim:
+def _tier_of(victim: Victim) -> tuple[int, bool]:
+    return victim.pod.priority, victim.pod.evictability.grace_seconds > SLOW_SECONDS
+
+
+def _as_victim(bound: Bound, charged: float, goal: Goal, step: Step) -> Victim:
     """`charged` is what it draws by its request."""
+    overload = goal.overload
     pod, column = bound
     used = step.millicores_used(pod, column)
     likely = step.draw(overload, pod, column, used) if overload.has_impact else charged
     victim = Victim(
         pod=pod,
         column=column,
-        expected_reduction=max(likely, _LEAST_COUNTED * charged),
+        # Room for a pod is made only if all of it can be, so there hope would cost pods.
+        expected_reduction=likely if goal.for_pod else max(likely, _LEAST_COUNTED * charged),
         likely_reduction=likely,
         millicores=pod.requests.get("cpu", 0) if used is None else used,
     )

@@ -1,19 +1,21 @@
 """The words of shedding's events."""
 
-from collections.abc import Iterable
-
-from scheduler.cache.evictability import Protection
-from scheduler.shedding.actions import Goal, Offer, Plan, Spared, Unable
+from scheduler.shedding.actions import ApiRefusal, Goal, Offer, Plan, Spared, Unable
 from scheduler.shedding.overloads import Overload
 from scheduler.shedding.rounds import Delay
 from scoring.model.wording import some_of
 
+RESTORED = "Restored by Berth to its own CPU."
+BELOW_IDLE = "the site would be over this tolerance with no pods at all. Check the tolerance."
+
 _OF_DELAYS = {
+    Delay.AWAITING_RESIZES: "Waiting for throttling to show.",
     Delay.AWAITING_EVICTIONS: "Waiting for the last evictions to show.",
     Delay.AWAITING_DEPARTURES: "Waiting for the going of other pods to show.",
     Delay.BACKING_OFF: "Evictions have not moved it. Backing off.",
     Delay.STOPPED: "Evictions have not moved it. No more are made for an hour.",
     Delay.RATE_LIMITED: "Waiting, as evictionsPerMinute has been reached.",
+    Delay.RECORD_IS_FULL: "Waiting for evictions elsewhere to show, as its Lease is full.",
 }
 
 
@@ -24,13 +26,31 @@ def of_overload(overload: Overload) -> str:
     bound = "tolerance" if is_site else "limit"
     value = overload.sign * overload.value
     limit = overload.sign * overload.limit
-    return f"{subject} is {value:g}, against a {bound} of {limit:g}"
+    when = " once it is curtailed" if overload.is_ahead_of_a_cut else ""
+    return f"{subject} is {value:g}, against a {bound} of {limit:g}{when}"
 
 
-def eviction_note(goal: Goal) -> str:
+def note_for_a_victim(done: str, goal: Goal) -> str:
     # The victim's owner may not read the other pod's namespace, so only its UID is given.
     purpose = f" to make room for pod {goal.for_pod.uid}" if goal.for_pod else ""
-    return f"Evicted by Berth{purpose}: {of_overload(goal.overload)}."
+    return f"{done} by Berth{purpose}: {of_overload(goal.overload)}."
+
+
+def of_throttling(offer: Offer, *, is_allowed: bool) -> str:
+    """Nothing, where no pod opts in."""
+    if isinstance(offer, Unable):
+        return f"Nothing can be throttled: {offer.why}"
+    if isinstance(offer, Delay):
+        return _OF_DELAYS[offer]
+    parts = []
+    if offer.victims:
+        verb = "Throttling" if is_allowed else "onBreach: throttle would slow"
+        parts.append(f"{_what_is_done(verb, offer)}.")
+    elif offer.on_its_way:
+        parts.append(_OF_DELAYS[Delay.AWAITING_RESIZES])
+    if offer.spared:
+        parts.append(f"Not throttled: {_reasons(offer.spared)}.")
+    return " ".join(parts)
 
 
 def of_eviction(offer: Offer, *, is_allowed: bool) -> str:
@@ -40,24 +60,18 @@ def of_eviction(offer: Offer, *, is_allowed: bool) -> str:
         return _OF_DELAYS[offer]
     if not (offer.victims or offer.spared):
         return "It has no pod to evict."
-    return f"{_victims(offer, is_allowed=is_allowed)}.{_spared(offer.spared)}"
+    verb = "Evicting" if is_allowed else "onBreach: evict would take"
+    done = _what_is_done(verb, offer) if offer.victims else "No pod can be evicted"
+    return f"{done}. Spared: {_reasons(offer.spared)}." if offer.spared else f"{done}."
 
 
-def _victims(plan: Plan, *, is_allowed: bool) -> str:
-    if not plan.victims:
-        return "No pod can be evicted"
-    names = _names(each.pod.key for each in plan.victims)
-    words = f"Evicting {names}" if is_allowed else f"onBreach: evict would take {names}"
+def _what_is_done(verb: str, plan: Plan) -> str:
+    words = f"{verb} {some_of(sorted(each.pod.key for each in plan.victims))}"
     return words if plan.is_enough else f"{words}, which is not enough"
 
 
-def _spared(spared: Spared) -> str:
-    parts = [
-        f"{_names(keys)} ({why.value if isinstance(why, Protection) else why.message})"
+def _reasons(spared: Spared) -> str:
+    return "; ".join(
+        f"{some_of(keys)} ({why.message if isinstance(why, ApiRefusal) else why.value})"
         for why, keys in spared.items()
-    ]
-    return f" Spared: {'; '.join(parts)}." if parts else ""
-
-
-def _names(keys: Iterable[str]) -> str:
-    return some_of(sorted(keys))
+    )

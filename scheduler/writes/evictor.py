@@ -1,25 +1,23 @@
 """Shedding's writes: its checkpoint, and then the evictions."""
 
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from http import HTTPStatus
 
 from kube.client import ApiError, Client
+from kube.jobs import suspending
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.cache.pods import Pod
-from scheduler.commands import Evict, Shed
+from scheduler.commands import Evict, Resume, Shed
 from scheduler.shedding.shedder import Shedder
-from scheduler.writes.binding import may_yet_land
+from scheduler.writes import evicting
 from scheduler.writes.journal import Journal
 from scheduler.writes.reporting import Reporter
 
 _log = logger("shedding")
 
 _CHECK_SECONDS = 10.0
-_EVICTION_SECONDS = 10.0
-_LONGEST_QUOTE = 120
 _NO_RIGHTS = "the scheduler may not create pods/eviction. Set the chart's scheduler.eviction: true."
 _NOT_LEADING = "this replica has stopped leading"
 
@@ -58,11 +56,15 @@ class Evictor:
                 self._recall(self._journal.read())
             may_evict = self._client.may("create", "pods", "eviction")
             self._shedder.eviction.obstacle = None if may_evict else _NO_RIGHTS
+            self._shedder.may_suspend = self._client.may("patch", "jobs", group="batch")
         except ApiError as error:
             self._shedder.eviction.obstacle = f"{error}."
 
-    def write(self, command: Shed) -> None:
-        self._thread.submit(self._shed, command)
+    def write(self, command: Shed | Resume) -> None:
+        if isinstance(command, Shed):
+            self._thread.submit(self._shed, command)
+        else:
+            self._thread.submit(self._resume, command)
 
     def close(self) -> None:
         """Returns once no write is under way."""
@@ -79,7 +81,8 @@ class Evictor:
         try:
             if self._may_act():
                 self._journal.write(command.checkpoint)
-            refusals = [self._carry_out(each) for each in command.evictions]
+            units = itertools.groupby(command.evictions, lambda each: each.suspends or each.pod.uid)
+            refusals = [each for _, unit in units for each in self._carry_out(list(unit))]
         except Exception as error:
             self._post(self._give_up, f"its record cannot be written: {error}.")
             refusals = ["it could not be recorded"] * len(command.evictions)
@@ -95,32 +98,28 @@ class Evictor:
         self._has_read = False
         self._next_check = time.monotonic() + _CHECK_SECONDS
 
-    def _carry_out(self, eviction: Evict) -> str | None:
-        pod = eviction.pod
-        refusal = self._evict(pod)
-        if refusal:
-            _log.info("eviction refused", pod=pod.key, reason=refusal)
+    def _carry_out(self, unit: Sequence[Evict]) -> list[str | None]:
+        """One pod, or all those of a Job that is to be suspended. Returns why each was refused."""
+        first = unit[0]
+        if first.suspends:
+            pods = [each.pod for each in unit]
+            refusal = evicting.suspend(self._client, first.suspends, pods, first.note)
         else:
-            _log.info("evicted", pod=pod.key, node=pod.node, detail=eviction.note)
-            self._reporter.evicted(pod, eviction.note)
-        return refusal
+            refusal = evicting.evict(self._client, first.pod)
+        if not self._may_act():  # The client has then sent nothing.
+            refusal = _NOT_LEADING
 
-    def _evict(self, pod: Pod) -> str | None:
-        """Why it was refused. One that may yet take effect counts as made."""
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
-        path = f"{pod.path}/eviction"
-        if not self._may_act():
-            return _NOT_LEADING
+        for each in unit:
+            if refusal:
+                _log.info("eviction refused", pod=each.pod.key, reason=refusal)
+            else:
+                _log.info("evicted", pod=each.pod.key, node=each.pod.node, detail=each.note)
+                self._reporter.evicted(each.pod, each.note)
+        return [refusal] * len(unit)
+
+    def _resume(self, command: Resume) -> None:
+        job = command.job
         try:
-            self._client.request("POST", path, eviction, timeout=_EVICTION_SECONDS, retries=0)
+            self._client.write(suspending(job.path, job.uid, why=None))
         except ApiError as error:
-            if not self._may_act():
-                return _NOT_LEADING
-            if error.status == HTTPStatus.TOO_MANY_REQUESTS or not may_yet_land(error):
-                return f"the API server refused: {str(error)[:_LONGEST_QUOTE].rstrip('.')}"
-        return None
+            _log.warning("cannot resume", job=f"{job.namespace}/{job.name}", error=str(error))

@@ -42,6 +42,8 @@ _SCHEDULED = _Kind("Normal", "Scheduled", "Binding")
 _UNKNOWN_METRIC = _Kind("Warning", "UnknownMetric", "Binding")
 _PREEMPTED = _Kind("Normal", "Preempted", "Preempting")
 _EVICTED = _Kind("Warning", EVICTED, RELIEVING)
+_THROTTLED = _Kind("Warning", "Throttled", RELIEVING)
+_RESTORED = _Kind("Normal", "Restored", RELIEVING)
 _BREACHED = _Kind("Warning", BREACHED, RELIEVING)
 
 
@@ -79,6 +81,12 @@ class Reporter:
 
     def evicted(self, pod: Pod, note: str) -> None:
         self._pod_event(pod, _EVICTED, note)
+
+    def throttled(self, pod: Pod, note: str) -> None:
+        self._pod_event(pod, _THROTTLED, note)
+
+    def restored(self, pod: Pod, note: str) -> None:
+        self._pod_event(pod, _RESTORED, note)
 
     def close(self) -> None:
         self._conditions.close()

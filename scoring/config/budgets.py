@@ -32,6 +32,7 @@ def sites_of(budgets: dict[str, Budget], fleet: Fleet) -> Budgets:
         site_rows=np.array([row for row, _, _ in sites], dtype=np.int64),
         site_names=[name for _, name, _ in sites],
         fixed_tolerances=np.array([_fixed_tolerance(budget) for budget in each]),
+        written_tolerances=np.array([budget.tolerance or math.nan for budget in each]),
         exempt_priorities=np.array([_or_endless(budget.exempt_priority) for budget in each]),
         max_waits=np.array([_or_endless(budget.max_wait) for budget in each]),
         pod_selectors=[budget.pod_selector for budget in each],
@@ -51,7 +52,7 @@ def _columns_by_site(budget: Budget, fleet: Fleet) -> dict[str | None, list[int]
 
 
 def _fixed_tolerance(budget: Budget) -> float:
-    if budget.tolerance is None or budget.tolerance_query:
+    if budget.tolerance is None or budget.tolerance_query or budget.curtailments:
         return math.nan
     return budget.tolerance
 

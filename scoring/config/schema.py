@@ -111,11 +111,11 @@ class Args(Section):
         return [*self.queries_with_usage(), *by_pod]
 
     def pod_usage_query(self) -> str | None:
-        """It is not asked unless some budget or limit charges pods, or evicts them."""
+        """It is not asked unless some budget or limit charges pods, or sheds them."""
         sources = [source for _, source in self.sources()]
-        evicts = any((each.on_breach or self.on_breach) == "evict" for each in sources)
+        sheds = any((it.on_breach or self.on_breach) in ("throttle", "evict") for it in sources)
         charges = any(each.holds_pods and self.is_projected(each) for each in sources)
-        return self.pod_usage if (evicts or charges) and self.pod_usage else None
+        return self.pod_usage if (sheds or charges) and self.pod_usage else None
 
     def pod_queries(self) -> list[str]:
         return [source.pod_query for _, source in self.sources() if source.pod_query]

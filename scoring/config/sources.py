@@ -15,11 +15,14 @@ from pydantic import (
 from kube.validators import LabelKey
 from runtime.configfile import Section
 from runtime.errors import quote
+from scoring.config.curtailments import Curtailment
 from scoring.config.fields import ByResource, Duration, Labels, Name, Number, Text, may_be_blank
 
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
-OnBreach = Literal["ignore", "report", "evict"]
+OnBreach = Literal["ignore", "report", "throttle", "evict"]
+
+_MOST_CURTAILMENTS = 200
 
 
 class FlatImpact(Section):
@@ -109,7 +112,7 @@ class Metric(Source):
 
     @model_validator(mode="after")
     def _has_a_limit_to_breach(self) -> Self:
-        if self.on_breach in ("report", "evict") and not self.limit:
+        if self.on_breach not in (None, "ignore") and not self.limit:
             raise ValueError(
                 f"onBreach is {self.on_breach}, but limit is false; remove one of them"
             )
@@ -129,6 +132,7 @@ class Budget(Source, json_schema_extra=_NEEDS_A_TOLERANCE):
     exempt_priority: int | None = Field(default=None, ge=-(2**31), lt=2**31)
     pod_selector: Labels = Field(default_factory=dict)
     max_wait: Duration | None = None
+    curtailments: list[Curtailment] = Field(default_factory=list, max_length=_MOST_CURTAILMENTS)
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:

@@ -153,7 +153,7 @@ class Estimator:
         is_cpu = (np.arange(self._sizes.shape[1]) == CPU)[:, np.newaxis]
         if running is None:
             return np.where(is_cpu, np.nan, 0.0)
-        requests = running.requests
+        requests = np.where(running.is_throttled, np.nan, running.requests)
         first = self._first_requests.update(
             nodes, requests, lambda first: np.where(np.isnan(first), requests, first)
         )

@@ -101,7 +101,7 @@ class Lives:
         for pool, name in enumerate(self._resources):
             if "/" in name and name in pod.requests:
                 return pool, pod.requests[name]
-        if "cpu" in pod.requests:
+        if pod.requests_cpu:
             return CPU, pod.requests["cpu"] / unit_of("cpu")
         return self.pools - 1, 1.0
 

@@ -31,6 +31,7 @@ class PodLearner:
         self._steps_per_window = window / step
         self._watchers: dict[RowKey, Watcher] = {}
         self._moves: Moves | None = None
+        self._is_throttled: Mask | None = None
 
         def series_of(query: str) -> PodSeries:
             return PodSeries(self._lives, delay=shape_of(query).averages_over + step, window=window)
@@ -53,6 +54,7 @@ class PodLearner:
     def observe(self, now: float, view: View, pods: Pods | None) -> None:
         """Each step begins with this. History shows no pods."""
         self.watched = {}
+        self._is_throttled = pods.running.is_throttled if pods else None
         if pods is None:
             return
         lives = self._lives
@@ -82,6 +84,8 @@ class PodLearner:
         """Learn from one row's reading, and correct the gains that requests stood in for."""
         if key not in self._watchers:
             self._watchers[key] = Watcher(self._lives, self._resources, self._steps_per_window)
+        if self._is_throttled is not None:
+            scene = scene.without(self._is_throttled)
         gains, self.watched[key] = self._watchers[key].observe(
             scene, self._moves, gains, is_measured
         )

@@ -67,6 +67,9 @@ class PodSeries:
         so_far = defaultdict(list)
         steady = set()
         for uid, life in lives.lives.items():
+            if life.start.pod.throttle:
+                self._tracks.pop(uid, None)  # It shows nothing of what its template would draw.
+                continue
             value = values.get(life.start.pod.key)
             is_young = life.age < lives.warm_up + self._delay
             if not is_young and uid in self._tracks:

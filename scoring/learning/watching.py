@@ -57,6 +57,12 @@ class Scene(NamedTuple):
     def guess(self) -> Floats:
         return self.readings.guess
 
+    def without(self, nodes: Mask) -> "Scene":
+        """With no reading wherever it has a part of theirs."""
+        values = self.readings.values.copy()
+        values[self.account_of[nodes & (self.account_of >= 0)]] = np.nan
+        return self._replace(readings=self.readings._replace(values=values))
+
 
 class Watched(NamedTuple):
     by_template: dict[str, Response]

@@ -213,6 +213,8 @@ def _nothing_measured(view: View) -> Measurements:
         budget_surplus=np.zeros(sites),
         budget_unseen_for=np.zeros(view.budgets.site_of.shape),
         budget_is_silent=np.zeros(view.budgets.site_of.shape, dtype=bool),
+        next_cut=np.zeros(sites),
+        next_cut_in=np.zeros(sites),
         cores_used=np.full(len(view.fleet.nodes), np.nan),
     )
 

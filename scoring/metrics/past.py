@@ -5,7 +5,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from scoring.config.view import View
-from scoring.model.arrays import Floats
+from scoring.model.arrays import Floats, Mask
+from scoring.model.ledger import Ledger
 from scoring.model.publication import Measurements, Past
 
 # This bounds the cost of a snapshot. By default it makes one reading for each quarter window.
@@ -22,21 +23,25 @@ class PastReadings:
             budget_values=np.zeros((0, len(view.budgets.site_names) + 1)),
         )
 
-    def note(self, view: View, measured: Measurements, now: float) -> Past:
+    def note(self, view: View, measured: Measurements, ledger: Ledger, now: float) -> Past:
         """Keep these measurements if one is due, and tell them how old the last is."""
         if view is not self._view:
             self._realign(view)
         seconds = view.impact.past_seconds
         is_due = not len(self._times) or now - self._times[-1] >= seconds / _MOST_READINGS
         if is_due and seconds and view.impact.is_held.any():
-            self._add(measured, now, since=now - seconds)
+            ledger.set_nodes(view.criteria.nodes)
+            is_throttled = ledger.throttled_since(now - view.impact.default_window)
+            self._add(measured, is_throttled, now, since=now - seconds)
         if len(self._times):
             measured.past_age = float(now - self._times[-1])
         return self._past
 
-    def _add(self, measured: Measurements, now: float, since: float) -> None:
-        values = np.where(measured.is_fresh, measured.values, np.nan)
+    def _add(self, measured: Measurements, is_throttled: Mask, now: float, since: float) -> None:
+        """A reading that throttling has lowered would pass for a pause, so it is left out."""
+        values = np.where(measured.is_fresh & ~is_throttled, measured.values, np.nan)
         budget_values = np.where(measured.budget_is_fresh, measured.budget_values, np.nan)
+        budget_values[self._view.budgets.site_of[:, is_throttled]] = np.nan
         is_kept = self._times >= since
         self._times = np.append(self._times[is_kept], now)
         self._past = Past(

@@ -38,6 +38,8 @@ class Holdback(NamedTuple):
     amount: float
     closes: bool
     """All the headroom is held back, whatever `amount` is, and no pod is admitted."""
+    below: int | None = None
+    """With this it is reserved for throttled pods, and only from those of a priority below it."""
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Account:
     reserved: Floats
     """Kept for a pod that goes first, or held by a nominee. It counts only against those behind."""
     holdback: Floats
-    """Stays empty after shedding, or the pods that were shed would come straight back."""
+    """Stays empty after shedding, so that shed pods do not come straight back, and before a cut."""
     is_closed: Mask
     """Until shedding shows in the reading, not even a pod that draws nothing is admitted."""
 
@@ -84,12 +86,12 @@ class Account:
     def hold_back(self, holdback: Holdback) -> None:
         at = holdback.at
         if not holdback.closes:
-            self.holdback[at] = holdback.amount
+            self.holdback[at] += holdback.amount
             return
         left = self.tolerance[at] - self.measured[at] - self.in_flight[at]
         # Where there is no reading, onOutage alone decides whether pods wait.
         if np.isfinite(left):
-            self.holdback[at] = max(left, 0.0)
+            self.holdback[at] = max(left, self.holdback[at])
             self.is_closed[at] = True
 
     def terms(self) -> dict[str, Floats]:

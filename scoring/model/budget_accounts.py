@@ -35,6 +35,7 @@ class BudgetAccounts:
             in_flight=self._in_flight(placed),
         )
         """By site. It includes values that are known only in part, since those can refuse."""
+        self.account.holdback += self._measured.next_cut
         self._slack = SLACK * np.abs(self.account.tolerance)
         self.is_over: Mask = self.account.measured > self.account.tolerance + self._slack
         """By site. No pod in flight that would lower the value makes up for this."""

@@ -163,7 +163,7 @@ class Tariff:
         return np.maximum(doubt, up_to_a_core)
 
     def _requests_cpu(self, pod: PodInfo) -> bool:
-        return "cpu" in pod.requests or "cpu" in self.habits.uses.get(pod.workload, ())
+        return pod.requests_cpu or "cpu" in self.habits.uses.get(pod.workload, ())
 
     def _most_millicores(self, pod: PodInfo) -> float:
         return min(pod.cpu_limit or np.inf, self._largest_node)
@@ -183,6 +183,8 @@ def _raised(figure: Floats, rows: Mask, millicores: Floats | float) -> Floats:
 def use_of(pod: PodInfo, uses: Uses) -> dict[str, int]:
     """By resource: its request, or what its workload has added to nodes' use, if that is more."""
     amounts = {**_WITHOUT_REQUESTS, **pod.requests}
+    if not pod.requests_cpu:
+        amounts["cpu"] = _WITHOUT_REQUESTS["cpu"]
     for name, seen in uses.get(pod.workload, {}).items():
         amounts[name] = max(amounts.get(name, 0), seen)
     return amounts

@@ -54,6 +54,8 @@ class Loads(NamedTuple):
     most: Floats
     dip: Floats
     """How far it is measured to be below its own recent peak."""
+    throttled_by: Floats
+    """This part of a fall is no pause. It comes back only when shedding lets it."""
 
     @property
     def settles(self) -> Floats:
@@ -128,9 +130,12 @@ def _unshown(loads: Loads, readings: Readings, warm_up: float) -> Floats:
     running = _sum(loads, np.where(is_known, may_pause, 0.0), count)
 
     known = loads.where(is_known)
+    throttled_by = _sum(known, np.where(np.isinf(known.ended), known.throttled_by, 0.0), count)
+    readings = readings._replace(value=readings.value + throttled_by)
     to_show = np.fmin(waited_for, _most_to_come(known, readings) - readings.value)
     paused = np.minimum(running, _paused(known, readings, warm_up, running))
-    paused = np.fmax(paused, _sum(known, known.dip, count))
+    # What a throttled pod drew before is only an estimate, so there no fall passes for a pause.
+    paused = np.fmax(np.where(throttled_by > 0, 0.0, paused), _sum(known, known.dip, count))
     unshown: Floats = unknown + np.fmax(np.maximum(too_new, to_show), paused)
     return unshown
 

@@ -44,6 +44,8 @@ class Running(NamedTuple):
     starts: list[Start]
     """Of every pod that runs."""
     has_stalled: bool
+    is_throttled: Mask
+    """By node, now or within the last window."""
 
 
 class _Entry(NamedTuple):
@@ -81,6 +83,8 @@ class Ledger:
         self._column_of: dict[str, int] = {}
         self._uses: Uses = {}
         self._tariff: Tariff | None = None
+        self._last_throttled: dict[str, float] = {}
+        """By node: when one of its pods was last seen throttled."""
 
     def set(self, key: str, pod: PodInfo | None, now: float, clock_offset: float = 0.0) -> None:
         """Record a pod as the API server has it, whose clock is `clock_offset` ahead of `now`."""
@@ -121,6 +125,17 @@ class Ledger:
         is_between = (table.start > after) & (table.start < before)
         pods = (table.pods[line] for line in np.flatnonzero(is_between & table.is_running))
         return any(pod and node in (None, pod.node) for pod in pods)
+
+    def throttled(self) -> list[PodInfo]:
+        return self._pods_of(self._table.is_throttled)
+
+    def throttled_since(self, time: float) -> Mask:
+        """By node: where a reading may show pods at less than their usual pace."""
+        table = self._table
+        self._last_throttled = {node: at for node, at in self._last_throttled.items() if at > time}
+        lately = [self._column_of.get(node, NO_NODE) for node in self._last_throttled]
+        columns = [*table.column[table.is_throttled & np.isinf(table.ended)].tolist(), *lately]
+        return np.isin(np.arange(len(self._nodes)), columns)
 
     def follow(self, publication: Publication) -> Tariff:
         """Take on a publication's nodes and habits, and give the tariff that goes with them."""
@@ -180,9 +195,9 @@ class Ledger:
         age = now - table.start[lines] + np.where(table.is_running[lines], 0.0, window / 2)
         return self._by_node(resources, lines, fading(age, np.full(len(lines), window)))
 
-    def running(self, resources: Sequence[str], *, late_if_bound_before: float) -> Running:
+    def running(self, resources: Sequence[str], *, window_ago: float) -> Running:
         table = self._table
-        is_late = ~table.is_running & (table.start - LONGEST_START_SECONDS < late_if_bound_before)
+        is_late = ~table.is_running & (table.start - LONGEST_START_SECONDS < window_ago)
         is_running = table.is_running & (table.column != NO_NODE) & np.isinf(table.ended)
         lines = np.flatnonzero(is_running & table.is_main)
         starts = [
@@ -201,6 +216,7 @@ class Ledger:
             requests=self._by_node(resources, is_running),
             starts=starts,
             has_stalled=bool(((table.is_stalled | is_late) & (table.column != NO_NODE)).any()),
+            is_throttled=self.throttled_since(window_ago),
         )
 
     def _is_live(self) -> Mask:
@@ -219,6 +235,8 @@ class Ledger:
         if old is None:
             return None
         del self._table.main_lines[key]
+        if old.pod.throttle:
+            self._last_throttled[old.node] = now
         self._pods_by_template[old.template] -= 1
         if not self._pods_by_template[old.template]:
             del self._pods_by_template[old.template]

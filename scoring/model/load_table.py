@@ -31,6 +31,8 @@ class LoadTable:
         self.is_stalled: Mask = np.zeros(0, dtype=bool)
         self.has_finished: Mask = np.zeros(0, dtype=bool)
         self.is_terminating: Mask = np.zeros(0, dtype=bool)
+        self.pace: Floats = np.zeros(0)
+        self.is_throttled: Mask = np.zeros(0, dtype=bool)
         self.priority: Ints = np.zeros(0, dtype=np.int64)
         self.created: Floats = np.zeros(0)
         self.bound_at: Floats = np.zeros(0)
@@ -55,6 +57,8 @@ class LoadTable:
         self.pods[line] = pod
         self.ended[line] = np.inf
         self.is_terminating[line] = pod.is_terminating
+        self.pace[line] = pod.pace
+        self.is_throttled[line] = pod.throttle is not None
         self.priority[line] = pod.priority
         self.created[line] = pod.created
         self.bound_at[line] = pod.bound_at
@@ -90,6 +94,8 @@ class LoadTable:
         self.is_stalled = np.pad(self.is_stalled, padding)
         self.has_finished = np.pad(self.has_finished, padding)
         self.is_terminating = np.pad(self.is_terminating, padding)
+        self.pace = np.pad(self.pace, padding)
+        self.is_throttled = np.pad(self.is_throttled, padding)
         self.priority = np.pad(self.priority, padding)
         self.created = np.pad(self.created, padding)
         self.bound_at = np.pad(self.bound_at, padding)

@@ -110,9 +110,13 @@ def _cause(snapshot: Snapshot, cost: PodCost, row: int, nodes: Mask, sites: Ints
     nothing = np.zeros_like(budgets.account.reserved)
     unreserved = replace(budgets.account, reserved=nothing)
     released = replace(unreserved, holdback=nothing, is_closed=nothing.astype(bool))
-    for cause, account in ((BudgetCause.RESERVED, unreserved), (BudgetCause.HOLDBACK, released)):
-        if not budgets.refuses(cost.as_if_first(), account)[row, nodes].all():
-            return cause
+    if not budgets.refuses(cost.as_if_first(), unreserved)[row, nodes].all():
+        kept = snapshot.reservations.for_throttled_pods
+        has_throttled_pods = any(each.amounts[sites].any() for each in kept)
+        return BudgetCause.THROTTLED if has_throttled_pods else BudgetCause.RESERVED
+    if not budgets.refuses(cost.as_if_first(), released)[row, nodes].all():
+        is_cut_near = snapshot.measured.next_cut[sites].any()
+        return BudgetCause.CURTAILMENT if is_cut_near else BudgetCause.HOLDBACK
     if cost.demand is None:
         return BudgetCause.IN_FLIGHT
     if snapshot.could_never_take(cost)[row, nodes].all():

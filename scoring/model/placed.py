@@ -42,6 +42,7 @@ class Placed:
     is_main: Mask
     is_running: Mask
     is_stalled: Mask
+    pace: Floats
     priority: Ints
     created: Floats
     core_dips: Floats
@@ -74,7 +75,8 @@ class Placed:
             lasting=lasting,
             least=self._draws(self.demands.least, row, likely),
             most=self._draws(self.demands.most, row, cautious),
-            dip=self._dips(row, cautious),
+            dip=np.where(self.pace < 1, 0.0, self._dips(row, cautious)),
+            throttled_by=(1 - self.pace) * lasting,
         )
 
     def behind(self, pod: PodInfo) -> Mask:
@@ -202,6 +204,7 @@ def place(
         is_main=table.is_main[lines],
         is_running=table.is_running[lines],
         is_stalled=table.is_stalled[lines],
+        pace=table.pace[lines],
         priority=table.priority[lines],
         created=table.created[lines],
         core_dips=table.by_line(usage.core_dips)[lines],

@@ -19,7 +19,9 @@ from kube.objects import (
     parse_time,
     workload_of,
 )
+from kube.resizing import TOKEN_MILLICORES
 from kube.resources import Resources, container_requests, cpu_limit, is_sidecar, pod_requests
+from kube.throttled import record_of, sizes_of, unthrottled
 
 _BACK_OFFS = frozenset(
     {
@@ -48,6 +50,14 @@ class Load(NamedTuple):
         return self._replace(requests=other.requests) == other
 
 
+class Throttle(NamedTuple):
+    """In millicores."""
+
+    limit: int
+    used: int
+    """What the pod was taken to use before."""
+
+
 class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     key: str
     """`namespace/name`."""
@@ -62,7 +72,8 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     priority: int = 0
     requests: Resources = {}
     cpu_limit: int | None = None
-    """In millicores."""
+    """In millicores. These two are what a throttled pod will be restored to."""
+    containers: int = 1
     created: float = 0.0
     is_terminating: bool = False
 
@@ -74,6 +85,16 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """These two are of its largest unfinished container, which carries all but `other_loads`."""
     other_loads: tuple[Load, ...] = ()
     """The containers that did not start with the largest, such as one that has restarted."""
+    throttle: Throttle | None = None
+
+    @property
+    def requests_cpu(self) -> bool:
+        return self.requests.get("cpu", 0) > TOKEN_MILLICORES * self.containers
+
+    @property
+    def pace(self) -> float:
+        """The share of its usual CPU that it is allowed."""
+        return min(self.throttle.limit / self.throttle.used, 1.0) if self.throttle else 1.0
 
     @property
     def name(self) -> str:
@@ -103,6 +124,8 @@ def fields_of(pod: Json) -> Json:
     metadata = pod["metadata"]
     labels = metadata.get("labels") or {}
     created = metadata.get("creationTimestamp")
+    record = record_of(pod)
+    at_full_size = unthrottled(pod, record) if record else pod
     return {
         "key": key_of(pod),
         "uid": metadata["uid"],
@@ -112,8 +135,9 @@ def fields_of(pod: Json) -> Json:
         "is_daemon": dig(controller_of(pod), "kind") == "DaemonSet",
         "labels": {key: sys.intern(text) for key, text in labels.items()},
         "priority": pod["spec"].get("priority") or 0,
-        "requests": pod_requests(pod),
-        "cpu_limit": cpu_limit(pod),
+        "requests": pod_requests(at_full_size),
+        "cpu_limit": cpu_limit(at_full_size),
+        "containers": len(pod["spec"].get("containers") or ()),
         "created": parse_time(created) if created else 0.0,
         "is_terminating": "deletionTimestamp" in metadata,
     }
@@ -139,7 +163,19 @@ def binding_fields_of(pod: Json) -> Json:
         "running_since": largest.running_since,
         "is_stalled": largest.is_stalled,
         "other_loads": tuple(load for load in loads if not load.starts_with(largest)),
+        "throttle": _throttle_of(pod),
     }
+
+
+def _throttle_of(pod: Json) -> Throttle | None:
+    """None again once its limits are back, though its requests may not be yet."""
+    record = record_of(pod)
+    if record is None:
+        return None
+    sizes = sizes_of(pod)
+    if not any(0 < sizes[name].limit < size.limit for name, size in record.containers.items()):
+        return None
+    return Throttle(limit=sum(each.limit for each in sizes.values()), used=record.used)
 
 
 def _size(load: Load) -> tuple[bool, int, int]:

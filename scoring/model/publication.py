@@ -89,7 +89,9 @@ class Budgets(Versioned):
     site_names: list[str | None]
     """None for the one site of a budget without a topology."""
     fixed_tolerances: Floats
-    """By budget, as are the rest. NaN where a query gives the tolerance."""
+    """By budget, as are the rest. NaN where a query or a curtailment moves the tolerance."""
+    written_tolerances: Floats
+    """NaN where the config has none."""
     exempt_priorities: Floats
     max_waits: Floats
     pod_selectors: list[dict[str, str]]
@@ -217,7 +219,8 @@ class OnBreach(IntEnum):
 
     IGNORE = 0
     REPORT = 1
-    EVICT = 2
+    THROTTLE = 2
+    EVICT = 3
 
 
 @dataclass
@@ -234,8 +237,16 @@ class Responses(Versioned):
     scrape_interval: float
 
     @functools.cached_property
+    def highest(self) -> OnBreach:
+        return OnBreach(max(each.max(initial=0) for each in (self.on_limit, self.on_budget)))
+
+    @property
+    def throttles(self) -> bool:
+        return self.highest >= OnBreach.THROTTLE
+
+    @property
     def evicts(self) -> bool:
-        return any((each == OnBreach.EVICT).any() for each in (self.on_limit, self.on_budget))
+        return self.highest >= OnBreach.EVICT
 
 
 @dataclass
@@ -281,6 +292,10 @@ class Measurements:
     """Budgets by nodes: seconds since the value last showed that node's load, or 0 if it does."""
     budget_is_silent: Mask
     """The same, where that is not merely the wait for the next scrape."""
+
+    next_cut: Floats
+    next_cut_in: Floats
+    """By site: how far curtailments will soon lower the tolerance, and the seconds to the first."""
 
     cores_used: Floats
     """By node."""

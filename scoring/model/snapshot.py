@@ -6,12 +6,15 @@ sees the ones before it. The scorer takes one for each request.
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from scoring.model.account import Holdback
 from scoring.model.allocation import Allocation
-from scoring.model.arrays import Mask, any_row
+from scoring.model.arrays import Floats, Mask, any_row
 from scoring.model.budget_accounts import BudgetAccounts
 from scoring.model.draw import Demand, PodCost
 from scoring.model.ledger import Ledger
@@ -19,7 +22,7 @@ from scoring.model.limit_accounts import LimitAccounts
 from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
 from scoring.model.refusals import Outage, ScorerNotReady
-from scoring.model.reservations import Reservations
+from scoring.model.reservations import THROTTLED_PODS, Reservation, Reservations
 
 _PLAIN_POD = PodInfo(key="", uid="")
 
@@ -119,12 +122,18 @@ class Snapshot:
         self._nominees = nominees
 
     def hold_back(self, holdbacks: Iterable[Holdback]) -> None:
+        kept = defaultdict[int, Floats](lambda: np.zeros_like(self.budgets.account.reserved))
         for holdback in holdbacks:
+            if holdback.is_site and holdback.below is not None:
+                kept[holdback.below][holdback.at] += holdback.amount
+                continue
             self._holdbacks.append(holdback)
             if holdback.is_site:
                 self.budgets.account.hold_back(holdback)
             else:
                 self.limits.hold_back(holdback)
+        for below, amounts in kept.items():
+            self.reservations.add(Reservation(THROTTLED_PODS, below, amounts))
 
     def without(self, pods: Iterable[PodInfo]) -> "Snapshot":
         """As it would be with the same readings, and none of these pods in flight."""

@@ -106,6 +106,7 @@ class Statement(msgspec.Struct, kw_only=True):
         """What is reserved for the pod that is being asked about is not in its way."""
         for site, line in self._known_sites(snapshot.publication):
             if line.commitments:
+                snapshot.budgets.account.holdback[site] = 0  # The leader's has the next cut too.
                 snapshot.hold_back(_holdbacks(line.commitments, (site,), is_site=True))
                 for each in _against(line.commitments, asking):
                     amounts = np.zeros_like(snapshot.budgets.account.reserved)

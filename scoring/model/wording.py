@@ -30,7 +30,9 @@ _OF_BUDGETS = {
     BudgetCause.NO_VALUE: "{budget} has no value (onOutage: hold)",
     BudgetCause.NO_VALUE_AT_SOME: "{budget} has no value, or no room",
     BudgetCause.OVER: "{budget} is above {tolerance}",
-    BudgetCause.HOLDBACK: "{budget} keeps its room empty after an eviction, as a holdback",
+    BudgetCause.HOLDBACK: "{budget} keeps its room empty after shedding, as a holdback",
+    BudgetCause.CURTAILMENT: "{budget} is about to be cut by a curtailment",
+    BudgetCause.THROTTLED: "{budget} keeps its room for throttled pods, which are restored first",
     BudgetCause.RESERVED: (
         "this pod would take {budget} above {tolerance}, counting a pod that goes first"
     ),
@@ -47,7 +49,7 @@ _OF_BUDGETS = {
 }
 _OF_LIMITS = {
     LimitCause.PAST_WORST: "node(s) are past the worst value of {}",
-    LimitCause.HOLDBACK: "node(s) keep room in {} empty after an eviction, as a holdback",
+    LimitCause.HOLDBACK: "node(s) keep room in {} empty after shedding, as a holdback",
     LimitCause.NO_SAMPLE: "node(s) have no sample of {}",
 }
 _OF_NODES = {
@@ -129,7 +131,7 @@ def _reading(reading: NodeReading) -> str:
         return f"{metric} has no usable sample"
     value = f"{metric} is {reading.measured:g}"
     if cause is LimitCause.HOLDBACK:
-        return f"{value}, and keeps its room empty after an eviction, as a holdback"
+        return f"{value}, and keeps its room empty after shedding, as a holdback"
     if not reading.is_past_already:
         value += f" and would reach {reading.projected:g}"
     return f"{value}, past its worst of {reading.worst:g}"

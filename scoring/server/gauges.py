@@ -72,7 +72,7 @@ def _accounts(snapshot: Snapshot) -> Iterator[GaugeMetricFamily]:
         ("measured", "A budget's value at a site.", account.measured),
         ("in_flight", "What pods in flight will add to it.", account.in_flight),
         ("reserved", "What is kept for pods that go first.", account.reserved),
-        ("holdback", "What stays empty after an eviction.", account.holdback),
+        ("holdback", "What stays empty after shedding, or before a cut.", account.holdback),
         ("tolerance", "What it may reach.", account.tolerance),
         ("headroom", "The tolerance, less all the other terms.", account.headroom),
     ):

@@ -7,8 +7,10 @@ from pathlib import Path
 from kube.client import Client
 from kube.objects import Json
 from kube.watch import ON_A_NODE, Watch
+from runtime.clocks import time_of_day
 from runtime.logs import is_verbose, logger
 from scoring.learning.report import habits_report, impact_report
+from scoring.metrics.curtailing import next_curtailments
 from scoring.metrics.poller import Poller
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
@@ -43,7 +45,7 @@ class Scorer:
         """Held for every use of the state and the ledger."""
         self._config = Reloader(config_path, config_text, lock=self._lock, on_applied=self._apply)
         self._ledger = Ledger(scheduler_name)
-        self._state = State(self._config.poller.config, self._ledger)
+        self._state = State(self._config.poller.config, self._ledger, time_of_day)
         self._learning = Learning(self._state, self._ledger, self._lock)
         self._watches = (
             Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
@@ -102,6 +104,8 @@ class Scorer:
         return {
             **found,
             "faults": self.faults(with_names=with_names),
+            "throttled": self._throttled(with_names=with_names),
+            "curtailments": next_curtailments(self._state.config.args, time.time()),
             "leader": self.leader.source(),
         }
 
@@ -142,6 +146,20 @@ class Scorer:
                 "error": each.error if with_names or not each.error else _ERROR_WITHHELD,
             }
             for name, each in sorted(worst.items())
+        ]
+
+    def _throttled(self, *, with_names: bool) -> list[Json]:
+        """The slowest comes first."""
+        with self._lock:
+            pods = self._ledger.throttled()
+        return [
+            {
+                "pod": pod.key if with_names else None,
+                "uid": pod.uid,
+                "node": pod.node,
+                "pace": pod.pace,
+            }
+            for pod in sorted(pods, key=lambda each: (each.pace, each.key))
         ]
 
     def _on_node(self, name: str, node: Node | None) -> None:

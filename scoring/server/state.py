@@ -7,6 +7,7 @@ from scoring.config.view import View
 from scoring.learning.charges import Learnt
 from scoring.learning.estimator import Estimator, Sample, terms_of_config
 from scoring.learning.pod_learner import Pods
+from scoring.metrics.curtailing import curtail
 from scoring.metrics.judges import Judges
 from scoring.metrics.measuring import Measurer
 from scoring.metrics.memo import Memo
@@ -19,15 +20,22 @@ from scoring.model.publication import Publication
 
 
 class State:
-    def __init__(self, config: Config, ledger: Ledger | None = None) -> None:
-        """The ledger tells series that follow pods from those that follow nodes."""
+    def __init__(
+        self,
+        config: Config,
+        ledger: Ledger | None = None,
+        time_of_day: Callable[[float], float] = float,
+    ) -> None:
+        """`time_of_day` turns a `now` into seconds since the epoch, for curtailments."""
         self.config = config
+        self.ledger = ledger or Ledger(scheduler_name="")
+        self.time_of_day = time_of_day
         self.learnt = Learnt()
         self._nodes: dict[str, Node] = {}
         self._results: Mapping[str, Result] = {}
         self._memo = Memo()
         self._pod_usage = PodUsageReader()
-        self._judges = Judges(ledger or Ledger(scheduler_name=""))
+        self._judges = Judges(self.ledger)
         self._measurer: Measurer | None = None
         self._past: PastReadings | None = None
 
@@ -76,8 +84,9 @@ class State:
         view = self.view
         measured = self.measurer.measurements(now)
         self.learnt = self.learnt.brought_up_to(view, measured)
+        curtail(measured, view, self.time_of_day(now))
         self._past = self._past or PastReadings(view)
-        past = self._past.note(view, measured, now)
+        past = self._past.note(view, measured, self.ledger, now)
         return Publication(
             criteria=view.criteria,
             impact=self.learnt.impact or view.impact,
@@ -100,7 +109,7 @@ class State:
         if ledger:
             ledger.set_nodes(view.criteria.nodes)
             window_ago = now - view.config.args.in_flight.window
-            running = ledger.running(view.resources, late_if_bound_before=window_ago)
+            running = ledger.running(view.resources, window_ago=window_ago)
             pods = Pods(running, self._pod_usage.read(self.measurer, now))
 
         def work() -> Learnt:

@@ -64,7 +64,7 @@ def test_both_replicas_show_the_leaders_holdback_everywhere(lab, evict_one):
         shows(lab, scorer, 100, 70, 0, 0, 30, 0)
     pod = lab.pod("new", requests=CORE)
 
-    lab.waiting("new", "power keeps its room empty after an eviction, as a holdback")
+    lab.waiting("new", "power keeps its room empty after shedding, as a holdback")
     for scorer in (leaders, standbys):
         reach = ["--scorer-url", scorer.url, "--kubeconfig", lab.plane.kubeconfig]
         ranking = lab.http.request("POST", f"{scorer.url}/v1/rank", json={"pod": pod}).json()

@@ -67,7 +67,7 @@ def test_all_the_headroom_is_held_back_until_an_eviction_shows_and_the_pod_is_to
     assert causes(rig, "new") == [("power", BudgetCause.HOLDBACK)]
     assert pause_for(rig, pod_info(requests={"cpu": 1000})) == [BudgetCause.HOLDBACK]
     assert rig.said("new").message == (
-        "Scheduling is paused: cluster metric power keeps its room empty after an eviction, "
+        "Scheduling is paused: cluster metric power keeps its room empty after shedding, "
         "as a holdback."
     )
 
@@ -99,7 +99,7 @@ def test_a_limits_holdback_is_named_and_shown_too(sign):
     assert (LimitRefusal(LimitCause.HOLDBACK, "m"), 1) in refusal(rig, "new").counts
     assert (held["value"], held["holdback"], held["headroom"]) == (sign * 70, 30, 0)
     assert rejected["reason"] == (
-        f"m is {sign * 70}, and keeps its room empty after an eviction, as a holdback"
+        f"m is {sign * 70}, and keeps its room empty after shedding, as a holdback"
     )
 
 

@@ -45,7 +45,7 @@ def test_a_bind_is_handed_over_before_the_pods_behind_it_are_looked_at():
 
 
 class Dimming:
-    """A made-up action above eviction, which brings 20 W at once and at nobody's cost."""
+    """A made-up action above eviction, which brings 20 W at nobody's cost."""
 
     rung = OnBreach.REPORT
 
@@ -55,7 +55,12 @@ class Dimming:
     def patience(self, overload):
         return 0
 
+    def follow(self, step):
+        pass
+
     def offer(self, goal, step):
+        if self.taken:
+            return Plan(victims=[], spared={}, is_enough=goal.amount <= 20, on_its_way=20)
         pod, column = next(step.pods_at(goal.overload))
         victim = Victim(pod, column, expected_reduction=20, likely_reduction=20, millicores=0)
         return Plan(victims=[victim], spared={}, is_enough=goal.amount <= 20)

@@ -6,78 +6,31 @@ from dataclasses import replace
 import pytest
 
 from runtime.errors import InputError
-from scheduler.cache.workloads import parse_failures_left
+from scheduler.cache.jobs import Job
 from scheduler.shedding import checkpoint_format
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.rounds import REST_SECONDS
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
-from tests.support.rig import Rig
+from tests.support.shedding import (
+    BIG,
+    BREACH_FOR,
+    FOUR_DEGREES,
+    OFFERED,
+    TEN_WATTS,
+    WINDOW,
+    cores_used,
+    first_round,
+    heat,
+    hot_rig,
+    pass_time,
+    relieving,
+    run_on,
+    said,
+    site_rig,
+)
 from tests.support.snapshots import config_of, result_of
 from tests.support.specs import PROMPT_LOADS, metric
-
-WINDOW, BREACH_FOR = 60, 30
-FOUR_DEGREES = {"perRequest": {"cpu": 4}}
-TEN_WATTS = {"perRequest": {"cpu": 10}}
-READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-OFFERED = {"berth.dev/evict": "true"}
-ZONE = "topology.kubernetes.io/zone"
-BIG = {"cpu": "64"}
-
-
-def relieving(**args):
-    return config_of(**{"onBreach": "evict", "breachFor": f"{BREACH_FOR}s", **args})
-
-
-def hot_rig(impact=FOUR_DEGREES, pods=6, temp=87, **args):
-    """Node `hot` is over its limit of 80, and `cool` has room."""
-    rig = Rig(config=relieving(metrics={"temp": metric("temp", 30, 80, impact=impact)}, **args))
-    for name in ("hot", "cool"):
-        rig.node(name, allocatable=BIG)
-    for number in range(pods):
-        run_on(rig, "hot", f"p{number}")
-    heat(rig, temp)
-    return rig
-
-
-def site_rig(impact=TEN_WATTS, pods=10, power=125, in_flight=None, **budget):
-    power_budget = {"query": "power", "toleranceQuery": "supply", "impact": impact, **budget}
-    rig = Rig(config=relieving(clusterMetrics={"power": power_budget}, inFlight=in_flight or {}))
-    for name in ("a", "b"):
-        rig.node(name, allocatable=BIG)
-    for number in range(pods):
-        run_on(rig, "ab"[number % 2], f"p{number}")
-    rig.measure(power=power, supply=100)
-    return rig
-
-
-def heat(rig, hot, cool=30):
-    rig.measure(temp={"hot": hot, "cool": cool})
-
-
-def run_on(rig, node, name, owner="Job", cpu=1, age=3600, **fields):
-    """Long since started. Each pod has a controller of its own, unless `workload` names one."""
-    workload, now, rig.now = fields.pop("workload", name), rig.now, rig.now - age
-    fields = {"status": READY, "requests": {"cpu": str(cpu)}, **fields}
-    rig.add(name, owner=owner, workload=workload, nodeName=node, **fields)
-    rig.now = now
-
-
-def pass_time(rig, seconds):
-    """Evicted pods end at once."""
-    for _ in range(seconds // 2):
-        rig.run(2)
-        for name in set(rig.evicted) & set(rig.pods):
-            rig.end(name)
-    return rig.evicted
-
-
-def first_round(rig):
-    return pass_time(rig, BREACH_FOR + 10)
-
-
-def said(rig):
-    return rig.breaches[-1][1]
 
 
 def test_seven_degrees_over_costs_two_pods_and_no_more_until_the_reading_has_had_time():
@@ -90,10 +43,6 @@ def test_seven_degrees_over_costs_two_pods_and_no_more_until_the_reading_has_had
     heat(rig, 79)
     assert len(pass_time(rig, 1000)) == 2
     assert rig.notes == ["Evicted by Berth: temp on node hot is 87, against a limit of 80."] * 2
-
-
-def cores_used(**by_pod):
-    return Result([Series({"namespace": "ns", "pod": n}, v) for n, v in by_pod.items()], 0.0, None)
 
 
 def heat_with_usage(rig, usage):
@@ -165,7 +114,7 @@ def test_idle_cores_spare_no_pod_whose_worth_is_in_its_memory():
     [
         (cores_used(**everyone(0.15)), 4),
         (cores_used(**everyone(0)), 0),
-        (cores_used(**everyone(1e300)), 1),
+        (cores_used(**everyone(1e300)), 0),  # Each is too hot for any node.
         *((cores_used(**everyone(bad)), 2) for bad in (-1, math.nan, math.inf)),
         (cores_used(**everyone(0)).failing("down"), 2),
         (replace(cores_used(**everyone(0)), due_by=1.0), 2),
@@ -386,22 +335,24 @@ def on_codes(operator, *values):
         ([rule("Ignore")], math.inf),
         ([rule("Count"), rule("Ignore")], 4),
         ([rule("FailJob")], 0),
-        ([on_codes("In", 42), rule("Ignore")], math.inf),
+        ([on_codes("In", 42), rule("Ignore")], 0),
+        ([rule("Ignore"), on_codes("In", 42)], math.inf),
         ([on_codes("NotIn", 1), rule("Ignore")], 0),
     ],
 )
 def test_a_job_can_lose_what_its_failure_policy_allows(rules, left):
     job = {
+        "metadata": {"namespace": "ns", "name": "job", "uid": "job"},
         "spec": {"backoffLimit": 6, "podFailurePolicy": {"rules": rules}},
         "status": {"failed": 2},
     }
 
-    assert parse_failures_left(job) == left
+    assert Job.parse(job).failures_left == left
 
 
 def test_a_job_is_never_failed_by_relief():
     rig = site_rig(pods=0)
-    rig.store("jobs", {"metadata": {"namespace": "ns", "name": "job"}, "spec": {"backoffLimit": 1}})
+    rig.job("job", {"backoffLimit": 1, "managedBy": "example.com/queue"})
     for name in "abc":
         run_on(rig, "a", name, workload="job")
 

@@ -127,7 +127,7 @@ def test_memory_and_devices_are_told_apart_from_cpu():
 
     charges = [
         plant.charges(each)[0]
-        for each in ({"cpu": 1000}, {"cpu": 0, "memory": 2**30}, {"cpu": 0, GPU: 1})
+        for each in ({"cpu": 1000}, {"cpu": 2, "memory": 2**30}, {"cpu": 2, GPU: 1})
     ]
     assert charges == pytest.approx([1.1, 0.55, 9.5], rel=0.06)
 
@@ -230,7 +230,9 @@ def test_nothing_is_learnt_from_a_meter_that_reads_0():
 
 
 def test_memory_that_was_never_seen_to_vary_is_not_taken_to_be_free():
-    assert Plant().run(60).charges({"cpu": 0, "memory": 16 * 2**30}) == pytest.approx([105] * 6)
+    charges = Plant().run(60).charges({"cpu": 2, "memory": 16 * 2**30})
+
+    assert charges == pytest.approx([105] * 6, abs=0.02)
 
 
 def test_failed_fans_raise_the_figure():
@@ -339,7 +341,7 @@ def test_knowing_nothing_it_lets_one_pod_in_though_small_ones_are_in_flight(sect
     source = metric("m") if section == "metrics" else {"query": "m", "tolerance": 100, "unit": "W"}
     rig = Rig("a", config=config_of(**{section: {"m": source}}), m={"a": 70})
     for number in range(5):
-        rig.see(f"small{number}", requests={"cpu": "1m", "memory": "1"}, nodeName="a")
+        rig.see(f"small{number}", requests={"cpu": "2m", "memory": "1"}, nodeName="a")
 
     for name in ("large", "larger"):
         rig.see(name, requests={"cpu": "3"})
@@ -394,10 +396,10 @@ def test_requests_count_from_the_step_at_which_history_ends():
     ledger, plant.state.ledger = plant.state.ledger, None
     plant.run(60)
     plant.state.ledger = ledger
-    guess = plant.charges({"cpu": 0, "memory": 2**30})[0]
+    guess = plant.charges({"cpu": 2, "memory": 2**30})[0]
 
     plant.run(1)
     ledger.set("new", pod_info("new", "n1", {"memory": 2**33}, "", 0, 0), 0)
     plant.run(1)
 
-    assert plant.charges({"cpu": 0, "memory": 2**30})[0] < guess / 2
+    assert plant.charges({"cpu": 2, "memory": 2**30})[0] < guess / 2

@@ -3,11 +3,13 @@
 By default three nodes idle at 300 W in all, a busy core adds 10 W, and the tolerance is 500 W.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 from kube.objects import format_time
+from kube.throttled import size_of
 from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
@@ -65,9 +67,14 @@ class Feed:
             power["podQuery"] = "pod_watts"
         in_flight = {"usage": {"cpu": "cores"}, **args.pop("inFlight", {})}
         args = {"clusterMetrics": {"power": power}, "podUsage": "pod_cores", **args}
+        self.supply = power["tolerance"]
+        """For a budget whose `toleranceQuery` is "supply"."""
+        if "toleranceQuery" in power:
+            del power["tolerance"]
         self.rig = Rig(config=config_of(inFlight=in_flight, **args))
         for name in nodes:
             self.rig.node(name, allocatable={"cpu": "64", "memory": "256Gi", **(room or {})})
+        self.rig.scorer_sees_pods = True
         self.idle = idle
         self.nodes = nodes
         self.loads = {}
@@ -92,6 +99,10 @@ class Feed:
             self.rig.add(name, owner=owner, workload=workload, **fields)
         return names
 
+    def reconfigure(self, config):
+        self.rig.scorer.set_results(config, {})
+        self._estimator = Estimator(self.rig.scorer.view)
+
     def end(self, name):
         self.rig.end(name)
         self._started_at.pop(name, None)
@@ -115,6 +126,13 @@ class Feed:
     def bound(self, workload=""):
         return {name: node for name, node in self.rig.bound().items() if name.startswith(workload)}
 
+    def limit_of(self, name):
+        """In cores."""
+        return size_of(self.rig.pods[name]["spec"]["containers"][0]).limit / 1000 or math.inf
+
+    def throttled(self):
+        return {pod.name for pod in self.rig.engine.pods.throttled.values()}
+
     def causes(self, name):
         refusal = self.rig.engine.pods.pending[f"ns/{name}"].wait.refusal
         return [each.cause for each in refusal.budgets]
@@ -134,19 +152,21 @@ class Feed:
                 self._set_state(name, phase, waiting={"reason": load.backs_off})
 
     def _set_state(self, name, phase, **state):
+        own = {"name": "app", "state": state, "resources": {}}
         status = self.rig.pods[name].setdefault("status", {})
-        status |= {"phase": phase, "containerStatuses": [{"name": "app", "state": state}]}
+        status |= {"phase": phase, "containerStatuses": [own]}
         self.rig.show(name)
 
     def _share_of(self, name):
         return self.loads[name].shape(self.rig.now - self._started_at[name])
 
     def _cores_of(self, name):
-        return self.loads[name].cores * self._share_of(name)
+        cores = self.loads[name].cores * self._share_of(name)
+        return min(cores, self.limit_of(name))
 
     def _watts_of(self, name):
-        load = self.loads[name]
-        return (WATTS_FOR_A_CORE * load.cores + WATTS_FOR_A_GPU * load.gpus) * self._share_of(name)
+        gpus = self.loads[name].gpus * self._share_of(name)
+        return WATTS_FOR_A_CORE * self._cores_of(name) + WATTS_FOR_A_GPU * gpus
 
     def _cores_on(self, node):
         pods = self.rig.pods
@@ -165,6 +185,7 @@ class Feed:
             return [Series({"namespace": "ns", "pod": name}, value_of(name)) for name in pods]
 
         readings = {"drawn": [Series({}, self.watts())], "degrees": by_node(self._degrees_on)}
+        readings["supply"] = [Series({}, self.supply)]
         if "usage" in self._sees:
             readings |= {"cores": by_node(self._cores_on), "pod_cores": by_pod(self._cores_of)}
         if "podQuery" in self._sees:

@@ -6,16 +6,21 @@ import copy
 import msgspec
 
 from berth.sandbox import objects
+from kube.annotations import SUSPENDED, THROTTLED
 from kube.objects import format_time, key_of
+from kube.throttled import resources_of
 from scheduler.cache import nodes
 from scheduler.cache.pods import parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS, SOURCES
 from scheduler.commands import (
     Bind,
     BindVolumes,
+    Direction,
     Preempt,
     ReportBreach,
     ReportWaiting,
+    Resizes,
+    Resume,
     SetStatus,
     Shed,
 )
@@ -41,6 +46,8 @@ def stored(obj, uid="uid", created=EPOCH):
 class Rig:
     """Binds land at once, unless `lands` is cleared."""
 
+    scorer_sees_pods = False
+
     def __init__(self, *names, config=None, preempts=False, **values):
         self.now, self.lands, self.is_scorer_up = float(EPOCH), True, True
         self.pods, self.started, self.unlanded, self.events, self.conditions = {}, [], [], [], []
@@ -48,6 +55,7 @@ class Rig:
         self._publication, self.victims = None, []
         self.journal, self.refuses = "", set()
         self.evicted, self.notes, self.breaches, self.decisions = [], [], [], []
+        self.jobs, self.suspended, self.resizes = {}, [], []
         self.engine = self._new_engine()
         self.engine.allow_preemption(preempts)
         for name in names:
@@ -78,6 +86,12 @@ class Rig:
         self.pods[name] = stored(pod, uid or name, self.now)
         self.show(name)
 
+    def job(self, name, spec=None, **metadata):
+        """Its pods have it as their `workload`."""
+        job = {"metadata": {"name": name, **metadata}, "spec": spec or {}}
+        self.jobs[name] = stored(job, uid=name)
+        self.store("jobs", job)
+
     def see(self, *arguments, **fields):
         self.add(*arguments, **fields)
         self.run()
@@ -85,6 +99,8 @@ class Rig:
     def show(self, name):
         pod = self.pods.get(name)
         self.engine.pods.on_pod(f"ns/{name}", pod and parse_with_rejections(pod, "berth"))
+        if self.scorer_sees_pods:
+            self.scorer.set_pod(f"ns/{name}", pod and parse_bound_pod(pod), self.now)
 
     def end(self, name):
         del self.pods[name]
@@ -131,6 +147,8 @@ class Rig:
             self.engine.cluster.set_node(table.names[slot], node)
         for name in self.pods:
             self.show(name)
+        for job in self.jobs.values():
+            self.store("jobs", job)
 
     def store(self, kind, obj):
         [source] = [
@@ -189,11 +207,39 @@ class Rig:
         ]
         for each, refusal in zip(command.evictions, refusals, strict=True):
             if not refusal:
+                if each.suspends and each.suspends.name not in self.suspended:
+                    self.suspended.append(each.suspends.name)
+                    self._annotate_job(each.suspends.name, {SUSPENDED: each.note})
                 self.evicted.append(name := each.pod.name)
                 self.notes.append(each.note)
                 self.pods[name]["metadata"]["deletionTimestamp"] = format_time(self.now)
                 self.show(name)
         self.engine.shedder.on_written(refusals, self.now)
+
+    def _annotate_job(self, name, annotations):
+        self.jobs[name]["metadata"]["annotations"] = annotations
+        self.jobs[name]["spec"]["suspend"] = bool(annotations)
+        self.store("jobs", self.jobs[name])
+
+    def _resize(self, resize):
+        name = resize.pod.name
+        if name in self.refuses:
+            self.engine.shedder.on_resizes_refused([(resize, "it was refused")], self.now)
+            return
+        self.resizes.append((self.now, name, resize.direction))
+        pod = self.pods[name]
+        annotations = pod["metadata"]["annotations"] = dict(
+            pod["metadata"].get("annotations") or {}
+        )
+        if resize.new_record:
+            annotations[THROTTLED] = msgspec.json.encode(resize.new_record).decode()
+        for container in pod["spec"]["containers"] if resize.sizes else ():
+            own = container.get("resources") or {}
+            changed = resources_of(resize.sizes[container["name"]]).items()
+            container["resources"] = {kind: (own.get(kind) or {}) | cpu for kind, cpu in changed}
+        if resize.direction is Direction.RESTORE:
+            del annotations[THROTTLED]
+        self.show(name)
 
     def _new_engine(self):
         engine = Engine("berth", lambda: self.now)
@@ -222,6 +268,11 @@ class Rig:
                 self.unlanded.append(entry)
             case Shed():
                 self._shed(command)
+            case Resume():
+                self._annotate_job(command.job.name, {})
+            case Resizes():
+                for resize in command.resizes:
+                    self._resize(resize)
             case SetStatus(condition=condition) if condition:
                 self.conditions.append((command.pod.name, condition))
             case ReportWaiting():

@@ -32,8 +32,7 @@ def config_of(plugins=None, **args):
 
 class Scorer(State):
     def __init__(self, config):
-        self.ledger = Ledger("berth")
-        super().__init__(config, self.ledger)
+        super().__init__(config, Ledger("berth"))
         self.set_pod = self.ledger.set
 
 

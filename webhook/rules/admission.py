@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from kube.annotations import EVICT, INJECT, SCHEDULE, parse_weight, unknown_weights
+from kube.annotations import EVICT, INJECT, SCHEDULE, THROTTLE, parse_weight, unknown_weights
 from kube.objects import Json, annotations_of, dig
 from kube.selectors import NodeTerm, Requirement, required_node_terms
 from runtime.errors import quote
@@ -14,6 +14,7 @@ from webhook.rules.model import Namespace, Placement, Settings, Verdict
 from webhook.rules.patch import Patch
 from webhook.rules.pergola import dedication_placement
 from webhook.rules.pins import Pins
+from webhook.rules.throttling import make_resizable
 from webhook.rules.wishes import Wish, Wishes, choose_from
 
 _MIRROR = "kubernetes.io/config.mirror"
@@ -43,6 +44,7 @@ class _Admission:
     def __init__(
         self, pod: Json, context: Context, *, of_daemon_set: bool, into_template: bool
     ) -> None:
+        self._pod = pod
         self._spec: Json = pod.get("spec") or {}
         self._annotations = annotations_of(pod)
         self._context = context
@@ -85,7 +87,8 @@ class _Admission:
         self._verdict.denials += self._pins.broken_by(annotations, spec, from_node=from_node)
 
     def _grant_wishes(self) -> None:
-        wishes, verdict = self._wishes, self._verdict
+        wishes = self._wishes
+        verdict = self._verdict
         verdict.warnings += misspelt_keys(self._annotations)
         verdict.warnings += [
             f"namespace {quote(self._context.namespace.name)}'s {warning}"
@@ -96,8 +99,11 @@ class _Admission:
             dedication_placement(wishes, verdict),
         ]
         profiles = self._profiles()
-        weights, schedule, inject = wishes.weights(), wishes.get(SCHEDULE), wishes.get(INJECT)
+        weights = wishes.weights()
+        schedule = wishes.get(SCHEDULE)
+        inject = wishes.get(INJECT)
         evict = wishes.get(EVICT)
+        throttle = wishes.get(THROTTLE)
         if (metrics := self._context.settings.metrics) is not None:
             verdict.warnings += unknown_weights((each.key for each in weights), metrics)
         # Faults do not end the work: an UPDATE is judged by all of them, old and new.
@@ -106,9 +112,12 @@ class _Admission:
             return
         self._place([*filter(None, built_in), *profiles])
         # The scheduler reads these from the pod alone.
-        for wish in (*(each for each in weights if parse_weight(each.value) is not None), evict):
+        valid_weights = (each for each in weights if parse_weight(each.value) is not None)
+        for wish in (*valid_weights, evict, throttle):
             if wish and wish.key not in self._annotations:
                 self._patch.set(("metadata", "annotations", wish.key), wish.value)
+        if throttle:
+            make_resizable(throttle, self._pod, self._patch, verdict)
         if schedule is None or schedule.value == "true":
             self._name_scheduler([schedule, *weights] if schedule else weights)
 

@@ -4,11 +4,13 @@ The API server only sends well-typed objects. Files and other clients may not.
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from kube.objects import Json
+from kube.annotations import THROTTLE
+from kube.objects import Json, dig
 from kube.selectors import PREFERRED, REQUIRED
 from runtime.shape import TEXTS, fields, list_of
 
@@ -30,6 +32,16 @@ _SPEC_FIELDS = {
     ),
     "affinity": fields(nodeAffinity=fields(**_NODE_AFFINITY)),
 }
+_RESOURCES = fields(requests=fields(), limits=fields())
+_CONTAINERS = list_of(fields(resources=_RESOURCES, resizePolicy=list_of(fields())))
+# These are read only where a pod may be throttled.
+_RESIZING_FIELDS = {
+    "containers": _CONTAINERS,
+    "initContainers": _CONTAINERS,
+    "resources": _RESOURCES,
+    "os": fields(),
+}
+RESIZABLE_SPEC = TypeAdapter(fields(**_RESIZING_FIELDS))
 _METADATA = {
     **dict.fromkeys(("name", "generateName", "namespace"), str),
     "annotations": TEXTS,
@@ -46,9 +58,11 @@ def with_pod_at(path: tuple[str, ...]) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
-def as_far_as_read(pod: Json) -> Json:
+def as_far_as_read(pod: Json, defaults: Mapping[str, str]) -> Json:
     """The pod without what the rules never look at. A patch for the one fits the other."""
-    read = {"metadata": ("annotations", "ownerReferences"), "spec": _SPEC_FIELDS}
+    read = {"metadata": ["annotations", "ownerReferences"], "spec": [*_SPEC_FIELDS]}
+    if THROTTLE in defaults or dig(pod, "metadata", "annotations", THROTTLE) is not None:
+        read["spec"] += _RESIZING_FIELDS
     return {
         part: {key: pod[part][key] for key in keys if key in pod[part]}
         for part, keys in read.items()

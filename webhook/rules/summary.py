@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import jsonpatch
 
-from kube.annotations import EVICT, WEIGHT_PREFIX
+from kube.annotations import EVICT, THROTTLE, WEIGHT_PREFIX
 from kube.objects import Json, annotations_of, dig
+from kube.resizing import TOKEN_MILLICORES
 from kube.selectors import PREFERRED, NodeTerm, required_node_terms
 from kube.taints import tolerations_of
 
@@ -52,5 +53,9 @@ def phrases_of(pod: Json) -> Iterator[str]:
     for key, text in annotations_of(pod).items():
         if key.startswith(WEIGHT_PREFIX):
             yield f"weight {key.removeprefix(WEIGHT_PREFIX)}={text}"
-        elif key == EVICT:
-            yield f"{EVICT}: {text}"
+        elif key in (EVICT, THROTTLE):
+            yield f"{key}: {text}"
+    containers = spec.get("containers")
+    for container in containers if isinstance(containers, list) else ():
+        if dig(container, "resources", "requests", "cpu") == f"{TOKEN_MILLICORES}m":
+            yield f"request {TOKEN_MILLICORES}m of CPU"

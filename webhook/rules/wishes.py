@@ -98,6 +98,8 @@ class Wishes:
 
     def _checked(self, wish: Wish) -> Wish | None:
         value = keys.normalised(wish.key, wish.value)
+        if wish.key == keys.THROTTLE:
+            return self._checked_throttle(wish, value)
         choices = keys.FIXED_VALUES.get(wish.key)
         if wish.key == keys.BUILD and not wish.is_own:
             choices = ("true", "false", "allowed")
@@ -107,6 +109,15 @@ class Wishes:
             self._verdict.denials.append(f"{wish} is unknown. {choose_from(value, choices)}")
         else:
             return wish._replace(value=value)
+        return None
+
+    def _checked_throttle(self, wish: Wish, value: str) -> Wish | None:
+        if value == "false" or keys.throttle_share(value):
+            return wish._replace(value=value)
+        self._verdict.denials.append(
+            f"{wish} is not a share of the CPU request. "
+            'Use a percentage above 0 and up to 100, like "25%", or "false".'
+        )
         return None
 
 

@@ -1,0 +1,88 @@
+"""What a throttled pod is to be restored to. That is kept on the pod, so anyone can restore it.
+
+The record is stored, so a change to its fields is a new format version.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+
+from kube.annotations import THROTTLED
+from kube.objects import Json, dig
+from kube.quantity import nano_units, whole_units
+
+_MOST_MILLICORES = 2**40
+_Millicores = Annotated[int, msgspec.Meta(ge=0, le=_MOST_MILLICORES)]
+
+
+class Size(msgspec.Struct, frozen=True, kw_only=True):
+    """A container's CPU, in millicores. 0 for what it leaves out."""
+
+    request: _Millicores
+    limit: _Millicores
+
+
+Sizes = Mapping[str, Size]
+"""By container."""
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    used: Annotated[int, msgspec.Meta(ge=1, le=_MOST_MILLICORES)]
+    """What the pod was taken to use before."""
+    containers: dict[str, Size]
+    """A limit cannot be removed, so where there was none this has the node's size."""
+
+
+def record_of(pod: Json) -> Record | None:
+    """None unless it is readable, and of this pod's containers."""
+    text = dig(pod, "metadata", "annotations", THROTTLED)
+    if not text:
+        return None
+    try:
+        record = msgspec.json.decode(text, type=Record)
+    except msgspec.MsgspecError:
+        return None
+    names = {each["name"] for each in pod["spec"]["containers"]}
+    return record if record.containers.keys() == names else None
+
+
+def sizes_of(pod: Json) -> dict[str, Size]:
+    return {each["name"]: size_of(each) for each in pod["spec"]["containers"]}
+
+
+def size_of(container: Json) -> Size:
+    """Of a container, or of its status."""
+
+    def millicores(kind: str) -> int:
+        return whole_units("cpu", nano_units(dig(container, "resources", kind, "cpu") or 0))
+
+    return Size(request=millicores("requests"), limit=millicores("limits"))
+
+
+def unthrottled(pod: Json, record: Record) -> Json:
+    """The pod as it will be again. It keeps that room on its node meanwhile."""
+
+    def restored(container: Json) -> Json:
+        resources = container.get("resources") or {}
+        changed = resources_of(record.containers[container["name"]])
+        merged = {kind: (resources.get(kind) or {}) | cpu for kind, cpu in changed.items()}
+        return container | {"resources": merged}
+
+    containers = [restored(each) for each in pod["spec"]["containers"]]
+    return pod | {"spec": pod["spec"] | {"containers": containers}}
+
+
+def lifted(sizes: Sizes, record: Record, *, is_guaranteed: bool) -> dict[str, Size]:
+    """With their limits back. A kubelet may defer a higher request, and a limit with it."""
+    if is_guaranteed:
+        return record.containers
+    return {
+        name: Size(request=sizes[name].request or size.request, limit=size.limit)
+        for name, size in record.containers.items()
+    }
+
+
+def resources_of(size: Size) -> Json:
+    return {"requests": {"cpu": f"{size.request}m"}, "limits": {"cpu": f"{size.limit}m"}}

@@ -1,0 +1,91 @@
+"""A batch Job, as shedding sees it: what losing pods would do to it, and who may suspend it."""
+
+import math
+from typing import NamedTuple
+
+from kube.annotations import SUSPENDED
+from kube.objects import Json, annotations_of, controller_of, dig
+
+_DEFAULT_BACKOFF_LIMIT = 6
+_FATAL = ("FailJob", "FailIndex")
+_OWN_CONTROLLER = "kubernetes.io/job-controller"
+_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+
+
+class Job(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    failures_left: float
+    """How many pods it can lose and go on. By default an evicted one counts as failed."""
+    failures_per_index: float
+    may_suspend: bool
+    is_suspended: bool
+    """By Berth."""
+
+    @property
+    def path(self) -> str:
+        return f"/apis/batch/v1/namespaces/{self.namespace}/jobs/{self.name}"
+
+    @classmethod
+    def parse(cls, job: Json) -> "Job":
+        metadata = job["metadata"]
+        spec = job["spec"]
+        rules = dig(spec, "podFailurePolicy", "rules") or []
+        failures_left = _failures_left(job)
+        failures_per_index = spec.get("backoffLimitPerIndex", math.inf)
+        action = _action_on_eviction(rules)
+        if action != "Count":
+            failures_left = failures_per_index = math.inf if action == "Ignore" else 0
+
+        is_suspended = SUSPENDED in annotations_of(job)
+        # Pods that a suspension deletes are not marked as disrupted, so no rule shields them.
+        could_fail = any(rule["action"] in _FATAL and rule.get("onExitCodes") for rule in rules)
+        is_someone_elses = _has_a_manager(job) or (spec.get("suspend") and not is_suspended)
+        return cls(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            uid=metadata["uid"],
+            failures_left=failures_left,
+            failures_per_index=failures_per_index,
+            may_suspend=not (could_fail or is_someone_elses),
+            is_suspended=is_suspended,
+        )
+
+
+def _failures_left(job: Json) -> float:
+    spec = job["spec"]
+    status = job.get("status") or {}
+    uncounted = len(dig(status, "uncountedTerminatedPods", "failed") or ())
+    failed = (status.get("failed") or 0) + uncounted + (status.get("terminating") or 0)
+    default = math.inf if "backoffLimitPerIndex" in spec else _DEFAULT_BACKOFF_LIMIT
+    return float(spec.get("backoffLimit", default) - failed)
+
+
+def _action_on_eviction(rules: list[Json]) -> str:
+    """The worst that could apply. Rules apply in order, and SIGTERM may bring any exit code."""
+    may_count = False
+    for rule in rules:
+        action = rule["action"]
+        if rule.get("onExitCodes"):
+            if action in _FATAL:
+                return "FailJob"
+            may_count |= action == "Count"
+        elif _matches_a_disruption(rule):
+            return "Count" if may_count and action == "Ignore" else str(action)
+    return "Count"
+
+
+def _matches_a_disruption(rule: Json) -> bool:
+    conditions = ((c["type"], c.get("status", "True")) for c in rule.get("onPodConditions") or ())
+    return ("DisruptionTarget", "True") in conditions
+
+
+def _has_a_manager(job: Json) -> bool:
+    """Such as a queue, which sets `suspend` itself."""
+    owner = controller_of(job)
+    return (
+        _QUEUE_LABEL in (job["metadata"].get("labels") or {})
+        or job["spec"].get("managedBy", _OWN_CONTROLLER) != _OWN_CONTROLLER
+        or (owner is not None and owner["kind"] != "CronJob")
+    )

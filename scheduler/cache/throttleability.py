@@ -1,0 +1,34 @@
+"""What a bound pod's own fields say of throttling it."""
+
+from typing import NamedTuple
+
+from kube.annotations import THROTTLE, throttle_share
+from kube.objects import Json, annotations_of
+from kube.resizing import Obstacle, is_guaranteed, obstacle_in_the_spec, obstacle_on_its_node
+from kube.throttled import Record, Sizes, record_of, sizes_of
+
+
+class Throttleability(NamedTuple):
+    share: float | None
+    """Of its request, that it may be cut to. None if it has withdrawn its consent."""
+    obstacle: Obstacle | None
+    sizes: Sizes
+    """As its spec has them now."""
+    record: Record | None
+    """From before it is throttled until it has been restored."""
+    is_guaranteed: bool
+
+
+def throttleability_of(pod: Json) -> Throttleability | None:
+    """None for a pod that neither opts in nor has anything to be restored."""
+    share = throttle_share(annotations_of(pod).get(THROTTLE))
+    record = record_of(pod)
+    if share is None and record is None:
+        return None
+    return Throttleability(
+        share=share,
+        obstacle=obstacle_in_the_spec(pod) or (None if record else obstacle_on_its_node(pod)),
+        sizes=sizes_of(pod),
+        record=record,
+        is_guaranteed=is_guaranteed(pod),
+    )

@@ -1,0 +1,1 @@
+"""Throttling: slowing pods in place, by their CPU limits, and restoring them."""

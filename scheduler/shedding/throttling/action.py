@@ -1,0 +1,190 @@
+"""Throttling, as an action on the ladder.
+
+It brings what a pod draws above its floor. It costs only time and is undone at once, so it waits
+for just two readings. What to restore is kept on each pod, so any leader can undo it.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from kube.throttled import lifted
+from scheduler.cache.pods import Pod
+from scheduler.commands import Direction, Resize
+from scheduler.shedding import wording
+from scheduler.shedding.actions import Goal, Offer, Plan, Unable
+from scheduler.shedding.overloads import Overload, Overloads
+from scheduler.shedding.rounds import REST_SECONDS, Delay
+from scheduler.shedding.step import Step
+from scheduler.shedding.throttling.asked import AskedResizes
+from scheduler.shedding.throttling.cuts import plan_cuts
+from scheduler.shedding.throttling.dials import Dial, dial_of
+from scheduler.shedding.throttling.feedback import Feedback
+from scheduler.shedding.throttling.raises import Owed, Raise, Raises
+from scheduler.shedding.throttling.slopes import Slopes
+from scoring.model.account import AccountKey, Holdback
+from scoring.model.publication import OnBreach
+
+# A breach that has lasted this many polls has been in two readings.
+_PATIENCE_POLLS = 1.25
+# A kubelet has this many polls to apply a resize, before the next raise.
+_REST_POLLS = 2
+# Ahead of a curtailment: time for a first cut, and two that correct it.
+_LEAD_WINDOWS = 3
+
+
+class Throttling:
+    rung = OnBreach.THROTTLE
+
+    def __init__(self, throttled: Mapping[str, Pod]) -> None:
+        """`throttled` is kept up to date by the caller."""
+        self.obstacle: str | None = None
+        """Why no pod can be resized. Restoring is tried all the same."""
+        self._throttled = throttled
+        self._decided: list[Resize] = []
+        self._asked = AskedResizes()
+        self._feedbacks: dict[AccountKey, Feedback] = {}
+        self._owed: list[Owed] = []
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self._throttled or self._feedbacks or self._owed)
+
+    def patience(self, overload: Overload) -> float:
+        if overload.on_breach < self.rung:
+            return overload.breach_for
+        return min(overload.breach_for, _PATIENCE_POLLS * overload.poll_seconds)
+
+    def lead(self, overload: Overload, step: Step) -> float:
+        return _LEAD_WINDOWS * overload.window
+
+    def follow(self, step: Step) -> None:
+        poll_seconds = step.snapshot.publication.responses.scrape_interval
+        self._asked.follow(step.cluster, step.now, rest=_REST_POLLS * poll_seconds)
+        uids = {pod.uid for pod in self._throttled.values()} | self._asked.busy
+        for key, feedback in list(self._feedbacks.items()):
+            overload = step.overloads.find(key)
+            feedback.debts = {uid: debt for uid, debt in feedback.debts.items() if uid in uids}
+            is_past = not feedback.debts and step.now > feedback.last_at + REST_SECONDS
+            if overload is None or is_past:
+                del self._feedbacks[key]
+                continue
+            progress = step.checkpoint.progress.get(key)
+            is_evicting = bool(progress and progress.rounds)
+            arrived = functools.partial(step.draw_of_newcomers, overload)
+            feedback.settle(overload, step.now, arrived, is_evicting=is_evicting)
+
+    def offer(self, goal: Goal, step: Step) -> Offer:
+        overload = goal.overload
+        columns = step.snapshot.criteria.columns
+        unshown = {columns.get(node or "") for node in self._asked.nodes}
+        if not unshown.isdisjoint(overload.columns.tolist()):
+            return Delay.AWAITING_RESIZES
+        feedback = self._feedbacks.get(overload.key) or Feedback()
+        plan = plan_cuts(goal, step, feedback, self._asked.refusals)
+        if self.obstacle and plan.victims and overload.on_breach >= self.rung:
+            return Unable(self.obstacle)
+        return plan
+
+    def take(self, goal: Goal, plan: Plan, step: Step) -> bool:
+        slopes = Slopes(step)
+        for victim in plan.victims:
+            pod = victim.pod
+            if pod.throttleability is None or victim.cut_to is None:
+                continue
+            dial = dial_of(pod, victim.column, pod.throttleability, step)
+            self._ask(_cut(dial, victim.cut_to, goal), step)
+            for overload, slope in slopes.around(dial):
+                if not overload.is_fresh:
+                    continue
+                feedback = self._feedbacks.setdefault(overload.key, Feedback())
+                feedback.debts[pod.uid] = feedback.likely_owed(pod.uid, slope * dial.withheld)
+                is_for_a_pod = goal.for_pod and overload.key == goal.overload.key
+                peak = overload.limit + goal.amount if is_for_a_pod else overload.value
+                planned = {pod.uid: slope * (dial.setting - victim.cut_to)}
+                feedback.note_cut(planned, overload, step.now, peak=peak)
+        return True
+
+    def undo(self, step: Step) -> None:
+        busy = self._asked.busy
+        throttles = step.snapshot.publication.responses.throttles
+        dials = []
+        for pod in self._throttled.values():
+            column = step.snapshot.criteria.columns.get(pod.node or "")
+            terms = pod.throttleability
+            if terms and terms.share and pod.throttle and throttles:
+                # A node that the scorer has yet to see has no room that is known.
+                dials += [] if column is None else [dial_of(pod, column, terms, step)]
+            elif pod.uid not in busy:
+                self._ask(_release(pod), step)
+
+        raises = Raises(dials, step, self._feedbacks)
+        self._owed = raises.owed()
+        for each in raises.plan(busy):
+            self._ask(_raise(each), step)
+        raises.note(self._feedbacks)
+
+    def words_for(self, offer: Offer, *, is_allowed: bool) -> str:
+        return wording.of_throttling(offer, is_allowed=is_allowed)
+
+    def holdbacks(self, overloads: Overloads) -> list[Holdback]:
+        """What is owed to throttled pods, and what their raises have yet to show."""
+        found = []
+        for key, priority, amount in self._owed:
+            if overload := overloads.find(key):
+                found.append(Holdback(overload.at, key.is_site, amount, False, below=priority + 1))
+        for key, feedback in self._feedbacks.items():
+            overload = overloads.find(key) if feedback.changes else None
+            if overload and (amount := feedback.rise_to_come(overload.value)) > 0:
+                found.append(Holdback(overload.at, key.is_site, amount, closes=False))
+        return found
+
+    def take_decided(self) -> tuple[Resize, ...]:
+        decided = tuple(self._decided)
+        self._decided.clear()
+        return decided
+
+    def on_refused(self, refusals: Sequence[tuple[Resize, str]], now: float) -> None:
+        for resize, why in refusals:
+            asked_at = self._asked.refuse(resize, why, now)
+            if asked_at is not None:
+                for feedback in self._feedbacks.values():
+                    feedback.withdraw(resize.pod.uid, asked_at)
+
+    def _ask(self, resize: Resize, step: Step) -> None:
+        self._decided.append(resize)
+        self._asked.add(resize, step.now)
+
+
+def _cut(dial: Dial, setting: float, goal: Goal) -> Resize:
+    return Resize(
+        pod=dial.pod,
+        direction=Direction.CUT,
+        sizes=dial.sizes_at(setting),
+        new_record=None if dial.record == dial.terms.record else dial.record,
+        note="" if dial.pod.throttle else wording.note_for_a_victim("Throttled", goal),
+    )
+
+
+def _raise(planned: Raise) -> Resize:
+    dial, setting = planned
+    if setting is None:
+        return _release(dial.pod)
+    return Resize(pod=dial.pod, direction=Direction.RAISE, sizes=dial.sizes_at(setting))
+
+
+def _release(pod: Pod) -> Resize:
+    """The limits go back first, and the requests at a later step."""
+    terms = pod.throttleability
+    if terms is None or terms.record is None:
+        return Resize(pod=pod, direction=Direction.RESTORE, sizes=None)
+    if pod.throttle:
+        sizes = lifted(terms.sizes, terms.record, is_guaranteed=terms.is_guaranteed)
+        return Resize(pod=pod, direction=Direction.RAISE, sizes=sizes)
+    originals = terms.record.containers
+    is_whole = all(terms.sizes[name].request == size.request for name, size in originals.items())
+    return Resize(
+        pod=pod,
+        direction=Direction.RESTORE,
+        sizes=None if is_whole else originals,
+        note=wording.RESTORED,
+    )

@@ -1,0 +1,73 @@
+"""The resizes that have been asked for lately, and those that were refused."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from scheduler.cache.cluster import Cluster
+from scheduler.commands import Direction, Resize
+from scheduler.shedding.actions import RETRY_SECONDS, ApiRefusal
+
+
+class _Asked(NamedTuple):
+    resize: Resize
+    at: float
+
+
+class _Refused(NamedTuple):
+    refusal: ApiRefusal
+    at: float
+
+
+class AskedResizes:
+    """Everything here is by the pod's UID."""
+
+    def __init__(self) -> None:
+        self._unshown: dict[str, _Asked] = {}
+        self._refused: dict[str, _Refused] = {}
+        self._last_at: dict[str, float] = {}
+
+    @property
+    def nodes(self) -> set[str | None]:
+        """Where the cluster does not show a pod's latest size yet."""
+        return {each.resize.pod.node for each in self._unshown.values()}
+
+    @property
+    def refusals(self) -> Mapping[str, ApiRefusal]:
+        return {uid: each.refusal for uid, each in self._refused.items()}
+
+    @property
+    def busy(self) -> set[str]:
+        """The pods that are not to be raised yet."""
+        return {*self._unshown, *self._refused, *self._last_at}
+
+    def add(self, resize: Resize, now: float) -> None:
+        self._unshown[resize.pod.uid] = _Asked(resize, now)
+        self._last_at[resize.pod.uid] = now
+
+    def refuse(self, resize: Resize, why: str, now: float) -> float | None:
+        """Returns when it was asked for, unless that has been forgotten."""
+        self._refused[resize.pod.uid] = _Refused(ApiRefusal(why), now)
+        asked = self._unshown.pop(resize.pod.uid, None)
+        return asked.at if asked else None
+
+    def follow(self, cluster: Cluster, now: float, *, rest: float) -> None:
+        """`rest` is the seconds between a pod's resize and its next raise."""
+        self._unshown = {
+            uid: each
+            for uid, each in self._unshown.items()
+            if now - each.at < RETRY_SECONDS and not _is_shown(each.resize, cluster)
+        }
+        self._refused = {
+            uid: each for uid, each in self._refused.items() if now - each.at < RETRY_SECONDS
+        }
+        self._last_at = {uid: at for uid, at in self._last_at.items() if now - at < rest}
+
+
+def _is_shown(resize: Resize, cluster: Cluster) -> bool:
+    pod = cluster.placed(resize.pod.key, resize.pod.uid)
+    terms = pod.throttleability if pod else None
+    if terms is None:
+        return True
+    if resize.direction is Direction.RESTORE:
+        return terms.record is None
+    return terms.sizes == resize.sizes

@@ -1,0 +1,89 @@
+"""A pod's CPU as one number that can be turned down, and the sizes that go with each setting.
+
+Amounts are millicores.
+"""
+
+from typing import NamedTuple
+
+from kube.resizing import TOKEN_MILLICORES
+from kube.throttled import Record, Size
+from scheduler.cache.pods import Pod
+from scheduler.cache.throttleability import Throttleability
+from scheduler.shedding.step import Step
+from scoring.model.draw import MILLICORES_IN_A_CORE
+from scoring.model.publication import CPU_ENTRY
+
+# The kernel's smallest quota.
+_LEAST_LIMIT = 10
+# What stands for the request of a container that has none, beside others that have.
+_WITHOUT_A_REQUEST = 100
+# A pod that is not measured may use more than it requests, so a cut to its floor is worth a try.
+_LEAST_OVER_ITS_FLOOR = 1.25
+
+
+class Dial(NamedTuple):
+    pod: Pod
+    column: int
+    terms: Throttleability
+    record: Record
+    """The one that it has, or would be given."""
+    floor: float
+    setting: float
+    """Its limit, or what it uses if it is not throttled."""
+
+    @property
+    def used(self) -> int:
+        return self.record.used
+
+    @property
+    def withheld(self) -> float:
+        return max(self.used - self.setting, 0)
+
+    @property
+    def ceiling(self) -> int:
+        return sum(each.limit for each in self.record.containers.values())
+
+    def sizes_at(self, setting: float) -> dict[str, Size]:
+        """The containers share it as their requests do. The pod's QoS class stays as it is."""
+        bases = _bases(self.pod, self.record.containers)
+        sizes = {}
+        for name, original in self.record.containers.items():
+            part = round(setting * bases[name] / sum(bases.values()))
+            limit = min(max(part, _LEAST_LIMIT), original.limit)
+            request = limit if self.terms.is_guaranteed else min(original.request, limit - 1)
+            sizes[name] = Size(request=request, limit=limit)
+        return sizes
+
+
+def dial_of(pod: Pod, column: int, terms: Throttleability, step: Step) -> Dial:
+    node_size = int(step.snapshot.criteria.allocatable.item(0, column))
+    originals = terms.record.containers if terms.record else _with_limits(terms, node_size)
+    floor = (terms.share or 1.0) * sum(_bases(pod, originals).values())
+    if pod.throttle and terms.record:
+        return Dial(pod, column, terms, terms.record, floor=floor, setting=pod.throttle.limit)
+
+    used = step.millicores_measured(pod, column)
+    if used is None:
+        likely = step.snapshot.demand_of(pod).likely[:, CPU_ENTRY].max(initial=0)
+        used = max(likely, pod.requests.get("cpu", 0), _LEAST_OVER_ITS_FLOOR * floor)
+    used = max(min(round(used), sum(each.limit for each in originals.values())), 1)
+    record = Record(used=used, containers=originals)
+    return Dial(pod, column, terms, record, floor=floor, setting=used)
+
+
+def _with_limits(terms: Throttleability, node_size: int) -> dict[str, Size]:
+    # A limit that equals the request could change the pod's QoS class.
+    return {
+        name: Size(request=size.request, limit=size.limit or max(node_size, size.request + 1))
+        for name, size in terms.sizes.items()
+    }
+
+
+def _bases(pod: Pod, originals: dict[str, Size]) -> dict[str, float]:
+    """By container: what its share is a share of. A pod with no request is taken to have a core."""
+    if not pod.requests_cpu:
+        return dict.fromkeys(originals, MILLICORES_IN_A_CORE / len(originals))
+    return {
+        name: size.request if size.request > TOKEN_MILLICORES else _WITHOUT_A_REQUEST
+        for name, size in originals.items()
+    }

@@ -1,0 +1,191 @@
+"""One account's throttling: what is still to show in the reading, and what it has really brought.
+
+A change is *planned* by the impact, which may be far off. A window later it is judged by how far
+the reading moved, and that ratio, its *gain*, scales the next one. Only a restart loses these
+figures, and they are then learnt again.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from scheduler.shedding.overloads import Overload
+from scheduler.shedding.rounds import REST_SECONDS
+
+# In spans. A cut aims this far below the limit, and a smaller change may be lost in the noise.
+MARGIN = 0.02
+
+# Pods seldom use all that they are taken to, and a cut that is too deep costs little.
+_FIRST_CUT_GAIN = 0.8
+_LEAST_GAIN = 0.01
+_MOST_GAIN = 100.0
+# After a cut that brought nothing, as when limits are still above use, the next is so much deeper.
+_MOST_DEEPENING = 4
+# Raises grow bolder by no more than this factor, as pods may only have been resting.
+_RAISE_GAIN_DECAY = 0.7
+# Less than this share of what a change was to bring is as good as nothing.
+_NOTHING = 0.1
+# A cut that comes within this many windows of a raise has undone it.
+_RELAPSE_WINDOWS = 2
+
+
+@dataclass(kw_only=True)
+class Change:
+    at: float
+    is_cut: bool
+    value: float
+    """The reading when it was made."""
+    start: float
+    """Where the reading would have gone without it."""
+    planned: dict[str, float]
+    """By the pod's UID, and positive in both directions."""
+    gain: float
+    is_alone: bool
+    """Nothing else of Berth's has moved the reading meanwhile, so that can judge it."""
+
+    @property
+    def expected(self) -> float:
+        return self.gain * sum(self.planned.values())
+
+
+@dataclass
+class Feedback:
+    changes: list[Change] = field(default_factory=list)
+    cut_gain: float = _FIRST_CUT_GAIN
+    raise_gain: float = 1.0
+    debts: dict[str, float] = field(default_factory=dict)
+    """By the pod's UID: how far the reading has fallen by it, if this leader has cut it."""
+    peak: float = -math.inf
+    """The highest that the reading would have been, without a cut."""
+    last_at: float = -math.inf
+    raised_at: float = -math.inf
+    raised_into: float = 0.0
+    """When the last raise was, and the room that there was for it."""
+    rest: float = 0.0
+    rests_until: float = -math.inf
+
+    def fall_to_come(self, value: float) -> float:
+        cuts = [each for each in self.changes if each.is_cut]
+        if not cuts:
+            return 0.0
+        heading_for = cuts[-1].start - cuts[-1].expected
+        return min(max(value - heading_for, 0.0), sum(each.expected for each in cuts))
+
+    def rise_to_come(self, value: float) -> float:
+        raises = [each for each in self.changes if not each.is_cut]
+        if not raises:
+            return 0.0
+        heading_for = raises[-1].start + raises[-1].expected
+        return min(max(heading_for - value, 0.0), sum(each.expected for each in raises))
+
+    def likely_owed(self, uid: str, planned: float) -> float:
+        """What restoring a pod would add, where the impact says `planned`."""
+        return max(self.debts.get(uid, self.cut_gain * planned), 0.0)
+
+    def most_owed(self, uid: str, planned: float) -> float:
+        """A load that grew as the pod was cut has hidden a part of its debt."""
+        return max(self.likely_owed(uid, planned), self.cut_gain * planned)
+
+    def is_resting(self, room: float, now: float) -> bool:
+        """After a relapse, until there is twice the room that proved too little."""
+        return now < self.rests_until and room < 2 * self.raised_into
+
+    def note_cut(
+        self, planned: dict[str, float], overload: Overload, now: float, *, peak: float
+    ) -> None:
+        if now - self.raised_at < _RELAPSE_WINDOWS * overload.window:
+            self.rest = min(2 * max(self.rest, overload.window), REST_SECONDS)
+            self.rests_until = now + self.rest
+            self.raised_at = -math.inf
+            self.raise_gain = min(2 * self.raise_gain, _MOST_GAIN)
+        self.peak = max(self.peak, peak)
+        start = overload.value - self.fall_to_come(overload.value)
+        self._add(planned, overload, now, is_cut=True, start=start)
+
+    def note_raise(
+        self, planned: dict[str, float], overload: Overload, room: float, now: float
+    ) -> None:
+        self.raised_at = now
+        self.raised_into = room
+        start = overload.value + self.rise_to_come(overload.value)
+        self._add(planned, overload, now, is_cut=False, start=start)
+
+    def withdraw(self, uid: str, at: float) -> None:
+        """A pod's part in the change that was decided then, and has been refused."""
+        for change in self.changes:
+            if change.at == at and uid in change.planned:
+                self._book(change, {uid: change.planned.pop(uid)}, -change.gain)
+        self.changes = [each for each in self.changes if each.planned]
+
+    def settle(
+        self,
+        overload: Overload,
+        now: float,
+        arrived: Callable[[float], float],
+        *,
+        is_evicting: bool,
+    ) -> None:
+        """Judge the changes that a fresh reading has had time to show.
+
+        `arrived` gives the draw of the pods that have started there since a time.
+        """
+        for change in list(self.changes):
+            change.is_alone &= not is_evicting
+            if not overload.is_fresh or now < change.at + overload.window:
+                continue
+            self.changes.remove(change)
+            if (
+                change.is_alone
+                and arrived(change.at - overload.window) <= _NOTHING * change.expected
+            ):
+                self._judge(change, overload)
+
+    def _add(
+        self,
+        planned: dict[str, float],
+        overload: Overload,
+        now: float,
+        *,
+        is_cut: bool,
+        start: float,
+    ) -> None:
+        self.last_at = now
+        last = self.changes[-1] if self.changes else None
+        if last and last.at == now and last.is_cut == is_cut:
+            last.planned |= planned
+            self._book(last, planned, last.gain)
+            return
+        for earlier in self.changes:
+            earlier.is_alone = False
+        change = Change(
+            at=now,
+            is_cut=is_cut,
+            value=overload.value,
+            start=start,
+            planned=planned,
+            gain=self.cut_gain if is_cut else self.raise_gain,
+            is_alone=last is None,
+        )
+        self.changes.append(change)
+        self._book(change, planned, change.gain)
+
+    def _judge(self, change: Change, overload: Overload) -> None:
+        moved = change.value - overload.value if change.is_cut else overload.value - change.value
+        if max(change.expected, moved) < MARGIN * overload.span / 2:
+            return
+        gain = max(moved, 0.0) / sum(change.planned.values())
+        self._book(change, change.planned, gain - change.gain)
+        bounded = min(max(gain, _LEAST_GAIN), _MOST_GAIN)
+        if change.is_cut:
+            self.cut_gain = max(bounded, self.cut_gain / _MOST_DEEPENING)
+            self.raise_gain = max(bounded, self.raise_gain, 1.0)
+            return
+        self.raise_gain = max(bounded, _RAISE_GAIN_DECAY * self.raise_gain)
+        if gain < _NOTHING * change.gain:
+            self.debts |= dict.fromkeys(change.planned, 0.0)
+
+    def _book(self, change: Change, planned: dict[str, float], gain: float) -> None:
+        sign = 1 if change.is_cut else -1
+        for uid, amount in planned.items():
+            if uid in self.debts:
+                self.debts[uid] += sign * gain * amount

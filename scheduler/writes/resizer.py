@@ -1,0 +1,105 @@
+"""Throttling's writes: a pod's record, its resize, and the record's removal, in that order."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from kube.client import ApiError, Client, Write
+from kube.throttling_writes import recording, resizing
+from runtime.logs import logger
+from scheduler import metrics
+from scheduler.commands import Direction, Resize, Resizes
+from scheduler.shedding.shedder import Shedder
+from scheduler.writes.evicting import words_for_refusal
+from scheduler.writes.reporting import Reporter
+
+_log = logger("shedding")
+
+_CHECK_SECONDS = 10.0
+# A check holds up the engine's thread.
+_READ_SECONDS = 2.0
+# Binds share the connection, and must not wait behind thousands of these.
+_MOST_AT_ONCE = 32
+_UNSUPPORTED = "this cluster cannot resize pods in place, which takes Kubernetes 1.33."
+_NO_RIGHTS = "the scheduler may not patch pods/resize. Set the chart's scheduler.throttling: true."
+
+
+class Resizer:
+    def __init__(
+        self, client: Client, shedder: Shedder, reporter: Reporter, *, post: Callable[..., None]
+    ) -> None:
+        """`post` hands a call to the engine's thread, which alone may touch the shedder."""
+        self._client = client
+        self._shedder = shedder
+        self._reporter = reporter
+        self._post = post
+        self._thread = ThreadPoolExecutor(1, "resizer")
+        self._next_check = 0.0
+        self._is_supported = False
+
+    def prepare(self) -> None:
+        """Check now and then that pods can be resized, and say so once if not."""
+        if time.monotonic() < self._next_check:
+            return
+        self._next_check = time.monotonic() + _CHECK_SECONDS
+        try:
+            obstacle = self._obstacle()
+        except ApiError:  # The last answer stands.
+            return
+        throttling = self._shedder.throttling
+        if obstacle and obstacle != throttling.obstacle:
+            _log.warning("throttling is off", reason=obstacle)
+        throttling.obstacle = obstacle
+
+    def write(self, command: Resizes) -> None:
+        for start in range(0, len(command.resizes), _MOST_AT_ONCE):
+            self._thread.submit(self._resize, command.resizes[start : start + _MOST_AT_ONCE])
+
+    def close(self) -> None:
+        """Returns once no write is under way."""
+        self._thread.shutdown(cancel_futures=True)
+
+    def _obstacle(self) -> str | None:
+        if not self._is_supported:
+            resources = self._client.get("/api/v1", timeout=_READ_SECONDS)["resources"]
+            self._is_supported = any(each["name"] == "pods/resize" for each in resources)
+        if not self._is_supported:
+            return _UNSUPPORTED
+        return None if self._client.may("patch", "pods", "resize") else _NO_RIGHTS
+
+    def _resize(self, resizes: tuple[Resize, ...]) -> None:
+        refusals: dict[int, str] = {}
+        writes = {at: _writes_of(each) for at, each in enumerate(resizes)}
+        while wave := {at: write for at in writes if (write := next(writes[at], None))}:
+            positions = list(wave)
+            for place, failure in self._client.write_all(list(wave.values())):
+                if failure:
+                    refusals[positions[place]] = words_for_refusal(failure)
+                    del writes[positions[place]]
+
+        for at, resize in enumerate(resizes):
+            self._report(resize, refusals.get(at))
+        if refusals:
+            refused = [(resizes[at], why) for at, why in refusals.items()]
+            self._post(self._shedder.on_resizes_refused, refused, time.monotonic())
+
+    def _report(self, resize: Resize, refusal: str | None) -> None:
+        metrics.RESIZES.labels(resize.direction, "refused" if refusal else "resized").inc()
+        if refusal:
+            _log.info("resize refused", pod=resize.pod.key, reason=refusal)
+        elif resize.note and resize.direction is Direction.CUT:
+            _log.info("throttled", pod=resize.pod.key, detail=resize.note)
+            self._reporter.throttled(resize.pod, resize.note)
+        elif resize.note:
+            _log.info("restored", pod=resize.pod.key)
+            self._reporter.restored(resize.pod, resize.note)
+
+
+def _writes_of(resize: Resize) -> Iterator[Write]:
+    pod = resize.pod
+    if resize.new_record:
+        yield recording(pod.path, pod.uid, resize.new_record)
+    if resize.sizes:
+        yield resizing(pod.path, pod.uid, resize.sizes)
+    if resize.direction is Direction.RESTORE:
+        yield recording(pod.path, pod.uid, None)
