@@ -9,7 +9,17 @@ import click
 from runtime.errors import InputError
 from runtime.logs import configure_logs
 
-_COMMANDS = ("webhook", "scorer", "scheduler", "mutate", "status", "explain", "check", "demo")
+_COMMANDS = (
+    "webhook",
+    "scorer",
+    "scheduler",
+    "mutate",
+    "status",
+    "explain",
+    "check",
+    "restore",
+    "demo",
+)
 
 
 class _Commands(click.Group):

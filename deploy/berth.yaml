@@ -328,8 +328,6 @@ spec:
         - name: scheduler
           image: "example.com/berth:0.1.0"
           imagePullPolicy: IfNotPresent
-          ports:
-            - {name: scheduler, containerPort: 8081}
           resources:
             requests:
               cpu: 50m
@@ -340,6 +338,8 @@ spec:
               drop:
               - ALL
             readOnlyRootFilesystem: true
+          ports:
+            - {name: scheduler, containerPort: 8081}
           startupProbe:
             httpGet: {path: /healthz, port: scheduler, scheme: HTTP}
             periodSeconds: 2
@@ -362,8 +362,6 @@ spec:
         - name: scorer
           image: "example.com/berth:0.1.0"
           imagePullPolicy: IfNotPresent
-          ports:
-            - {name: scorer, containerPort: 8080}
           resources:
             requests:
               cpu: 50m
@@ -374,6 +372,8 @@ spec:
               drop:
               - ALL
             readOnlyRootFilesystem: true
+          ports:
+            - {name: scorer, containerPort: 8080}
           startupProbe:
             httpGet: {path: /healthz, port: scorer, scheme: HTTP}
             periodSeconds: 2
@@ -450,8 +450,6 @@ spec:
         - name: webhook
           image: "example.com/berth:0.1.0"
           imagePullPolicy: IfNotPresent
-          ports:
-            - {name: webhook, containerPort: 8443}
           resources:
             requests:
               cpu: 50m
@@ -462,6 +460,8 @@ spec:
               drop:
               - ALL
             readOnlyRootFilesystem: true
+          ports:
+            - {name: webhook, containerPort: 8443}
           startupProbe:
             httpGet: {path: /healthz, port: webhook, scheme: HTTPS}
             periodSeconds: 2

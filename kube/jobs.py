@@ -9,8 +9,8 @@ JOBS = "/apis/batch/v1/jobs"
 _TRACKING = "batch.kubernetes.io/job-tracking"
 
 
-def path_of_job(job: Json) -> str:
-    return "/apis/batch/v1/namespaces/{namespace}/jobs/{name}".format_map(job["metadata"])
+def path_of_job(namespace: str, name: str) -> str:
+    return f"/apis/batch/v1/namespaces/{namespace}/jobs/{name}"
 
 
 def is_tracked(pod: Json) -> bool:

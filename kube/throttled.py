@@ -29,6 +29,8 @@ Sizes = Mapping[str, Size]
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
+    scheduler: str
+    """The name of the one that has throttled it. Any other leaves it alone."""
     used: Annotated[int, msgspec.Meta(ge=1, le=_MOST_MILLICORES)]
     """What the pod was taken to use before."""
     containers: dict[str, Size]
@@ -74,14 +76,23 @@ def unthrottled(pod: Json, record: Record) -> Json:
     return pod | {"spec": pod["spec"] | {"containers": containers}}
 
 
-def lifted(sizes: Sizes, record: Record, *, is_guaranteed: bool) -> dict[str, Size]:
-    """With their limits back. A kubelet may defer a higher request, and a limit with it."""
-    if is_guaranteed:
-        return record.containers
-    return {
-        name: Size(request=sizes[name].request or size.request, limit=size.limit)
-        for name, size in record.containers.items()
-    }
+def is_limited(sizes: Sizes, record: Record) -> bool:
+    return any(0 < sizes[name].limit < size.limit for name, size in record.containers.items())
+
+
+def restoring(sizes: Sizes, record: Record, *, is_guaranteed: bool) -> Sizes | None:
+    """The next sizes on the way back, or None if only the record is left to remove.
+
+    The limits go first, since a kubelet may defer a higher request, and a limit with it.
+    """
+    originals = record.containers
+    if is_limited(sizes, record) and not is_guaranteed:
+        return {
+            name: Size(request=sizes[name].request or size.request, limit=size.limit)
+            for name, size in originals.items()
+        }
+    is_whole = all(sizes[name].request == size.request for name, size in originals.items())
+    return None if is_whole else originals
 
 
 def resources_of(size: Size) -> Json:

@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 from berth.sandbox import objects
 from berth.sandbox.monitoring import Sample
-from kube.annotations import BUILD, POWER_PROFILE, PROJECT, SCHEDULE, STAGE_TYPE, WORKLOAD_CLASS
+from kube.annotations import (
+    BUILD,
+    POWER_PROFILE,
+    PROJECT,
+    SCHEDULE,
+    STAGE_TYPE,
+    THROTTLE,
+    WORKLOAD_CLASS,
+)
 from kube.objects import Json
 from webhook.rules.joulie import DRAINING
 
@@ -75,7 +83,7 @@ PODS = [
 MISSPELT_POD = objects.pod("typo", {WORKLOAD_CLASS: "perfomance"})
 BURST_SIZE = 20
 _BURST_LABELS = {"app": "burst"}
-BURST_POD = objects.pod("", labels=_BURST_LABELS, requests={"cpu": "1"})
+BURST_POD = objects.pod("", {THROTTLE: "25%"}, labels=_BURST_LABELS, requests={"cpu": "1"})
 BURST = {
     "metadata": {"name": "burst"},
     "spec": {

@@ -5,7 +5,7 @@ import json
 from berth import terminal
 from berth.demo import scenario
 from berth.demo.stage import Stage
-from kube.annotations import DECISION, is_berths
+from kube.annotations import DECISION, THROTTLE, is_berths
 from kube.objects import Json, annotations_of, condition, dig
 from webhook.rules.summary import additions
 
@@ -61,13 +61,14 @@ def show_burst(stage: Stage) -> None:
 
 def show_cloud(stage: Stage) -> None:
     terminal.heading("A cloud passes over the solar site, whose budget has onBreach: evict")
-    rows = []
+    rows: list[list[terminal.Cell]] = []
     for sky, supply in scenario.SKIES:
         site = stage.settled_under(supply)
-        rows.append([sky, f"{site['tolerance']:.0f} W", f"{site['measured']:.0f} W"])
-    terminal.table(["Sky", "Supply", "Draws"], rows)
-    for eviction in stage.evictions():
-        terminal.say(f"{eviction['pod']}: {eviction['message']}")
+        slowed = [f"{name} to {cores:.2f} cores" for name, cores in stage.throttled().items()]
+        rows.append([sky, f"{site['tolerance']:.0f} W", f"{site['measured']:.0f} W", slowed])
+    terminal.table(["Sky", "Supply", "Draws", "Throttled"], rows)
+    terminal.say(f"The burst's pods have {THROTTLE}, so they are slowed in place and restored.")
+    terminal.say(f"{len(stage.evictions())} pods were evicted.")
 
 
 ACTS = (show_fleet, show_placements, show_denial, show_burst, show_cloud)

@@ -13,6 +13,8 @@ from berth.sandbox.tools import SandboxError, tool
 from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError
 from kube.objects import Json, condition, dig
+from kube.resources import cpu_limit
+from kube.throttled import record_of
 from scheduler.queue.waits import PAUSED
 from scoring.server.activity import read_activity
 
@@ -96,17 +98,20 @@ class Stage:
     def settled_under(self, solar_watts: float) -> Json:
         """The solar site's figures, once it is within that supply and has room for no more."""
         self._sun = solar_watts
+        is_cloudy = solar_watts < scenario.CLEAR_SKY_WATTS
 
         def settled() -> Json | None:
             site: Json = self.ranking()["clusterMetrics"]["feed"]["sites"]["solar"]
             is_full = 0 <= solar_watts - site["measured"] < scenario.WATTS_PER_CORE
-            return (
-                site
-                if site["tolerance"] == solar_watts and is_full and not site["inFlight"]
-                else None
-            )
+            is_met = site["tolerance"] == solar_watts and is_full and not site["inFlight"]
+            return site if is_met and bool(self.throttled()) == is_cloudy else None
 
         return wait_for(settled, "the solar site to settle")
+
+    def throttled(self) -> dict[str, float]:
+        """The cores that each throttled pod is allowed."""
+        pods = filter(record_of, self.plane.client.items(_PODS))
+        return {pod["metadata"]["name"]: (cpu_limit(pod) or 0) / 1000 for pod in pods}
 
     def evictions(self) -> list[Json]:
         return read_activity(self.plane.client, DEFAULT_SCHEDULER_NAME).evictions

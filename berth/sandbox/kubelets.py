@@ -1,12 +1,14 @@
-"""A stand-in for kubelets: it marks bound pods Running. No container runs."""
+"""A stand-in for kubelets: it marks bound pods Running, and resizes as done. No container runs."""
 
 import contextlib
 import time
+from collections.abc import Iterable
 
 from berth.sandbox.control_plane import ControlPlane
 from kube.client import STRATEGIC_PATCH, ApiError
 from kube.objects import Json, format_time
-from kube.resources import pod_requests
+from kube.resources import cpu_limit, pod_requests
+from kube.throttled import record_of, size_of, sizes_of, unthrottled
 from kube.watch import ON_A_NODE, Watch
 
 
@@ -19,7 +21,7 @@ class Kubelets:
         self.watch.start()
 
     def cores_in_use(self, node: str) -> float:
-        """Running pods are taken to use exactly what they request."""
+        """Running pods are taken to use what they request, as far as their limits allow."""
         return sum(cores for name, cores in list(self._running.values()) if name == node)
 
     def _on_pod(self, key: str, pod: Json | None) -> None:
@@ -32,8 +34,11 @@ class Kubelets:
                 self._client.patch(f"{path}/status", {"status": {"phase": "Failed"}})
                 self._client.request("DELETE", path, {"gracePeriodSeconds": 0})
             elif pod["status"]["phase"] == "Running":
-                cores = pod_requests(pod).get("cpu", 0) / 1000
-                self._running[key] = (pod["spec"]["nodeName"], cores)
+                self._running[key] = (pod["spec"]["nodeName"], _cores_of(pod))
+                statuses = pod["status"].get("containerStatuses") or ()
+                if any(size_of(each) != sizes_of(pod)[each["name"]] for each in statuses):
+                    resized = {"containerStatuses": _with_resources(statuses, pod)}
+                    self._client.patch(f"{path}/status", {"status": resized})
             else:
                 self._client.patch(f"{path}/status", running_status(pod), STRATEGIC_PATCH)
 
@@ -44,5 +49,19 @@ def running_status(pod: Json) -> Json:
         {"name": each["name"], "ready": True, "state": {"running": {"startedAt": now}}}
         for each in pod["spec"]["containers"]
     ]
-    ready = {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": containers}
+    ready = {
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "containerStatuses": _with_resources(containers, pod),
+    }
     return {"status": {"phase": "Running", "startTime": now, **ready}}
+
+
+def _with_resources(statuses: Iterable[Json], pod: Json) -> list[Json]:
+    resources = {each["name"]: each.get("resources") or {} for each in pod["spec"]["containers"]}
+    return [each | {"resources": resources[each["name"]]} for each in statuses]
+
+
+def _cores_of(pod: Json) -> float:
+    record = record_of(pod)
+    wanted = pod_requests(unthrottled(pod, record) if record else pod).get("cpu", 0)
+    return min(wanted, cpu_limit(pod) or wanted) / 1000

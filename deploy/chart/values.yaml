@@ -63,6 +63,8 @@ scheduler:
   # Grants the rights to evict, for a config that the chart cannot see. With `onBreach: evict` under
   # scorer.config they are granted anyway.
   eviction: false
+  # The same for the right to resize pods, and `onBreach: throttle`. Eviction includes it.
+  throttling: false
   # Writes nothing, and counts where Berth would have differed from the scheduler that binds. A pod
   # that names Berth's scheduler then stays pending.
   shadow: false

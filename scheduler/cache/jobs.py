@@ -23,10 +23,6 @@ class Job(NamedTuple):
     is_suspended: bool
     """By Berth."""
 
-    @property
-    def path(self) -> str:
-        return f"/apis/batch/v1/namespaces/{self.namespace}/jobs/{self.name}"
-
     @classmethod
     def parse(cls, job: Json) -> "Job":
         metadata = job["metadata"]

@@ -140,7 +140,8 @@ def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
     if has_ended(pod):
         return None
     if pod["spec"].get("nodeName"):
-        return _parse(pod, is_own=is_own, is_bound=True)
+        throttleability = throttleability_of(pod, scheduler_name)
+        return _parse(pod, is_own=is_own, is_bound=True, throttleability=throttleability)
     if "deletionTimestamp" in pod["metadata"]:
         return None
     if is_own or dig(pod, "status", "nominatedNodeName"):
@@ -153,7 +154,9 @@ def parse_pending(pod: Json) -> Pod:
     return _parse(pod, is_own=True, is_bound=False)
 
 
-def _parse(pod: Json, *, is_own: bool, is_bound: bool) -> Pod:
+def _parse(
+    pod: Json, *, is_own: bool, is_bound: bool, throttleability: Throttleability | None = None
+) -> Pod:
     metadata = pod["metadata"]
     status = pod.get("status") or {}
     namespace = sys.intern(metadata["namespace"])
@@ -174,7 +177,7 @@ def _parse(pod: Json, *, is_own: bool, is_bound: bool) -> Pod:
         needs=_shared(needs_of(pod)),
         weights=weights_of(metadata.get("annotations")),
         evictability=evictability_of(pod),
-        throttleability=throttleability_of(pod) if is_bound else None,
+        throttleability=throttleability,
         condition=_unscheduled_condition(pod),
         nominated_node=None if is_bound else status.get("nominatedNodeName") or None,
         started=parse_time(started) if started else None,

@@ -17,13 +17,16 @@ class Throttleability(NamedTuple):
     record: Record | None
     """From before it is throttled until it has been restored."""
     is_guaranteed: bool
+    scheduler: str
+    """This one's name, for its record."""
 
 
-def throttleability_of(pod: Json) -> Throttleability | None:
+def throttleability_of(pod: Json, scheduler_name: str) -> Throttleability | None:
     """None for a pod that neither opts in nor has anything to be restored."""
     share = throttle_share(annotations_of(pod).get(THROTTLE))
     record = record_of(pod)
-    if share is None and record is None:
+    is_anothers = record is not None and record.scheduler != scheduler_name
+    if is_anothers or (share is None and record is None):
         return None
     return Throttleability(
         share=share,
@@ -31,4 +34,5 @@ def throttleability_of(pod: Json) -> Throttleability | None:
         sizes=sizes_of(pod),
         record=record,
         is_guaranteed=is_guaranteed(pod),
+        scheduler=scheduler_name,
     )

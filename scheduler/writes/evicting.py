@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 
 from kube.client import ApiError, Client
-from kube.jobs import is_tracked, suspending, tracking
+from kube.jobs import is_tracked, path_of_job, suspending, tracking
 from kube.objects import has_ended
 from scheduler.cache.jobs import Job
 from scheduler.cache.pods import Pod
@@ -48,7 +48,7 @@ def suspend(client: Client, job: Job, pods: Sequence[Pod], note: str) -> str | N
         if refusal := _ask(client, pod, is_dry_run=True):
             return refusal
     try:
-        client.write(suspending(job.path, job.uid, why=note))
+        client.write(suspending(path_of_job(job.namespace, job.name), job.uid, why=note))
     except ApiError as error:
         return _refusal(error)
     return None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from kube.client import ApiError, Client
-from kube.jobs import suspending
+from kube.jobs import path_of_job, suspending
 from runtime.logs import logger
 from scheduler import metrics
 from scheduler.commands import Evict, Resume, Shed
@@ -120,6 +120,6 @@ class Evictor:
     def _resume(self, command: Resume) -> None:
         job = command.job
         try:
-            self._client.write(suspending(job.path, job.uid, why=None))
+            self._client.write(suspending(path_of_job(job.namespace, job.name), job.uid, why=None))
         except ApiError as error:
             _log.warning("cannot resume", job=f"{job.namespace}/{job.name}", error=str(error))

@@ -21,7 +21,7 @@ from kube.objects import (
 )
 from kube.resizing import TOKEN_MILLICORES
 from kube.resources import Resources, container_requests, cpu_limit, is_sidecar, pod_requests
-from kube.throttled import record_of, sizes_of, unthrottled
+from kube.throttled import is_limited, record_of, sizes_of, unthrottled
 
 _BACK_OFFS = frozenset(
     {
@@ -173,7 +173,7 @@ def _throttle_of(pod: Json) -> Throttle | None:
     if record is None:
         return None
     sizes = sizes_of(pod)
-    if not any(0 < sizes[name].limit < size.limit for name, size in record.containers.items()):
+    if not is_limited(sizes, record):
         return None
     return Throttle(limit=sum(each.limit for each in sizes.values()), used=record.used)
 

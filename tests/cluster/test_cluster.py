@@ -13,6 +13,7 @@ from berth.sandbox.processes import wait_for
 from certs.issuing import issue_authority, issue_serving
 from kube.objects import HOSTNAME_LABEL, dig
 from kube.resources import allocatable
+from kube.throttled import record_of, size_of
 from tests.cluster.conftest import HOME, WORK, setting
 from tests.support.chart import CHART, is_mutating, steady_creation
 from tests.support.cli import berth
@@ -82,6 +83,81 @@ def test_a_pod_that_takes_a_budget_past_its_tolerance_is_evicted(cluster):
     [eviction] = wait_for(lambda: ask(cluster, "status")["evictions"], "an eviction", timeout=240)
     assert "against a tolerance of 0.1" in eviction["message"]
     wait_for(lambda: eviction["pod"].split("/")[1] not in cluster.pods(), "the pod to end")
+
+
+def burners(cluster):
+    """Two pods that use all of their limits, which are 0.8 cores in all."""
+    for name in ("first", "second"):
+        pod = cluster.pod(name, {"berth.dev/throttle": "25%"}, burns=True, requests={"cpu": "300m"})
+        pod["spec"]["containers"][0]["resources"]["limits"] = {"cpu": "400m"}
+        cluster.submit(pod)
+    return {name: cluster.ready(name)["spec"]["containers"] for name in ("first", "second")}
+
+
+def statuses(cluster):
+    return [pod["status"]["containerStatuses"][0] for pod in cluster.pods().values()]
+
+
+def cores_allowed(cluster):
+    """As the kubelets report it, once they have changed the cgroups."""
+    return sum(size_of(each).limit for each in statuses(cluster)) / 1000
+
+
+def as_they_run(cluster):
+    pods = cluster.pods()
+    is_recorded = any(map(record_of, pods.values()))
+    return not is_recorded and {name: pod["spec"]["containers"] for name, pod in pods.items()}
+
+
+def install_throttling(cluster, tolerance_query):
+    used = f'container_cpu_usage_seconds_total{{namespace="{WORK}", container="app"}}'
+    budget = {"query": f"sum(rate({used}[45s])) or vector(0)", "toleranceQuery": tolerance_query}
+    budget |= {"onBreach": "throttle", "impact": {"perRequest": {"cpu": 1}}}
+    found = released_values()
+    found["scorer"]["config"]["clusterMetrics"] = {"cores": budget}
+    cluster.install(CHART, setting("IMAGE"), found)
+    wait_for(lambda: is_mutating(cluster), "the webhook to be called")
+
+
+def test_a_cut_of_30_percent_is_shed_in_30_seconds_with_no_restart_and_then_undone(cluster):
+    starts = time.time() + 130
+    ends = starts + 90
+    is_cut = f"(time() >= bool {starts}) * (time() < bool {ends})"
+    install_throttling(cluster, f"vector(10 - {is_cut} * (10 - 0.55))")
+    before = burners(cluster)
+
+    def measured():
+        [budget] = ask(cluster, "status")["budgets"]
+        return budget["measured"] or 0
+
+    wait_for(lambda: time.time() > starts - 5, "the cut to be near", timeout=130)
+    used = measured()
+    assert (used, cores_allowed(cluster)) == (pytest.approx(0.8, abs=0.1), 0.8)
+
+    wait_for(lambda: cores_allowed(cluster) <= 0.7 * used, "30% to be shed")
+    print(f"30% was shed {time.time() - starts:.1f} s after the cut began")
+    assert time.time() - starts < 30
+    wait_for(lambda: measured() <= 0.55, "the reading to follow", timeout=ends - time.time())
+
+    wait_for(lambda: as_they_run(cluster) == before, "the pods to be restored", timeout=180)
+    wait_for(lambda: cores_allowed(cluster) == 0.8, "the kubelets to follow")
+    assert [each["restartCount"] for each in statuses(cluster)] == [0, 0]
+
+
+@pytest.mark.parametrize("change", ["upgrade", "uninstall"])
+def test_pods_are_restored_when_the_scheduler_loses_the_right_to_resize(cluster, change):
+    install_throttling(cluster, "vector(0.65)")
+    before = burners(cluster)
+    wait_for(lambda: cores_allowed(cluster) < 0.8, "the pods to be throttled", timeout=180)
+
+    if change == "upgrade":
+        cluster.install(CHART, setting("IMAGE"), released_values())
+    else:
+        cluster.run("helm", "uninstall", "berth", "-n", HOME, "--wait")
+
+    assert as_they_run(cluster) == before
+    cluster.install(CHART, setting("IMAGE"), values())
+    wait_for(lambda: is_mutating(cluster), "the webhook to be called")
 
 
 def test_a_cpu_burner_steers_the_next_pod_away(cluster):

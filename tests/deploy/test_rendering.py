@@ -120,6 +120,22 @@ def test_the_rights_to_evict_come_only_when_asked_for(sandbox, values, evicts):
     assert ["pods/eviction" in text, "scheduler-relief" in text] == [evicts] * 2
 
 
+@pytest.mark.parametrize(
+    ("values", "throttles"),
+    [
+        ({}, False),
+        ({"scorer": {"config": {"onBreach": "throttle"}}}, True),
+        ({"scorer": {"config": {"onBreach": "evict"}}}, True),
+        ({"scorer": {"existingConfigMap": "mine"}, "scheduler": {"throttling": True}}, True),
+        ({"scheduler": {"throttling": True, "shadow": True}}, False),
+    ],
+)
+def test_the_right_to_resize_comes_only_when_asked_for_and_with_a_hook(sandbox, values, throttles):
+    text = json.dumps(render(sandbox, **values))
+
+    assert ["pods/resize" in text, "post-delete" in text] == [throttles] * 2
+
+
 def test_the_schema_is_the_models():
     schema = (CHART / "values.schema.json").read_text()
 

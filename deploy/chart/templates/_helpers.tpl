@@ -42,7 +42,7 @@ subjects:
 
 {{- define "berth.podSpec" -}}
 {{- $root := first . }}
-{{- $values := get $root.Values (last .) -}}
+{{- $values := ternary $root.Values.webhook $root.Values.scheduler (eq (last .) "webhook") -}}
 serviceAccountName: {{ include "berth.name" . }}
 {{- with $root.Values.priorityClassName }}
 priorityClassName: {{ quote . }}
@@ -77,18 +77,23 @@ tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* Takes a dict of root, name, port, resources, scheme and, for another program, image. */}}
-{{- define "berth.container" -}}
+{{/* Takes a dict of root, name, resources and, for another program, image. */}}
+{{- define "berth.program" -}}
 {{- $image := .root.Values.image -}}
 name: {{ .name }}
 image: {{ .image | default (printf "%s:%s" $image.repository ($image.tag | default .root.Chart.AppVersion)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
-ports:
-  - {name: {{ .name }}, containerPort: {{ .port }}}
 resources: {{- toYaml .resources | nindent 2 }}
 {{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
 {{- $values := ternary .root.Values.webhook .root.Values.scheduler (eq .name "webhook") }}
 securityContext: {{- include "berth.overlaid" (list $security $values.securityContext) | nindent 2 }}
+{{- end }}
+
+{{/* A server. Takes the same, with port and scheme. */}}
+{{- define "berth.container" -}}
+{{ include "berth.program" . }}
+ports:
+  - {name: {{ .name }}, containerPort: {{ .port }}}
 startupProbe:
   httpGet: {path: /healthz, port: {{ .name }}, scheme: {{ .scheme }}}
   periodSeconds: 2
@@ -148,6 +153,17 @@ readinessProbe:
 {{- if ne .Values.scheduler.engine "lightweight" }}
 {{- fail "only the lightweight engine evicts: set scheduler.engine to it, or remove onBreach: evict and scheduler.eviction" }}
 {{- end }}true
+{{- end }}
+{{- end }}
+
+{{/* Not empty if so. `onBreach: evict` throttles first. */}}
+{{- define "berth.throttles" -}}
+{{- $asks := contains `"onBreach":"throttle"` (toJson .Values.scorer.config) }}
+{{- if or .Values.scheduler.throttling (and $asks (not .Values.scorer.existingConfigMap)) (include "berth.evicts" .) }}
+{{- if ne .Values.scheduler.engine "lightweight" }}
+{{- fail "only the lightweight engine throttles: set scheduler.engine to it, or remove onBreach: throttle and scheduler.throttling" }}
+{{- end }}
+{{- if and .Values.scheduler.enabled (not .Values.scheduler.shadow) }}true{{ end }}
 {{- end }}
 {{- end }}
 

@@ -1,7 +1,8 @@
 {{- if .Values.scheduler.enabled }}
 {{- $component := list . "scheduler" }}
 {{- $writes := not .Values.scheduler.shadow }}
-{{- $evicts := and (include "berth.evicts" .) $writes -}}
+{{- $evicts := and (include "berth.evicts" .) $writes }}
+{{- $throttles := include "berth.throttles" . -}}
 {{ include "berth.account" $component }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -42,9 +43,12 @@ rules:
   {{- if and $writes (include "berth.preempts" .) }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- end }}
+  {{- if $throttles }}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  {{- end }}
   {{- if $evicts }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
   {{- end }}
   {{- if or $evicts (include "berth.preempts" .) }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}

@@ -7,7 +7,7 @@ for just two readings. What to restore is kept on each pod, so any leader can un
 import functools
 from collections.abc import Mapping, Sequence
 
-from kube.throttled import lifted
+from kube.throttled import restoring
 from scheduler.cache.pods import Pod
 from scheduler.commands import Direction, Resize
 from scheduler.shedding import wording
@@ -173,18 +173,10 @@ def _raise(planned: Raise) -> Resize:
 
 
 def _release(pod: Pod) -> Resize:
-    """The limits go back first, and the requests at a later step."""
     terms = pod.throttleability
-    if terms is None or terms.record is None:
-        return Resize(pod=pod, direction=Direction.RESTORE, sizes=None)
+    sizes = None
+    if terms and terms.record:
+        sizes = restoring(terms.sizes, terms.record, is_guaranteed=terms.is_guaranteed)
     if pod.throttle:
-        sizes = lifted(terms.sizes, terms.record, is_guaranteed=terms.is_guaranteed)
         return Resize(pod=pod, direction=Direction.RAISE, sizes=sizes)
-    originals = terms.record.containers
-    is_whole = all(terms.sizes[name].request == size.request for name, size in originals.items())
-    return Resize(
-        pod=pod,
-        direction=Direction.RESTORE,
-        sizes=None if is_whole else originals,
-        note=wording.RESTORED,
-    )
+    return Resize(pod=pod, direction=Direction.RESTORE, sizes=sizes, note=wording.RESTORED)

@@ -67,7 +67,7 @@ def dial_of(pod: Pod, column: int, terms: Throttleability, step: Step) -> Dial:
         likely = step.snapshot.demand_of(pod).likely[:, CPU_ENTRY].max(initial=0)
         used = max(likely, pod.requests.get("cpu", 0), _LEAST_OVER_ITS_FLOOR * floor)
     used = max(min(round(used), sum(each.limit for each in originals.values())), 1)
-    record = Record(used=used, containers=originals)
+    record = Record(scheduler=terms.scheduler, used=used, containers=originals)
     return Dial(pod, column, terms, record, floor=floor, setting=used)
 
 

@@ -1,0 +1,135 @@
+"""Throttling against the real API server. Kubelets and power are simulated."""
+
+import pytest
+
+from berth.sandbox import servers
+from berth.sandbox.control_plane import ControlPlane
+from berth.sandbox.core import Sandbox
+from berth.sandbox.kubelets import Kubelets
+from berth.sandbox.processes import wait_for
+from kube.annotations import THROTTLE
+from kube.throttled import record_of, sizes_of
+from tests.support.cli import berth
+from tests.support.lab import Lab, berth_pod, log_lines
+from tests.support.specs import deployment
+
+POWER = {"query": "drawn", "toleranceQuery": "supply", "impact": {"perRequest": {"cpu": 10}}}
+BRISK = {"inFlight": {"window": "1500ms", "warmUp": "2s"}, "clusterMetrics": {"power": POWER}}
+OPTED_IN = {THROTTLE: "25%"}
+
+
+class Room:
+    def __init__(self, lab):
+        self.lab, self.supply = lab, 100
+        lab.node("a")
+        self.kubelets = Kubelets(lab.plane)
+
+    @property
+    def watts(self):
+        return 10 * self.kubelets.cores_in_use("a")
+
+    def samples(self):
+        return [("drawn", {}, self.watts), ("supply", {}, self.supply)]
+
+    def fill(self):
+        """With a Burstable pod, a Guaranteed one and another scheduler's: 45 W."""
+        sized = {"cpu": "1500m", "memory": "1Gi"}
+        guaranteed = berth_pod("guaranteed", OPTED_IN, requests=sized)
+        guaranteed["spec"]["containers"][0]["resources"]["limits"] = sized
+        self.lab.submit(guaranteed)
+        self.lab.pod("burstable", OPTED_IN, requests=sized)
+        self.lab.pod("others", OPTED_IN, requests=sized, nodeName="a", schedulerName="other")
+        wait_for(lambda: self.watts == 45, "the pods to run")
+
+    def cut(self):
+        self.supply = 30
+        wait_for(lambda: self.watts <= 30 and len(self.throttled()) == 3, "the cut to be met")
+
+    def throttled(self):
+        return list(filter(record_of, self.lab.pods()))
+
+    def requests(self):
+        return [sizes_of(pod)["app"].request for pod in self.lab.pods()]
+
+
+@pytest.fixture
+def room(lab):
+    room = Room(lab)
+    with lab.metrics.following(room.samples):
+        yield room
+    room.kubelets.watch.stop()
+
+
+def test_pods_are_slowed_and_shown_and_the_next_leader_restores_them(lab, room):
+    scorer, first = lab.start_berth(**BRISK, onBreach="throttle")
+    room.fill()
+
+    room.cut()
+    lab.wait_exported(first, "berth_scheduler_throttled_pods", 3)
+    flags = ["--scorer-url", scorer.url, "--kubeconfig", lab.plane.kubeconfig]
+    wait_for(lambda: "/guaranteed" in berth("status", *flags).stdout, "the status to name them")
+    first.process.terminate()
+    room.supply = 100
+    lab.scheduler(scorer)
+
+    wait_for(lambda: not room.throttled(), "the pods to be restored")
+    assert (room.watts, room.requests()) == (45, [1500] * 3)
+
+    def reasons():
+        return {each["reason"] for each in lab.api.items(lab.path("events"))}
+
+    wait_for(lambda: {"Throttled", "Restored"} <= reasons(), "the events")
+
+
+def test_the_restore_command_undoes_what_a_scheduler_has_left(lab, room):
+    _, scheduler = lab.start_berth(**BRISK, onBreach="throttle")
+    room.fill()
+    room.cut()
+    scheduler.process.kill()
+    job = {"suspend": True, "template": berth_pod("", restartPolicy="Never")}
+    jobs = lab.path("jobs", group="/apis/batch/v1")
+    for name, annotations in (("berths", {"berth.dev/suspended": "why"}), ("users", {})):
+        lab.api.post(jobs, {"metadata": {"name": name, "annotations": annotations}, "spec": job})
+
+    berth("restore", "--kubeconfig", lab.plane.kubeconfig, "--scheduler-name", "another")
+    assert len(room.throttled()) == 3
+    result = berth("restore", "--kubeconfig", lab.plane.kubeconfig)
+
+    assert (result.returncode, result.stdout.count("Restored pod")) == (0, 3)
+    assert (room.throttled(), room.requests()) == ([], [1500] * 3)
+    assert [each["spec"]["suspend"] for each in lab.api.items(jobs)] == [False, True]
+
+
+def test_a_limit_range_that_refuses_a_resize_is_quoted(lab, room):
+    _, scheduler = lab.start_berth(**BRISK, onBreach="throttle")
+    room.fill()
+    least = {"limits": [{"type": "Container", "min": {"cpu": "1500m"}}]}
+    lab.api.post(lab.path("limitranges"), {"metadata": {"name": "least"}, "spec": least})
+
+    room.supply = 30
+
+    def details():
+        return " ".join(line["detail"] for line in log_lines(scheduler, "breach"))
+
+    wait_for(lambda: "the API server refused" in details(), "the event to say why")
+    assert (room.watts, room.requests()) == (45, [1500] * 3)
+
+
+def test_a_cluster_without_resize_is_told_once_and_the_next_rung_is_taken(lab):
+    gates = "--feature-gates=InPlacePodVerticalScaling=false"
+    with Sandbox() as sandbox:
+        old = Lab(ControlPlane(sandbox, flags=[gates]), lab.metrics)
+        old.plane.start_controller_manager(["deployment", "replicaset"])
+        room = Room(old)
+        with lab.metrics.following(room.samples):
+            scorer = old.scorer(**BRISK, onBreach="evict", breachFor="300ms")
+            scheduler = old.ready(servers.start_scheduler(old.plane, scorer.url))
+            web = deployment(berth_pod("", OPTED_IN, requests={"cpu": "1"}), replicas=4)
+            old.api.post(old.path("deployments", group="/apis/apps/v1"), web)
+            wait_for(lambda: room.watts == 40, "the pods to run")
+
+            room.supply = 25
+            wait_for(lambda: room.watts == 20, "two pods to go")
+
+        [said] = log_lines(scheduler, "throttling is off")
+        assert "cannot resize pods in place" in said["reason"]
