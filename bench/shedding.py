@@ -1,8 +1,8 @@
-"""`python -m bench.shedding`: holding pods alone beside evicting them, in simulation."""
+"""`python -m bench.shedding`: holding pods, evicting them and throttling them, in simulation."""
 
-import itertools
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,6 +13,7 @@ from bench.placement.hardware import Traits
 from bench.placement.policies import BY_HAND, WITH_HISTORY, Policy
 from bench.placement.scenarios import SCENARIOS, Scenario
 from bench.placement.shedding import Outcome, SheddingSimulation
+from bench.placement.throttling import ThrottlingSimulation
 from runtime.errors import InputError
 
 _LONG_LIVED = (1800.0, 5400.0)
@@ -29,19 +30,18 @@ _SCENARIOS = {
     )
 }
 _COLUMNS = (
-    "Seconds over, holding alone",
-    "With shedding",
-    "Of that",
-    "Budget used",
+    "Seconds over",
+    "Longest spell",
+    "Work done",
+    "Thrown away",
     "Evictions",
     "Of those needed",
-    "Of the fewest",
     "Moved twice",
 )
 
 
-def _run(scenario: Scenario, policy: Policy, seed: int) -> Outcome:
-    return SheddingSimulation(scenario, policy, seed).judge()
+def _run(kind: type[SheddingSimulation], scenario: Scenario, policy: Policy, seed: int) -> Outcome:
+    return kind(scenario, policy, seed).judge()
 
 
 @click.command()
@@ -50,6 +50,8 @@ def _run(scenario: Scenario, policy: Policy, seed: int) -> Outcome:
 @click.option("--first-seed", type=click.IntRange(0), default=400, show_default=True)
 @click.option("--measured", type=click.Path(path_type=Path), help="A folder of measured files.")
 @click.option("--breach-for", default="15s", show_default=True)
+@click.option("--evictions-per-minute", type=click.IntRange(1), default=10, show_default=True)
+@click.option("--floor", type=click.IntRange(1, 100), default=25, help="Percent of a request.")
 @click.option("--by-hand", is_flag=True, help="Give true figures, in place of impact: auto.")
 @click.option("--pod-usage/--no-pod-usage", default=True, help="Whether each pod's use is known.")
 def main(
@@ -59,6 +61,8 @@ def main(
     first_seed: int,
     measured: Path | None,
     breach_for: str,
+    evictions_per_minute: int,
+    floor: int,
     by_hand: bool,
     pod_usage: bool,
 ) -> None:
@@ -68,29 +72,36 @@ def main(
     except InputError as error:
         raise click.UsageError(str(error)) from None
     holding = BY_HAND if by_hand else WITH_HISTORY
+    holding = holding._replace(sees_pod_usage=pod_usage)
+    shedding = holding._replace(
+        breach_for=breach_for, evictions_per_minute=evictions_per_minute, throttle_share=floor / 100
+    )
+    responses = {
+        "holding": (SheddingSimulation, holding),
+        "evicting": (SheddingSimulation, shedding),
+        "throttling, then evicting": (ThrottlingSimulation, shedding),
+    }
     print(f"| | {' | '.join(_COLUMNS)} |\n|---|{'--:|' * len(_COLUMNS)}")
     with ProcessPoolExecutor() as pool:
         for name in names or _SCENARIOS:
-            scenarios = itertools.repeat(replace(_SCENARIOS[name], traits=traits))
-            chosen = range(first_seed, first_seed + seeds)
-            held, relieved = (
-                Outcome(*np.sum(list(pool.map(_run, scenarios, itertools.repeat(each), chosen)), 0))
-                for each in (
-                    holding,
-                    holding._replace(breach_for=breach_for, sees_pod_usage=pod_usage),
-                )
-            )
-            cells = [
-                f"{held.seconds_over:,.0f}",
-                f"{relieved.seconds_over:,.0f}",
-                _ratio(relieved.seconds_over, held.seconds_over),
-                f"{relieved.budget_used / seeds:.0%}" * bool(_SCENARIOS[name].budget_share),
-                f"{relieved.evictions:,.0f}",
-                _ratio(relieved.evictions, relieved.needed),
-                _ratio(relieved.evictions, relieved.fewest),
-                f"{relieved.moved_twice:.0f}",
-            ]
-            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+            scenario = replace(_SCENARIOS[name], traits=traits)
+            for response, (kind, policy) in responses.items():
+                run = partial(_run, kind, scenario, policy)
+                outcomes = list(pool.map(run, range(first_seed, first_seed + seeds)))
+                print(f"| `{name}`, {response} | {' | '.join(_cells(outcomes))} |", flush=True)
+
+
+def _cells(outcomes: list[Outcome]) -> list[str]:
+    total = Outcome(*np.sum(outcomes, axis=0))
+    return [
+        f"{total.seconds_over:,.0f}",
+        f"{max(each.longest_over for each in outcomes):,.0f}" * bool(total.longest_over),
+        f"{total.work - total.thrown_away:,.1f}",
+        f"{total.thrown_away:,.1f}",
+        f"{total.evictions:,.0f}",
+        _ratio(total.evictions, total.needed),
+        f"{total.moved_twice:.0f}",
+    ]
 
 
 def _ratio(part: float, whole: float) -> str:

@@ -49,6 +49,9 @@ class Policy(NamedTuple):
     ranks_watts: bool = False
     breach_for: str | None = None
     """With one, it evicts."""
+    evictions_per_minute: int = 10
+    throttle_share: float = 0.25
+    """Of its request, that a pod which opts in may be cut to."""
 
     def config(self, world: World) -> Config:
         args: Json = {
@@ -68,6 +71,7 @@ class Policy(NamedTuple):
             args["metrics"]["heat"] = dict(_HEAT)
         if self.breach_for:
             args |= {"onBreach": "evict", "breachFor": self.breach_for}
+            args["evictionsPerMinute"] = self.evictions_per_minute
         if not self.sees_pod_usage:
             args["podUsage"] = ""
         if self.ranks_watts:

@@ -1,7 +1,7 @@
 """A run in which the real shedder evicts, and a controller replaces each victim."""
 
+import itertools
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -15,42 +15,28 @@ from bench.placement.simulation import Simulation
 from bench.placement.world import STEP
 from scheduler.cache.pods import Pod
 from scheduler.commands import Command, Evict, Preempt, Shed
-from scoring.model.account import AccountKey
 
 _GRACE_SECONDS = 8.0
 _REPLICAS = 3
-# Evictions at one place that are this close belong to one breach.
-_EPISODE_SECONDS = 300.0
+_HOUR = 3600.0
+# Of a budget, or of a limit.
+_OVER = 1.05
 
 
 class Outcome(NamedTuple):
     seconds_over: float
     """By 5%: the budget, or without one, each node that would be cool enough with no pods."""
-    budget_used: float
+    longest_over: float
+    """The longest spell of that, in seconds, for a budget."""
     peak_over_budget: float
     work: float
+    thrown_away: float
+    """Core-hours that pods have used, and of those, what victims had."""
     evictions: int
     needed: int
     """Those made while the true value, once earlier victims had gone, would still be over."""
-    fewest: int
-    """To shed as much, knowing what each pod truly draws."""
     moved_twice: int
     """Within ten minutes. Further pods leaving a node, that were there before, are one move."""
-
-
-@dataclass
-class _Episode:
-    drops: list[float]
-    """What each pod's going would have brought at its start, the most first."""
-    last_at: float = 0.0
-    needed: int = 0
-    shed: float = 0.0
-    to_shed: float = 0.0
-    """All that went, but for what the last needed victim took beyond the excess."""
-
-    @property
-    def fewest(self) -> int:
-        return min(int(np.searchsorted(np.cumsum(self.drops), self.to_shed)) + 1, self.needed)
 
 
 class SheddingSimulation(Simulation):
@@ -61,23 +47,24 @@ class SheddingSimulation(Simulation):
         self._evicted: set[int] = set()
         self._workloads: dict[int, int] = {}
         """Of replacements."""
-        self._episodes: dict[AccountKey, list[_Episode]] = defaultdict(list)
+        self._needed = 0
         self._seconds_too_hot = 0.0
         self._moves: dict[str, dict[str, float]] = defaultdict(dict)
         self._moved_twice = 0
+        self._seconds_thrown_away = 0.0
 
     def judge(self) -> Outcome:
         outcome, trace = self.run()
-        episodes = [each for found in self._episodes.values() for each in found]
-        over = (trace.watts > 1.05 * trace.budget).sum() * STEP
+        is_over = trace.watts > _OVER * trace.budget
+        spells = [len(list(spell)) for over, spell in itertools.groupby(is_over) if over]
         return Outcome(
-            seconds_over=over if self.world.budget else self._seconds_too_hot,
-            budget_used=np.minimum(trace.watts, trace.budget).sum() / trace.budget.sum(),
+            seconds_over=STEP * sum(spells) if self.world.budget else self._seconds_too_hot,
+            longest_over=STEP * max(spells, default=0),
             peak_over_budget=outcome.peak_over_budget,
             work=outcome.work,
+            thrown_away=self._seconds_thrown_away / _HOUR,
             evictions=len(self._evicted),
-            needed=sum(each.needed for each in episodes),
-            fewest=sum(each.fewest for each in episodes),
+            needed=self._needed,
             moved_twice=self._moved_twice,
         )
 
@@ -98,33 +85,18 @@ class SheddingSimulation(Simulation):
     def _step(self) -> None:
         super()._step()
         world = self.world
-        if self._now > 0 and (is_hot := world.temperature > 1.05 * WORST_TEMPERATURE).any():
+        if self._now > 0 and (is_hot := world.temperature > _OVER * WORST_TEMPERATURE).any():
             can_cool = world.settled_without(world.running)[1] <= WORST_TEMPERATURE
             self._seconds_too_hot += STEP * (is_hot & can_cool).sum()
 
     def _count(self, eviction: Evict) -> None:
         cause = eviction.cause
         number = int(eviction.pod.uid)
-
-        def excess(*gone: int) -> float:
-            watts, degrees = self.world.settled_without({*self._evicted, *gone})
-            if cause.is_site:
-                return float(watts.sum() - (self.world.budget or 0))
-            return float(degrees[int(cause.name[1:])] - WORST_TEMPERATURE)
-
-        episodes = self._episodes[cause]
-        before = excess()
-        if not episodes or self._now - episodes[-1].last_at > _EPISODE_SECONDS:
-            drops = [before - excess(each) for each in self.world.running]
-            episodes.append(_Episode(sorted(drops, reverse=True)))
-        episode = episodes[-1]
-        drop = before - excess(number)
-        if before > 0:
-            episode.needed += 1
-            episode.to_shed = episode.shed + min(drop, before)
-        episode.last_at = self._now
-        episode.shed += drop
-        if not cause.is_site:
+        watts, degrees = self.world.settled_without(self._evicted)
+        if cause.is_site:
+            self._needed += bool(watts.sum() > (self.world.budget or 0))
+        else:
+            self._needed += bool(degrees[int(cause.name[1:])] > WORST_TEMPERATURE)
             moves = self._moves[eviction.pod.controller]
             recent = {node: at for node, at in moves.items() if 0 < self._now - at < 600}
             goes_on = self._jobs[number].arrival < recent.get(cause.name, -np.inf)
@@ -132,15 +104,17 @@ class SheddingSimulation(Simulation):
             moves[cause.name] = recent[cause.name] if goes_on else self._now
 
     def _evict(self, number: int) -> None:
-        """The replacement does the rest of the victim's work."""
+        """The replacement starts the victim's work again."""
         self._evicted.add(number)
         pod = self._shown[number]
         job = self._jobs[number]
         self._show(structs.replace(pod, is_terminating=True))
         self._at(self._now + _GRACE_SECONDS, partial(self._finish, pod))
-        left = job.duration - (self._now - (pod.running_since or self._now))
+        if pod.running_since is not None:
+            times = np.arange(pod.running_since, self._now + _GRACE_SECONDS, STEP).tolist()
+            self._seconds_thrown_away += STEP * sum(self.world.cores_of(number, at) for at in times)
         self._workloads[len(self._jobs)] = self._workloads.get(number, number // _REPLICAS)
-        self._jobs.append(job._replace(arrival=self._now, duration=left))
+        self._jobs.append(job._replace(arrival=self._now))
         self._at(self._now, partial(self._arrive, len(self._jobs) - 1))
 
     def _owner(self, number: int) -> str:

@@ -44,6 +44,8 @@ class World:
         self._is_faulty: Mask = np.arange(size) % 4 == 0
         self.running: dict[int, tuple[int, float, Job]] = {}
         """Each job with its node and its start."""
+        self._limits: dict[int, list[tuple[float, float]]] = {}
+        """Of throttled jobs: each limit in cores, with when it was set."""
         self._now = -np.inf
         self.work = 0.0
         """Seconds of CPU that pods have used, or of GPUs in a fleet that has them."""
@@ -85,6 +87,18 @@ class World:
             sun = float(np.interp(at, range(len(self._sun)), self._sun))
             self.budget = self._floor + sun * max(self._clear - self._floor, 0)
 
+    def throttle(self, number: int, cores: float) -> None:
+        self._limits.setdefault(number, []).append((self._now, cores))
+
+    def cores_of(self, number: int, at: float) -> float:
+        """What a running job used then."""
+        _, start, job = self.running[number]
+        wanted = job.use_after(at - start)
+        for since, limit in reversed(self._limits.get(number, ())):
+            if since < at:
+                return min(wanted, limit)
+        return wanted
+
     def settled_without(self, gone: Container[int]) -> tuple[Floats, Floats]:
         """The watts and the temperatures that today's load would end at, less these jobs."""
         watts = self._watts_at(np.minimum(self._pods_use(gone) + self._hidden, self.cores))
@@ -114,8 +128,8 @@ class World:
         """As a two-minute rate() has it: a young job reads low, and a new one not at all."""
         times = self._now - SCRAPE_SECONDS - np.arange(0, 120, USE_SECONDS)
         return {
-            number: sum(job.use_after(at - start) for at in times if at >= start) / len(times)
-            for number, (_, start, job) in self.running.items()
+            number: sum(self.cores_of(number, at) for at in times if at >= start) / len(times)
+            for number, (_, start, _) in self.running.items()
             if self._now - start >= 2 * SCRAPE_SECONDS
         }
 
@@ -123,7 +137,7 @@ class World:
         """A node's watts above idle are shared out by use, as Kepler does."""
         per_core = (self._watts_at(self._busy) - self._curves[:, 0]) / self._busy
         return {
-            number: job.use_after(self._now - start) * per_core[node]
+            number: self.cores_of(number, self._now) * per_core[node]
             + job.gpu_use * job.share_after(self._now - start) * self._watts_per_gpu[node]
             for number, (node, start, job) in self.running.items()
             if self._now - start >= SCRAPE_SECONDS
@@ -148,9 +162,9 @@ class World:
 
     def _pods_use(self, gone: Container[int] = ()) -> Floats:
         pods = np.zeros_like(self.cores)
-        for number, (node, start, job) in self.running.items():
+        for number, (node, _, _) in self.running.items():
             if number not in gone:
-                pods[node] += job.use_after(self._now - start)
+                pods[node] += self.cores_of(number, self._now)
         return pods
 
     def _gpu_use(self, gone: Container[int] = ()) -> Floats:
