@@ -21,7 +21,7 @@ _WITH_WATTS_RANKED = ("budget", "steady")
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(_NAMES))
 @click.option("--seeds", type=click.IntRange(1), default=5, show_default=True)
-@click.option("--first-seed", type=click.IntRange(0), default=500, show_default=True)
+@click.option("--first-seed", type=click.IntRange(0), default=700, show_default=True)
 @click.option("--measured", type=click.Path(path_type=Path), help="A folder of curves and jobs.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw the budget scenario instead.")
 def main(

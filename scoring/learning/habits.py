@@ -25,6 +25,8 @@ _SLOWEST_OVER_USUAL = 1.3
 _AT_WORK = 0.2
 # The same, as a share of the charge for such a pod.
 _SHARE_AT_WORK = 0.02
+# A figure for a core in use is from the load that has shown. Cores may cost more as the rest does.
+_FOR_A_STEEPER_CURVE = 1.3
 _PODS_ON_EVERY_CLASS = 20
 # So many pods, or pods that request so much, would stand out if they used many times that.
 _PODS_THAT_WOULD_SHOW = 4
@@ -150,7 +152,21 @@ def _on_one_row(
         is_settled = cores.took is not None and not template.has_devices
     if response := evidence.responses.get(template.name):
         figures = _by_the_reading(template, evidence, figures, response, is_settled=is_settled)
+    is_extrapolated = evidence.is_budget and impact.is_learnt[row] and impact.is_per_core_used[row]
+    if is_extrapolated and _is_still_coming_on(template, asked, response):
+        lasting = np.maximum(figures.lasting, _FOR_A_STEEPER_CURVE * asked.lasting)
+        return figures._replace(lasting=lasting)
     return figures
+
+
+def _is_still_coming_on(template: Template, asked: _Figures, response: Response | None) -> bool:
+    if template.has_devices or template.lacks_requests or (response and response.is_watched):
+        return False
+    cores = template.cores
+    if cores is None:
+        return True
+    is_at_work = MILLICORES_IN_A_CORE * cores.mean >= _SHARE_AT_WORK * asked.likely[CPU_ENTRY]
+    return cores.took is None and not (cores.is_steady and is_at_work)
 
 
 def _by_its_part(

@@ -116,10 +116,10 @@ class Response(NamedTuple):
 
 
 def first_window_margin(
-    pools: Sequence[Response], members: Sequence[Response], headroom: float
+    pools: Sequence[Response], members: Sequence[Response], headroom: float, *, is_by_use: bool
 ) -> float:
-    """What a new pod's charge is multiplied by, where loads come at once. Late ones have theirs."""
-    if any(each.has_shown and each.took for each in pools):
+    """What a new pod's charge is multiplied by. Late loads have theirs, unless it is by use."""
+    if not is_by_use and any(each.has_shown and each.took for each in pools):
         return 1.0
     shown = [[each for each in group if each.has_shown] for group in (pools, members)]
     if not any(shown):

@@ -129,7 +129,10 @@ class Watcher:
             covers_the_pod=stands_in & self._is_device & is_proven,
             headroom=scene.headroom,
             first_window_margin=first_window_margin(
-                self._pools, list(self._by_template.values()), scene.headroom
+                self._pools,
+                list(self._by_template.values()),
+                scene.headroom,
+                is_by_use=is_measured[CPU],
             ),
         )
         return gains, watched

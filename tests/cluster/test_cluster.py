@@ -86,9 +86,10 @@ def test_a_pod_that_takes_a_budget_past_its_tolerance_is_evicted(cluster):
 
 
 def burners(cluster):
-    """Two pods that use all of their limits, which are 0.8 cores in all."""
+    """Two of kube-scheduler's pods. They use all of their limits, which are 0.8 cores in all."""
+    wishes = {"berth.dev/throttle": "25%", "happyedge.io/schedule": "false"}
     for name in ("first", "second"):
-        pod = cluster.pod(name, {"berth.dev/throttle": "25%"}, burns=True, requests={"cpu": "300m"})
+        pod = cluster.pod(name, wishes, burns=True, requests={"cpu": "300m"})
         pod["spec"]["containers"][0]["resources"]["limits"] = {"cpu": "400m"}
         cluster.submit(pod)
     return {name: cluster.ready(name)["spec"]["containers"] for name in ("first", "second")}
