@@ -36,6 +36,8 @@ def released_values():
 
 def values():
     found = released_values()
+    # Under a limit, Berth's own new pods would be waited for, and outweigh the burner.
+    found["scorer"]["config"]["metrics"]["cores"]["limit"] = False
     budget = {"query": f"sum({setting('CORES_QUERY')})", "tolerance": 0.1, "breachFor": "4s"}
     budget |= {"podSelector": {"shed": "yes"}, "onBreach": "evict"}
     found["scorer"]["config"]["clusterMetrics"] = {"busy": budget}
