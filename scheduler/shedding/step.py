@@ -19,6 +19,9 @@ from scoring.model.publication import CPU_ENTRY
 from scoring.model.reservations import Reservations
 from scoring.model.snapshot import Snapshot
 
+# Of a pod's charge. A likely draw below this only stands in for one that has yet to be learnt.
+_TOKEN = 0.005
+
 
 class Bound(NamedTuple):
     pod: Pod
@@ -60,12 +63,19 @@ class Step:
         self, overload: Overload, pod: Pod, column: int, millicores: float | None = None
     ) -> float:
         """What a pod adds to an overload: by its `podQuery`, its CPU if given, or its habit."""
-        figure = self.snapshot.demand_of(pod).likely
+        row = overload.demand_row
+        demand = self.snapshot.demand_of(pod)
+        figure = demand.likely
+        prices = overload.impact[:, column]
+        cautious = self.snapshot.impact.on_rows[:, row, column]
+        if abs(figure[row] @ prices) < _TOKEN * abs(demand.lasting[row] @ cautious):
+            figure = demand.lasting
+            prices = cautious
         if pod.throttle:
             figure = figure.copy()
             figure[:, CPU_ENTRY] *= pod.pace
         figure = self._as_measured(figure, pod, millicores)
-        return overload.sign * float(figure[overload.demand_row] @ overload.impact[:, column])
+        return overload.sign * float(figure[row] @ prices)
 
     def draw_of_newcomers(self, overload: Overload, since: float) -> float:
         pods = self.pods_at(overload)

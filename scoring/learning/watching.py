@@ -32,8 +32,8 @@ _SURGE = 2.0
 _STEPS_OF_A_SURGE = 2
 # Of its guess, once that has been scaled down as far as the guess for CPU.
 _MEMORY_BEYOND_THE_USUAL = 0.25
-# Where only pods without requests have been seen, a core is surely not free. This share of the
-# guess keeps the classes' proportions in their likely draw.
+# Where only an outlier or pods without requests have shown, a core is surely not free. This share
+# of the guess keeps the classes' proportions in their likely draw.
 _TOKEN_SHARE = 1e-3
 
 
@@ -208,6 +208,8 @@ class Watcher:
         likely[:, pool] = max(response.likely, 0) * for_a_node if response.has_shown else 0.0
         if pool == CPU and not response.has_shown and self._pools[-1].has_shown:
             most[:, CPU] = np.maximum(most[:, CPU], guess * for_a_node / weights.min())
+        has_any_shown = any(it.has_shown for it in (self._pools[-1], *self._by_template.values()))
+        if pool == CPU and not response.has_shown and has_any_shown:
             likely[:, CPU] = _TOKEN_SHARE * most[:, CPU]
         if pool == CPU and response.proven and not is_measured[MEMORY]:
             # The figure for a core includes the memory that usually goes with it.

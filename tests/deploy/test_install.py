@@ -51,7 +51,7 @@ def lab(own_plane, metrics):
     lab.opt_in()
     lab.http = UNVERIFIED
     yield lab
-    Release(lab).helm("uninstall", "berth", "--ignore-not-found")
+    Release(lab).helm("uninstall", "berth", "--ignore-not-found", "--no-hooks")
     lab.clean_up()
     wait_for(lambda: is_unregistered(lab), "the API server to drop the webhook")
 
