@@ -40,7 +40,7 @@ browser: $(VENV)/.dev
 manifests: $(VENV)/.dev
 	$(BIN)/python -m scoring.config.json_schema deploy/chart/values.schema.json
 	"$$($(BIN)/python -c 'from berth.sandbox.tools import tool; print(tool("helm"))')" \
-		template berth deploy/chart --namespace berth-system > deploy/berth.yaml
+		template berth deploy/chart --namespace berth-system --no-hooks > deploy/berth.yaml
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

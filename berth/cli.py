@@ -17,6 +17,7 @@ _COMMANDS = (
     "status",
     "explain",
     "check",
+    "ungate",
     "restore",
     "demo",
 )

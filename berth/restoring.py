@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kube.annotations import SUSPENDED
 from kube.client import ApiError, Client, Write
 from kube.jobs import JOBS, path_of_job, suspending
-from kube.objects import Json, annotations_of, dig, key_of
+from kube.objects import Json, annotations_of, dig, key_of, path_of_pod
 from kube.resizing import is_guaranteed
 from kube.throttled import Record, is_limited, record_of, restoring, size_of, sizes_of
 from kube.throttling_writes import recording, resizing
@@ -47,15 +47,15 @@ def resume_jobs(client: Client) -> Iterator[Outcome]:
 
 def _finish(client: Client, pod: Json, record: Record, deadline: float) -> str | None:
     try:
-        current = client.get(_path_of(pod))
+        current = client.get(path_of_pod(pod))
         while _runs_limited(current, record) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
-            current = client.get(_path_of(pod))
+            current = client.get(path_of_pod(pod))
     except ApiError as error:
         return _words_for(error)
     if record_of(current) != record:
         return None
-    removal = recording(_path_of(pod), pod["metadata"]["uid"], None)
+    removal = recording(path_of_pod(pod), pod["metadata"]["uid"], None)
     return _failure_of(client, *_resize(current, record), removal)
 
 
@@ -66,11 +66,7 @@ def _runs_limited(pod: Json, record: Record) -> bool:
 
 def _resize(pod: Json, record: Record) -> list[Write]:
     sizes = restoring(sizes_of(pod), record, is_guaranteed=is_guaranteed(pod))
-    return [resizing(_path_of(pod), pod["metadata"]["uid"], sizes)] if sizes else []
-
-
-def _path_of(pod: Json) -> str:
-    return "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
+    return [resizing(path_of_pod(pod), pod["metadata"]["uid"], sizes)] if sizes else []
 
 
 def _failure_of(client: Client, *writes: Write) -> str | None:

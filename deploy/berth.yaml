@@ -130,12 +130,14 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 
 ---
@@ -596,6 +598,9 @@ webhooks:
           || oldObject.?metadata.annotations.orValue({}).exists(key,
                key.matches('^(joulie[.]io|pergola[.]cloud|happyedge[.]io|berth[.]dev)/')
                && object.?metadata.annotations[?key] != oldObject.?metadata.annotations[?key])
+      # Releasing a gated pod must not wait for the webhook.
+      - name: not-a-release
+        expression: request.userInfo.username != 'system:serviceaccount:berth-system:berth-scheduler'
   - name: workloads.enabled.berth.dev
     clientConfig:
       service:
@@ -696,6 +701,9 @@ webhooks:
           || oldObject.?metadata.annotations.orValue({}).exists(key,
                key.matches('^(joulie[.]io|pergola[.]cloud|happyedge[.]io|berth[.]dev)/')
                && object.?metadata.annotations[?key] != oldObject.?metadata.annotations[?key])
+      # Releasing a gated pod must not wait for the webhook.
+      - name: not-a-release
+        expression: request.userInfo.username != 'system:serviceaccount:berth-system:berth-scheduler'
   - name: workloads.audit.berth.dev
     clientConfig:
       service:

@@ -21,6 +21,11 @@ PROFILE = "berth.dev/profile"
 INJECT = "berth.dev/inject"
 EVICT = "berth.dev/evict"
 THROTTLE = "berth.dev/throttle"
+GATE = "berth.dev/gate"
+GANG = "berth.dev/gang"
+GANG_SIZE = "berth.dev/gang-size"
+# On a pod that the gate has let through.
+RELEASED = "berth.dev/released"
 DECISION = "berth.dev/decision"
 # On a throttled pod, and on a Job that shedding has suspended.
 THROTTLED = "berth.dev/throttled"
@@ -42,8 +47,9 @@ FIXED_VALUES = {
     SCHEDULE: _SWITCH,
     INJECT: _SWITCH,
     EVICT: _SWITCH,
+    GATE: _SWITCH,
 }
-KEYS = frozenset([*FIXED_VALUES, PROJECT, STAGE, PROFILE, THROTTLE])
+KEYS = frozenset([*FIXED_VALUES, PROJECT, STAGE, PROFILE, THROTTLE, GANG, GANG_SIZE])
 _DECIMAL = re.compile(r"\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 

@@ -53,6 +53,10 @@ def controller_of(obj: Json) -> Json | None:
     return next((owner for owner in owners if owner.get("controller")), None)
 
 
+def path_of_pod(pod: Json) -> str:
+    return "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
+
+
 def workload_of(pod: Json) -> str:
     """What a workload's pods share through its roll-outs and runs. Empty for a bare pod."""
     if (owner := controller_of(pod)) is None:

@@ -9,6 +9,7 @@ from kube.objects import Json, dig
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
+_OPPOSITES = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
 
 
@@ -52,6 +53,14 @@ class Requirement(NamedTuple):
                 if number is not None and bound is not None:
                     return number > bound if self.operator == "Gt" else number < bound
         return False
+
+    def negated(self) -> "Requirement":
+        """Of a label selector's, which compare no numbers."""
+        return self._replace(operator=_OPPOSITES[self.operator])
+
+    def as_json(self) -> Json:
+        values = {"values": sorted(self.values)} if self.values else {}
+        return {"key": self.key, "operator": self.operator, **values}
 
     def __str__(self) -> str:
         values = f" [{', '.join(sorted(self.values))}]" if self.values else ""

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 NOT_ENDED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 ON_A_NODE = {"fieldSelector": f"{NOT_ENDED['fieldSelector']},spec.nodeName!="}
+UNBOUND = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}
 UNAVAILABLE = (403, 404)
 
 _log = logger("watch")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from kube.gate import Released
 from kube.objects import Json
 from kube.throttled import Record, Sizes
 from scheduler.cache.jobs import Job
@@ -49,7 +50,19 @@ class Preempt:
     victims: tuple[Pod, ...]
 
 
-PodWrite = Bind | BindVolumes | Preempt
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Release:
+    """Remove Berth's gate, and in the same write narrow the pod to where it is charged."""
+
+    pod: Pod
+    released: Released | None
+    """None for a pod that no budget or limit concerns."""
+    narrowing: Json
+    """Fields of its spec."""
+    decision: Decision | None
+
+
+PodWrite = Bind | BindVolumes | Preempt | Release
 """The pod keeps its state until `Lifecycle.on_written` hears how one of these has ended."""
 
 
@@ -58,8 +71,10 @@ class Evict:
     pod: Pod
     cause: AccountKey
     note: str
+    unit: str
+    """Shared by the pods that go all or none: a gang's, or a whole Job's."""
     suspends: Job | None = None
-    """With this, its Job is suspended instead. Each of the Job's pods then has an `Evict`."""
+    """With this, its Job is suspended instead."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

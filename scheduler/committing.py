@@ -1,8 +1,8 @@
 """The cycle's last step: turning each outcome into a change of state, and into commands."""
 
 from kube.annotations import unknown_weights
-from scheduler.commands import Bind, BindVolumes, Preempt, ReportAttempts
-from scheduler.placement import preemption
+from scheduler.commands import Bind, BindVolumes, Preempt, Release, ReportAttempts
+from scheduler.placement import gating, preemption
 from scheduler.placement.choosing import Choice
 from scheduler.placement.rules import late_binding
 from scheduler.placement.victims import Candidate
@@ -12,11 +12,15 @@ from scheduler.queue.ordering import SignatureGroup
 from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Reason, Wait
 from scoring.model.refusals import AwaitingVolumes
+from scoring.model.snapshot import Snapshot
 
 
 def assume(pods: Lifecycle, choice: Choice) -> None:
     """From now the pod holds room on its node, and is in flight there."""
     queued = choice.queued
+    if queued.pod.at_the_gate:
+        release(pods, queued, gating.release_of(choice, pods.cluster), choice.snapshot)
+        return
     pod = queued.pod
     node = choice.node
     snapshot = choice.snapshot
@@ -39,6 +43,21 @@ def assume(pods: Lifecycle, choice: Choice) -> None:
         write = Bind(pod=pod, node=node, decision=choice.decision, warnings=warnings)
     pods.sync_status(queued)
     pods.commands.append(write)
+
+
+def release(pods: Lifecycle, queued: QueuedPod, command: Release, snapshot: Snapshot) -> None:
+    """From now the pod is in flight wherever it is charged, until its own scheduler binds it."""
+    released = command.released
+    if released is None:
+        pods.enter(queued, State.RELEASING)
+    else:
+        for node in (released.node, *released.also_at):
+            snapshot.assume(snapshot.demand_of(queued.pod), snapshot.criteria.columns[node])
+        pods.enter(queued, State.RELEASING, released.node, also_at=released.also_at)
+        pods.ledger.start_cooldown(snapshot.now)
+        snapshot.cooldown_left = snapshot.criteria.cooldown
+    pods.sync_status(queued)
+    pods.commands.append(command)
 
 
 def preempt(pods: Lifecycle, queued: QueuedPod, found: Candidate) -> None:

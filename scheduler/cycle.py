@@ -6,21 +6,24 @@ commands for the writers as it goes, so that no bind waits for the rest of the w
 """
 
 import contextlib
+import math
 from collections.abc import Callable, Hashable, Iterator
 
 from runtime.logs import logger
 from scheduler import committing
 from scheduler.accounting.accounts import Accounts
+from scheduler.accounting.shares import Holdings, in_turn
 from scheduler.accounting.waiting import still_stands
 from scheduler.cache.cluster import Change
-from scheduler.commands import Command
-from scheduler.placement import preemption
-from scheduler.placement.admission import admit
-from scheduler.placement.choosing import Choice, place
+from scheduler.commands import Command, Release
+from scheduler.placement import gangs, gating, preemption
+from scheduler.placement.admission import admit_pod
+from scheduler.placement.choosing import Choice, choose
+from scheduler.placement.rules.unsupported import is_sure_of
 from scheduler.placement.victims import Candidate
 from scheduler.queue.lifecycle import Lifecycle
 from scheduler.queue.ordering import SignatureGroup
-from scheduler.queue.queued_pod import PodGroup, QueuedPod, State
+from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Wait
 from scoring.model.account import Holdback
 from scoring.model.publication import Publication
@@ -50,6 +53,8 @@ class Cycle:
 
         self.accounts: Accounts | None = None
         """None while the scorer is down."""
+        self._holdings: Holdings | None = None
+        self._awaits_time = False
         self.is_complete = False
         self.last_progress = self._now
         """For another thread to see that a long cycle is not stuck."""
@@ -61,32 +66,30 @@ class Cycle:
     @property
     def awaits_accounts(self) -> bool:
         """Some pod waits for a new reading or for time to pass, of which no watch will tell."""
-        return bool(self._refused)
+        return bool(self._refused) or self._awaits_time
 
     def run(self, publication: Publication | None, holdbacks: list[Holdback]) -> Iterator[Command]:
-        cluster = self._pods.cluster
-
         # 1. Take a snapshot. Without the scorer there is none, and pods are only told why.
         if publication is not None:
             self.accounts = self._open_accounts(publication, holdbacks)
+            self._holdings = Holdings(self.accounts.snapshot)
 
-        # 2. Order the queue: by priority, then age. Pods that are alike share a turn's answer.
-        for alike in self._pods.queue:
-            group = alike.next_pod_group()
-            with self._containing_faults(group):
+        # 2. Order the queue: by priority, shares, then age. Pods that are alike share an answer.
+        for alike in in_turn(self._pods.queue, self._holdings):
+            first = alike.first
+            with self._containing_faults(first):
                 if self._deserves_a_try(alike):
-                    # 3. Admit the group against the accounts, on the nodes that the rules allow.
-                    admitted = admit(group, cluster, self.accounts)
+                    # 3. Admit its first pod, or its gang, and place that on the best nodes.
+                    placed = self._place(alike)
 
-                    # 4. Place it on the best of them. If there are none, preemption may make one.
-                    placed = admitted if isinstance(admitted, Wait) else place(admitted, cluster)
-                    outcome = self._preempt(group, placed) if isinstance(placed, Wait) else placed
+                    # 4. If there are none, preemption may make one.
+                    outcome = self._preempt(first, placed) if isinstance(placed, Wait) else placed
 
                     # 5. Commit: charge the accounts, move the pods on, and issue the commands.
-                    self._commit(alike, group, outcome)
+                    self._commit(alike, outcome)
 
                 # A group that is left waiting is told why, and may have headroom reserved.
-                if alike.is_led_by(group):
+                if alike.members and alike.first is first:
                     self._keep_waiting(alike)
 
             yield from self._pods.take_commands()
@@ -102,7 +105,7 @@ class Cycle:
         if pods.in_state[State.BINDING] or pods.in_state[State.AWAITING_WATCH]:
             snapshot.cooldown_left = snapshot.criteria.cooldown
         # Pods that these accounts tell apart must not share an answer.
-        pods.queue.note_keys({key for each in publication.budgets.pod_selectors for key in each})
+        pods.queue.note_keys({it.key for each in publication.budgets.selectors for it in each.pods})
         pods.queue.note_habits(publication.habits)
         return Accounts(snapshot, pods.nominees)
 
@@ -118,27 +121,43 @@ class Cycle:
             return False
         return not still_stands(wait, alike.first, self.accounts)
 
-    def _preempt(self, group: PodGroup, wait: Wait) -> Candidate | Wait:
-        """Victims make room for one pod on one node, so only a group of one can have them."""
-        queued, *others = group
+    def _place(self, alike: SignatureGroup) -> list[Choice] | Wait:
+        cluster = self._pods.cluster
+        first = alike.first
+        if first.pod.gang and not first.node:
+            for queued in alike.members:
+                queued.speaks_for = None
+            group = gangs.members_to_place(first.pod.gang, alike.members, cluster, self._now)
+            if isinstance(group, Wait):
+                return group
+            if len(group) > 1:
+                return gangs.place_gang(group, cluster, self.accounts)
+        admitted = admit_pod(first, cluster, self.accounts)
+        return admitted if isinstance(admitted, Wait) else [choose(admitted, cluster)]
+
+    def _preempt(self, queued: QueuedPod, wait: Wait) -> Candidate | Wait:
+        """Victims make room for one pod on one node, so a gang can have none."""
+        cluster = self._pods.cluster
         if queued.wait and queued.wait.reason.cause is Cause.VICTIMS:
             queued.since = self._now  # Its patience with a limit runs from when they are gone.
-        if not self._may_preempt:
-            return preemption.declined(queued.pod, wait, self._pods.cluster)
-        if others or queued.state is State.KEEPING_ROOM:
+        if (
+            queued.speaks_for
+            or wait.reason.cause is Cause.GANG
+            or not is_sure_of(queued.pod, cluster)
+        ):
             return wait
-        return preemption.consider(queued, wait, self._pods.cluster, self.accounts)
+        if not (self._may_preempt or queued.pod.at_the_gate):
+            return preemption.declined(queued.pod, wait, cluster)
+        if queued.state is State.KEEPING_ROOM:
+            return wait
+        return preemption.consider(queued, wait, cluster, self.accounts)
 
-    def _commit(
-        self,
-        alike: SignatureGroup,
-        group: PodGroup,
-        outcome: list[Choice] | Candidate | Wait,
-    ) -> None:
-        first = group[0]
+    def _commit(self, alike: SignatureGroup, outcome: list[Choice] | Candidate | Wait) -> None:
+        first = alike.first
         if isinstance(outcome, list):
-            for choice in outcome:
-                committing.assume(self._pods, choice)
+            self._assume(outcome)
+        elif first.pod.at_the_gate and self._releases(first, outcome):
+            return
         elif isinstance(outcome, Candidate):
             committing.preempt(self._pods, first, outcome)
         elif self._gives_up_its_node(first, outcome):
@@ -147,6 +166,30 @@ class Cycle:
             alike.set_wait(outcome, self._now)
             if outcome.on_snapshot:  # A fresh answer gets its own chance of a reservation.
                 self._refused.discard(outcome.on_snapshot.question)
+
+    def _assume(self, choices: list[Choice]) -> None:
+        for choice in choices:
+            if self._pods.find(choice.queued.pod):  # Or it only stood in for a gang's member.
+                choice.queued.speaks_for = None
+                committing.assume(self._pods, choice)
+                if self._holdings:
+                    self._holdings.add(choice.queued.pod, choice.column)
+
+    def _releases(self, queued: QueuedPod, outcome: Candidate | Wait) -> bool:
+        """A gated pod that has no node goes if it could preempt, or if nothing concerns it."""
+        cluster = self._pods.cluster
+        accounts = self.accounts
+        if accounts is None:
+            return False
+        if isinstance(outcome, Candidate):
+            node = cluster.nodes.names[outcome.slot]
+            command = gating.release_to_preempt(queued, node, cluster, accounts)
+        elif gating.is_of_no_concern(queued, cluster, accounts):
+            command = Release(pod=queued.pod, released=None, narrowing={}, decision=None)
+        else:
+            return False
+        committing.release(self._pods, queued, command, accounts.snapshot)
+        return True
 
     def _gives_up_its_node(self, queued: QueuedPod, wait: Wait) -> bool:
         cluster = self._pods.cluster
@@ -159,6 +202,7 @@ class Cycle:
         accounts = self.accounts
         if wait is None:
             return
+        self._awaits_time |= wait.reason.cause is Cause.GANG and math.isfinite(wait.good_for)
         if alike.has_untold:
             committing.tell_all(self._pods, alike, wait, self._now)
         if accounts and wait.on_snapshot and wait.on_snapshot.question not in self._refused:
@@ -166,15 +210,14 @@ class Cycle:
             accounts.reserve_for(alike, wait.on_snapshot.candidates)
 
     @contextlib.contextmanager
-    def _containing_faults(self, group: PodGroup) -> Iterator[None]:
+    def _containing_faults(self, queued: QueuedPod) -> Iterator[None]:
         """A fault of Berth's own on one pod must not stop the pods behind it."""
         try:
             yield
         except Exception as error:
+            _log.exception("cannot schedule a pod", pod=queued.pod.key)
             message = f"Berth failed on this pod ({type(error).__name__}); see its log."
-            for queued in group:
-                _log.exception("cannot schedule a pod", pod=queued.pod.key)
-                self._pods.fail(queued, message)
+            self._pods.fail(queued, message)
 
     def _must_start_afresh(self) -> bool:
         self.last_progress = self._clock()

@@ -61,6 +61,8 @@ class Engine:
         if now >= self._next_review:
             self._next_review = now + _REVIEW_SECONDS
             self.pods.commands += statuses.review(self.pods.pending.values(), now)
+        if Change.DEVICES in self.cluster.changes:
+            self.pods.on_devices()
         if self.cluster.changes and self.pods.queue.wake(self.cluster.changes):
             self._next_cycle = min(self._next_cycle, self._rests_until)
         self.cluster.changes.clear()

@@ -13,6 +13,7 @@ from scoring.model.publication import SiteKey
 ATTEMPTS = Counter("berth_scheduler_attempts", "Tries to place a pod.", ["result"])
 PLACED = ATTEMPTS.labels("placed")
 BINDS = Counter("berth_scheduler_binds", "Pods bound.")
+RELEASES = Counter("berth_scheduler_releases", "Pods let through the gate.")
 PENDING = Gauge("berth_scheduler_pending_pods", "Pods that wait, by reason.", ["reason"])
 LEADER = Gauge("berth_scheduler_leader", "1 while this replica is the one that binds.")
 SCORER_UP = Gauge("berth_scheduler_scorer_up", "1 if the leader's last call to the scorer worked.")

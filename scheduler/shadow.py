@@ -91,8 +91,9 @@ class Shadow(Follower):
             return
 
         engine = self._engine
-        # The other scheduler's nomination must not sway Berth's choice.
-        engine.pods.on_pod(pod.key, structs.replace(pod, nominated_node=None), clock_offset)
+        # The other scheduler's nomination must not sway Berth's choice, and the pod is alone here.
+        alone = structs.replace(pod, nominated_node=None, gang=None)
+        engine.pods.on_pod(pod.key, alone, clock_offset)
         engine.catch_up()
         commands = list(engine.schedule(publication))
         if verdict := judge(engine, publication, engine.pods.pending[pod.key], commands, node):

@@ -155,6 +155,8 @@ class _Config(Section):
     scheduler_name: _Subdomain = DEFAULT_SCHEDULER_NAME
     require_grant: bool = False
     metrics: list[str] | None = None
+    gate: bool = True
+    engine: Literal["lightweight", "kube-scheduler"] = "lightweight"
     profiles: dict[_Name, _Profile] = Field(default_factory=dict)
 
 
@@ -162,4 +164,11 @@ def parse_settings(text: str, name: str) -> Settings:
     file = ConfigFile.parse(text, name)
     config = file.read(_Config, file.data)
     profiles = {key: profile.placement(key) for key, profile in config.profiles.items()}
-    return Settings(config.scheduler_name, config.require_grant, profiles, config.metrics)
+    return Settings(
+        scheduler_name=config.scheduler_name,
+        require_grant=config.require_grant,
+        profiles=profiles,
+        metrics=config.metrics,
+        has_gate=config.gate,
+        leaves_binding=config.engine == "kube-scheduler",
+    )

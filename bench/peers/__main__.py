@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench.peers import admission, footprint, preemption, scheduling, unrest
+from bench.peers import admission, footprint, gate, preemption, scheduling, unrest
 from bench.peers.measuring import WrongResultError
 from bench.peers.workload import from_trace, generated
 from berth.sandbox.tools import SandboxError
@@ -22,6 +22,7 @@ _NAMES = (
     "backlog",
     "nodes",
     "preemption",
+    "gate",
 )
 _PODS = 3000
 
@@ -48,6 +49,7 @@ def main(names: tuple[str, ...], rounds: int, trace: Path | None) -> None:
         "backlog": lambda: unrest.run_backlog(rounds),
         "nodes": lambda: unrest.run_node_churn(rounds),
         "preemption": lambda: preemption.run(rounds),
+        "gate": lambda: gate.run(rounds),
         "idle": footprint.run_idle,
         "churn": lambda: footprint.run_churn(minutes=10),
     }

@@ -155,7 +155,8 @@ class _Progress:
         if node and name not in self.node_of:
             self.bind_times.append(time.monotonic())
             self.node_of[name] = node
-        if condition(pod, "PodScheduled"):
+        scheduled = condition(pod, "PodScheduled")
+        if scheduled and scheduled.get("reason") != "SchedulingGated":
             self.tried.add(name)
 
     def _on_event(self, _key: str, event: Json | None) -> None:

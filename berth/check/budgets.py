@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from berth.check.findings import MOST_LISTED, Finding, listed
-from scoring.config.budgets import covers
+from scoring.config.budgets import selected_columns
 from scoring.config.schema import Args
 from scoring.config.sources import Budget
 from scoring.model.budget_accounts import BudgetAccounts
@@ -73,15 +73,17 @@ def _standing(
 
 
 def _effect(budget: Budget) -> str:
-    is_narrow = budget.topology_key or budget.node_selector or budget.pod_selector
+    selectors = (budget.node_selector, budget.pod_selector, budget.namespace_selector)
+    is_narrow = budget.topology_key or any(each.requirements for each in selectors)
     if is_narrow or budget.exempt_priority is not None:
         return "The pods that it holds cannot use its nodes."
     return "All pods wait."
 
 
 def _doubts(state: State, budget: Budget) -> Iterator[str]:
-    nodes = [node for node in state.view.fleet.nodes if covers(budget, node)]
-    if budget.node_selector and not nodes:
+    fleet = state.view.fleet
+    nodes = [fleet.nodes[column] for column in selected_columns(budget, fleet)]
+    if budget.node_selector.requirements and not nodes:
         yield "Its nodeSelector matches no node, so it holds no pod."
     if key := budget.topology_key:
         if outside := [node.name for node in nodes if key not in node.labels]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from kube.client import ApiError, Client
+from kube.gate import BUDGET_GATE, gates_of, released_of
 from kube.objects import Json, annotations_of
 from webhook.rules.admission import Context, admit
 from webhook.rules.model import AUDIT, ENABLED, Namespace, Placement, Settings, Verdict
@@ -16,11 +17,19 @@ def of_existing(pod: Json, namespace: Namespace, settings: Settings) -> Json:
     bare = {"metadata": pod["metadata"], "spec": {}}
     verdict = _judge(bare, namespace, settings)
     has = set(additions({}, pod))
+    if released_of(pod):
+        has.add(f"gate {BUDGET_GATE}")
     added = [phrase for phrase in additions(bare, patched(bare, verdict.patch)) if phrase in has]
     notes = [
         f"Pass the webhook's --config to see what profile {name} adds."
         for name in _unknown_profiles(pod, namespace, settings)
     ]
+    if BUDGET_GATE in gates_of(pod["spec"]):
+        notes.append(
+            "Berth's gate holds it until a budget has room. Its own scheduler then binds it."
+        )
+    elif released := released_of(pod):
+        notes.append(f"Berth's gate let it through, and charged it at {released.node}.")
     warnings = _warnings(Workload("Pod", pod, ()), namespace, settings)
     return _report(namespace, added, [], warnings, notes)
 

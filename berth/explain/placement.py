@@ -12,10 +12,12 @@ from scheduler.cache.pods import parse_pending
 from scheduler.placement.choosing import preferences
 from scheduler.placement.filtering import find_feasible
 from scheduler.placement.rules import taints
+from scheduler.queue.assumed import with_its_devices
 
 
 def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -> Json:
-    pending, table = parse_pending(pod), cluster.nodes
+    pending = with_its_devices(parse_pending(pod), cluster)
+    table = cluster.nodes
     # A bound pod is judged as if it were being placed now, and so must not be in its own way.
     if pod["spec"].get("nodeName"):
         cluster.set_pod(pending.key, None)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from berth.sandbox.control_plane import ControlPlane
 from kube.client import STRATEGIC_PATCH, ApiError
-from kube.objects import Json, format_time
+from kube.objects import Json, format_time, path_of_pod
 from kube.resources import cpu_limit, pod_requests
 from kube.throttled import record_of, size_of, sizes_of, unthrottled
 from kube.watch import ON_A_NODE, Watch
@@ -28,7 +28,7 @@ class Kubelets:
         if pod is None:
             self._running.pop(key, None)
             return
-        path = "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
+        path = path_of_pod(pod)
         with contextlib.suppress(ApiError):
             if "deletionTimestamp" in pod["metadata"]:
                 self._client.patch(f"{path}/status", {"status": {"phase": "Failed"}})

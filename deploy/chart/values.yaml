@@ -6,7 +6,7 @@ image:
   pullSecrets: []
 
 prometheusURL: http://prometheus-operated.monitoring.svc:9090
-# Set for the webhook, the scorer and either engine.
+# Set for the webhook, the scorer and the scheduler.
 schedulerName: happy-edge-scheduler
 # Worth setting, so that Berth is not evicted first. GKE needs a quota for the system classes.
 priorityClassName: ""
@@ -55,10 +55,12 @@ certificates:
 
 scheduler:
   enabled: true
-  # lightweight or kube-scheduler.
+  # Who binds the pods that ask for Berth: lightweight, which is its own scheduler, or kube-scheduler,
+  # which is the cluster's, behind the gate.
   engine: lightweight
-  # Whether pods of lower priority are deleted to make room. For the lightweight engine, false also
-  # drops the rights to do so.
+  # Whether pods may be gated. false also drops the right to patch pods.
+  gate: true
+  # Whether pods of lower priority are deleted to make room. false also drops the rights to do so.
   preemption: true
   # Grants the rights to evict, for a config that the chart cannot see. With `onBreach: evict` under
   # scorer.config they are granted anyway.
@@ -72,8 +74,6 @@ scheduler:
   port: 8081
   # For the scheduler and the scorer. Default: every address, IPv6 too.
   listenAddress: ""
-  # For the kube-scheduler engine. Default: v1.34.3 on Kubernetes 1.34 and 1.35, else the cluster's own.
-  kubeSchedulerImage: ""
   resources:
     requests: {cpu: 50m, memory: 128Mi}
   nodeSelector: {}

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Set
 
 import numpy as np
 
+from scheduler.accounting.costs import cost_of
 from scheduler.queue.ordering import SignatureGroup
 from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.arrays import Mask, any_row
@@ -41,7 +42,7 @@ class Accounts:
         if snapshot.impact.matters.any():
             ahead = _nominees_ahead_of(queued, self._nominees)
             snapshot.set_nominees({_nomination(each): each.pod for each in ahead})
-        return snapshot.cost_of(queued.pod, age=snapshot.now - queued.waiting_since)
+        return cost_of(queued, snapshot)
 
     def reserve_for(self, waiting: SignatureGroup, candidates: Mask) -> None:
         """Reserve a waiting pod's draw wherever it could come to fit, among these nodes."""

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kube.gangs import COSCHEDULING, VOLCANO, Gang
 from kube.selectors import Requirements, selects
 from scheduler.cache.constraints import PodTerm
+from scheduler.cache.devices import Devices
 from scheduler.cache.jobs import Job
 from scheduler.cache.nodes import Node, NodeTable
 from scheduler.cache.pod_index import PodIndex
@@ -35,7 +37,8 @@ class Change(IntEnum):
     NODE = auto()
     NAMESPACE = auto()
     STORAGE = auto()
-    DEVICE_CLASS = auto()
+    DEVICES = auto()
+    POD_GROUP = auto()
     POD_LEFT = auto()
     POD_ADDED = auto()
 
@@ -54,8 +57,9 @@ class Cluster:
         self.jobs: dict[str, Job] = {}
         self.suspended_jobs: dict[str, Job] = {}
         """Those that Berth has suspended. These two are by key."""
-        self.device_classes: dict[str, str] = {}
-        """The extended resource that each supplies."""
+        self.devices = Devices()
+        self.pod_group_sizes: dict[str, dict[str, int]] = {COSCHEDULING: {}, VOLCANO: {}}
+        """By API group, and key."""
         self.shunned: dict[str, dict[str, float]] = {}
         """By controller: the nodes that its pods avoid, and until when."""
         self.nominated_on: dict[str, dict[str, Pod]] = {}
@@ -82,7 +86,8 @@ class Cluster:
         if slot := self._slot_of.get(key):
             old = self.pods_on[slot][key]
             stays = pod is not None and node == self.nodes.names[slot]
-            if pod and stays and pod.footprint == old.footprint and pod.owner == old.owner:
+            has_same_kin = pod is not None and (pod.owner, pod.gang) == (old.owner, old.gang)
+            if pod and stays and has_same_kin and pod.footprint == old.footprint:
                 self.pods_on[slot][key] = pod
                 return
             self._count(old, slot, _REMOVED)
@@ -110,6 +115,21 @@ class Cluster:
         slots = self.pod_index.siblings.slots(controller)
         pods = (pod for slot in slots for pod in self.pods_on[slot].values())
         return [pod for pod in pods if pod.controller == controller and not pod.is_terminating]
+
+    def size_of(self, gang: Gang) -> int | None:
+        """None while its PodGroup cannot be found."""
+        if gang.pod_group_api is None:
+            return gang.size
+        return self.pod_group_sizes[gang.pod_group_api].get(gang.key)
+
+    def members_of(self, gang: Gang) -> list[tuple[Pod, int]]:
+        """Those that hold room and are not terminating, each with its slot."""
+        return [
+            (pod, slot)
+            for slot in self.pod_index.gangs.slots(gang.key)
+            for pod in self.pods_on[slot].values()
+            if pod.gang and pod.gang.key == gang.key and not pod.is_terminating
+        ]
 
     def placed(self, key: str, uid: str | None = None) -> Pod | None:
         """The pod that holds room under this key, if it has that UID."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from kube.gate import BUDGET_GATE, beyond_the_scheduler, gates_of
 from kube.objects import Json, dig
 from kube.resources import is_sidecar
 from kube.selectors import (
@@ -17,7 +18,6 @@ from kube.selectors import (
 from kube.taints import Toleration, tolerations_of
 
 ANY_ADDRESS = "0.0.0.0"
-_UNSUPPORTED = ("resourceClaims", "workloadRef", "schedulingGroup")
 
 
 class HostPort(NamedTuple):
@@ -43,6 +43,11 @@ class Spread(NamedTuple):
     honours_taints: bool
 
 
+class ClaimSource(NamedTuple):
+    key: str
+    is_template: bool
+
+
 class Needs(NamedTuple):
     """What a pod asks of its node, and that means nothing to other pods."""
 
@@ -53,8 +58,12 @@ class Needs(NamedTuple):
     spread: tuple[Spread, ...]
     features: frozenset[str]
     is_gated: bool
+    """By any gate but Berth's."""
+    goes_by_gate: bool
+    """Berth only admits it, and its own scheduler binds it."""
     may_preempt: bool
     unsupported: tuple[str, ...]
+    claims: tuple[ClaimSource, ...]
 
 
 def host_ports_of(spec: Json) -> Iterator[HostPort]:
@@ -83,13 +92,10 @@ def preferred_terms_of(affinity: Json, namespace: str) -> Iterator[tuple[PodTerm
             yield _pod_term(entry["podAffinityTerm"], namespace), sign * entry["weight"]
 
 
-def needs_of(pod: Json) -> Needs:
+def needs_of(pod: Json, *, goes_by_gate: bool) -> Needs:
     spec = pod["spec"]
     labels = pod["metadata"].get("labels") or {}
     tolerations = tolerations_of(spec)
-    unsupported = [f"spec.{name}" for name in _UNSUPPORTED if spec.get(name)]
-    if any(each.operator not in ("Equal", "Exists") for each in tolerations):
-        unsupported.append("tolerations that compare numbers")
     return Needs(
         node_selector=equalities(spec.get("nodeSelector")),
         node_terms=required_node_terms(spec),
@@ -100,10 +106,18 @@ def needs_of(pod: Json) -> Needs:
         tolerations=tolerations,
         spread=tuple(_spread(each, labels) for each in spec.get("topologySpreadConstraints") or ()),
         features=frozenset(_features(spec)),
-        is_gated=bool(spec.get("schedulingGates")),
+        is_gated=any(name != BUDGET_GATE for name in gates_of(spec)),
+        goes_by_gate=goes_by_gate,
         may_preempt=spec.get("preemptionPolicy") != "Never",
-        unsupported=tuple(unsupported),
+        unsupported=tuple(beyond_the_scheduler(spec)),
+        claims=tuple(_claim_source(each, pod) for each in spec.get("resourceClaims") or ()),
     )
+
+
+def _claim_source(claim: Json, pod: Json) -> ClaimSource:
+    template = claim.get("resourceClaimTemplateName")
+    name = template or claim.get("resourceClaimName")
+    return ClaimSource(f"{pod['metadata']['namespace']}/{name}", is_template=bool(template))
 
 
 def _pod_term(term: Json, own_namespace: str) -> PodTerm:

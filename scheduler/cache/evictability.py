@@ -28,7 +28,7 @@ class Protection(Enum):
     NOT_SAFE_TO_EVICT = f'has {_SAFE_TO_EVICT}: "false"'
     UNKNOWN_CONTROLLER = "has a controller that may not replace it"
     LOCAL_DATA = "has local data"
-    OTHER_SCHEDULER = "has another scheduler"
+    OTHER_SCHEDULER = "has another scheduler, and did not pass the gate"
     NOT_RUNNING = "is not running"
     UNMEASURED = "its node's meter is silent"
     NOT_HELD = "is not held by this budget"
@@ -37,6 +37,7 @@ class Protection(Enum):
     JOB_UNREADABLE = "its Job cannot be read"
     JOB_COULD_FAIL = "its Job could fail"
     LAST_REPLICA = "is the last ready replica"
+    IN_A_GANG = "another pod of its gang must stay"
     ADDS_NOTHING = "adds nothing to it"
     CPU_ADDS_NOTHING = "its CPU is not what draws"
     NEARLY_IDLE = "is nearly idle"

@@ -63,7 +63,8 @@ class PodIndex:
         self.volumes: dict[int, Counter[PodVolume]] = {}
         self.priorities: Tally[int] = Tally()
         self.siblings: Tally[str] = Tally()
-        """By their controller's UID, without those that are terminating."""
+        self.gangs: Tally[str] = Tally()
+        """By their controller's UID, and by their gang's key, without those that terminate."""
         self.ports: Tally[HostPort] = Tally()
         """Tagged by protocol and port."""
         self.claims: Tally[str] = Tally()
@@ -83,6 +84,8 @@ class PodIndex:
         self.priorities.count(pod.priority, slot, change)
         if pod.owner and not pod.is_terminating:
             self.siblings.count(pod.owner.uid, slot, change)
+        if pod.gang and not pod.is_terminating:
+            self.gangs.count(pod.gang.key, slot, change)
         labels = tuple(sorted(pod.labels.items()))
         lookalikes = Lookalikes(
             namespace=pod.namespace, labels=labels, is_terminating=pod.is_terminating

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kube.annotations import weights_of
+from kube.gangs import Gang, gang_of
+from kube.gate import BUDGET_GATE, Released, gates_of, released_of
 from kube.objects import Json, condition, controller_of, dig, has_ended, key_of, parse_time
 from kube.resources import Resources
 from scheduler.cache.constraints import (
@@ -37,6 +39,14 @@ class Owner(NamedTuple):
     uid: str
 
 
+class AtTheGate(NamedTuple):
+    """What a release must build on, as the pod has it."""
+
+    node_affinity: Json
+    requests: Resources
+    """Without what its claims are charged as."""
+
+
 class Footprint(NamedTuple):
     """All that a pod on a node means for other pods."""
 
@@ -60,6 +70,10 @@ class Pod(PodInfo, frozen=True, kw_only=True, gc=False):
     owner: Owner | None
     is_own: bool
     """Whether it names this scheduler."""
+    at_the_gate: AtTheGate | None
+    released: Released | None
+    """While Berth's gate holds it; and from then on, unless Berth's scheduler binds it."""
+    gang: Gang | None
 
     ports: tuple[HostPort, ...]
     volumes: tuple[PodVolume, ...]
@@ -81,8 +95,13 @@ class Pod(PodInfo, frozen=True, kw_only=True, gc=False):
     """Terminating, as some scheduler's victim."""
 
     @property
-    def is_ours_to_bind(self) -> bool:
-        return self.is_own and self.node is None
+    def is_admitted_here(self) -> bool:
+        """Whether Berth lets it in, or has, by its scheduler or by its gate."""
+        return self.is_own or self.needs.goes_by_gate
+
+    @property
+    def is_ours_to_place(self) -> bool:
+        return self.is_admitted_here and self.node is None
 
     @property
     def path(self) -> str:
@@ -114,7 +133,7 @@ class Pod(PodInfo, frozen=True, kw_only=True, gc=False):
 
     def selected_keys(self) -> set[str]:
         """The labels by which this pod's hard rules tell pods apart."""
-        spread = self.needs.spread if self.is_ours_to_bind else ()
+        spread = self.needs.spread if self.is_ours_to_place else ()
         terms: Sequence[PodTerm | Spread] = (*self.affinity, *self.anti_affinity, *spread)
         return {requirement.key for term in terms for requirement in term.selector or ()}
 
@@ -144,14 +163,15 @@ def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
         return _parse(pod, is_own=is_own, is_bound=True, throttleability=throttleability)
     if "deletionTimestamp" in pod["metadata"]:
         return None
-    if is_own or dig(pod, "status", "nominatedNodeName"):
+    is_gates = BUDGET_GATE in gates_of(pod["spec"]) or released_of(pod)
+    if is_own or is_gates or dig(pod, "status", "nominatedNodeName"):
         return _parse(pod, is_own=is_own, is_bound=False)
     return None
 
 
 def parse_pending(pod: Json) -> Pod:
     """As if it waited for this scheduler, whatever it names and wherever it is."""
-    return _parse(pod, is_own=True, is_bound=False)
+    return _parse(pod, is_own=released_of(pod) is None, is_bound=False)
 
 
 def _parse(
@@ -162,19 +182,27 @@ def _parse(
     namespace = sys.intern(metadata["namespace"])
     affinity = pod["spec"].get("affinity") or {}
     started = status.get("startTime")
+    fields = fields_of(pod)
+    at_the_gate = None
+    if BUDGET_GATE in gates_of(pod["spec"]):
+        at_the_gate = AtTheGate(affinity.get("nodeAffinity") or {}, fields["requests"])
+    released = None if is_own else released_of(pod)
     return Pod(
-        **fields_of(pod),
+        **fields,
         **(binding_fields_of(pod) if is_bound else {}),
         namespace=namespace,
         version=metadata.get("resourceVersion", ""),
         owner=_owner(pod),
         is_own=is_own,
+        at_the_gate=at_the_gate,
+        released=released,
+        gang=gang_of(pod),
         ports=tuple(host_ports_of(pod["spec"])),
         volumes=volumes_of(pod),
         affinity=required_terms_of(affinity.get("podAffinity"), namespace),
         anti_affinity=required_terms_of(affinity.get("podAntiAffinity"), namespace),
         preferences=tuple(preferred_terms_of(affinity, namespace)),
-        needs=_shared(needs_of(pod)),
+        needs=_shared(needs_of(pod, goes_by_gate=bool(at_the_gate or released))),
         weights=weights_of(metadata.get("annotations")),
         evictability=evictability_of(pod),
         throttleability=throttleability,

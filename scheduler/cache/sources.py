@@ -5,9 +5,10 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from kube.client import ApiError, Client
+from kube.gangs import COSCHEDULING, VOLCANO
 from kube.objects import Json, dig, key_of
 from kube.watch import NOT_ENDED, UNAVAILABLE
-from scheduler.cache import storage
+from scheduler.cache import devices, storage
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.jobs import Job
 from scheduler.cache.nodes import Node
@@ -51,8 +52,23 @@ def _by_namespace(path: str, parse: Callable[[Json], Any], table: str) -> Source
     return Source(path, parse, store, is_optional=True)
 
 
-def _extended_resource(device_class: Json) -> str | None:
-    return dig(device_class, "spec", "extendedResourceName") or None
+def _of_devices(kind: str, parse: Callable[[Json], Any], table: str) -> Source:
+    source = _source(f"/apis/resource.k8s.io/v1/{kind}", parse, f"devices.{table}", Change.DEVICES)
+    return source._replace(is_optional=True)
+
+
+def _pod_groups(api_group: str, version: str) -> Source:
+    def store(cluster: Cluster, key: str, size: int | None) -> None:
+        sizes = cluster.pod_group_sizes[api_group]
+        if sizes.pop(key, None) != size:
+            cluster.changes.add(Change.POD_GROUP)
+        if size is not None:
+            sizes[key] = size
+
+    def parse(pod_group: Json) -> int:
+        return int(dig(pod_group, "spec", "minMember") or 1)
+
+    return Source(f"/apis/{api_group}/{version}/podgroups", parse, store, is_optional=True)
 
 
 def _labels(obj: Json) -> dict[str, str]:
@@ -62,7 +78,6 @@ def _labels(obj: Json) -> dict[str, str]:
 _CORE = "/api/v1"
 _STORAGE = "/apis/storage.k8s.io/v1"
 PODS = f"{_CORE}/pods"
-_DEVICE_CLASSES = "/apis/resource.k8s.io/v1/deviceclasses"
 DISRUPTION_BUDGETS = _by_namespace(
     "/apis/policy/v1/poddisruptionbudgets", DisruptionBudget.parse, "disruption_budgets"
 )
@@ -78,9 +93,12 @@ SOURCES = (
     _source(f"{_STORAGE}/csinodes", storage.parse_attach_limits, "storage.attach_limits"),
     _source(f"{_STORAGE}/csidrivers", storage.Driver.parse, "storage.drivers"),
     _by_namespace(f"{_CORE}/services", parse_service_selector, "service_selectors"),
-    _source(_DEVICE_CLASSES, _extended_resource, "device_classes", Change.DEVICE_CLASS)._replace(
-        is_optional=True
-    ),
+    _of_devices("deviceclasses", devices.DeviceClass.parse, "classes"),
+    _of_devices("resourceslices", devices.Slice.parse, "slices"),
+    _of_devices("resourceclaims", devices.Claim.parse, "claims"),
+    _of_devices("resourceclaimtemplates", devices.Claim.parse, "templates"),
+    _pod_groups(COSCHEDULING, "v1alpha1"),
+    _pod_groups(VOLCANO, "v1beta1"),
 )
 
 

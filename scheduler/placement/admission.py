@@ -25,8 +25,9 @@ from scheduler.accounting.waiting import SCORER_DOWN, wait_for_accounts
 from scheduler.cache.cluster import Cluster
 from scheduler.placement.filtering import find_feasible
 from scheduler.placement.fit import Fit
+from scheduler.placement.rules.unsupported import is_sure_of
 from scheduler.queue.assumed import without_own_room
-from scheduler.queue.queued_pod import PodGroup, QueuedPod
+from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import Cause, Reason, Wait
 from scoring.model.arrays import Mask
 from scoring.model.limit_accounts import Projection
@@ -56,19 +57,13 @@ class Admission(NamedTuple):
         return [*counts, (NodeCause.NO_BUDGET, without_budget)]
 
 
-def admit(group: PodGroup, cluster: Cluster, accounts: Accounts | None) -> list[Admission] | Wait:
-    """A group waits if any member has no node. Whether all fit together is for placing to find."""
-    admissions = []
-    for queued in group:
-        outcome = admit_pod(queued, cluster, accounts)
-        if isinstance(outcome, Wait):
-            return outcome
-        admissions.append(outcome)
-    return admissions
+def admit_pod(
+    queued: QueuedPod, cluster: Cluster, accounts: Accounts | None, *, paid_for: Mask | None = None
+) -> Admission | Wait:
+    """There are no accounts while the scorer is down.
 
-
-def admit_pod(queued: QueuedPod, cluster: Cluster, accounts: Accounts | None) -> Admission | Wait:
-    """There are no accounts while the scorer is down."""
+    For a gang's member, `paid_for` are the columns where its gang has found it room in the budgets.
+    """
     with without_own_room(queued, cluster):
         fit = find_feasible(queued.pod, cluster)
     if not fit.feasible.any():
@@ -81,8 +76,14 @@ def admit_pod(queued: QueuedPod, cluster: Cluster, accounts: Accounts | None) ->
     is_paused = snapshot.outage or snapshot.cooldown_left
     candidates = fit.feasible[cluster.slots_of(snapshot.criteria)]
     affordable = candidates
-    if snapshot.budgets.layout.names:
+    if paid_for is not None:
+        affordable = candidates & paid_for
+    elif snapshot.budgets.layout.names:
         affordable = candidates & snapshot.has_budget(cost)
+        # A pod that cannot be narrowed could go to any of them.
+        if not is_sure_of(queued.pod, cluster) and (candidates & ~affordable).any():
+            candidates = candidates & ~affordable
+            affordable = np.zeros_like(affordable)
     projection = snapshot.limits.project(cost, affordable)
     log_refused_nodes(_log, queued.pod.key, projection)
 

@@ -1,7 +1,7 @@
 """Placing admitted pods: each goes to the node with the best ranking plus soft preferences."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,11 @@ from runtime.logs import logger
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import Pod
 from scheduler.commands import Decision
-from scheduler.placement.admission import Admission, admit_pod
+from scheduler.placement.admission import Admission
 from scheduler.placement.decision import decision_of
 from scheduler.placement.rules.registry import SOFT_RULES
 from scheduler.queue.assumed import without_own_room
 from scheduler.queue.queued_pod import QueuedPod
-from scheduler.queue.waits import Wait
 from scoring.model.arrays import Floats, Mask
 from scoring.model.draw import Demand
 from scoring.model.snapshot import Snapshot
@@ -31,6 +30,7 @@ class Choice(NamedTuple):
     totals: Floats
     """Scores plus preferences, by column; -inf for a node that is refused."""
     decision: Decision
+    admission: Admission
 
     @property
     def node(self) -> str:
@@ -39,20 +39,6 @@ class Choice(NamedTuple):
     @property
     def demand(self) -> Demand:
         return self.snapshot.demand_of(self.queued.pod)
-
-
-def place(admissions: Sequence[Admission], cluster: Cluster) -> list[Choice] | Wait:
-    """A node for every member of a group, or for none. It leaves everything as it was."""
-    first, *others = admissions
-    choices = [choose(first, cluster)]
-    with contextlib.ExitStack() as placed_so_far:
-        for member in others:
-            placed_so_far.enter_context(_supposing(choices[-1], cluster))
-            beside_the_others = admit_pod(member.queued, cluster, member.accounts)
-            if isinstance(beside_the_others, Wait):
-                return beside_the_others
-            choices.append(choose(beside_the_others, cluster))
-    return choices
 
 
 def choose(admission: Admission, cluster: Cluster) -> Choice:
@@ -73,7 +59,14 @@ def choose(admission: Admission, cluster: Cluster) -> Choice:
     contest = totals if favoured is None else np.where(favoured[slots], totals, -np.inf)
     column = ranker.best(ranking, contest)
     decision = decision_of(snapshot, ranking, totals, column, admission.refused_counts())
-    return Choice(queued=queued, snapshot=snapshot, column=column, totals=totals, decision=decision)
+    return Choice(
+        queued=queued,
+        snapshot=snapshot,
+        column=column,
+        totals=totals,
+        decision=decision,
+        admission=admission,
+    )
 
 
 def preferences(
@@ -102,7 +95,7 @@ def _favoured(queued: QueuedPod, eligible: Mask, cluster: Cluster) -> Mask | Non
 
 
 @contextlib.contextmanager
-def _supposing(choice: Choice, cluster: Cluster) -> Iterator[None]:
+def supposing(choice: Choice, cluster: Cluster) -> Iterator[None]:
     with (
         without_own_room(choice.queued, cluster),
         cluster.supposing(choice.node, added=[choice.queued.pod]),

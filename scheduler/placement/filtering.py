@@ -6,6 +6,7 @@ from scheduler.placement.fit import Fit, RuleRefusal, apply_rules
 from scheduler.placement.rules.interface import Rule
 from scheduler.placement.rules.registry import OTHER_RULES, RULES, RULES_OF_NODES
 from scheduler.placement.trial import Trial
+from scoring.model.arrays import Mask
 
 NOMINATED = Rule("NominatedPods", wakes_on=tuple(Change), eviction_helps=True)
 
@@ -25,13 +26,23 @@ def find_feasible(pod: Pod, cluster: Cluster) -> Fit:
     return fit._replace(feasible=fit.feasible & ~nodes, refusals=[*fit.refusals, refusal])
 
 
+def usable_nodes(pod: Pod, cluster: Cluster) -> Mask:
+    """By slot: those that its selectors and tolerations allow, whatever runs on them."""
+    return _by_the_rules_of_nodes(pod, cluster).feasible
+
+
+def _by_the_rules_of_nodes(pod: Pod, cluster: Cluster) -> Fit:
+    table = cluster.nodes
+    return table.cached(
+        ("node rules", pod.needs), lambda: apply_rules(RULES_OF_NODES, pod, cluster, table.present)
+    )
+
+
 def _by_every_rule(pod: Pod, cluster: Cluster) -> Fit:
     table = cluster.nodes
     if pod.volumes:
         return apply_rules(RULES, pod, cluster, table.present)
-    first = table.cached(
-        ("node rules", pod.needs), lambda: apply_rules(RULES_OF_NODES, pod, cluster, table.present)
-    )
+    first = _by_the_rules_of_nodes(pod, cluster)
     if not first.feasible.any():
         return first
     then = apply_rules(OTHER_RULES, pod, cluster, first.feasible)

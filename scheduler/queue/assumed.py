@@ -1,10 +1,12 @@
 """What an assumed pod holds in each state, and when its wait for volumes is over."""
 
 import contextlib
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from scheduler.cache.cluster import Change, Cluster
+from scheduler.cache.pods import Pod
 from scheduler.cache.storage import LateBinding
 from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.ledger import Ledger
@@ -26,6 +28,26 @@ def hold(queued: QueuedPod, cluster: Cluster, ledger: Ledger, now: float) -> Non
     else:
         ledger.set(pod.key, None, now)
     set_plan(queued, cluster)
+
+
+def charge_elsewhere(queued: QueuedPod, nodes: Sequence[str], ledger: Ledger, now: float) -> None:
+    """At these nodes too, in place of the last ones."""
+    key = queued.pod.key
+    for node in queued.also_at:
+        ledger.set(f"{key} at {node}", None, now)
+    queued.also_at = nodes
+    for node in nodes:
+        ledger.assume(replace(queued.pod, key=f"{key} at {node}"), node, now)
+
+
+def with_its_devices(pod: Pod, cluster: Cluster) -> Pod:
+    """A gated pod, with what its claims are charged as among its requests."""
+    if not (pod.at_the_gate and pod.needs.claims):
+        return pod
+    claimed = cluster.devices.claimed_by(pod.needs.claims)
+    return replace(
+        pod, requests={**pod.at_the_gate.requests, **(claimed.requests if claimed else {})}
+    )
 
 
 def set_plan(queued: QueuedPod, cluster: Cluster) -> None:

@@ -12,6 +12,7 @@ from scheduler.commands import Command, ReportAttempts, SetStatus
 from scheduler.queue import assumed, statuses
 from scheduler.queue.ordering import Queue
 from scheduler.queue.queued_pod import Order, QueuedPod, State
+from scheduler.queue.seniority import Seniority
 from scheduler.queue.waits import Cause, Reason, Wait
 from scoring.model.ledger import Ledger
 from scoring.model.refusals import Failure
@@ -26,6 +27,7 @@ _AFTER_WRITING = {
     State.PREEMPTING: State.NOMINATED,
     State.WRITING_VOLUMES: State.AWAITING_VOLUMES,
     State.BINDING: State.AWAITING_WATCH,
+    State.RELEASING: State.RELEASED,
 }
 
 
@@ -40,9 +42,10 @@ class Lifecycle:
     def __init__(self, scheduler_name: str, clock: Callable[[], float]) -> None:
         self.cluster = Cluster()
         self.ledger = Ledger(scheduler_name)
+        self.ledger.namespace_labels = self.cluster.namespace_labels
         self.queue = Queue()
         self.pending: dict[str, QueuedPod] = {}
-        """By key: every pod that is this scheduler's to bind, in whatever state."""
+        """By key: every pod that is this scheduler's to place, in whatever state."""
         self.in_state: dict[State, set[QueuedPod]] = {state: set() for state in State}
         self.nominees: set[QueuedPod] = set()
         self.throttled: dict[str, Pod] = {}
@@ -50,6 +53,7 @@ class Lifecycle:
         self.departures: deque[Departure] = deque(maxlen=_MOST_DEPARTURES)
         self.commands: list[Command] = []
         """Those that the engine has yet to hand over."""
+        self._seniority = Seniority()
         self._clock = clock
         self._arrivals = itertools.count()
 
@@ -76,11 +80,14 @@ class Lifecycle:
             pod = None
         if pod:
             self.queue.note_keys(pod.selected_keys())
+            pod = assumed.with_its_devices(pod, self.cluster)
 
         if queued := self.pending.get(key):
-            if pod and pod.is_ours_to_bind and pod.uid == queued.pod.uid:
+            if pod and pod.is_ours_to_place and pod.uid == queued.pod.uid:
                 self._update(queued, pod)
                 return
+            if queued.state is State.QUEUED and not (pod and pod.uid == queued.pod.uid):
+                self._seniority.note_deletion(queued.pod, queued.order.created, now)
             self._forget(queued)
 
         self._note_departure(key, pod, now)
@@ -89,8 +96,16 @@ class Lifecycle:
             self.throttled[key] = pod
         self.cluster.set_pod(key, pod)
         self.ledger.set(key, pod, now, clock_offset)
-        if pod and pod.is_ours_to_bind:
-            self._welcome(pod, waiting_since=min(pod.created - clock_offset, now))
+        if pod and pod.is_ours_to_place:
+            created = self._seniority.created(pod, now)
+            self._welcome(pod, created, waiting_since=min(created - clock_offset, now))
+
+    def on_devices(self) -> None:
+        """What a gated pod's claims come to may have changed."""
+        for queued in list(self.in_state[State.QUEUED]):
+            pod = assumed.with_its_devices(queued.pod, self.cluster)
+            if pod.requests != queued.pod.requests:
+                self._update(queued, pod)
 
     def on_written(self, pod: Pod, failure: str | None) -> None:
         queued = self.find(pod)
@@ -99,7 +114,7 @@ class Lifecycle:
         if failure:
             self.fail(queued, failure)
         else:
-            self.enter(queued, _AFTER_WRITING[queued.state], queued.node, queued.plan)
+            self._go_on(queued, _AFTER_WRITING[queued.state])
 
     def tick(self, now: float) -> None:
         """Move on the pods whose time in a state is up."""
@@ -123,9 +138,11 @@ class Lifecycle:
         self.commands.append(ReportAttempts(reason=wait.condition.reason, count=1))
 
     def enqueue(self, queued: QueuedPod, nominated: str | None = None) -> None:
-        if queued.pod.needs.is_gated:
+        if released := queued.pod.released:
+            self.enter(queued, State.RELEASED, released.node, also_at=released.also_at)
+        elif queued.pod.needs.is_gated:
             self.enter(queued, State.GATED)
-        elif nominated:
+        elif nominated and not queued.pod.at_the_gate:
             self.enter(queued, State.NOMINATED, nominated)
         else:
             self.enter(queued, State.QUEUED)
@@ -136,6 +153,7 @@ class Lifecycle:
         state: State,
         node: str | None = None,
         plan: Sequence[LateBinding] = (),
+        also_at: Sequence[str] = (),
     ) -> None:
         """Every change of state is made here."""
         now = self._clock()
@@ -149,6 +167,12 @@ class Lifecycle:
         queued.state = state
         queued.node = node
         queued.plan = plan
+        if also_at or queued.also_at:
+            assumed.charge_elsewhere(queued, also_at, self.ledger, now)
+        if state in (State.RELEASING, State.RELEASED):  # Its status is now its own scheduler's.
+            queued.wait = None
+            queued.told = None
+            self._seniority.note_admission(queued.pod)
         queued.made_room = bool(queued.nominated) or (queued.made_room and node == old_node)
         if state not in (State.PREEMPTING, State.NOMINATED):
             queued.victims = ()
@@ -169,19 +193,26 @@ class Lifecycle:
         status = SetStatus(pod=queued.pod, condition=queued.told, nominated_node=queued.node)
         self.commands.append(status)
 
-    def _welcome(self, pod: Pod, waiting_since: float) -> None:
-        order = Order(
-            negated_priority=-pod.priority, created=pod.created, arrival=next(self._arrivals)
-        )
+    def _go_on(self, queued: QueuedPod, state: State) -> None:
+        """With all that it holds."""
+        self.enter(queued, state, queued.node, queued.plan, queued.also_at)
+
+    def _welcome(self, pod: Pod, created: float, waiting_since: float) -> None:
+        order = Order(negated_priority=-pod.priority, created=created, arrival=next(self._arrivals))
         queued = QueuedPod(pod=pod, order=order, waiting_since=waiting_since)
         self.pending[pod.key] = queued
         self.enqueue(queued, nominated=pod.nominated_node)
 
     def _update(self, queued: QueuedPod, pod: Pod) -> None:
-        has_changed = pod.footprint != queued.pod.footprint or pod.needs != queued.pod.needs
+        old = queued.pod
+        has_changed = (pod.footprint, pod.needs, pod.gang) != (old.footprint, old.needs, old.gang)
         queued.pod = pod
-        if has_changed and queued.node:
-            self.enter(queued, queued.state, queued.node, queued.plan)
+        # A release may land after it was given up on, and one of Berth's own is then yet to bind.
+        is_through = old.at_the_gate is not None and pod.at_the_gate is None
+        if is_through and (pod.is_own or queued.state is not State.RELEASING):
+            self.enqueue(queued)
+        elif has_changed and queued.node:
+            self._go_on(queued, queued.state)
         elif has_changed:
             self.enqueue(queued)
         # A status is written for one version of the pod, so a waiting write has just failed.

@@ -1,10 +1,11 @@
 """The queue: pods by priority, then age.
 
 Pods that no rule or account can tell apart have one *signature*, and share one answer. So a backlog
-costs as much as its number of signatures, and not of pods.
+costs as much as its number of signatures, and not of pods. A gang is one group, alike or not.
 """
 
 import bisect
+import itertools
 import math
 from collections.abc import Hashable, Iterator, Set
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from operator import attrgetter
 
 from scheduler.cache.cluster import Change
 from scheduler.cache.pods import Pod
-from scheduler.queue.queued_pod import PodGroup, QueuedPod
+from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import PAUSED, Cause, Wait
 from scoring.model.publication import Habits, SiteKey
 
@@ -38,18 +39,12 @@ class SignatureGroup:
     def first(self) -> QueuedPod:
         return self.members[0]
 
-    def next_pod_group(self) -> PodGroup:
-        """The pods that are to be admitted together next. No pod is tied to another."""
-        return (self.first,)
-
-    def is_led_by(self, group: PodGroup) -> bool:
-        return bool(self.members) and self.first is group[0]
-
     def set_wait(self, wait: Wait, now: float) -> None:
         self.wait = wait
         self.is_woken = False
         self.has_untold = True
-        may_go_stale = wait.on_snapshot and wait.reason.cause is not Cause.COOLDOWN
+        cause = wait.reason.cause
+        may_go_stale = cause is Cause.GANG or (wait.on_snapshot and cause is not Cause.COOLDOWN)
         self.stale_at = now + wait.good_for if may_go_stale else math.inf
 
 
@@ -72,6 +67,12 @@ class Queue:
             yield self._group_of[first]
             position = bisect.bisect_right(self._firsts, first.order, key=_ORDER)
 
+    def by_priority(self) -> Iterator[list[SignatureGroup]]:
+        """The groups as they are now, in order."""
+        groups = [self._group_of[first] for first in self._firsts]
+        tiers = itertools.groupby(groups, key=lambda group: group.first.pod.priority)
+        return iter([list(tier) for _, tier in tiers])
+
     def add(self, queued: QueuedPod) -> None:
         # A pod that holds room on a node has an answer of its own.
         signature = queued if queued.node else self._signature_of(queued.pod)
@@ -83,6 +84,7 @@ class Queue:
         bisect.insort(group.members, queued, key=_ORDER)
         self._list(group)
         group.has_untold = True
+        group.is_woken |= queued.pod.gang is not None
         self.has_newcomers = True
 
     def discard(self, queued: QueuedPod) -> None:
@@ -90,6 +92,7 @@ class Queue:
             self._unlist(group)
             del group.members[bisect.bisect_left(group.members, queued.order, key=_ORDER)]
             self._list(group)
+            group.is_woken |= queued.pod.gang is not None
 
     def wake(self, changes: Set[Change]) -> bool:
         """Returns whether any group is due another try."""
@@ -129,6 +132,8 @@ class Queue:
             self.add(queued)
 
     def _signature_of(self, pod: Pod) -> Hashable:
+        if pod.gang:
+            return pod.gang.key
         labels = frozenset(item for item in pod.labels.items() if item[0] in self._selected_keys)
         has_habit = pod.workload in self._habits.uses or pod.template in self._habits.positions
         return (

@@ -1,4 +1,4 @@
-"""A pod that is this scheduler's to bind, and the states that it can be in."""
+"""A pod that is this scheduler's to bind or to release, and the states that it can be in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,18 +12,22 @@ from scheduler.queue.waits import Wait
 
 class State(IntEnum):
     GATED = auto()
+    """By another party's gate."""
     QUEUED = auto()
     BACKING_OFF = auto()
     PREEMPTING = auto()
     NOMINATED = auto()
     """Queued, with room on a node kept from every pod that is not more important."""
-    # In the next five the pod is assumed, and holds room on its node.
+    # In the next seven the pod is assumed, and holds room on its node.
     WRITING_VOLUMES = auto()
     AWAITING_VOLUMES = auto()
     KEEPING_ROOM = auto()
     """Its volumes are bound, and it is queued to be placed afresh within their reach."""
     BINDING = auto()
     AWAITING_WATCH = auto()
+    RELEASING = auto()
+    RELEASED = auto()
+    """Until its own scheduler binds it."""
     GONE = auto()
     """Bound or deleted."""
 
@@ -40,6 +44,14 @@ class Order(NamedTuple):
     """Creation times are cut to the second, so this breaks their ties."""
 
 
+class GangAsk(NamedTuple):
+    """What the accounts are asked for, on a gang's behalf."""
+
+    pods: tuple[Pod, ...]
+    site_share: float = 1.0
+    """Of their draw, that one site must have room for. Less than all where none could hold them."""
+
+
 @dataclass(eq=False, kw_only=True, slots=True)
 class QueuedPod:
     pod: Pod
@@ -52,6 +64,9 @@ class QueuedPod:
     """Where it is assumed or nominated."""
     plan: Sequence[LateBinding] = ()
     victims: Sequence[Pod] = ()
+    also_at: Sequence[str] = ()
+    """For a pod that is released without being narrowed: a node at each of its other sites."""
+    speaks_for: GangAsk | None = None
     made_room: bool = False
     """Whether it preempted for its node."""
     failures: int = 0

@@ -9,12 +9,13 @@ from scheduler.queue.waits import REWORD_SECONDS, Wait
 
 # The API server drops an event after an hour, and a new leader starts this count again.
 RENEW_SECONDS = 1500.0
+_GATED = "SchedulingGated"
 
 
 def tell(queued: QueuedPod, wait: Wait, now: float) -> list[Report]:
     is_news = queued.wait is None or queued.wait.reason != wait.reason
     queued.wait = wait
-    return _set_condition(queued, wait.condition, now) if is_news else []
+    return _set_condition(queued, _condition_of(queued, wait), now) if is_news else []
 
 
 def review(pods: Iterable[QueuedPod], now: float) -> list[Report]:
@@ -24,7 +25,7 @@ def review(pods: Iterable[QueuedPod], now: float) -> list[Report]:
     for queued in pods:
         if queued.wait is None:
             continue
-        condition = queued.wait.condition
+        condition = _condition_of(queued, queued.wait)
         if now - queued.told_at >= RENEW_SECONDS:
             reports.append(ReportWaiting(pod=queued.pod, condition=condition, is_renewal=True))
             queued.told_at = now
@@ -34,6 +35,11 @@ def review(pods: Iterable[QueuedPod], now: float) -> list[Report]:
         stalest, condition = min(outdated, key=lambda pair: pair[0].told_at)
         reports += _set_condition(stalest, condition, now)
     return reports
+
+
+def _condition_of(queued: QueuedPod, wait: Wait) -> Condition:
+    """A gated pod keeps the reason that kubectl shows, and that autoscalers pass over."""
+    return wait.condition._replace(reason=_GATED) if queued.pod.at_the_gate else wait.condition
 
 
 def _set_condition(queued: QueuedPod, condition: Condition, now: float) -> list[Report]:

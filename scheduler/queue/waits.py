@@ -29,6 +29,7 @@ class Cause(Enum):
     COOLDOWN = auto()
     SCORER_DOWN = auto()
     VOLUMES = auto()
+    GANG = auto()
     ERROR = auto()
 
 

@@ -51,6 +51,15 @@ class Victim(NamedTuple):
     """Its Job, if that is stopped whole."""
     cut_to: float | None = None
     """For a pod that is throttled: the millicores that it is left."""
+    members: tuple["Victim", ...] = ()
+    """While victims are chosen, one stands for its whole gang, and has the sum of their figures."""
+
+    @property
+    def unit(self) -> str:
+        """Shared by the pods that go all or none."""
+        if self.suspends:
+            return self.suspends.uid
+        return self.pod.gang.key if self.pod.gang else self.pod.uid
 
 
 class ApiRefusal(NamedTuple):

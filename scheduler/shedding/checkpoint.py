@@ -51,7 +51,7 @@ class Checkpoint:
     moves: dict[str, Move] = field(default_factory=dict)
     """By the controller's UID."""
     evicted_at: dict[str, float] = field(default_factory=dict)
-    """By the UID of the pod, or of the Job that was suspended, for the last minute."""
+    """By the UID of the pod or of the suspended Job, or by the gang, for the last minute."""
     jobs: dict[str, JobLoss] = field(default_factory=dict)
     """By the Job's UID."""
 
@@ -70,8 +70,9 @@ class Checkpoint:
             self.jobs.pop(pod.controller, None)  # The latest come last, and are forgotten last.
             self.jobs[pod.controller] = JobLoss(at=now, failures_left=left - 1)
 
-    def note_suspension(self, job: str, now: float) -> None:
-        self.evicted_at[job] = now
+    def note_unit(self, unit: str, now: float) -> None:
+        """Pods that go together, and count as one."""
+        self.evicted_at[unit] = now
 
     def confirm(self, pod: Pod, expected_reduction: float, cause: AccountKey, at: float) -> None:
         """An eviction that was made."""
@@ -82,9 +83,11 @@ class Checkpoint:
 
     def withdraw(self, pod: Pod) -> None:
         """An eviction that was refused, or that the last leader did not get to."""
-        self.evicted_at.pop(pod.uid, None)
-        was_a_suspension = self.evicted_at.pop(pod.controller, None) is not None
-        if not was_a_suspension and (loss := self.jobs.get(pod.controller)):
+        was_alone = self.evicted_at.pop(pod.uid, None) is not None
+        self.evicted_at.pop(pod.controller, None)
+        if pod.gang:
+            self.evicted_at.pop(pod.gang.key, None)
+        if was_alone and (loss := self.jobs.get(pod.controller)):
             loss.failures_left += 1
         for progress in self.progress.values():
             for each in progress.rounds:

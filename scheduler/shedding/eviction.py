@@ -140,11 +140,17 @@ class Eviction:
         note = wording.note_for_a_victim("Evicted", goal)
         for victim in victims:
             pod = victim.pod
-            if victim.suspends:
-                step.checkpoint.note_suspension(victim.suspends.uid, step.now)
-            else:
+            if victim.unit == pod.uid:
                 step.checkpoint.note_eviction(pod, failures_left(pod, step.cluster), step.now)
-            command = Evict(pod=pod, cause=goal.overload.key, note=note, suspends=victim.suspends)
+            else:
+                step.checkpoint.note_unit(victim.unit, step.now)
+            command = Evict(
+                pod=pod,
+                cause=goal.overload.key,
+                note=note,
+                unit=victim.unit,
+                suspends=victim.suspends,
+            )
             self.decided.append(Decided(victim=victim, command=command, at=step.now))
 
     def on_written(
@@ -190,10 +196,9 @@ class Eviction:
 
 
 def _first(count: int, victims: Sequence[Victim]) -> list[Victim]:
-    """A Job that is suspended counts once."""
-    units = [each.suspends or each.pod.uid for each in victims]
-    allowed = list(dict.fromkeys(units))[:count]
-    return [each for each, unit in zip(victims, units, strict=True) if unit in allowed]
+    """A gang counts once, as does a Job that is suspended."""
+    allowed = set(list(dict.fromkeys(each.unit for each in victims))[:count])
+    return [each for each in victims if each.unit in allowed]
 
 
 def _add_round(goal: Goal, victims: Sequence[Victim], step: Step, *, cause: AccountKey) -> None:

@@ -15,16 +15,23 @@ from scheduler.shedding.step import Step
 _CLOCK_DOUBT_SECONDS = 2.0
 
 
-def protection_of(pod: Pod, overload: Overload, step: Step) -> Protection | None:
-    """Whichever other pods go."""
-    if not pod.is_own:
+def own_protection(pod: Pod, cluster: Cluster) -> Protection | None:
+    """Wherever it is, and whichever other pods go."""
+    if not pod.is_admitted_here:
         return Protection.OTHER_SCHEDULER
     if pod.evictability.protection:
         return pod.evictability.protection
+    if not pod.evictability.is_offered and _has_local_volume(pod, cluster):
+        return Protection.LOCAL_DATA
+    return None
+
+
+def protection_of(pod: Pod, overload: Overload, step: Step) -> Protection | None:
+    """Whichever other pods go."""
+    if protection := own_protection(pod, step.cluster):
+        return protection
     if not pod.is_running:
         return Protection.NOT_RUNNING
-    if not pod.evictability.is_offered and _has_local_volume(pod, step.cluster):
-        return Protection.LOCAL_DATA
     if overload.key.is_site:
         if _is_unmeasured(pod, overload, step):
             return Protection.UNMEASURED
@@ -33,10 +40,20 @@ def protection_of(pod: Pod, overload: Overload, step: Step) -> Protection | None
     return Protection.MOVED_LATELY if _was_moved_lately(pod, step) else None
 
 
+def protection_of_all(pods: Sequence[Pod], going: Sequence[Pod], step: Step) -> Protection | None:
+    """Of a gang, or of a Job that goes whole."""
+    found = (
+        protection_beside(pod, [*going, *pods[:at]], step, is_whole=True)
+        for at, pod in enumerate(pods)
+    )
+    # The lesser protection may be lifted, and must not hide another.
+    return min(filter(None, found), key=lambda it: it is Protection.LAST_REPLICA, default=None)
+
+
 def protection_beside(
-    pod: Pod, going: Sequence[Pod], step: Step, *, is_suspended: bool = False
+    pod: Pod, going: Sequence[Pod], step: Step, *, is_whole: bool = False
 ) -> Protection | None:
-    """Given that these others go. The pods of a Job that `is_suspended` do not count as failed."""
+    """Given that these others go. What goes whole starts again whole, and counts as one loss."""
     cluster = step.cluster
     # The API server lowers a PodDisruptionBudget's allowance as it evicts.
     lingering = filter(None, (cluster.placed(each.key, each.uid) for each in going))
@@ -47,14 +64,15 @@ def protection_beside(
     if pod.is_a_jobs:
         if not step.sees_jobs:
             return Protection.JOB_UNREADABLE
-        lost = 0 if is_suspended else [each.controller for each in going].count(pod.controller)
+        lost = 0 if is_whole else [each.controller for each in going].count(pod.controller)
         if _could_fail_its_job(pod, lost, step):
             return Protection.JOB_COULD_FAIL
 
     gone = {pod.uid, *(each.uid for each in going)}
-    if not pod.evictability.is_offered and _is_last_replica(pod, gone, cluster):
-        return Protection.LAST_REPLICA
-    return None
+    is_last = _is_last_of_a_service(pod, gone, cluster) or (
+        not is_whole and _is_last_of_its_controller(pod, gone, cluster)
+    )
+    return Protection.LAST_REPLICA if is_last and not pod.evictability.is_offered else None
 
 
 def failures_left(pod: Pod, cluster: Cluster) -> float:
@@ -92,13 +110,15 @@ def _has_local_volume(pod: Pod, cluster: Cluster) -> bool:
     return any(volume and volume.is_local for volume in volumes)
 
 
-def _is_last_replica(pod: Pod, gone: Set[str], cluster: Cluster) -> bool:
-    """Of a controller that is no Job, or of a Service. An only one counts, ready or not."""
-    if pod.owner and not pod.is_a_jobs:
-        slots = cluster.pod_index.siblings.slots(pod.controller)
-        stand_ins = _stand_ins(pod, slots, gone, cluster)
-        if not any(each.controller == pod.controller for each in stand_ins):
-            return True
+def _is_last_of_its_controller(pod: Pod, gone: Set[str], cluster: Cluster) -> bool:
+    """A Job has no replicas. An only one counts, ready or not."""
+    if pod.owner is None or pod.is_a_jobs:
+        return False
+    stand_ins = _stand_ins(pod, cluster.pod_index.siblings.slots(pod.controller), gone, cluster)
+    return not any(each.controller == pod.controller for each in stand_ins)
+
+
+def _is_last_of_a_service(pod: Pod, gone: Set[str], cluster: Cluster) -> bool:
     services = cluster.service_selectors.get(pod.namespace, {}).values()
     own = (selector for selector in services if selects(selector, pod.labels))
     return any(_is_last_endpoint(pod, selector, gone, cluster) for selector in own)

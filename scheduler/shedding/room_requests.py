@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.accounting.costs import cost_of
 from scheduler.cache.pods import Pod
 from scheduler.placement.filtering import find_feasible
 from scheduler.placement.victims import candidates
@@ -72,7 +73,8 @@ class RoomRequests:
             return is_early or (overload.key.metric, overload.key.name) in reserved
 
         for alike in groups:
-            for queued in alike.members:
+            # A gang's first pod asks for all of them.
+            for queued in alike.members[:1] if alike.first.speaks_for else alike.members:
                 if tries >= _MOST_REQUESTS:
                     return
                 if queued.pod.uid not in self._in_vain:
@@ -186,7 +188,7 @@ def _options(queued: QueuedPod, step: Step) -> Iterator[_Option]:
 
     # The matrices here are budgets by nodes.
     waited = snapshot.now - queued.waiting_since
-    cost = snapshot.cost_of(queued.pod, age=waited)
+    cost = cost_of(queued, snapshot)
     account = snapshot.budgets.shown()
     site_of = snapshot.budgets.layout.site_of
     is_held = snapshot.budgets.holding(queued.pod, age=waited)[:, np.newaxis]

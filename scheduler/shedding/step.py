@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
+from scheduler.cache.jobs import Job
 from scheduler.cache.pods import Pod
 from scheduler.queue.lifecycle import Departure
 from scheduler.queue.ordering import Queue
@@ -54,6 +55,14 @@ class Step:
 
     def count_pods(self, overload: Overload) -> int:
         return len(list(self.pods_at(overload)))
+
+    def job_to_suspend(self, pods: Sequence[Pod]) -> Job | None:
+        """The Job of which these are all the pods on nodes, if Berth may suspend it."""
+        job = self.cluster.job_of(pods[0])
+        if not (job and job.may_suspend and self.may_suspend):
+            return None
+        is_whole = {pod.uid for pod in pods} == {pod.uid for pod in self.cluster.pods_of(job.uid)}
+        return job if is_whole else None
 
     def in_flight(self, overload: Overload) -> float:
         accounts = self.snapshot.budgets if overload.key.is_site else self.snapshot.limits

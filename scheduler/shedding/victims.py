@@ -6,6 +6,7 @@
    last replicas included.
 3. Within a priority, pods that may be slow to stop go last. Of the rest the busiest goes, unless a
    smaller pod would cover what is left. The rest of its Job follows it, so few Jobs lose pods.
+   A gang counts as one pod. With shares, the namespace that holds most for its weight gives first.
 4. A pod is passed over if losing it beside the others would break a disruption budget, fail a Job
    or take a last replica. For a node's limit, so is one that is nearly idle or has nowhere to go.
 5. This goes on until the expected reduction meets the goal. Victims that a later, larger one has
@@ -24,10 +25,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from scheduler.cache.evictability import Protection
+from scheduler.cache.pods import Pod
 from scheduler.placement.victims import Importance, importance
 from scheduler.shedding.actions import ApiRefusal, Goal, Plan, Reason, Spared, Victim
+from scheduler.shedding.gangs import in_gangs, one_by_one
 from scheduler.shedding.moves import destination_of, supposing_moved
-from scheduler.shedding.protections import protection_beside, protection_of
+from scheduler.shedding.overloads import Overload
+from scheduler.shedding.protections import (
+    own_protection,
+    protection_beside,
+    protection_of,
+    protection_of_all,
+)
 from scheduler.shedding.rounds import SLOW_SECONDS
 from scheduler.shedding.step import Bound, Step
 
@@ -62,7 +71,9 @@ def choose_victims(
             search.take_from(list(tier))
     search.let_off_the_needless()
     is_enough = bool(search.chosen) and search.left <= 0
-    return Plan(victims=search.chosen, spared=search.spared(), is_enough=is_enough)
+    return Plan(
+        victims=list(one_by_one(search.chosen)), spared=search.spared(), is_enough=is_enough
+    )
 
 
 class _Search:
@@ -78,6 +89,7 @@ class _Search:
         self._last_replicas: list[Victim] = []
         self.chosen: list[Victim] = []
         self.left = goal.amount
+        self._held = _held_by_namespace(goal.overload, step, going)
 
     def candidates(self, refusals: Mapping[str, ApiRefusal]) -> list[Victim]:
         """The least important first."""
@@ -103,6 +115,14 @@ class _Search:
                 self._spare(victim, why)
             else:
                 found.append(victim)
+
+        def may_go_along(pod: Pod) -> bool:
+            why = own_protection(pod, self._step.cluster) or refusals.get(pod.uid)
+            return not why and self._goal.may_cost(pod)
+
+        found, blocked = in_gangs(found, self._step, may_go_along)
+        for victim in blocked:
+            self._spare(victim, Protection.IN_A_GANG)
         return found
 
     def take_all(self, victims: list[Victim]) -> None:
@@ -113,7 +133,7 @@ class _Search:
     def take_from(self, tier: list[Victim]) -> None:
         """From candidates that are alike in priority, and in how slow they are to stop."""
         while tier and self._wants_more():
-            victim = _next_of(self._of_the_last_job(tier) or tier, self.left, self._overload.span)
+            victim = _next_of(self._first_to_give(tier), self.left, self._overload.span)
             is_outranking = any(
                 each.pod.priority < victim.pod.priority for each in self._last_replicas
             )
@@ -143,10 +163,23 @@ class _Search:
     def _wants_more(self) -> bool:
         return (self.left > 0 or not self.chosen) and len(self.chosen) < _MOST_VICTIMS
 
-    def _of_the_last_job(self, tier: list[Victim]) -> list[Victim]:
+    def _first_to_give(self, tier: list[Victim]) -> list[Victim]:
+        if self._held is not None:
+            richest = max({each.pod.namespace for each in tier}, key=self._holding_of)
+            tier = [each for each in tier if each.pod.namespace == richest]
         if not (self.chosen and self.chosen[-1].pod.is_a_jobs):
-            return []
-        return [each for each in tier if each.pod.controller == self.chosen[-1].pod.controller]
+            return tier
+        last_job = self.chosen[-1].pod.controller
+        return [each for each in tier if each.pod.controller == last_job] or tier
+
+    def _holding_of(self, namespace: str) -> tuple[float, str]:
+        chosen = (each for each in self.chosen if each.pod.namespace == namespace)
+        held = (self._held or {}).get(namespace, 0.0) - sum(it.likely_reduction for it in chosen)
+        weight = self._step.snapshot.budgets.layout.weight_of(namespace, self._overload.row)
+        return held / weight, namespace
+
+    def _others_going(self) -> list[Pod]:
+        return [each.pod for each in one_by_one([*self._going, *self.chosen])]
 
     def _take_last_replicas(self, *, below: int) -> None:
         lower = [each for each in self._last_replicas if each.pod.priority < below]
@@ -160,27 +193,21 @@ class _Search:
 
     def _take_its_whole_job(self, victim: Victim, tier: list[Victim]) -> bool:
         """If it may be suspended, and every one of its pods is here and is needed."""
-        job = self._step.cluster.job_of(victim.pod)
         # For a node's limit each pod needs a destination, and so goes on its own.
-        if not (job and job.may_suspend and self._step.may_suspend and self._overload.key.is_site):
+        if not (victim.pod.is_a_jobs and self._overload.key.is_site) or victim.members:
             return False
-        pods = [each._replace(suspends=job) for each in tier if each.pod.controller == job.uid]
-        amounts = [each.expected_reduction for each in pods]
-        is_needed = len(pods) == 1 or (
-            self._overload.has_impact and sum(amounts) - min(amounts) < self.left
-        )
-        if not is_needed or len(pods) != len(self._step.cluster.pods_of(job.uid)):
+        own = [each for each in tier if each.pod.controller == victim.pod.controller]
+        amounts = [each.expected_reduction for each in own]
+        is_each_needed = self._overload.has_impact and sum(amounts) - min(amounts) < self.left
+        if not (len(own) == 1 or is_each_needed) or any(map(self._is_second_on_its_node, own)):
             return False
-        if any(map(self._is_second_on_its_node, pods)):
+        pods = [each.pod for each in own]
+        job = self._step.job_to_suspend(pods)
+        if job is None or protection_of_all(pods, self._others_going(), self._step):
             return False
-        going = [each.pod for each in (*self._going, *self.chosen)]
-        for each in pods:
-            if protection_beside(each.pod, going, self._step, is_suspended=True):
-                return False
-            going.append(each.pod)
         tier[:] = [each for each in tier if each.pod.controller != job.uid]
-        for each in pods:
-            self._take(each)
+        for each in own:
+            self._take(each._replace(suspends=job))
         return True
 
     def _take_if_allowed(
@@ -229,8 +256,11 @@ class _Search:
             wanted = self.left if self.left > 0 else self._overload.excess
             if together < wanted:
                 return Protection.NEARLY_IDLE
-        others = [each.pod for each in (*self._going, *self.chosen)]
-        protection = protection_beside(victim.pod, others, self._step)
+        if victim.members:
+            pods = [each.pod for each in victim.members]
+            protection = protection_of_all(pods, self._others_going(), self._step)
+        else:
+            protection = protection_beside(victim.pod, self._others_going(), self._step)
         if protection and (spares_last_replicas or protection is not Protection.LAST_REPLICA):
             return protection
         if self._overload.key.is_site:
@@ -247,7 +277,23 @@ def _expendability(bound: Bound) -> tuple[bool, Importance]:
     Pods that can never go come last, so that they crowd out none that can.
     """
     pod = bound.pod
-    return pod.is_own and not pod.evictability.protection, importance(pod)
+    return pod.is_admitted_here and not pod.evictability.protection, importance(pod)
+
+
+def _held_by_namespace(
+    overload: Overload, step: Step, going: Sequence[Victim]
+) -> dict[str, float] | None:
+    """None unless it is of a budget that has shares."""
+    layout = step.snapshot.budgets.layout
+    if not (overload.key.is_site and layout.shares[overload.row]):
+        return None
+    there = layout.site_of[overload.row] == overload.at[0]
+    held = step.snapshot.placed.drawn_by_namespace(overload.demand_row, there)
+    for victim in going:
+        pod = step.cluster.placed(victim.pod.key, victim.pod.uid)
+        if pod and not pod.is_terminating and there[victim.column]:
+            held[pod.namespace] = held.get(pod.namespace, 0.0) - victim.likely_reduction
+    return held
 
 
 def _tier_of(victim: Victim) -> tuple[int, bool]:

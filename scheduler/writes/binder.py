@@ -8,8 +8,8 @@ from kube.client import ApiError, Client
 from runtime.logs import logger
 from scheduler import metrics
 from scheduler.cache.pods import Pod
-from scheduler.commands import Bind, BindVolumes, PodWrite, Preempt
-from scheduler.writes.binding import WriteError, bind_volumes, binding_of, settle
+from scheduler.commands import Bind, BindVolumes, PodWrite, Preempt, Release
+from scheduler.writes.binding import WriteError, bind_volumes, settle, write_of
 from scheduler.writes.preempting import preempt
 from scheduler.writes.reporting import Reporter
 from scheduler.writes.waves import Waves
@@ -46,6 +46,10 @@ class Binder:
                 metrics.PLACED.inc()
                 _log.info("placed", pod=pod.key, **command.decision.summary)
                 self._bindings.put(command)
+            case Release():
+                metrics.PLACED.inc()
+                _log.info("released", pod=pod.key, node=command.released and command.released.node)
+                self._bindings.put(command)
             case BindVolumes():
                 metrics.PLACED.inc()
                 _log.info("volumes requested", pod=pod.key, **command.decision.summary)
@@ -61,10 +65,10 @@ class Binder:
         self._bindings.close(wait=True)
         self._errands.shutdown(cancel_futures=True)
 
-    def _bind_all(self, wave: list[Bind]) -> None:
+    def _bind_all(self, wave: list[Bind | Release]) -> None:
         unanswered = dict(enumerate(each for each in wave if self._is_wanted(each.pod)))
         try:
-            writes = [binding_of(each) for each in unanswered.values()]
+            writes = [write_of(each) for each in unanswered.values()]
             for position, failure in self._client.write_all(writes):
                 self._on_reply(unanswered.pop(position), failure)
         except Exception as error:  # Some may have been sent, so none gives up its room yet.
@@ -72,15 +76,19 @@ class Binder:
             for each in unanswered.values():
                 self._on_reply(each, ApiError(0, type(error).__name__))
 
-    def _on_reply(self, command: Bind, failure: ApiError | None) -> None:
+    def _on_reply(self, command: Bind | Release, failure: ApiError | None) -> None:
         finish = partial(self._finish_bind, command, failure)
         if failure:
             self._errands.submit(self._run, command.pod, finish)
         else:
             self._run(command.pod, finish)
 
-    def _finish_bind(self, command: Bind, failure: ApiError | None) -> None:
-        if not failure or settle(self._client, command, failure, may_act=self._may_act):
+    def _finish_bind(self, command: Bind | Release, failure: ApiError | None) -> None:
+        if failure and not settle(self._client, command, failure, may_act=self._may_act):
+            return
+        if isinstance(command, Release):
+            metrics.RELEASES.inc()
+        else:
             metrics.BINDS.inc()
             self._reporter.scheduled(command.pod, command.node, command.warnings)
 

@@ -6,10 +6,12 @@ from http import HTTPStatus
 
 from kube.annotations import DECISION
 from kube.client import NO_REPLY, ApiError, Client, Write
+from kube.gate import BUDGET_GATE, gates_of, released_of
 from kube.objects import Json, dig
 from scheduler.cache.storage import SELECTED_NODE, Claim, LateBinding, Volume
-from scheduler.commands import Bind
+from scheduler.commands import Bind, Release
 from scheduler.placement.decision import encoded
+from scheduler.writes.releasing import release_of
 
 _RETRY_SECONDS = 0.5
 _SERVER_TIMEOUT_SECONDS = 60.0
@@ -31,6 +33,10 @@ def may_yet_land(error: ApiError) -> bool:
     return error.status in _UNSETTLED or "etcdserver" in str(error)
 
 
+def write_of(command: Bind | Release) -> Write:
+    return release_of(command) if isinstance(command, Release) else binding_of(command)
+
+
 def binding_of(command: Bind) -> Write:
     pod = command.pod
     annotations = {DECISION: encoded(command.decision)}
@@ -44,9 +50,9 @@ def binding_of(command: Bind) -> Write:
 
 
 def settle(
-    client: Client, command: Bind, failure: ApiError, *, may_act: Callable[[], bool]
+    client: Client, command: Bind | Release, failure: ApiError, *, may_act: Callable[[], bool]
 ) -> bool:
-    """After a failed try: whether the pod ends up on the node. On False, the watch will tell."""
+    """After a failed try: whether the write takes effect. On False, the watch will tell."""
     pod = command.pod
     may_land_until = 0.0
     while True:
@@ -59,21 +65,32 @@ def settle(
             if error.status == HTTPStatus.NOT_FOUND:
                 return False
         else:
-            if current["metadata"]["uid"] != pod.uid or "deletionTimestamp" in current["metadata"]:
-                return False
-            if bound_to := dig(current, "spec", "nodeName"):
-                return bool(bound_to == command.node)
+            if (has_landed := _outcome(command, current)) is not None:
+                return has_landed
             # A request whose reply was lost can still land, so its room stays held and it repeats.
             if time.monotonic() > may_land_until:
-                raise WriteError(f"Binding rejected: {failure}")
+                what = "Removing the gate" if isinstance(command, Release) else "Binding"
+                raise WriteError(f"{what} rejected: {failure}")
 
         time.sleep(_RETRY_SECONDS)
         if not may_act():
             return False
-        [(_, again)] = client.write_all([binding_of(command)])
+        [(_, again)] = client.write_all([write_of(command)])
         if again is None:
             return True
         failure = again
+
+
+def _outcome(command: Bind | Release, current: Json) -> bool | None:
+    """None while the pod still waits for it."""
+    metadata = current["metadata"]
+    if metadata["uid"] != command.pod.uid or "deletionTimestamp" in metadata:
+        return False
+    if isinstance(command, Release):
+        is_held = BUDGET_GATE in gates_of(current["spec"])
+        return None if is_held else released_of(current) == command.released
+    bound_to = dig(current, "spec", "nodeName")
+    return bool(bound_to == command.node) if bound_to else None
 
 
 def bind_volumes(client: Client, plan: Sequence[LateBinding]) -> None:

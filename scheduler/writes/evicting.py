@@ -42,11 +42,19 @@ def evict(client: Client, pod: Pod) -> str | None:
     return refusal
 
 
+def evict_all(client: Client, pods: Sequence[Pod]) -> str | None:
+    """Only if each could be. Once one has gone, a refusal of another stops none."""
+    first, *others = pods
+    refusal = _first_refusal(client, others) or evict(client, first)
+    for pod in () if refusal else others:
+        evict(client, pod)
+    return refusal
+
+
 def suspend(client: Client, job: Job, pods: Sequence[Pod], note: str) -> str | None:
     """Only if each of its pods could be evicted, since its controller will not ask."""
-    for pod in pods:
-        if refusal := _ask(client, pod, is_dry_run=True):
-            return refusal
+    if refusal := _first_refusal(client, pods):
+        return refusal
     try:
         client.write(suspending(path_of_job(job.namespace, job.name), job.uid, why=note))
     except ApiError as error:
@@ -56,6 +64,10 @@ def suspend(client: Client, job: Job, pods: Sequence[Pod], note: str) -> str | N
 
 def words_for_refusal(error: ApiError) -> str:
     return f"the API server refused: {str(error)[:_LONGEST_QUOTE].rstrip('.')}"
+
+
+def _first_refusal(client: Client, pods: Sequence[Pod]) -> str | None:
+    return next(filter(None, (_ask(client, pod, is_dry_run=True) for pod in pods)), None)
 
 
 def _ask(client: Client, pod: Pod, *, is_dry_run: bool = False) -> str | None:

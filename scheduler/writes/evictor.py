@@ -81,7 +81,7 @@ class Evictor:
         try:
             if self._may_act():
                 self._journal.write(command.checkpoint)
-            units = itertools.groupby(command.evictions, lambda each: each.suspends or each.pod.uid)
+            units = itertools.groupby(command.evictions, lambda each: each.unit)
             refusals = [each for _, unit in units for each in self._carry_out(list(unit))]
         except Exception as error:
             self._post(self._give_up, f"its record cannot be written: {error}.")
@@ -99,13 +99,13 @@ class Evictor:
         self._next_check = time.monotonic() + _CHECK_SECONDS
 
     def _carry_out(self, unit: Sequence[Evict]) -> list[str | None]:
-        """One pod, or all those of a Job that is to be suspended. Returns why each was refused."""
+        """Pods that go all or none. Returns why each was refused."""
         first = unit[0]
+        pods = [each.pod for each in unit]
         if first.suspends:
-            pods = [each.pod for each in unit]
             refusal = evicting.suspend(self._client, first.suspends, pods, first.note)
         else:
-            refusal = evicting.evict(self._client, first.pod)
+            refusal = evicting.evict_all(self._client, pods)
         if not self._may_act():  # The client has then sent nothing.
             refusal = _NOT_LEADING
 

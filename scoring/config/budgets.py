@@ -5,13 +5,15 @@ from collections import defaultdict
 
 import numpy as np
 
+from kube.selectors import selects
 from scoring.config.sources import Budget
-from scoring.model.fleet import Fleet, Node
+from scoring.model.fleet import Fleet
 from scoring.model.publication import Budgets
 
 
-def covers(budget: Budget, node: Node) -> bool:
-    return budget.node_selector.items() <= node.labels.items()
+def selected_columns(budget: Budget, fleet: Fleet) -> list[int]:
+    selector = budget.node_selector.requirements
+    return [column for column, node in enumerate(fleet.nodes) if selects(selector, node.labels)]
 
 
 def sites_of(budgets: dict[str, Budget], fleet: Fleet) -> Budgets:
@@ -35,12 +37,16 @@ def sites_of(budgets: dict[str, Budget], fleet: Fleet) -> Budgets:
         written_tolerances=np.array([budget.tolerance or math.nan for budget in each]),
         exempt_priorities=np.array([_or_endless(budget.exempt_priority) for budget in each]),
         max_waits=np.array([_or_endless(budget.max_wait) for budget in each]),
-        pod_selectors=[budget.pod_selector for budget in each],
+        pod_selectors=[budget.pod_selector.as_json() for budget in each],
+        namespace_selectors=[budget.namespace_selector.as_json() for budget in each],
+        node_selectors=[budget.node_selector.as_json() for budget in each],
+        topology_keys=[budget.topology_key for budget in each],
+        shares=[budget.shares for budget in each],
     )
 
 
 def _columns_by_site(budget: Budget, fleet: Fleet) -> dict[str | None, list[int]]:
-    covered = [column for column, node in enumerate(fleet.nodes) if covers(budget, node)]
+    covered = selected_columns(budget, fleet)
     if budget.topology_key is None:
         return {None: covered}
     by_site = defaultdict(list)

@@ -12,17 +12,22 @@ from pydantic import (
     model_validator,
 )
 
-from kube.validators import LabelKey
+from kube.objects import is_subdomain
+from kube.validators import LabelKey, must
 from runtime.configfile import Section
 from runtime.errors import quote
 from scoring.config.curtailments import Curtailment
-from scoring.config.fields import ByResource, Duration, Labels, Name, Number, Text, may_be_blank
+from scoring.config.fields import ByResource, Duration, Name, Number, Text, may_be_blank
+from scoring.config.selectors import LabelSelector, Selector
 
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
 OnBreach = Literal["ignore", "report", "throttle", "evict"]
 
 _MOST_CURTAILMENTS = 200
+_Namespace = Annotated[
+    str, must(lambda name: name == "*" or is_subdomain(name), 'a namespace; name one, or write "*"')
+]
 
 
 class FlatImpact(Section):
@@ -125,12 +130,14 @@ _NEEDS_A_TOLERANCE: Any = {"anyOf": [{"required": ["tolerance"]}, {"required": [
 class Budget(Source, json_schema_extra=_NEEDS_A_TOLERANCE):
     tolerance: Annotated[Number, Field(gt=0)] | None = None
     tolerance_query: Text | None = None
-    node_selector: Labels = Field(default_factory=dict)
+    node_selector: Selector = Field(default_factory=LabelSelector)
     topology_key: LabelKey | None = None
     topology_label: Text | None = None
     impact: Annotated[BudgetImpact | None, _or_auto(BudgetImpact, AutoBudgetImpact)] = None
     exempt_priority: int | None = Field(default=None, ge=-(2**31), lt=2**31)
-    pod_selector: Labels = Field(default_factory=dict)
+    pod_selector: Selector = Field(default_factory=LabelSelector)
+    namespace_selector: Selector = Field(default_factory=LabelSelector)
+    shares: dict[_Namespace, Annotated[Number, Field(gt=0)]] = Field(default_factory=dict)
     max_wait: Duration | None = None
     curtailments: list[Curtailment] = Field(default_factory=list, max_length=_MOST_CURTAILMENTS)
 

@@ -7,17 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from kube.selectors import selects
 from scoring.model.account import Account
 from scoring.model.arrays import SLACK, Floats, Mask
 from scoring.model.draw import Demand, PodCost, Prices
 from scoring.model.in_flight import Readings, in_flight
+from scoring.model.ledger import NamespaceLabels
 from scoring.model.placed import Placed
 from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
 
 
 class BudgetAccounts:
-    def __init__(self, publication: Publication, placed: Placed) -> None:
+    def __init__(
+        self, publication: Publication, placed: Placed, namespace_labels: NamespaceLabels
+    ) -> None:
+        self._namespace_labels = namespace_labels
         impact = publication.impact
         self.layout = publication.budgets
         self._impact = impact
@@ -55,7 +60,13 @@ class BudgetAccounts:
     def holding(self, pod: PodInfo, age: float) -> Mask:
         """By budget: whether it may hold the pod, which counts toward the others all the same."""
         layout = self.layout
-        is_selected = [each.items() <= pod.labels.items() for each in layout.pod_selectors]
+        # A namespace that is not known yet is no way out of a budget.
+        of_its_namespace = self._namespace_labels.get(pod.key.partition("/")[0])
+        is_selected = [
+            selects(each.pods, pod.labels)
+            and (of_its_namespace is None or selects(each.namespaces, of_its_namespace))
+            for each in layout.selectors
+        ]
         is_exempt = pod.priority >= layout.exempt_priorities
         has_waited_enough = age > layout.max_waits
         holds: Mask = np.array(is_selected, dtype=bool) & ~(is_exempt | has_waited_enough)

@@ -7,7 +7,7 @@ that has restarted, or what a resize has added. Times are by the ledger's owner'
 import contextlib
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ from scoring.model.publication import Publication, Uses
 _TIMESTAMP_SECONDS = 1.0
 # A pod that is resized more often than this has the earlier growth counted with its main load.
 _MOST_GROWTHS = 4
+
+NamespaceLabels = dict[str, Mapping[str, str]]
 
 
 class Start(NamedTuple):
@@ -70,6 +72,8 @@ class _Ended(NamedTuple):
 class Ledger:
     def __init__(self, scheduler_name: str) -> None:
         """The cooldown runs from the binds of this scheduler."""
+        self.namespace_labels: NamespaceLabels = {}
+        """By name, for budgets' selectors. The owner keeps them up to date."""
         self._scheduler_name = scheduler_name
         self._last_bind = -math.inf
         self._entries: dict[str, _Entry] = {}
@@ -173,6 +177,10 @@ class Ledger:
             yield
         finally:
             self._table.column[lines] = columns
+
+    def start_cooldown(self, now: float) -> None:
+        """For a pod that another scheduler is to bind."""
+        self._last_bind = now
 
     def cooldown_left(self, cooldown: float, now: float) -> float:
         return max(cooldown - (now - self._last_bind), 0.0)

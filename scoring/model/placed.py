@@ -4,6 +4,7 @@ This is a copy, so it can be read while the ledger goes on changing.
 """
 
 import functools
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -97,6 +98,16 @@ class Placed:
         columns = self.column[chosen]
         sums = [np.bincount(columns, each[chosen], nodes) for each in self._drawn]
         return np.array(sums, dtype=float).reshape(len(self._drawn), nodes)
+
+    def drawn_by_namespace(self, row: int, nodes: Mask) -> dict[str, float]:
+        """What the pods on those nodes draw from one row, or may yet."""
+        totals = defaultdict[str, float](float)
+        chosen = nodes[self.column] & np.isinf(self.ended)
+        lines = self.lines[chosen].tolist()
+        for line, amount in zip(lines, self._drawn[row, chosen].tolist(), strict=True):
+            if pod := self.all_pods[line]:
+                totals[pod.key.partition("/")[0]] += amount
+        return totals
 
     def is_guessed(self, row: int) -> Mask:
         """Where nothing but its requests says what a running load draws."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from kube.gate import released_of
 from kube.objects import (
     Json,
     condition,
@@ -126,6 +127,8 @@ def fields_of(pod: Json) -> Json:
     created = metadata.get("creationTimestamp")
     record = record_of(pod)
     at_full_size = unthrottled(pod, record) if record else pod
+    requests = pod_requests(at_full_size)
+    released = released_of(pod)
     return {
         "key": key_of(pod),
         "uid": metadata["uid"],
@@ -135,7 +138,7 @@ def fields_of(pod: Json) -> Json:
         "is_daemon": dig(controller_of(pod), "kind") == "DaemonSet",
         "labels": {key: sys.intern(text) for key, text in labels.items()},
         "priority": pod["spec"].get("priority") or 0,
-        "requests": pod_requests(at_full_size),
+        "requests": {**requests, **released.devices} if released else requests,
         "cpu_limit": cpu_limit(at_full_size),
         "containers": len(pod["spec"].get("containers") or ()),
         "created": parse_time(created) if created else 0.0,

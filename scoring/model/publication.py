@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kube.objects import Json
+from kube.selectors import Requirements, label_selector
 from scoring.model.arrays import Floats, Ints, Mask
 
 Uses = dict[str, dict[str, int]]
@@ -74,6 +76,14 @@ class Criteria(Versioned):
         return span
 
 
+class Selectors(NamedTuple):
+    """A budget's."""
+
+    pods: Requirements
+    namespaces: Requirements
+    nodes: Requirements
+
+
 @dataclass
 class Budgets(Versioned):
     """The budgets and their sites, which are numbered through all budgets.
@@ -94,7 +104,23 @@ class Budgets(Versioned):
     """NaN where the config has none."""
     exempt_priorities: Floats
     max_waits: Floats
-    pod_selectors: list[dict[str, str]]
+    pod_selectors: list[Json]
+    namespace_selectors: list[Json]
+    node_selectors: list[Json]
+    topology_keys: list[str | None]
+    shares: list[dict[str, float]]
+    """Weights by namespace. Empty for a budget that is not shared out."""
+
+    @functools.cached_property
+    def selectors(self) -> list[Selectors]:
+        written = zip(
+            self.pod_selectors, self.namespace_selectors, self.node_selectors, strict=True
+        )
+        return [Selectors(*(label_selector(each) or () for each in three)) for three in written]
+
+    def weight_of(self, namespace: str, row: int) -> float:
+        shares = self.shares[row]
+        return shares.get(namespace) or shares.get("*") or 1.0
 
     def covers(self, row: int) -> Mask:
         """The nodes that are at one of this budget's sites."""

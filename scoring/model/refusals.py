@@ -115,6 +115,19 @@ class AwaitingVolumes:
 
 
 @dataclass(frozen=True)
+class IncompleteGang:
+    size: int | None
+    """None while its PodGroup cannot be found."""
+
+
+@dataclass(frozen=True)
+class GangWithoutRoom:
+    """Each of its pods would fit, but not all of them."""
+
+    size: int
+
+
+@dataclass(frozen=True)
 class Failure:
     """A write was refused, or Berth itself is at fault."""
 
@@ -130,5 +143,7 @@ Refusal = (
     | ScorerNotReady
     | AwaitingVictims
     | AwaitingVolumes
+    | IncompleteGang
+    | GangWithoutRoom
     | Failure
 )

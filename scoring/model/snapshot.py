@@ -45,7 +45,7 @@ class Snapshot:
         self._ledger = ledger
         self._tariff = ledger.follow(publication)
         self.placed = ledger.placed(publication, now)
-        self.budgets = BudgetAccounts(publication, self.placed)
+        self.budgets = BudgetAccounts(publication, self.placed, ledger.namespace_labels)
         self.limits = LimitAccounts(publication, self.placed)
         self.allocation = Allocation(publication, ledger, now)
         self.reservations = Reservations()

@@ -9,6 +9,8 @@ from scoring.model.refusals import (
     BudgetRefusal,
     Cooldown,
     Failure,
+    GangWithoutRoom,
+    IncompleteGang,
     LimitCause,
     LimitRefusal,
     NodeCause,
@@ -23,7 +25,7 @@ from scoring.model.refusals import (
     ScorerNotReady,
 )
 
-OTHER_ENGINE = "use the other engine, stock kube-scheduler with Berth's scorer as its extender"
+THE_GATE = 'leave it to the cluster\'s scheduler, with berth.dev/gate: "true"'
 
 _MOST_NAMED = 3
 _OF_BUDGETS = {
@@ -58,8 +60,7 @@ _OF_NODES = {
 }
 _OF_PREEMPTION = {
     Preemption.SWITCHED_OFF: (
-        "The lightweight engine does not preempt here; for that, "
-        f"switch preemption on and grant its rights, or {OTHER_ENGINE}."
+        f"Berth does not preempt here; switch preemption on and grant its rights, or {THE_GATE}."
     ),
     Preemption.ONLY_PAST_LIMITS: "Preemption would make room only on nodes that a limit refuses.",
 }
@@ -82,6 +83,12 @@ def words_for(refusal: Refusal) -> str:
             return f"No node has room, so pods of lower priority are being preempted on {node}."
         case AwaitingVolumes(node):
             return f"waiting for the pod's volumes on {node}"
+        case IncompleteGang(None):
+            return "its gang's PodGroup cannot be found"
+        case IncompleteGang(size):
+            return f"waiting for the rest of its gang of {size}"
+        case GangWithoutRoom(size):
+            return f"there is no room for all {size} pods of its gang together"
         case ScorerNotReady(text) | Failure(text):
             return text
 

@@ -1,4 +1,4 @@
-"""The scorer's answer to "where could this pod go?", for /v1/rank, the page and the extender."""
+"""The scorer's answer to "where could this pod go?", for /v1/rank and the page."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from kube.annotations import BREACH_METRIC, BREACH_PLACE, BREACHED, EVICTED
 from kube.client import ApiError, Client
+from kube.gate import BUDGET_GATE, gates_of
 from kube.objects import Json, annotations_of, condition, dig, key_of, parse_time
+from kube.watch import UNBOUND
 
 _MOST_PODS_NAMED = 20
 _MOST_EVICTIONS = 50
@@ -63,9 +65,11 @@ def read_activity(client: Client, scheduler_name: str) -> Activity:
 
 def _waiting(client: Client, scheduler_name: str) -> Iterator[Json]:
     """By cause, with the longest wait first."""
-    fields = f"spec.nodeName=,spec.schedulerName={scheduler_name},status.phase=Pending"
     by_cause = defaultdict(list)
-    for pod in client.items("/api/v1/pods", {"fieldSelector": fields}):
+    for pod in client.items("/api/v1/pods", UNBOUND):
+        is_gated = BUDGET_GATE in gates_of(pod["spec"])
+        if not (is_gated or pod["spec"].get("schedulerName") == scheduler_name):
+            continue
         said = condition(pod, "PodScheduled") or _UNTRIED
         born = parse_time(pod["metadata"]["creationTimestamp"])
         by_cause[said.get("reason", ""), said.get("message", "")].append((born, key_of(pod)))

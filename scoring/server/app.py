@@ -11,17 +11,14 @@ from runtime.web import create_app, is_from_this_host, json_response
 from scoring.model import wire
 from scoring.model.statement import MOST_BYTES, Statement
 from scoring.ranking.report import page_view, rank_report
-from scoring.server import extender
-from scoring.server.questions import read_question, read_weights
+from scoring.server.questions import MOST_QUESTION_BYTES, read_question, read_weights
 from scoring.server.service import Scorer
 
-# kube-scheduler may send thousands of whole Node objects.
-MAX_BODY_BYTES = 128 * 2**20
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
 
 
 def create_scorer_app(scorer: Scorer) -> flask.Flask:
-    app = create_app(__name__, not_ready=scorer.not_ready, max_body_bytes=MAX_BODY_BYTES)
+    app = create_app(__name__, not_ready=scorer.not_ready, max_body_bytes=MOST_QUESTION_BYTES)
 
     def wait_until_started() -> None:
         if reason := scorer.starting():
@@ -73,15 +70,6 @@ def _public_routes(scorer: Scorer) -> flask.Blueprint:
     @routes.get("/v1/impact")
     def impact() -> flask.Response:
         return json_response(scorer.impact(with_names=_with_names(scorer)))
-
-    @routes.post("/extender/<any(filter, prioritize):verb>")
-    def extend(verb: str) -> flask.Response:
-        if reason := scorer.not_ready():  # kube-scheduler tries again soon after an error.
-            flask.abort(HTTPStatus.SERVICE_UNAVAILABLE, f"The scorer is not ready: {reason}.")
-        question = read_question(flask.request.get_data(), scorer.client.now())
-        answer = extender.filter_nodes if verb == "filter" else extender.prioritize
-        reply = answer(scorer.snapshot(question.pod), question)
-        return json_response(msgspec.json.encode(reply))
 
     return routes
 

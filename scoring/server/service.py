@@ -1,11 +1,12 @@
 """The running scorer: watches and pollers keep its state current, and requests only read it."""
 
+import contextlib
 import threading
 import time
 from pathlib import Path
 
-from kube.client import Client
-from kube.objects import Json
+from kube.client import ApiError, Client
+from kube.objects import Json, is_subdomain, key_of
 from kube.watch import ON_A_NODE, Watch
 from runtime.clocks import time_of_day
 from runtime.logs import is_verbose, logger
@@ -13,7 +14,7 @@ from scoring.learning.report import habits_report, impact_report
 from scoring.metrics.curtailing import next_curtailments
 from scoring.metrics.poller import Poller
 from scoring.model.fleet import Node
-from scoring.model.ledger import Ledger
+from scoring.model.ledger import Ledger, NamespaceLabels
 from scoring.model.pod_info import PodInfo, parse_bound_pod
 from scoring.model.publication import Publication
 from scoring.model.refusals import ScorerNotReady
@@ -89,7 +90,9 @@ class Scorer:
             return self._state.publication(time.monotonic())
 
     def snapshot(self, asking: PodInfo | None = None) -> Snapshot:
+        namespace_labels = self._labels_of_its_namespace(asking) if asking else {}
         with self._lock:
+            self._ledger.namespace_labels = namespace_labels
             now = time.monotonic()
             publication = self._state.publication(now)
             snapshot = self.leader.snapshot(publication, self._ledger, now, asking)
@@ -98,6 +101,16 @@ class Scorer:
         if why and not snapshot.outage:
             snapshot.outage = ScorerNotReady(why)
         return snapshot
+
+    def _labels_of_its_namespace(self, pod: PodInfo) -> NamespaceLabels:
+        name = pod.key.partition("/")[0]
+        budgets = self._state.config.args.cluster_metrics.values()
+        if is_subdomain(name) and any(each.namespace_selector.requirements for each in budgets):
+            with contextlib.suppress(ApiError):
+                query = {"fieldSelector": f"metadata.name={name}"}
+                found = self.client.items("/api/v1/namespaces", query)
+                return {key_of(each): each["metadata"].get("labels") or {} for each in found}
+        return {}
 
     def standing(self, *, with_names: bool) -> Json:
         found = standing(self.snapshot(), with_names=with_names)

@@ -5,12 +5,14 @@ import json
 import subprocess
 import tarfile
 import time
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from berth.sandbox.processes import wait_for
 from certs.issuing import issue_authority, issue_serving
+from kube.gate import gates_of
 from kube.objects import HOSTNAME_LABEL, dig
 from kube.resources import allocatable
 from kube.throttled import record_of, size_of
@@ -253,8 +255,28 @@ def test_a_server_that_is_stopped_as_it_starts_ends_without_being_killed(cluster
 
 
 def test_after_an_uninstall_nothing_is_left_in_the_way(cluster):
+    found = released_values()
+    budget = {"query": "vector(0)", "tolerance": 8, "impact": {"perPod": 1}}
+    found["scorer"]["config"]["clusterMetrics"] = {"slots": budget}
+    cluster.install(CHART, setting("IMAGE"), found)
+    wait_for(lambda: is_mutating(cluster), "the webhook to be called")
+    wishes = {"berth.dev/gate": "true", "happyedge.io/schedule": "false"}
+    template = cluster.pod("", wishes)
+    cluster.api.post(
+        cluster.path("deployments", group="/apis/apps/v1"), deployment(template, replicas=12)
+    )
+
+    def phases():
+        return Counter(
+            "Gated" if gates_of(pod["spec"]) else pod["status"]["phase"]
+            for pod in cluster.pods().values()
+        )
+
+    wait_for(lambda: phases().keys() == {"Running", "Gated"}, "some to run, and some to be held")
+
     cluster.run("helm", "uninstall", "berth", "-n", HOME, "--wait")
 
+    wait_for(lambda: phases() == {"Running": 12}, "the gated pods to run")
     cluster.submit(cluster.pod("p", {"joulie.io/workload-class": "eco"}))
 
     assert cluster.ready("p")["spec"]["schedulerName"] == "default-scheduler"

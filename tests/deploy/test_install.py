@@ -73,9 +73,8 @@ def material(release):
     return Material.parse({key: base64.b64decode(text) for key, text in data.items()})
 
 
-@pytest.mark.parametrize("engine", ["lightweight", "kube-scheduler"])
-def test_pods_are_admitted_and_placed_by_the_default_metrics(lab, release, engine):
-    addresses = {"busy": f"127.0.{len(engine)}.1", "idle": f"127.0.{len(engine)}.2"}
+def test_pods_are_admitted_and_placed_by_the_default_metrics(lab, release):
+    addresses = {"busy": "127.0.11.1", "idle": "127.0.11.2"}
     for name, address in addresses.items():
         lab.node(name)
         status = {"addresses": [{"type": "InternalIP", "address": address}]}
@@ -94,7 +93,6 @@ def test_pods_are_admitted_and_placed_by_the_default_metrics(lab, release, engin
         lab.metrics.set(*samples)
     release.install(
         schedulerName="custom",
-        scheduler={"engine": engine},
         on_service_port=True,
     )
     release.run_ready("webhook", release.cluster_ip)
@@ -294,8 +292,25 @@ def test_with_every_replica_down_only_changes_of_placement_are_stopped(lab, rele
         own["metadata"]["name"] = name
         lab.api.post(f"/api/v1/namespaces/{HOME}/pods", own, {"dryRun": "All"})
 
-    release.helm("uninstall", "berth")
+    release.helm("uninstall", "berth", "--no-hooks")
     wait_for(lambda: is_unregistered(lab), "pod creation to work")
+
+
+def test_the_other_engine_gates_pods_under_its_own_rights_and_without_the_webhook(lab, release):
+    lab.metrics.set()
+    lab.node("n")
+    release.install(scheduler={"engine": "kube-scheduler"}, on_service_port=True)
+    webhook = release.run_ready("webhook", release.cluster_ip)["webhook"]
+    wait_for(lambda: is_mutating(lab), "the webhook to be called")
+    lab.submit(pod("p", {"happyedge.io/schedule": "true"}))
+    assert lab.get("p")["spec"]["schedulingGates"] == [{"name": "berth.dev/budget"}]
+    webhook.process.kill()
+
+    running = release.run_ready("scheduler")
+
+    wait_for(lambda: "schedulingGates" not in lab.get("p")["spec"], "the release")
+    assert lab.get("p")["spec"]["schedulerName"] == "default-scheduler"
+    assert "forbidden" not in running["scheduler"].process.log.read_text()
 
 
 def test_every_metric_named_anywhere_is_exported_and_counters_add_up(lab, release):

@@ -40,7 +40,9 @@ def config_of(rendered, name):
 
 
 def test_the_plain_manifest_is_current(sandbox):
-    assert documents((ROOT / "deploy/berth.yaml").read_text()) == render(sandbox), "make manifests"
+    rendered = helm(sandbox, "template", "berth", CHART, "--no-hooks").stdout
+
+    assert (ROOT / "deploy/berth.yaml").read_text() == rendered, "make manifests"
 
 
 @pytest.mark.parametrize("values", VARIANTS)
@@ -67,7 +69,7 @@ def test_it_renders_the_same_every_time_with_no_key_and_narrow_rights(sandbox, v
     [
         ({"webhok": {}}, "webhok"),
         ({"scheduler": {"engine": "heavy"}}, "engine"),
-        ({"scheduler": {"engine": "kube-scheduler", "eviction": True}}, "only the lightweight"),
+        ({"scheduler": {"engine": "kube-scheduler", "gate": False}}, "works through the gate"),
         ({"prometheusURL": "prometheus:9090"}, "prometheusURL"),
         ({"certificates": {"source": "existingSecret"}}, "set certificates.secretName"),
     ],
@@ -98,10 +100,9 @@ def test_values_reach_the_configs(sandbox):
 @pytest.mark.parametrize(("value", "preempts"), [(True, True), (None, True), (False, False)])
 def test_switching_preemption_off_drops_its_rights(sandbox, value, preempts):
     text = json.dumps(render(sandbox, scheduler={"preemption": value}))
-    stock = json.dumps(render(sandbox, scheduler={"preemption": value, "engine": "kube-scheduler"}))
 
     assert ['"delete"' in text, "poddisruptionbudgets" in text] == [preempts] * 2
-    assert ["--no-preemption" in text, "DefaultPreemption" in stock] == [not preempts] * 2
+    assert ("--no-preemption" in text) != preempts
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,30 @@ def test_the_rights_to_evict_come_only_when_asked_for(sandbox, values, evicts):
 def test_the_right_to_resize_comes_only_when_asked_for_and_with_a_hook(sandbox, values, throttles):
     text = json.dumps(render(sandbox, **values))
 
-    assert ["pods/resize" in text, "post-delete" in text] == [throttles] * 2
+    assert ["pods/resize" in text, '["berth", "restore"]' in text] == [throttles] * 2
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "gates"),
+    [({}, True), ({"gate": False}, False), ({"shadow": True}, False), ({"enabled": False}, False)],
+)
+def test_pods_are_gated_only_where_a_scheduler_and_a_hook_can_ungate_them(
+    sandbox, scheduler, gates
+):
+    rendered = render(sandbox, scheduler=scheduler)
+
+    text = json.dumps(rendered)
+    assert parse_settings(config_of(rendered, "berth-webhook"), "chart").has_gate == gates
+    assert ['["pods"], "verbs": ["patch"]' in text, '["berth", "ungate"]' in text] == [gates] * 2
+
+
+def test_values_that_were_stored_for_the_second_kube_scheduler_now_gate_pods(sandbox):
+    stored = {"engine": "kube-scheduler", "kubeSchedulerImage": "example.com/kube-scheduler:1"}
+
+    rendered = render(sandbox, scheduler=stored)
+
+    assert parse_settings(config_of(rendered, "berth-webhook"), "chart").leaves_binding
+    assert "example.com/kube-scheduler" not in json.dumps(rendered)
 
 
 def test_the_schema_is_the_models():
@@ -230,26 +254,23 @@ def test_on_openshift_no_user_is_named(sandbox):
 
 
 @pytest.mark.parametrize(
-    ("version", "webhook", "port", "tag"),
+    ("version", "webhook", "port"),
     [
-        ("1.34.1", {}, 8443, "v1.34.3"),
-        ("1.33.5-gke.1080000", {}, 10250, "v1.33.5"),
-        ("1.35.0-gke.1", {"port": 8443}, 8443, "v1.34.3"),
-        ("1.31.2-gke.1", {"hostNetwork": True}, 8443, "v1.31.2"),
-        ("1.36.2+k3s1", {}, 8443, "v1.36.2"),
+        ("1.34.1", {}, 8443),
+        ("1.33.5-gke.1080000", {}, 10250),
+        ("1.35.0-gke.1", {"port": 8443}, 8443),
+        ("1.31.2-gke.1", {"hostNetwork": True}, 8443),
+        ("1.36.2+k3s1", {}, 8443),
     ],
 )
-def test_the_port_and_the_other_engine_follow_the_cluster(sandbox, version, webhook, port, tag):
-    values = {"webhook": webhook, "scheduler": {"engine": "kube-scheduler"}}
-
-    specs = pod_specs(sandbox, f"--kube-version={version}", **values)
+def test_the_port_follows_the_cluster(sandbox, version, webhook, port):
+    specs = pod_specs(sandbox, f"--kube-version={version}", webhook=webhook)
 
     [container] = specs["webhook"]["containers"]
     assert (container["ports"][0]["containerPort"], container["args"][0][-len(str(port)) :]) == (
         port,
         str(port),
     )
-    assert specs["scheduler"]["containers"][0]["image"].endswith(f":{tag}")
 
 
 def test_users_own_settings_reach_both_pods(sandbox):

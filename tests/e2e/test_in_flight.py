@@ -137,10 +137,7 @@ def test_the_budget_holds_while_the_scorer_has_lost_the_api_server(lab):
 
         assert lab.settled() == {"n": 5, None: 6}
         assert lab.http.request("GET", f"{scorer.url}/readyz").status == 503
-        question = {"Pod": pod("p"), "NodeNames": ["n"]}
-        assert (
-            lab.http.request("POST", f"{scorer.url}/extender/filter", json=question).status == 503
-        )
+        assert lab.rank(scorer)["blocked"]
         relay.is_down = False
         scorer.process.wait_ready()
         assert lab.rank(scorer)["clusterMetrics"]["power"]["inFlight"] == 60

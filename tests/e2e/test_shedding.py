@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import subprocess
 import time
 from collections import Counter
 
@@ -11,11 +10,10 @@ import pytest
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.priorities import create_priority_class
 from berth.sandbox.processes import wait_for
-from berth.sandbox.tools import tool
 from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import condition
 from kube.watch import Watch
-from tests.support.cli import berth
+from tests.support.cli import berth, kubectl
 from tests.support.lab import berth_pod, log_lines
 from tests.support.specs import deployment, metric
 
@@ -68,13 +66,6 @@ def site(lab):
     site.kubelets.watch.stop()
 
 
-def kubectl(lab, *arguments):
-    flags = ["--kubeconfig", lab.plane.kubeconfig, "-n", lab.namespace]
-    command = [tool("kubectl"), *flags, *arguments, "--timeout=60s"]
-    result = subprocess.run(command, env=lab.plane.sandbox.env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-
-
 def status(lab, scorer, *flags):
     return berth("status", "--scorer-url", scorer.url, "--kubeconfig", lab.plane.kubeconfig, *flags)
 
@@ -121,10 +112,10 @@ def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab
     old = {pod["metadata"]["uid"] for pod in site.ready("web")}
     rolled = {"spec": {"template": {"metadata": {"annotations": {"release": "2"}}}}}
     lab.api.patch(lab.path("deployments", "web", APPS), rolled)
-    kubectl(lab, "rollout", "status", "deployment/web")
+    kubectl(lab, "rollout", "status", "deployment/web", "--timeout=60s")
     site.wait_for(web=3, batch=7)
     assert old.isdisjoint(pod["metadata"]["uid"] for pod in site.ready("web"))
-    kubectl(lab, "drain", node := site.ready("web")[0]["spec"]["nodeName"])
+    kubectl(lab, "drain", node := site.ready("web")[0]["spec"]["nodeName"], "--timeout=60s")
     wait_for(lambda: site.counts()["web"] == 3, "the drained replica's successor")
 
     assert node not in {pod["spec"]["nodeName"] for pod in site.ready("web")}

@@ -1,35 +1,14 @@
-"""The cycle admits groups, all or none; and shedding goes down a ladder."""
+"""The cycle hands over as it goes, and shedding goes down a ladder."""
 
 import pytest
 
 from scheduler.commands import Bind
-from scheduler.queue.ordering import SignatureGroup
 from scheduler.shedding.actions import Plan, Victim
 from scoring.model.publication import OnBreach
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of
 
 POWER = {"query": "power", "tolerance": 100, "impact": {"perRequest": {"cpu": 10}}}
-
-
-@pytest.mark.parametrize(
-    ("power", "cores", "bound"),
-    [(70, "4", 3), (80, "4", 0), (1, "1", 0)],
-    ids=["room for all", "watts for two", "nodes for two"],
-)
-def test_a_group_is_placed_whole_or_holds_nothing(monkeypatch, power, cores, bound):
-    monkeypatch.setattr(SignatureGroup, "next_pod_group", lambda alike: tuple(alike.members))
-    rig = Rig(config=config_of(clusterMetrics={"power": POWER}), power=power)
-    for name in "ab":
-        rig.node(name, allocatable={"cpu": cores})
-    for number in range(3):
-        rig.add(f"member{number}", requests={"cpu": "1"})
-    rig.run()
-    assert len(rig.bound()) == bound
-
-    rig.see("loner", requests={"cpu": "900m"})
-
-    assert ("loner" in rig.bound()) == (not bound), "in the room that the group did not take"
 
 
 def test_a_bind_is_handed_over_before_the_pods_behind_it_are_looked_at():

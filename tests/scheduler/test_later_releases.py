@@ -81,7 +81,7 @@ def test_a_driver_may_keep_pods_off_nodes_that_lack_it(insists):
         {"requests": {"deviceclass.resource.kubernetes.io/gpu": "1"}},
     ],
 )
-def test_gangs_and_resources_from_dra_stay_pending_and_name_the_other_engine(spec):
+def test_gangs_and_resources_from_dra_stay_pending_and_name_the_gate(spec):
     rig = Rig("a", preempts=True)
     rig.add("lesser", nodeName="a")
     rig.see("p", priority=9, **spec)
@@ -92,7 +92,7 @@ def test_gangs_and_resources_from_dra_stay_pending_and_name_the_other_engine(spe
     )
     rig.run(1)
 
-    assert "the other engine, stock kube-scheduler" in rig.said("p").message
+    assert 'berth.dev/gate: "true"' in rig.said("p").message
     assert rig.started == []
 
 

@@ -141,7 +141,7 @@ def test_soft_preferences_outweigh_the_ranking_unless_disabled(lab):
     assert lab.node_of("ignored") == "cool-but-shy"
 
 
-def test_what_is_not_implemented_stays_pending_and_names_the_other_engine(lab):
+def test_what_is_not_implemented_stays_pending_and_names_the_gate(lab):
     lab.node("n")
     lab.submit(pod("victim", requests={"cpu": "8"}, nodeName="n"))
     lab.scheduler(lab.scorer(), ["--no-preemption"])
@@ -150,10 +150,10 @@ def test_what_is_not_implemented_stays_pending_and_names_the_other_engine(lab):
     lab.pod("urgent", requests={"cpu": "1"}, priorityClassName="urgent")
 
     assert (
-        "kube-scheduler"
+        "berth.dev/gate"
         in lab.waiting("devices", "does not implement spec.resourceClaims")["message"]
     )
-    assert "kube-scheduler" in lab.waiting("urgent", "does not preempt")["message"]
+    assert "berth.dev/gate" in lab.waiting("urgent", "does not preempt")["message"]
 
 
 def test_room_is_held_for_a_nominated_pod_until_it_goes(lab):

@@ -21,7 +21,7 @@ def cores(count):
 @pytest.fixture
 def judged():
     """Counts the times that the rules are asked about a pod."""
-    with patch.object(cycle, "admit", wraps=cycle.admit) as spy:
+    with patch.object(cycle, "admit_pod", wraps=cycle.admit_pod) as spy:
         yield spy
 
 

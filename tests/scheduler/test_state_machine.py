@@ -65,9 +65,9 @@ class Scheduling(RuleBasedStateMachine):
         self.rig.before_write = self.nobody_ahead_is_passed_over
         self.held_before, enter = {}, self.engine.pods.enter
 
-        def enter_noting_the_nomination(entry, *arguments):
+        def enter_noting_the_nomination(entry, *arguments, **more):
             self.held_before[entry] = copy.copy(entry)
-            enter(entry, *arguments)
+            enter(entry, *arguments, **more)
 
         self.engine.pods.enter = enter_noting_the_nomination
         self.extras, self.arrivals = self.dice.sample(EXTRAS, 4), {}

@@ -6,6 +6,8 @@ import pytest
 
 from berth.sandbox.objects import pod
 from berth.sandbox.processes import wait_for
+from runtime.errors import InputError
+from scoring.server.questions import read_question
 from tests.support.lab import log_lines, names
 from tests.support.specs import metric
 
@@ -48,7 +50,7 @@ def test_bad_requests_get_a_reason(lab):
         ("POST", "/v1/rank", "{}", 400, "pod is missing"),
         ("POST", "/v1/rank", bad_cpu, 400, '"lots" is not a quantity'),
         ("POST", "/v1/rank", '{"pod": {"spec": {"containers": 5}}}', 400, "unreadable"),
-        ("POST", "/extender/filter", '{"Pod": {}, "NodeNames": "a"}', 400, "is not a list"),
+        ("POST", "/v1/rank", '{"pod": {}, "nodeNames": "a"}', 400, "is not a list"),
         ("POST", "/internal/board", '{"claims": []}', 404, "not found"),
         ("GET", "/nothing", None, 404, "not found"),
     ]:
@@ -125,3 +127,16 @@ def test_the_cooldown_spaces_out_binds(lab):
     assert [line["pod"][-2:] for line in placed] == ["p0", "p1", "p2", "p3"]
     assert lab.exported(scheduler, "berth_scheduler_attempts_total") == 4
     assert min(later - earlier for earlier, later in itertools.pairwise(times)) >= 0.7
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (b'{"pod": {}, "nodeNames": [%s"n"]}' % (b'"n",' * 20_000), "at most 20,000"),
+        (b"[" * 100_000, "JSON"),
+    ],
+    ids=["names", "deep"],
+)
+def test_a_question_past_a_limit_is_refused(body, words):
+    with pytest.raises(InputError, match=words):
+        read_question(body, now=0)

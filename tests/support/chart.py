@@ -81,7 +81,7 @@ class Release:
         token = self.api.post(f"{account}/token", {"spec": {}})["status"]["token"]
         kubeconfig = self.lab.plane.write_kubeconfig({"token": token}, namespace=HOME)
         address = address or (next(_pod_addresses) if deployment == "webhook" else "127.0.0.1")
-        self.folders = {each["name"]: self._mount(each, kubeconfig) for each in spec["volumes"]}
+        self.folders = {each["name"]: self._mount(each) for each in spec["volumes"]}
         return {each["name"]: self._start(each, address, kubeconfig) for each in spec["containers"]}
 
     def run_ready(self, deployment, address=None):
@@ -97,7 +97,7 @@ class Release:
         ) as relay:
             yield relay
 
-    def _mount(self, volume, kubeconfig):
+    def _mount(self, volume):
         folder = self.sandbox.path(volume["name"])
         folder.mkdir()
         if "secret" in volume:
@@ -105,21 +105,18 @@ class Release:
                 (folder / name).write_bytes(base64.b64decode(data))
         elif "configMap" in volume:
             text = self.get("configmaps", volume["configMap"]["name"])["data"]["config.yaml"]
-            if volume["name"] == "engine":  # kube-scheduler does not read $KUBECONFIG.
-                connection = {"clientConnection": {"kubeconfig": str(kubeconfig)}}
-                text = json.dumps({**parse_yaml(text, "config").value, **connection})
             (folder / "config.yaml").write_text(text)
         return folder
 
     def _start(self, container, address, kubeconfig):
-        program, *arguments = [*container["command"], *container["args"]]
+        _, *arguments = [*container["command"], *container["args"]]
         replacements = {
             m["mountPath"]: str(self.folders[m["name"]]) for m in container["volumeMounts"]
         }
         replacements.pop("/tmp", None)
         for old, new in {**replacements, "$(POD_IP)": address}.items():
             arguments = [argument.replace(old, new) for argument in arguments]
-        command = [sys.executable, "-m", "berth"] if program == "berth" else [tool(program)]
+        command = [sys.executable, "-m", "berth"]
         probe = container["readinessProbe"]["httpGet"]
         url = f"{probe['scheme'].lower()}://{address}:{container['ports'][0]['containerPort']}"
         process = self.sandbox.start(

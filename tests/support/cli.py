@@ -13,6 +13,8 @@ _forks = multiprocessing.get_context("forkserver")
 _commands = [f"berth.commands.{name}" for name in ("check", "explain", "mutate", "scheduler")]
 _forks.set_forkserver_preload([__name__, "__main__", "kube.kubeconfig", *_commands])
 
+from berth.sandbox.tools import tool
+
 
 def berth(*arguments, stdin=b"", env=None):
     """Run the real command, in a process of its own. No mistake may end in a traceback."""
@@ -49,3 +51,17 @@ def check(lab, config, *flags):
     """The exit code of `berth check`, and its output on one line."""
     result = run_check(lab, config, *flags)
     return result.returncode, " ".join(result.stdout.split()) + result.stderr
+
+
+def kubectl(lab, *arguments):
+    command = [
+        tool("kubectl"),
+        "--kubeconfig",
+        lab.plane.kubeconfig,
+        "-n",
+        lab.namespace,
+        *arguments,
+    ]
+    result = subprocess.run(command, env=lab.plane.sandbox.env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout

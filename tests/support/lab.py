@@ -26,6 +26,7 @@ _CLUSTER_WIDE = [
     "/api/v1/persistentvolumes",
     *(f"{STORAGE}/{kind}" for kind in ("storageclasses", "csinodes", "csidrivers")),
     f"{STORAGE}/volumeattachments",
+    *(f"/apis/resource.k8s.io/v1/{kind}" for kind in ("deviceclasses", "resourceslices")),
 ]
 _NAMESPACED = [
     ("/apis/apps/v1", "deployments"),

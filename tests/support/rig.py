@@ -7,16 +7,18 @@ import msgspec
 
 from berth.sandbox import objects
 from kube.annotations import SUSPENDED, THROTTLED
+from kube.gate import BUDGET_GATE, released_of
 from kube.objects import format_time, key_of
 from kube.throttled import resources_of
 from scheduler.cache import nodes
-from scheduler.cache.pods import parse_with_rejections
+from scheduler.cache.pods import parse_pending, parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS, SOURCES
 from scheduler.commands import (
     Bind,
     BindVolumes,
     Direction,
     Preempt,
+    Release,
     ReportBreach,
     ReportWaiting,
     Resizes,
@@ -27,6 +29,7 @@ from scheduler.commands import (
 from scheduler.engine import Engine, take_turn
 from scheduler.placement.decision import encoded
 from scheduler.queue.queued_pod import State
+from scheduler.writes.releasing import release_of
 from scoring.model import fleet, wire
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import parse_bound_pod
@@ -35,6 +38,7 @@ from scoring.server.leader import LeadersAccounts
 from tests.support.snapshots import config_of, result_of, state_of
 
 EPOCH = 1_800_000_000
+GATED = {"schedulerName": "default-scheduler", "schedulingGates": [{"name": BUDGET_GATE}]}
 
 
 def stored(obj, uid="uid", created=EPOCH):
@@ -55,6 +59,7 @@ class Rig:
         self._publication, self.victims = None, []
         self.journal, self.refuses = "", set()
         self.evicted, self.notes, self.breaches, self.decisions = [], [], [], []
+        self.releases, self.namespaces = {}, {}
         self.jobs, self.suspended, self.resizes = {}, [], []
         self.engine = self._new_engine()
         self.engine.allow_preemption(preempts)
@@ -76,7 +81,9 @@ class Rig:
         results = {query: result_of(value) for query, value in values.items()}
         self.scorer.set_results(self.scorer.config, results)
 
-    def add(self, name, uid=None, *, owner=None, workload=None, status=None, **fields):
+    def add(
+        self, name, uid=None, *, owner=None, workload=None, status=None, namespace="ns", **fields
+    ):
         pod = objects.pod(name, **{"schedulerName": "berth", **fields})
         if owner:
             reference = {"kind": owner, "name": workload or "owner", "uid": workload or owner}
@@ -84,6 +91,7 @@ class Rig:
         if status:
             pod["status"] = status
         self.pods[name] = stored(pod, uid or name, self.now)
+        self.namespaces[name] = pod["metadata"]["namespace"] = namespace
         self.show(name)
 
     def job(self, name, spec=None, **metadata):
@@ -98,9 +106,10 @@ class Rig:
 
     def show(self, name):
         pod = self.pods.get(name)
-        self.engine.pods.on_pod(f"ns/{name}", pod and parse_with_rejections(pod, "berth"))
+        key = f"{self.namespaces.get(name, 'ns')}/{name}"
+        self.engine.pods.on_pod(key, pod and parse_with_rejections(pod, "berth"))
         if self.scorer_sees_pods:
-            self.scorer.set_pod(f"ns/{name}", pod and parse_bound_pod(pod), self.now)
+            self.scorer.set_pod(key, pod and parse_bound_pod(pod), self.now)
 
     def end(self, name):
         del self.pods[name]
@@ -120,10 +129,46 @@ class Rig:
                 self.preempt(victim.name)
         self.engine.pods.on_written(entry.pod, None)
         if state is State.BINDING:
-            bound = {"type": "PodScheduled", "lastTransitionTime": format_time(self.now)}
-            self.pods[entry.pod.name]["spec"]["nodeName"] = node
-            self.pods[entry.pod.name]["status"] = {"conditions": [bound]}
-            self.show(entry.pod.name)
+            self.bind(entry.pod.name, node)
+        if state is State.RELEASING:
+            self.release(entry.pod.name)
+
+    def bind(self, name, node):
+        bound = {"type": "PodScheduled", "lastTransitionTime": format_time(self.now)}
+        self.pods[name]["spec"]["nodeName"] = node
+        self.pods[name]["status"] = {"conditions": [bound]}
+        self.show(name)
+
+    def release(self, name):
+        """Apply the last release that was written for it, as the API server would."""
+        patch = self.releases[name]
+        pod = self.pods[name]
+        annotations = (pod["metadata"].get("annotations") or {}) | patch["metadata"]["annotations"]
+        pod["metadata"]["annotations"] = {key: it for key, it in annotations.items() if it}
+        spec = pod["spec"]
+        spec["schedulingGates"] = []
+        spec["nodeSelector"] = spec.get("nodeSelector", {}) | patch["spec"].get("nodeSelector", {})
+        if "affinity" in patch["spec"]:
+            own = spec.get("affinity", {})
+            merged = own.get("nodeAffinity", {}) | patch["spec"]["affinity"]["nodeAffinity"]
+            spec["affinity"] = own | {"nodeAffinity": merged}
+        self.show(name)
+
+    def released(self):
+        """Where each pod that has passed the gate was charged, if anywhere."""
+        passed = (name for name in self.releases.keys() & self.pods.keys())
+        return {
+            name: getattr(released_of(self.pods[name]), "node", None)
+            for name in passed
+            if not self.pods[name]["spec"].get("schedulingGates")
+        }
+
+    def allowed_nodes(self, name):
+        """By its nodeSelector and its node affinity."""
+        needs = parse_pending(self.pods[name]).needs
+        table = self.engine.cluster.nodes
+        allowed = table.meeting(needs.node_selector) & table.matching_any(needs.node_terms)
+        return {table.names[slot] for slot in allowed.nonzero()[0]}
 
     def nominate(self, name, node):
         self.pods[name].setdefault("status", {})["nominatedNodeName"] = node
@@ -151,9 +196,8 @@ class Rig:
             self.store("jobs", job)
 
     def store(self, kind, obj):
-        [source] = [
-            each for each in (*SOURCES, DISRUPTION_BUDGETS, JOBS) if each.path.endswith(f"/{kind}")
-        ]
+        sources = (*SOURCES, DISRUPTION_BUDGETS, JOBS)
+        [source] = [each for each in sources if each.path.endswith(f"/{kind}")]
         source.store(self.engine.cluster, key_of(obj), source.parse(obj))
 
     def nominations(self):
@@ -265,6 +309,11 @@ class Rig:
                     self.decisions.append(encoded(command.decision))
                 self.before_write(entry)
                 self.started.append(copy.copy(entry))
+                self.unlanded.append(entry)
+            case Release():
+                entry = self.engine.pods.find(command.pod)
+                self.releases[command.pod.name] = release_of(command).body
+                self.before_write(entry)
                 self.unlanded.append(entry)
             case Shed():
                 self._shed(command)

@@ -14,12 +14,11 @@ from webhook.rules.model import Namespace, Placement, Settings, Verdict
 from webhook.rules.patch import Patch
 from webhook.rules.pergola import dedication_placement
 from webhook.rules.pins import Pins
+from webhook.rules.scheduling import Scheduling, check_gang, gate_wish
 from webhook.rules.throttling import make_resizable
 from webhook.rules.wishes import Wish, Wishes, choose_from
 
 _MIRROR = "kubernetes.io/config.mirror"
-# The API server fills this in before any webhook, so it cannot be told from no choice at all.
-_DEFAULT_SCHEDULER = "default-scheduler"
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,19 @@ class Context:
 
 
 def admit(
-    pod: Json, context: Context, *, of_daemon_set: bool = False, into_template: bool = False
+    pod: Json,
+    context: Context,
+    *,
+    is_template: bool = False,
+    of_daemon_set: bool = False,
+    into_template: bool = False,
 ) -> Verdict:
     """Judge a pod or a pod template. A verdict with denials has no patch.
 
     A DaemonSet's controller picks nodes by its template, so affinity helps only `into_template`.
     """
-    return _Admission(pod, context, of_daemon_set=of_daemon_set, into_template=into_template).run()
+    admission = _Admission(pod, context, of_daemon_set=of_daemon_set, into_template=into_template)
+    return admission.run(is_template=is_template)
 
 
 class _Admission:
@@ -63,7 +68,7 @@ class _Admission:
         elif self._spec.get("nodeName"):
             self._node_is_chosen = "spec.nodeName already chooses the node. Remove one of the two."
 
-    def run(self) -> Verdict:
+    def run(self, *, is_template: bool) -> Verdict:
         verdict = self._verdict
         is_mirror = _MIRROR in self._annotations
         # Anyone can write the mirror annotation, so alone it is no way around a pin.
@@ -71,7 +76,10 @@ class _Admission:
             self._check_pins(self._spec, self._annotations)
         if not is_mirror:
             self._grant_wishes()
-        elif self._wishes.has_own():
+            check_gang(self._pod, verdict, is_template=is_template)
+        elif not self._context.from_node:  # Nor is it a way around the gate.
+            self._schedule([], gate_wish(self._wishes, verdict))
+        if is_mirror and self._wishes.has_own():
             verdict.warnings.append(
                 "Berth's annotations have no effect on a mirror pod. "
                 "Write the constraints into the static pod's manifest."
@@ -104,11 +112,14 @@ class _Admission:
         inject = wishes.get(INJECT)
         evict = wishes.get(EVICT)
         throttle = wishes.get(THROTTLE)
+        gate = gate_wish(wishes, verdict)
         if (metrics := self._context.settings.metrics) is not None:
             verdict.warnings += unknown_weights((each.key for each in weights), metrics)
         # Faults do not end the work: an UPDATE is judged by all of them, old and new.
         if inject and inject.value == "false":
             self._place([profile for profile in profiles if not profile.is_own])
+            if gate and not gate.is_own:
+                self._schedule([], gate)
             return
         self._place([*filter(None, built_in), *profiles])
         # The scheduler reads these from the pod alone.
@@ -118,8 +129,18 @@ class _Admission:
                 self._patch.set(("metadata", "annotations", wish.key), wish.value)
         if throttle:
             make_resizable(throttle, self._pod, self._patch, verdict)
-        if schedule is None or schedule.value == "true":
-            self._name_scheduler([schedule, *weights] if schedule else weights)
+        askers = [schedule, *weights] if schedule else weights
+        self._schedule([] if schedule and schedule.value == "false" else askers, gate)
+
+    def _schedule(self, askers: list[Wish], gate: Wish | None) -> None:
+        scheduling = Scheduling(
+            pod=self._pod,
+            settings=self._context.settings,
+            patch=self._patch,
+            verdict=self._verdict,
+            is_daemon=self._is_daemon,
+        )
+        scheduling.apply(askers, gate)
 
     def _profiles(self) -> list[Placement]:
         known = self._context.settings.profiles
@@ -189,21 +210,6 @@ class _Admission:
             for each in placement.spread
             if skews.get(spread_identity(each), each["maxSkew"]) != each["maxSkew"]
         ]
-
-    def _name_scheduler(self, askers: list[Wish]) -> None:
-        wanted = self._context.settings.scheduler_name
-        current = self._spec.get("schedulerName") or _DEFAULT_SCHEDULER
-        if not askers or current == wanted:
-            return
-        obstacle = self._node_is_chosen
-        if self._is_daemon:  # A node's exporter would wait for the sample that it is to supply.
-            obstacle = "a DaemonSet's pods already have their nodes. Remove the annotation."
-        if current != _DEFAULT_SCHEDULER:
-            obstacle = f"spec.schedulerName is {quote(current)}. Remove one of the two."
-        if obstacle is None:
-            self._patch.set(("spec", "schedulerName"), wanted)
-        elif asker := next((wish for wish in askers if wish.is_own), None):
-            self._verdict.warnings.append(f"{asker} does not select {wanted}: {obstacle}")
 
 
 def _is_spelled_out(placement: Placement, spec: Json) -> bool:

@@ -35,6 +35,10 @@ class Settings:
     profiles: Mapping[str, Placement] = field(default_factory=dict)
     metrics: Sequence[str] | None = None
     """The scorer's, if they are known."""
+    has_gate: bool = True
+    """Without a scheduler to remove it, a gate would hold pods for ever."""
+    leaves_binding: bool = False
+    """To the cluster's scheduler: a pod that asks for Berth's is gated instead."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,10 @@ _SPEC_FIELDS = {
         fields(topologyKey=str, whenUnsatisfiable=str, maxSkew=int)
     ),
     "affinity": fields(nodeAffinity=fields(**_NODE_AFFINITY)),
+    "schedulingGates": list_of(fields(name=str)),
+    "resourceClaims": list_of(fields()),
+    "workloadRef": fields(),
+    "schedulingGroup": fields(),
 }
 _RESOURCES = fields(requests=fields(), limits=fields())
 _CONTAINERS = list_of(fields(resources=_RESOURCES, resizePolicy=list_of(fields())))

@@ -55,6 +55,10 @@ class Wishes:
             return None
         return valid[0] if valid else None
 
+    def default(self, annotation: str) -> Wish | None:
+        """The namespace's, whatever the pod says."""
+        return next(map(self._checked, self._defaults([annotation])), None)
+
     def profiles(self) -> list[Wish]:
         """One wish for each profile named: the namespace's, then the pod's."""
         lists = [

@@ -60,7 +60,13 @@ class Workload:
         if self.pod is None:
             return Verdict()
         is_daemon_set = self.kind == "DaemonSet"
-        verdict = admit(self.pod, context, of_daemon_set=is_daemon_set, into_template=into_template)
+        verdict = admit(
+            self.pod,
+            context,
+            is_template=bool(self.path),
+            of_daemon_set=is_daemon_set,
+            into_template=into_template,
+        )
         if self.path:
             template = format_path(self.path)
             verdict.denials = [f"in {template}, {denial}" for denial in verdict.denials]

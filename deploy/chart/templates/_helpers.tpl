@@ -77,11 +77,11 @@ tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* Takes a dict of root, name, resources and, for another program, image. */}}
+{{/* Takes a dict of root, name and resources. */}}
 {{- define "berth.program" -}}
 {{- $image := .root.Values.image -}}
 name: {{ .name }}
-image: {{ .image | default (printf "%s:%s" $image.repository ($image.tag | default .root.Chart.AppVersion)) | quote }}
+image: {{ printf "%s:%s" $image.repository ($image.tag | default .root.Chart.AppVersion) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 resources: {{- toYaml .resources | nindent 2 }}
 {{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
@@ -128,6 +128,11 @@ readinessProbe:
 
 {{- define "berth.webhookConfig" -}}
 {{- $config := dict "schedulerName" .Values.schedulerName "requireGrant" .Values.webhook.requireGrant "profiles" .Values.webhook.profiles }}
+{{- if not (include "berth.gates" .) }}
+{{- $_ := set $config "gate" false }}
+{{- else if eq .Values.scheduler.engine "kube-scheduler" }}
+{{- $_ := set $config "engine" "kube-scheduler" }}
+{{- end }}
 {{- $scorer := include "berth.scorerConfig" . | fromYaml }}
 {{- if .Values.webhook.metrics }}
 {{- $_ := set $config "metrics" .Values.webhook.metrics }}
@@ -150,9 +155,7 @@ readinessProbe:
 {{- define "berth.evicts" -}}
 {{- $asks := contains `"onBreach":"evict"` (toJson .Values.scorer.config) }}
 {{- if or .Values.scheduler.eviction (and $asks (not .Values.scorer.existingConfigMap)) }}
-{{- if ne .Values.scheduler.engine "lightweight" }}
-{{- fail "only the lightweight engine evicts: set scheduler.engine to it, or remove onBreach: evict and scheduler.eviction" }}
-{{- end }}true
+true
 {{- end }}
 {{- end }}
 
@@ -160,11 +163,18 @@ readinessProbe:
 {{- define "berth.throttles" -}}
 {{- $asks := contains `"onBreach":"throttle"` (toJson .Values.scorer.config) }}
 {{- if or .Values.scheduler.throttling (and $asks (not .Values.scorer.existingConfigMap)) (include "berth.evicts" .) }}
-{{- if ne .Values.scheduler.engine "lightweight" }}
-{{- fail "only the lightweight engine throttles: set scheduler.engine to it, or remove onBreach: throttle and scheduler.throttling" }}
-{{- end }}
 {{- if and .Values.scheduler.enabled (not .Values.scheduler.shadow) }}true{{ end }}
 {{- end }}
+{{- end }}
+
+{{/* Not empty if so. Only a scheduler that writes can remove a gate. */}}
+{{- define "berth.gates" -}}
+{{- $scheduler := .Values.scheduler }}
+{{- $isOn := dig "gate" true $scheduler }}
+{{- if and (eq $scheduler.engine "kube-scheduler") (not $isOn) }}
+{{- fail "scheduler.engine: kube-scheduler works through the gate: remove scheduler.gate: false" }}
+{{- end }}
+{{- if and $isOn $scheduler.enabled (not $scheduler.shadow) }}true{{ end }}
 {{- end }}
 
 {{/* Takes two mappings. Each key of the second replaces the first's, and a null removes it. */}}
@@ -181,11 +191,4 @@ readinessProbe:
 {{- define "berth.webhookPort" -}}
 {{- $isGke := and (contains "-gke." .Capabilities.KubeVersion.Version) (not .Values.webhook.hostNetwork) -}}
 {{ .Values.webhook.port | default (ternary 10250 8443 $isGke) }}
-{{- end }}
-
-{{/* kube-scheduler may be one minor version behind its API server, and never ahead. */}}
-{{- define "berth.kubeSchedulerImage" -}}
-{{- $own := regexFind "[0-9]+[.][0-9]+[.][0-9]+" .Capabilities.KubeVersion.Version }}
-{{- $version := ternary "1.34.3" $own (regexMatch "^1[.]3[45][.]" $own) -}}
-{{ .Values.scheduler.kubeSchedulerImage | default (printf "registry.k8s.io/kube-scheduler:v%s" $version) }}
 {{- end }}

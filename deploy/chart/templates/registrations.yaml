@@ -30,5 +30,10 @@ webhooks:
     matchConditions:
       - name: changes-placement
         expression: |- {{- include "berth.changesPlacement" .path | nindent 10 }}
+      {{- if eq .name "pods" }}
+      # Releasing a gated pod must not wait for the webhook.
+      - name: not-a-release
+        expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:{{ include "berth.name" (list $ "scheduler") }}'
+      {{- end }}
   {{- end }}
   {{- end }}

@@ -28,12 +28,12 @@ rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- end }}
-{{- if eq .Values.scheduler.engine "lightweight" }}
   - {apiGroups: [""], resources: [namespaces, services, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
   {{- if $writes }}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -42,6 +42,9 @@ rules:
   {{- end }}
   {{- if and $writes (include "berth.preempts" .) }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
+  {{- if include "berth.gates" . }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
   {{- if $throttles }}
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
@@ -53,18 +56,4 @@ rules:
   {{- if or $evicts (include "berth.preempts" .) }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   {{- end }}
-{{- else if not $writes }}
-{{- fail "scheduler.shadow needs scheduler.engine: lightweight" }}
-{{- else }}
-{{- /* The cluster's own roles, which keep up with what its version of kube-scheduler needs. */}}
-{{- range list "kube-scheduler" "volume-scheduler" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {{- include "berth.clusterMetadata" (list $ .) | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:{{ . }}"}
-subjects:
-  - {kind: ServiceAccount, name: {{ include "berth.name" $component }}, namespace: {{ quote $.Release.Namespace }}}
-{{- end }}
-{{- end }}
 {{- end }}

@@ -1,8 +1,7 @@
 {{- if .Values.scheduler.enabled }}
 {{- $component := list . "scheduler" }}
 {{- $scheduler := .Values.scheduler }}
-{{- $scorer := .Values.scorer }}
-{{- $lightweight := eq $scheduler.engine "lightweight" -}}
+{{- $scorer := .Values.scorer -}}
 # `berth explain` finds the scorer by this Service's labels, and uses its first port.
 apiVersion: v1
 kind: Service
@@ -11,9 +10,7 @@ spec:
   selector: {{- include "berth.labels" $component | nindent 4 }}
   ports:
     - {name: http, port: {{ $scorer.port }}, targetPort: scorer}
-    {{- if $lightweight }}
     - {name: scheduler, port: {{ $scheduler.port }}, targetPort: scheduler}
-    {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -25,18 +22,13 @@ spec:
   template:
     metadata:
       labels: {{- include "berth.labels" $component | nindent 8 }}
-      {{- $annotations := deepCopy ($scheduler.podAnnotations | default dict) }}
-      {{- if not $lightweight }}
-      {{- $_ := set $annotations "checksum/config" (include "berth.kubeSchedulerConfig" . | sha256sum) }}
-      {{- end }}
-      {{- with $annotations }}
+      {{- with $scheduler.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       {{- include "berth.podSpec" $component | nindent 6 }}
       containers:
         {{- $container := dict "root" . "name" "scheduler" "port" $scheduler.port "resources" $scheduler.resources }}
-        {{- if $lightweight }}
         - {{ include "berth.container" (set $container "scheme" "HTTP") | indent 10 | trim }}
           command: [berth, scheduler]
           args:
@@ -54,17 +46,6 @@ spec:
             {{- end }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
-        {{- else }}
-        - {{ include "berth.container" (merge $container (dict "scheme" "HTTPS" "image" (include "berth.kubeSchedulerImage" .))) | indent 10 | trim }}
-          command: [kube-scheduler]
-          args:
-            - --config=/etc/berth/engine/config.yaml
-            - {{ printf "--bind-address=%s" ($scheduler.listenAddress | default "0.0.0.0") | quote }}
-            - --secure-port={{ $scheduler.port }}
-            - --authentication-skip-lookup
-          volumeMounts:
-            - {name: engine, mountPath: /etc/berth/engine, readOnly: true}
-        {{- end }}
         - {{ include "berth.container" (dict "root" . "name" "scorer" "port" $scorer.port "resources" $scorer.resources "scheme" "HTTP") | indent 10 | trim }}
           command: [berth, scorer]
           args:
@@ -89,9 +70,6 @@ spec:
         {{- end }}
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 32Mi}}
         - {name: config, configMap: {name: {{ $scorer.existingConfigMap | default (include "berth.name" (list . "scorer")) | quote }}}}
-        {{- if not $lightweight }}
-        - {name: engine, configMap: {name: {{ include "berth.name" $component }}}}
-        {{- end }}
         {{- with $scorer.prometheusSecret }}
         - {name: prometheus, secret: {secretName: {{ quote . }}}}
         {{- end }}

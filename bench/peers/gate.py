@@ -1,0 +1,91 @@
+"""What the gate costs: kube-scheduler alone, beside kube-scheduler with its pods gated."""
+
+import statistics
+import threading
+import time
+from collections import defaultdict
+
+from bench.peers.arena import PODS, Arena
+from bench.peers.measuring import median, print_table, ratio, require
+from bench.peers.workload import ZONE, Workload, generated
+from berth.sandbox.core import Sandbox
+from berth.sandbox.processes import Process, wait_for
+from kube.gate import BUDGET_GATE, DEFAULT_SCHEDULER
+from kube.objects import Json
+from kube.watch import ON_A_NODE, Watch
+
+_NODES = 1000
+_PODS = 5000
+_SINGLE_PODS = 50
+_LONGEST_WAIT_SECONDS = 60.0
+# It has room for every pod, so each is narrowed to its zone and none waits.
+_BUDGET = {
+    "query": "sum by (zone) (label_replace(watts, 'zone', 'zone-$1', 'node', '.*([0-2]).*'))",
+    "tolerance": 1e6,
+    "topologyKey": ZONE,
+    "topologyLabel": "zone",
+    "impact": {"perRequest": {"cpu": 10}},
+}
+_ALONE = "kube-scheduler alone"
+_GATED = "Behind the gate"
+
+
+def run(rounds: int) -> None:
+    plain = _with(generated(_NODES, _PODS), schedulerName=DEFAULT_SCHEDULER)
+    gated = _with(plain, schedulingGates=[{"name": BUDGET_GATE}])
+    rates = defaultdict(list)
+    with Sandbox() as sandbox:
+        arena = Arena(sandbox, plain.nodes)
+
+        def start_alone() -> list[Process]:
+            return [arena.plane.start_kube_scheduler({})]
+
+        def start_both() -> list[Process]:
+            [peer] = start_alone()
+            peer.wait_ready()
+            return [peer, *arena.start_berth(clusterMetrics={"feed": _BUDGET})]
+
+        for _ in range(rounds):
+            rates[_ALONE].append(arena.take_turn(plain, start_alone).rate_with_events)
+            rates[_GATED].append(arena.take_turn(gated, start_both).rate_with_events)
+
+        for process in start_both():
+            process.wait_ready()
+        waits = {
+            name: _seconds_to_bind(arena, workload.pods[:_SINGLE_PODS], prefix)
+            for name, workload, prefix in ((_ALONE, plain, "plain"), (_GATED, gated, "gated"))
+        }
+
+    rows = [
+        [
+            name,
+            median(each),
+            ratio(each, rates[_ALONE]),
+            f"{1000 * statistics.median(waits[name]):.0f}",
+            f"{1000 * max(waits[name]):.0f}",
+        ]
+        for name, each in rates.items()
+    ]
+    columns = ["", "Pods/s", "Of its own rate", "One pod, median ms", "The slowest"]
+    print_table(f"The gate: {plain.title}", columns, rows)
+
+
+def _with(workload: Workload, **fields: object) -> Workload:
+    return workload._replace(pods=[pod | {"spec": pod["spec"] | fields} for pod in workload.pods])
+
+
+def _seconds_to_bind(arena: Arena, pods: list[Json], prefix: str) -> list[float]:
+    """From each pod's creation, one at a time. The first only warms things up."""
+    is_bound = threading.Event()
+    watch = Watch(arena.plane.client, PODS, bool, lambda *_: is_bound.set(), ON_A_NODE)
+    watch.start()
+    wait_for(lambda: watch.is_current, "the watch")
+    seconds = []
+    for number, pod in enumerate(pods):
+        is_bound.clear()
+        started = time.monotonic()
+        arena.plane.client.post(PODS, pod | {"metadata": {"name": f"{prefix}-{number}"}})
+        require(is_bound.wait(_LONGEST_WAIT_SECONDS), "a pod with room was not bound")
+        seconds.append(time.monotonic() - started)
+    watch.stop()
+    return seconds[1:]

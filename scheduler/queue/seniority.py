@@ -1,0 +1,32 @@
+"""A wait's age is its workload's. A queue manager may replace pods that have waited too long."""
+
+from scheduler.cache.pods import Pod
+
+# Kueue's longest back-off before it makes the pods again.
+_REMEMBERED_SECONDS = 3600.0
+_MOST_REMEMBERED = 4096
+
+
+class Seniority:
+    def __init__(self) -> None:
+        self._interrupted: dict[str, tuple[float, float]] = {}
+        """By gang or controller: when its pods were first made, and when the last was deleted."""
+
+    def created(self, pod: Pod, now: float) -> float:
+        """By the API server's clock."""
+        created, deleted_at = self._interrupted.get(_workload_of(pod), (pod.created, now))
+        return min(created, pod.created) if now - deleted_at < _REMEMBERED_SECONDS else pod.created
+
+    def note_deletion(self, pod: Pod, created: float, now: float) -> None:
+        if pod.at_the_gate and (pod.gang or pod.owner):
+            self._interrupted.pop(_workload_of(pod), None)
+            self._interrupted[_workload_of(pod)] = (created, now)
+        if len(self._interrupted) > _MOST_REMEMBERED:
+            del self._interrupted[next(iter(self._interrupted))]
+
+    def note_admission(self, pod: Pod) -> None:
+        self._interrupted.pop(_workload_of(pod), None)
+
+
+def _workload_of(pod: Pod) -> str:
+    return pod.gang.key if pod.gang else pod.controller

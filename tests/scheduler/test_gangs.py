@@ -1,0 +1,297 @@
+"""Gangs, by either way in; and shares."""
+
+import pytest
+
+from scheduler.accounting.accounts import PATIENCE_SECONDS
+from tests.support.rig import GATED
+from tests.support.shedding import READY, first_round, pass_time, said
+from tests.support.sites import Sites, gang
+
+either_way = pytest.mark.parametrize("way", [{}, GATED], ids=["own", "gated"])
+
+
+def sites_of(admitted):
+    return {node[0] for node in admitted.values()}
+
+
+@either_way
+@pytest.mark.parametrize(
+    ("supply", "cores", "admitted"),
+    [(40, 16, 4), (30, 16, 0), (90, 1, 0)],
+    ids=["room for all", "watts for three", "nodes for two"],
+)
+def test_a_gang_goes_whole_or_holds_nothing(way, supply, cores, admitted):
+    rig = Sites({"a": supply}, cores=cores)
+    rig.several("member", 4, annotations=gang("g", 4), **way)
+    rig.run(5)
+    assert len(rig.admitted()) == admitted
+
+    rig.see("loner", requests={"cpu": "1"})
+
+    assert ("loner" in rig.bound()) == (not admitted), "in the room that the gang did not take"
+
+
+@either_way
+def test_an_incomplete_gang_holds_nothing_and_says_so(way):
+    rig = Sites({"a": 40})
+    rig.several("early", 3, annotations=gang("g", 4), priority=5, **way)
+    rig.several("other", 2)
+    rig.run(2 * PATIENCE_SECONDS)
+    assert rig.admitted().keys() == {"other0", "other1"}
+    assert "the rest of its gang of 4" in rig.said("early0").message
+
+    rig.end("other0")
+    rig.end("other1")
+    rig.several("late", 1, annotations=gang("g", 4), priority=5, **way)
+    rig.run(5)
+    assert len(rig.admitted()) == 4
+
+
+@either_way
+def test_a_gang_goes_to_one_site_and_waits_for_one_rather_than_straddle(way):
+    rig = Sites({"a": 60, "b": 60})
+    for site in "ab":
+        rig.add(site, requests={"cpu": "3"}, nodeName=f"{site}1")
+    rig.several("member", 4, annotations=gang("g", 4), **way)
+    rig.run(5)
+    assert rig.admitted("member") == {}
+
+    rig.end("b")
+    rig.run(5)
+    assert (len(rig.admitted("member")), sites_of(rig.admitted("member"))) == (4, {"b"})
+
+
+@either_way
+@pytest.mark.parametrize(("supply", "cores"), [(30, 16), (100, 1)], ids=["watts", "nodes"])
+def test_a_gang_that_no_site_could_ever_hold_spans_them(way, supply, cores):
+    rig = Sites({"a": supply, "b": supply}, cores=cores)
+    rig.several("member", 4, annotations=gang("g", 4), **way)
+    rig.run(5)
+
+    assert (len(rig.admitted()), sites_of(rig.admitted())) == (4, {"a", "b"})
+
+
+def test_a_launcher_outside_every_site_goes_with_its_workers():
+    rig = Sites({"a": 30})
+    rig.node("login", {"role": "login"})
+    rig.add("launcher", annotations=gang("g", 4), nodeSelector={"role": "login"})
+    rig.several("worker", 3, annotations=gang("g", 4), nodeSelector={"site": "a"})
+    rig.run(5)
+
+    assert len(rig.bound()) == 4
+
+
+@either_way
+def test_two_gangs_whose_pods_come_in_turns_do_not_deadlock(way):
+    rig = Sites({"a": 50})
+    for number in range(4):
+        for name in "xy":
+            rig.see(f"{name}{number}", annotations=gang(name, 4), requests={"cpu": "1"}, **way)
+    assert sorted(rig.admitted()) == ["x0", "x1", "x2", "x3"]
+
+    for name in rig.admitted():
+        rig.end(name)
+    rig.run(5)
+    assert len(rig.admitted("y")) == 4
+
+
+@either_way
+def test_a_large_gang_is_not_starved_by_a_stream_of_small_pods(way):
+    rig = Sites({"a": 60})
+    rig.several("small", 6)
+    rig.run(5)
+    rig.several("member", 5, annotations=gang("g", 5), **way)
+
+    for number in range(40):
+        rig.run(30)
+        if small := [name for name in rig.bound() if not name.startswith("member")]:
+            rig.end(small[0])
+        rig.see(f"stream{number}", requests={"cpu": "1"})
+
+    assert len(rig.admitted("member")) == 5
+
+
+def test_a_replacement_and_an_extra_pod_join_a_gang_that_runs():
+    rig = Sites({"a": 100})
+    rig.several("member", 3, annotations=gang("g", 3))
+    rig.run(2)
+    rig.end("member0")
+
+    rig.several("more", 2, annotations=gang("g", 3))
+    rig.run(2)
+
+    assert len(rig.bound()) == 4
+
+
+LWS = "leaderworkerset.sigs.k8s.io"
+MARKS = {
+    "a size alone": {"annotations": {"berth.dev/gang-size": "3"}, "owner": "Job"},
+    "Kueue": {
+        "labels": {"kueue.x-k8s.io/pod-group-name": "g"},
+        "annotations": {"kueue.x-k8s.io/pod-group-total-count": "3"},
+    },
+    "LeaderWorkerSet": {"labels": {f"{LWS}/group-key": "g"}, "annotations": {f"{LWS}/size": "3"}},
+    "coscheduling": {"labels": {"scheduling.x-k8s.io/pod-group": "g"}},
+    "Volcano": {"annotations": {"scheduling.k8s.io/group-name": "g"}},
+}
+
+
+@pytest.mark.parametrize("marks", MARKS.values(), ids=MARKS)
+def test_other_systems_marks_mean_the_same(marks):
+    rig = Sites({"a": 20})
+    rig.several("member", 3, **marks, **GATED)
+    rig.run(2)
+    pod_group = {"metadata": {"namespace": "ns", "name": "g"}, "spec": {"minMember": 3}}
+    for version in ("v1alpha1", "v1beta1"):
+        rig.store(f"{version}/podgroups", pod_group)
+    rig.run(2)
+    assert rig.released() == {}
+
+    rig.read(supply={"a": 30})
+    rig.run(2)
+    assert len(rig.released()) == 3
+
+
+@pytest.mark.parametrize(("supply", "admitted"), [(20, []), (30, ["leader"])])
+def test_a_leader_whose_workers_wait_for_it_goes_alone_if_they_would_all_fit(supply, admitted):
+    rig = Sites({"a": supply})
+    labels = {f"{LWS}/group-key": "g", f"{LWS}/worker-index": "0"}
+    rig.add("leader", labels=labels, annotations={f"{LWS}/size": "3"}, requests={"cpu": "1"})
+
+    rig.run(20)
+
+    assert list(rig.bound()) == admitted
+
+
+def running(rig, prefix, count, node="a1", **fields):
+    now = rig.now
+    rig.now -= 3600
+    fields = {"owner": "StatefulSet", "workload": prefix, "status": READY, **fields}
+    names = rig.several(prefix, count, nodeName=node, **fields)
+    rig.now = now
+    return names
+
+
+def shedding(supplies, **args):
+    return Sites(supplies, onBreach="evict", breachFor="30s", **args)
+
+
+@pytest.mark.parametrize(("drawn", "evicted"), [(115, "ss"), (130, "mmmm"), (185, "llllllllss")])
+def test_shedding_takes_whole_gangs_and_as_little_as_will_do(drawn, evicted):
+    rig = shedding({"a": 100}, evictionsPerMinute=2)
+    for name, size in (("small", 2), ("medium", 4), ("large", 8)):
+        running(rig, name, size, annotations=gang(name, size))
+
+    rig.read(drawn={"a": drawn})
+
+    assert "".join(sorted(name[0] for name in first_round(rig))) == evicted
+
+
+def test_a_gang_goes_with_its_pods_at_other_sites():
+    rig = shedding({"a": 100, "b": 100})
+    running(rig, "here", 1, annotations=gang("g", 2))
+    running(rig, "there", 1, "b1", annotations=gang("g", 2))
+
+    rig.read(drawn={"a": 105, "b": 10})
+
+    assert sorted(first_round(rig)) == ["here0", "there0"]
+
+
+def test_a_gang_stays_whole_if_one_of_its_pods_must():
+    rig = shedding({"a": 100})
+    running(rig, "worker", 3, annotations=gang("g", 4))
+    running(rig, "launcher", 1, annotations=gang("g", 4) | {"berth.dev/evict": "false"})
+
+    rig.read(drawn={"a": 110})
+
+    assert first_round(rig) == []
+    assert "another pod of its gang must stay" in said(rig)
+
+
+@either_way
+def test_room_is_made_for_a_whole_gang_or_not_at_all(way):
+    rig = shedding({"a": 60})
+    running(rig, "batch", 6, owner="Job")
+    rig.read(drawn={"a": 60})
+    rig.several("huge", 7, annotations=gang("huge", 7), priority=9, **way)
+    assert pass_time(rig, 100) == []
+
+    rig.several("member", 4, annotations=gang("g", 4), priority=5, **way)
+    assert len(pass_time(rig, 50)) == 4
+
+
+def by_team(names):
+    return "".join(sorted(name[0] for name in names))
+
+
+@either_way
+def test_headroom_goes_by_weight_and_what_one_leaves_others_use(way):
+    rig = Sites({"a": 0}, budget={"shares": {"x": 2, "*": 1}})
+    for team, count in (("x", 16), ("y", 16), ("z", 1)):
+        rig.several(team, count, namespace=team, **way)
+    rig.run(2)
+
+    rig.read(supply={"a": 100})
+    rig.run(2)
+
+    assert by_team(rig.admitted()) == "xxxxxxyyyz"
+
+
+def test_as_the_first_teams_pods_end_their_room_goes_to_the_next():
+    rig = Sites({"a": 80}, budget={"shares": {"*": 1}})
+    rig.several("x", 16, namespace="x")
+    rig.run(2)
+    rig.several("y", 16, namespace="y")
+
+    for name in list(rig.bound())[:6]:
+        rig.end(name)
+        rig.run(2)
+
+    assert by_team(rig.bound()) == "xxxxyyyy"
+
+
+def test_priority_comes_before_shares():
+    rig = Sites({"a": 40}, budget={"shares": {"*": 1}})
+    rig.several("y", 4, namespace="y")
+    rig.several("x", 4, namespace="x", priority=1)
+    rig.run(2)
+
+    assert by_team(rig.bound()) == "xxxx"
+
+
+def test_shedding_takes_from_the_namespace_that_holds_most_for_its_weight():
+    rig = shedding({"a": 60}, budget={"shares": {"x": 2}})
+    for team in "xy":
+        for number in range(6):
+            running(rig, f"{team}{number}-", 1, owner="Job", namespace=team)
+
+    rig.read(drawn={"a": 120})
+
+    assert by_team(first_round(rig)) == "xxyyyy"
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        {"tier": "batch"},
+        {"matchLabels": {"tier": "batch"}},
+        {"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["web"]}]},
+    ],
+    ids=["labels", "matchLabels", "matchExpressions"],
+)
+@pytest.mark.parametrize("kind", ["podSelector", "namespaceSelector"])
+def test_a_budget_holds_only_what_its_selectors_choose(kind, selector):
+    rig = Sites({"a": 0}, budget={kind: selector})
+    for tier in ("batch", "web"):
+        rig.store("namespaces", {"metadata": {"name": tier, "labels": {"tier": tier}}})
+        rig.see(tier, namespace=tier, labels={"tier": tier}, requests={"cpu": "1"})
+
+    assert list(rig.bound()) == ["web"]
+
+
+def test_a_namespace_that_is_not_known_yet_is_held():
+    rig = Sites({"a": 0}, budget={"namespaceSelector": {"tier": "batch"}})
+
+    rig.see("p", namespace="new", requests={"cpu": "1"})
+
+    assert rig.bound() == {}

@@ -1,0 +1,218 @@
+"""Holding another scheduler's pods at the gate."""
+
+from collections import Counter
+
+import pytest
+
+from kube.selectors import REQUIRED
+from scheduler.queue.queued_pod import State
+from tests.support.rig import GATED
+from tests.support.shedding import READY, first_round
+from tests.support.sites import TEN_WATTS, Sites
+from tests.support.specs import expression, metric, term
+
+HEAT = {"heat": metric("heat", 30, 80, impact={"perRequest": {"cpu": 1}})}
+GPU_CLASS = "deviceclass.resource.kubernetes.io/gpu"
+
+
+def sites_of(admitted):
+    return Counter(node[0] for node in admitted.values())
+
+
+def test_a_burst_fills_each_site_and_no_more_and_each_pod_is_kept_to_its_site():
+    rig = Sites({"a": 50, "b": 30})
+    names = rig.several("p", 20, **GATED)
+    rig.run(5)
+
+    assert sites_of(rig.released()) == {"a": 5, "b": 3}
+    for name, node in rig.released().items():
+        assert rig.allowed_nodes(name) == {f"{node[0]}1", f"{node[0]}2"}
+    assert rig.said(names[-1]).reason == "SchedulingGated"
+    assert "cluster metric feed at a, b" in rig.said(names[-1]).message
+
+
+def test_gated_pods_and_berths_own_share_one_order():
+    rig = Sites({"a": 30})
+    rig.add("old-gated", requests={"cpu": "1"}, **GATED)
+    rig.several("own", 3)
+    rig.add("urgent-gated", requests={"cpu": "1"}, priority=5, **GATED)
+    rig.run(5)
+
+    assert rig.admitted().keys() == {"urgent-gated", "old-gated", "own0"}
+
+
+def test_a_released_pod_keeps_its_share_until_it_is_bound_or_gone_whoever_leads():
+    rig = Sites({"a": 20})
+    rig.several("p", 3, **GATED)
+    rig.run(2000)
+    rig.fail_over()
+    rig.run(2000)
+    assert rig.released().keys() == {"p0", "p1"}
+
+    rig.end("p0")
+    rig.run(5)
+    assert rig.released().keys() == {"p1", "p2"}
+
+
+@pytest.mark.parametrize("lands", [True, False])
+def test_a_leader_that_dies_as_it_releases_loses_no_pod_and_spends_nothing_twice(lands):
+    rig = Sites({"a": 20})
+    rig.lands = False
+    rig.several("p", 4, **GATED)
+    rig.run(1)
+    if lands:
+        rig.release("p0")
+
+    rig.lands = True
+    rig.fail_over()
+    rig.run(5)
+
+    assert rig.released().keys() == {"p0", "p1"}
+
+
+def test_it_waits_for_every_other_gate_and_holds_nothing_meanwhile():
+    rig = Sites({"a": 10})
+    gates = [{"name": "kueue.x-k8s.io/admission"}, *GATED["schedulingGates"]]
+    rig.see("first", requests={"cpu": "1"}, **GATED | {"schedulingGates": gates})
+    rig.see("second", requests={"cpu": "1"}, **GATED)
+
+    assert rig.released().keys() == {"second"}
+
+
+def test_a_gate_that_someone_else_removes_ends_berths_interest():
+    rig = Sites({"a": 5})
+    rig.see("p", requests={"cpu": "1"}, **GATED)
+    rig.pods["p"]["spec"]["schedulingGates"] = []
+    rig.show("p")
+
+    assert rig.engine.pods.pending == {}
+
+
+def test_a_pod_of_berths_own_that_has_the_gate_is_released_and_then_bound():
+    rig = Sites({"a": 10})
+    rig.see("p", requests={"cpu": "1"}, schedulingGates=GATED["schedulingGates"])
+    rig.run(2)
+
+    assert rig.bound().keys() == {"p"}
+
+
+def test_it_is_kept_off_nodes_past_their_limits_within_its_own_terms():
+    rig = Sites({"a": 50}, metrics=HEAT)
+    rig.read(heat={"a1": 90, "a2": 40})
+    terms = [term(expression("site", "In", "a")), {}]
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
+
+    rig.see("p", requests={"cpu": "1"}, affinity=affinity, **GATED)
+
+    assert rig.allowed_nodes("p") == {"a2"}
+    assert rig.pods["p"]["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"][1] == {}
+
+
+@pytest.mark.parametrize(("heat", "cores"), [(90, "1"), (40, "17")], ids=["all hot", "too large"])
+def test_it_is_not_released_while_no_node_could_take_it(heat, cores):
+    rig = Sites({"a": 500}, metrics=HEAT)
+    rig.read(heat={"a1": heat, "a2": heat})
+
+    rig.see("p", requests={"cpu": cores}, **GATED)
+
+    assert rig.released() == {}
+
+
+def test_it_is_released_if_its_own_scheduler_could_preempt_and_berth_preempts_nothing():
+    rig = Sites({"a": 500}, cores=1)
+    for node in ("a1", "a2"):
+        rig.add(node, requests={"cpu": "1"}, nodeName=node)
+
+    rig.see("p", requests={"cpu": "1"}, priority=5, **GATED)
+
+    assert (list(rig.released()), rig.victims) == (["p"], [])
+
+
+def test_a_pod_that_can_use_no_covered_node_goes_at_once_and_as_it_is():
+    rig = Sites({"a": 0})
+
+    rig.see("p", nodeSelector={"pool": "not-scaled-up-yet"}, **GATED)
+
+    assert rig.released() == {"p": None}
+    assert "affinity" not in rig.pods["p"]["spec"]
+
+
+def test_one_that_is_charged_outside_a_budget_is_kept_out_of_it():
+    room = {"query": "room", "tolerance": 5, "impact": TEN_WATTS, "nodeSelector": {"site": "a"}}
+    rig = Sites({"a": 50}, budgets={"room": room})
+    rig.node("outside")
+    rig.read(room=0)
+
+    rig.see("p", requests={"cpu": "1"}, **GATED)
+
+    assert rig.allowed_nodes("p") == {"outside"}
+
+
+def test_pods_that_replace_those_that_waited_keep_their_place():
+    rig = Sites({"a": 0})
+    rig.see("first-try", owner="Job", workload="patient", requests={"cpu": "1"}, **GATED)
+    rig.run(100)
+    rig.see("later", requests={"cpu": "1"}, **GATED)
+    rig.end("first-try")
+    rig.run(100)
+    rig.see("second-try", owner="Job", workload="patient", requests={"cpu": "1"}, **GATED)
+
+    rig.read(supply={"a": 10})
+    rig.run(2)
+
+    assert list(rig.released()) == ["second-try"]
+
+
+def test_a_released_pod_can_be_evicted_and_one_that_slipped_past_cannot():
+    rig = Sites({"a": 50}, onBreach="evict", breachFor="30s")
+    rig.see("released", owner="Job", workload="one", requests={"cpu": "1"}, **GATED)
+    rig.bind("released", "a1")
+    rig.start("released")
+    other = {"schedulerName": "other", "nodeName": "a1", "status": READY}
+    rig.add("slipped", owner="Job", workload="two", requests={"cpu": "1"}, **other)
+    rig.run(700)
+
+    rig.read(drawn={"a": 100})
+
+    assert first_round(rig) == ["released"]
+
+
+def with_gpus(supplies, nodes, selectors=None):
+    rig = Sites(supplies, budget={"impact": {"perRequest": {GPU_CLASS: 400}}})
+    cel = {"cel": {"expression": "device.driver == 'gpu.example.com'"}}
+    rig.store("deviceclasses", {"metadata": {"name": "gpu"}, "spec": {"selectors": [cel]}})
+    for node in nodes:
+        spec = {"driver": "gpu.example.com", "pool": {"name": node}, "nodeName": node}
+        slice_ = {"metadata": {"name": node}, "spec": spec | {"devices": [{}] * 4}}
+        rig.store("resourceslices", slice_)
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "two"}]
+    rig.several("p", 6, resourceClaims=claims, **GATED)
+    rig.run(2)
+    assert rig.released() == {}, "until the template is there"
+
+    request = {"exactly": {"deviceClassName": "gpu", "count": 2, "selectors": selectors}}
+    template = {"spec": {"devices": {"requests": [request]}}}
+    metadata = {"namespace": "ns", "name": "two"}
+    rig.store("resourceclaimtemplates", {"metadata": metadata, "spec": template})
+    rig.run(2)
+    return rig
+
+
+def test_a_claim_is_charged_by_its_class_and_only_where_its_devices_are_free():
+    rig = with_gpus({"a": 9000, "b": 900, "c": 9000}, ["a1", "b1", "b2"])
+
+    assert sites_of(rig.released()) == {"a": 2, "b": 1}
+
+
+def test_a_claim_that_berth_cannot_judge_is_not_narrowed_and_is_charged_at_every_site():
+    large = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
+    rig = with_gpus({"a": 9000, "b": 900}, ["a1", "a2", "b1"], large)
+    rig.fail_over()
+
+    [name] = rig.released()
+    assert rig.allowed_nodes(name) == {"a1", "a2", "b1", "b2"}
+    assert rig.engine.pods.pending[f"ns/{name}"].state is State.RELEASED
+    assert [each.in_flight for each in rig.statement().sites] == [800, 800]
+
+    rig.bind(name, "a2")
+    assert [each.in_flight for each in rig.statement().sites] == [800, 0]
