@@ -1,6 +1,7 @@
 """What the gate costs: kube-scheduler alone, beside kube-scheduler with its pods gated."""
 
 import statistics
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -28,6 +29,7 @@ _BUDGET = {
 }
 _ALONE = "kube-scheduler alone"
 _GATED = "Behind the gate"
+_UNGATED = "Its gates removed, and nothing else"
 
 
 def run(rounds: int) -> None:
@@ -45,9 +47,19 @@ def run(rounds: int) -> None:
             peer.wait_ready()
             return [peer, *arena.start_berth(clusterMetrics={"feed": _BUDGET})]
 
+        def start_ungating() -> list[Process]:
+            [peer] = start_alone()
+            peer.wait_ready()
+            command = [sys.executable, "-m", "berth", "ungate", "--all-namespaces"]
+            sandbox.start(
+                "ungate", command, ready_url="", env={"KUBECONFIG": str(arena.plane.kubeconfig)}
+            )
+            return [peer]
+
         for _ in range(rounds):
             rates[_ALONE].append(arena.take_turn(plain, start_alone).rate_with_events)
             rates[_GATED].append(arena.take_turn(gated, start_both).rate_with_events)
+            rates[_UNGATED].append(arena.take_turn(gated, start_ungating).rate_with_events)
 
         for process in start_both():
             process.wait_ready()
@@ -61,8 +73,8 @@ def run(rounds: int) -> None:
             name,
             median(each),
             ratio(each, rates[_ALONE]),
-            f"{1000 * statistics.median(waits[name]):.0f}",
-            f"{1000 * max(waits[name]):.0f}",
+            f"{1000 * statistics.median(waits[name]):.0f}" if name in waits else "",
+            f"{1000 * max(waits[name]):.0f}" if name in waits else "",
         ]
         for name, each in rates.items()
     ]
