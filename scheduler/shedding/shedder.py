@@ -141,6 +141,7 @@ class Shedder:
             # Jobs are watched only where something evicts, and a mere report does not need them.
             sees_jobs=self.sees_jobs or not publication.responses.evicts,
             may_suspend=self.may_suspend,
+            lately_throttled=self.throttling.lately_throttled,
             now=clock + self.clock_offset,
         )
 

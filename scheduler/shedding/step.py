@@ -1,7 +1,7 @@
 """What one step of shedding can see."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ class Step:
     """By the API server's clock, as are the departures' times. The snapshot's is the engine's."""
     granted: Reservations = field(default_factory=Reservations)
     """What waiting pods will take, of the room that is made for them in this step."""
+    lately_throttled: Container[str] = ()
+    """By UID."""
     _busy_shares: dict[int, float] = field(default_factory=dict)
 
     def pods_at(self, overload: Overload) -> Iterator[Bound]:

@@ -102,8 +102,20 @@ def test_it_converges_and_stays_however_wrong_the_impact_is(watts_for_a_core, re
     assert len(feed.rig.resizes) == writes
 
     feed.supply = 500
-    assert feed.run(300).throttled() == set()
+    assert feed.run(600).throttled() == set()
     assert feed.watts() == 500
+
+
+def test_pods_that_grew_busier_while_throttled_are_not_let_go_all_at_once():
+    feed = site(on_breach="evict", sees=["usage"])
+    names = running(feed, 20, 0.5, requests={"cpu": "1"})
+    feed.supply = 400
+    feed.run(SETTLED).supply = 370
+    feed.run(300).loads |= dict.fromkeys(names, Load(1))
+    feed.supply = 405
+
+    assert max(watts_over(feed, 1200)) <= 1.05 * 405
+    assert feed.rig.evicted == []
 
 
 def test_pods_are_restored_in_steps_to_their_own_requests():

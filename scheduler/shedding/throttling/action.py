@@ -30,6 +30,8 @@ _PATIENCE_POLLS = 1.25
 _REST_POLLS = 2
 # Ahead of a curtailment: time for a first cut, and two that correct it.
 _LEAD_WINDOWS = 3
+# The default `podUsage` is an average over this long.
+_USAGE_RANGE_SECONDS = 120.0
 
 
 class Throttling:
@@ -39,6 +41,8 @@ class Throttling:
         """`throttled` is kept up to date by the caller."""
         self.obstacle: str | None = None
         """Why no pod can be resized. Restoring is tried all the same."""
+        self.lately_throttled: dict[str, float] = {}
+        """By UID: when each was last seen so."""
         self._throttled = throttled
         self._decided: list[Resize] = []
         self._asked = AskedResizes()
@@ -47,7 +51,7 @@ class Throttling:
 
     @property
     def is_under_way(self) -> bool:
-        return bool(self._throttled or self._feedbacks or self._owed)
+        return bool(self._throttled or self._feedbacks or self._owed or self.lately_throttled)
 
     def patience(self, overload: Overload) -> float:
         if overload.on_breach < self.rung:
@@ -61,9 +65,14 @@ class Throttling:
         poll_seconds = step.snapshot.publication.responses.scrape_interval
         self._asked.follow(step.cluster, step.now, rest=_REST_POLLS * poll_seconds)
         uids = {pod.uid for pod in self._throttled.values()} | self._asked.busy
+        self.lately_throttled.update(dict.fromkeys(uids, step.now))
+        for uid, at in list(self.lately_throttled.items()):
+            if step.now - at > _USAGE_RANGE_SECONDS:
+                del self.lately_throttled[uid]
         for key, feedback in list(self._feedbacks.items()):
             overload = step.overloads.find(key)
             feedback.debts = {uid: debt for uid, debt in feedback.debts.items() if uid in uids}
+            feedback.unbound &= uids
             is_past = not feedback.debts and step.now > feedback.last_at + REST_SECONDS
             if overload is None or is_past:
                 del self._feedbacks[key]

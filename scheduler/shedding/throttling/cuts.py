@@ -57,7 +57,9 @@ def plan_cuts(
         # The margin alone is no reason to touch a higher priority.
         if left <= MARGIN * overload.span:
             return Plan(victims, spared, is_enough=bool(victims), on_its_way=on_its_way)
-    return Plan(victims, spared, is_enough=False, on_its_way=on_its_way)
+    # What pods used is known least just after a raise, and no pod should go for Berth's own doing.
+    is_undoing = feedback.is_relapse(overload, step.now) and bool(victims or feedback.changes)
+    return Plan(victims, spared, is_enough=is_undoing, on_its_way=on_its_way)
 
 
 def _candidates(

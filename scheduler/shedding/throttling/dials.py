@@ -40,6 +40,12 @@ class Dial(NamedTuple):
         return max(self.used - self.setting, 0)
 
     @property
+    def most_withheld(self) -> float:
+        """It may have grown busier since it was cut, and has asked for its request."""
+        requested = sum(each.request for each in self.record.containers.values())
+        return max(max(self.used, requested) - self.setting, 0)
+
+    @property
     def ceiling(self) -> int:
         return sum(each.limit for each in self.record.containers.values())
 
@@ -62,7 +68,8 @@ def dial_of(pod: Pod, column: int, terms: Throttleability, step: Step) -> Dial:
     if pod.throttle and terms.record:
         return Dial(pod, column, terms, terms.record, floor=floor, setting=pod.throttle.limit)
 
-    used = step.millicores_measured(pod, column)
+    # A measure is an average, and so is too low for a while after a throttle has been lifted.
+    used = None if pod.uid in step.lately_throttled else step.millicores_measured(pod, column)
     if used is None:
         likely = step.snapshot.demand_of(pod).likely[:, CPU_ENTRY].max(initial=0)
         used = max(likely, pod.requests.get("cpu", 0), _LEAST_OVER_ITS_FLOOR * floor)

@@ -8,6 +8,7 @@ figures, and they are then learnt again.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from scheduler.shedding.overloads import Overload
 from scheduler.shedding.rounds import REST_SECONDS
@@ -21,6 +22,9 @@ _LEAST_GAIN = 0.01
 _MOST_GAIN = 100.0
 # After a cut that brought nothing, as when limits are still above use, the next is so much deeper.
 _MOST_DEEPENING = 4
+# Other load may have moved the reading, so one judgement raises a gain by no more than these.
+_MOST_CUT_GAIN_GROWTH = 10
+_MOST_RAISE_GAIN_GROWTH = 3
 # Raises grow bolder by no more than this factor, as pods may only have been resting.
 _RAISE_GAIN_DECAY = 0.7
 # Less than this share of what a change was to bring is as good as nothing.
@@ -48,6 +52,13 @@ class Change:
         return self.gain * sum(self.planned.values())
 
 
+class LastRaise(NamedTuple):
+    at: float
+    value: float
+    limit: float
+    room: float
+
+
 @dataclass
 class Feedback:
     changes: list[Change] = field(default_factory=list)
@@ -55,12 +66,12 @@ class Feedback:
     raise_gain: float = 1.0
     debts: dict[str, float] = field(default_factory=dict)
     """By the pod's UID: how far the reading has fallen by it, if this leader has cut it."""
+    unbound: set[str] = field(default_factory=set)
+    """The UIDs of pods whose last raise brought nothing, and so use less than their limits."""
     peak: float = -math.inf
     """The highest that the reading would have been, without a cut."""
     last_at: float = -math.inf
-    raised_at: float = -math.inf
-    raised_into: float = 0.0
-    """When the last raise was, and the room that there was for it."""
+    last_raise: LastRaise | None = None
     rest: float = 0.0
     rests_until: float = -math.inf
 
@@ -84,20 +95,29 @@ class Feedback:
 
     def most_owed(self, uid: str, planned: float) -> float:
         """A load that grew as the pod was cut has hidden a part of its debt."""
+        if uid in self.unbound:
+            return 0.0
         return max(self.likely_owed(uid, planned), self.cut_gain * planned)
 
     def is_resting(self, room: float, now: float) -> bool:
         """After a relapse, until there is twice the room that proved too little."""
-        return now < self.rests_until and room < 2 * self.raised_into
+        return bool(self.last_raise and now < self.rests_until and room < 2 * self.last_raise.room)
+
+    def is_relapse(self, overload: Overload, now: float) -> bool:
+        """Whether the last raise is what has taken the reading over, so that a cut can undo it."""
+        last = self.last_raise
+        if last is None or now - last.at >= _RELAPSE_WINDOWS * overload.window:
+            return False
+        return overload.value > last.limit and overload.limit >= last.value
 
     def note_cut(
         self, planned: dict[str, float], overload: Overload, now: float, *, peak: float
     ) -> None:
-        if now - self.raised_at < _RELAPSE_WINDOWS * overload.window:
+        if self.is_relapse(overload, now) and now >= self.rests_until:
             self.rest = min(2 * max(self.rest, overload.window), REST_SECONDS)
             self.rests_until = now + self.rest
-            self.raised_at = -math.inf
             self.raise_gain = min(2 * self.raise_gain, _MOST_GAIN)
+        self.unbound -= planned.keys()
         self.peak = max(self.peak, peak)
         start = overload.value - self.fall_to_come(overload.value)
         self._add(planned, overload, now, is_cut=True, start=start)
@@ -105,8 +125,7 @@ class Feedback:
     def note_raise(
         self, planned: dict[str, float], overload: Overload, room: float, now: float
     ) -> None:
-        self.raised_at = now
-        self.raised_into = room
+        self.last_raise = LastRaise(now, value=overload.value, limit=overload.limit, room=room)
         start = overload.value + self.rise_to_come(overload.value)
         self._add(planned, overload, now, is_cut=False, start=start)
 
@@ -171,18 +190,20 @@ class Feedback:
 
     def _judge(self, change: Change, overload: Overload) -> None:
         moved = change.value - overload.value if change.is_cut else overload.value - change.value
-        if max(change.expected, moved) < MARGIN * overload.span / 2:
+        if max(2 * change.expected, moved) < MARGIN * overload.span:
             return
         gain = max(moved, 0.0) / sum(change.planned.values())
         self._book(change, change.planned, gain - change.gain)
         bounded = min(max(gain, _LEAST_GAIN), _MOST_GAIN)
         if change.is_cut:
+            bounded = min(bounded, _MOST_CUT_GAIN_GROWTH * self.cut_gain)
             self.cut_gain = max(bounded, self.cut_gain / _MOST_DEEPENING)
             self.raise_gain = max(bounded, self.raise_gain, 1.0)
             return
+        bounded = min(bounded, _MOST_RAISE_GAIN_GROWTH * self.raise_gain)
         self.raise_gain = max(bounded, _RAISE_GAIN_DECAY * self.raise_gain)
-        if gain < _NOTHING * change.gain:
-            self.debts |= dict.fromkeys(change.planned, 0.0)
+        if gain < _NOTHING * min(change.gain, self.cut_gain):
+            self.unbound.update(change.planned)
 
     def _book(self, change: Change, planned: dict[str, float], gain: float) -> None:
         sign = 1 if change.is_cut else -1

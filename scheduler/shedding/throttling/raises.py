@@ -1,8 +1,8 @@
 """Giving CPU back: the highest priority first, in steps, and only into room that is there.
 
 What restoring a pod would add to an account is *owed* to it, and is kept from pods of its own
-priority or lower. Where all that is owed fits, limits double until they are off. Where it does not,
-they rise by a part of the room, once the last change has shown.
+priority or lower. Where the most that this could be fits, limits double until they are off.
+Otherwise they rise by a part of the room, once the last change has shown.
 """
 
 import itertools
@@ -24,6 +24,8 @@ from scoring.model.arrays import SLACK
 
 # Of the room. The rest allows for a gain that is higher than was thought.
 _SHARE_OF_THE_ROOM = 0.7
+# In spans.
+_ROOM_FOR_A_STEP = 2.5 * MARGIN
 # A step doubles a limit, or adds this share of what the pod used, whichever is more.
 _LEAST_STEP = 0.5
 # In millicores. A smaller raise is not worth a write.
@@ -58,8 +60,13 @@ class _Account:
         return self.overload.curtailed().limit >= self.feedback.peak - SLACK * self.overload.span
 
     def owed(self, dial: Dial) -> float:
-        owed = self.feedback.likely_owed if self.is_as_before else self.feedback.most_owed
-        return owed(dial.pod.uid, self.slopes[dial.pod.uid] * dial.withheld)
+        uid = dial.pod.uid
+        planned = self.slopes[uid] * dial.withheld
+        return min(self.feedback.likely_owed(uid, planned), self.most_owed(dial))
+
+    def most_owed(self, dial: Dial) -> float:
+        uid = dial.pod.uid
+        return self.feedback.most_owed(uid, self.slopes[uid] * dial.most_withheld)
 
 
 class Raises:
@@ -90,7 +97,11 @@ class Raises:
             for account in self._accounts_of[dial.pod.uid]:
                 at = (account.overload.key, dial.pod.priority)
                 totals[at] = totals.get(at, 0.0) + account.owed(dial)
-        return [Owed(key, priority, amount) for (key, priority), amount in totals.items()]
+        # However little is owed, there must be room to find that out.
+        return [
+            Owed(key, priority, max(amount, _ROOM_FOR_A_STEP * self._accounts[key].overload.span))
+            for (key, priority), amount in totals.items()
+        ]
 
     def plan(self, busy: Set[str]) -> list[Raise]:
         """`busy` are the UIDs of pods that are to stay as they are for now."""
@@ -122,7 +133,7 @@ class Raises:
         for key in sorted(dials_in, key=lambda each: each.is_site):
             account = self._accounts[key]
             dials = dials_in[key]
-            allowance = self._allowance(account, sum(map(account.owed, dials)), priority)
+            allowance = self._allowance(account, sum(map(account.most_owed, dials)), priority)
             if math.isfinite(allowance):
                 settings |= _within(allowance, account, dials, settings)
                 held.update(each.pod.uid for each in dials)
@@ -160,7 +171,11 @@ class Raises:
             return 0.0
         if owed <= room + (margin if is_as_before else 0.0):
             return math.inf
-        if feedback.changes or room <= 2 * margin:
+        if feedback.changes:
+            return 0.0
+        if is_as_before and math.isfinite(feedback.peak):  # A new leader has seen no peak.
+            return max(room, 0.0) + margin
+        if room <= 2 * margin:
             return 0.0
         return _SHARE_OF_THE_ROOM * (room - margin)
 
@@ -168,7 +183,7 @@ class Raises:
         """A pod that is on its way to being restored adds no more than it is owed."""
         dial = planned.dial
         for account in self._accounts_of[dial.pod.uid]:
-            amount = account.owed(dial) / account.feedback.raise_gain
+            amount = account.most_owed(dial) / account.feedback.raise_gain
             if planned.setting is not None:
                 by_the_slope = account.slopes[dial.pod.uid] * (planned.setting - dial.setting)
                 amount = by_the_slope if is_held else min(by_the_slope, amount)
