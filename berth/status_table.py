@@ -2,6 +2,7 @@
 
 from berth import terminal
 from kube.objects import Json
+from scoring.model.wording import words_for_amount
 
 _MOST_ROWS = 15
 _MOST_PODS = 3
@@ -45,7 +46,7 @@ def print_status(status: Json) -> None:
         "Nodes past a limit",
         ["Node", "Metric", "Value", "Limit"],
         [
-            [e["node"], e["metric"], _number(e["value"]), _number(e["limit"])]
+            [e["node"], e["metric"], _amount(e, "value"), _amount(e, "limit")]
             for e in status["pastLimits"]
         ],
     )
@@ -97,7 +98,7 @@ def _curtailment_row(entry: Json) -> list[terminal.Cell]:
     tolerance = entry["tolerance"]
     return [
         entry["budget"],
-        tolerance if isinstance(tolerance, str) else _number(tolerance),
+        tolerance if isinstance(tolerance, str) else _amount(entry, "tolerance"),
         entry["from"],
         entry["until"],
         "in force" if entry["inForce"] else "next",
@@ -112,8 +113,8 @@ def _waiting_row(cause: Json) -> list[terminal.Cell]:
 
 
 def _figures(entry: Json, columns: dict[str, str]) -> list[str]:
-    return [_number(entry[key]) for key in columns]
+    return [_amount(entry, key) for key in columns]
 
 
-def _number(value: float | None) -> str:
-    return "unknown" if value is None else f"{value:.6g}"
+def _amount(entry: Json, key: str) -> str:
+    return "unknown" if entry[key] is None else words_for_amount(entry[key], entry["unit"])

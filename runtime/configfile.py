@@ -34,9 +34,9 @@ Model = TypeVar("Model", bound=Section)
 
 _EXPECTED = {
     "string_type": "text; put it in quotes",
-    "float_type": "a number; write one without quotes or a unit",
+    "float_type": "a number; write one without a unit",
     "finite_number": "a finite number; write one",
-    "int_type": "a whole number; write one without quotes",
+    "int_type": "a whole number; write one",
     "bool_type": "true or false; write one of them without quotes",
     "dict_type": "a mapping; write key: value lines under it",
     "model_type": "a mapping; write key: value lines under it",

@@ -8,6 +8,7 @@ from scoring.config.budgets import selected_columns
 from scoring.config.schema import Args
 from scoring.config.sources import Budget
 from scoring.model.budget_accounts import BudgetAccounts
+from scoring.model.wording import words_for_amount
 from scoring.server.state import State
 
 
@@ -66,7 +67,11 @@ def _standing(
             subject,
             f"The {key} has no value{label}, or one that cannot be used: check {remedy}.",
         )
-    standing = f"It is {value:g}, and its tolerance is {tolerance:g}."
+    unit = budget.known_unit or ""
+    standing = (
+        f"It is {words_for_amount(value, unit)}, "
+        f"and its tolerance is {words_for_amount(tolerance, unit)}."
+    )
     if value <= tolerance or not effect:
         return Finding("ok", subject, standing)
     return Finding("problem", subject, f"{standing} {effect}")

@@ -32,6 +32,7 @@ class Overload(NamedTuple):
     sign: float
     value: float
     limit: float
+    unit: str
     span: float
     """The size of the values that it deals in."""
     is_fresh: bool
@@ -133,6 +134,7 @@ class Overloads:
             sign=1.0,
             value=value,
             limit=limit,
+            unit=self._budgets.units[row],
             span=max(abs(value), abs(limit)),
             is_fresh=bool(self._measured.budget_is_fresh[site]),
             on_breach=OnBreach(self._responses.on_budget[row]),
@@ -164,6 +166,7 @@ class Overloads:
             sign=sign,
             value=sign * value,
             limit=sign * float(criteria.worst[at]),
+            unit=criteria.units[row],
             span=float(criteria.span[at]),
             is_fresh=bool(self._measured.is_fresh[at] and np.isfinite(value)),
             on_breach=OnBreach(self._responses.on_limit[at]),

@@ -3,7 +3,7 @@
 from scheduler.shedding.actions import ApiRefusal, Goal, Offer, Plan, Spared, Unable
 from scheduler.shedding.overloads import Overload
 from scheduler.shedding.rounds import Delay
-from scoring.model.wording import some_of
+from scoring.model.wording import some_of, words_for_amount
 
 RESTORED = "Restored by Berth to its own CPU."
 BELOW_IDLE = "the site would be over this tolerance with no pods at all. Check the tolerance."
@@ -24,10 +24,10 @@ def of_overload(overload: Overload) -> str:
     if name:
         subject += f" at site {name}" if is_site else f" on node {name}"
     bound = "tolerance" if is_site else "limit"
-    value = overload.sign * overload.value
-    limit = overload.sign * overload.limit
+    value = words_for_amount(overload.sign * overload.value, overload.unit)
+    limit = words_for_amount(overload.sign * overload.limit, overload.unit)
     when = " once it is curtailed" if overload.is_ahead_of_a_cut else ""
-    return f"{subject} is {value:g}, against a {bound} of {limit:g}{when}"
+    return f"{subject} is {value}, against a {bound} of {limit}{when}"
 
 
 def note_for_a_victim(done: str, goal: Goal) -> str:

@@ -30,6 +30,7 @@ def sites_of(budgets: dict[str, Budget], fleet: Fleet) -> Budgets:
     each = budgets.values()
     return Budgets(
         names=list(budgets),
+        units=[budget.known_unit or "" for budget in each],
         site_of=site_of,
         site_rows=np.array([row for row, _, _ in sites], dtype=np.int64),
         site_names=[name for _, name, _ in sites],

@@ -37,10 +37,12 @@ def cells_of(args: Args, fleet: Fleet) -> list[Cell]:
 def criteria_of(config: Config, fleet: Fleet, cells: list[Cell]) -> Criteria:
     args = config.args
     metrics = args.metric_names()
+    units = {name: metric.known_unit or "" for name, metric in reversed(args.node_metrics())}
     shape = (len(metrics), len(fleet.nodes))
     criteria = Criteria(
         nodes=list(fleet.index),
         metrics=metrics,
+        units=[units[name] for name in metrics],
         applies=np.zeros(shape, dtype=bool),
         ideal=np.zeros(shape),
         worst=np.ones(shape),

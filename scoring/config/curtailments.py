@@ -1,5 +1,6 @@
 """A budget's planned cuts, and when each next holds."""
 
+import contextlib
 import functools
 import math
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from kube.annotations import parse_percentage
 from runtime.configfile import Section
 from runtime.errors import quote
+from scoring.config.amounts import AMOUNT_PATTERN, Amount, amount_of
 from scoring.config.fields import Interval, Text
 from scoring.model.arrays import LARGEST
 
@@ -26,6 +28,8 @@ class Level(NamedTuple):
 
     amount: float | None = None
     share: float = 1.0
+    unit: str = ""
+    """As it was written, until its budget has put the amount into its own."""
 
     @property
     def as_written(self) -> float | str:
@@ -40,14 +44,21 @@ class Period(NamedTuple):
 
 
 def _level(value: object) -> Level:
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= LARGEST:
-        return Level(amount=float(value))
-    share = parse_percentage(value) if isinstance(value, str) else None
-    if share is None or share > 1:
+    level = None
+    if isinstance(value, str) and value.strip().endswith("%"):
+        share = parse_percentage(value)
+        level = None if share is None else Level(share=share)
+    elif isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            amount = amount_of(value)
+            level = Level(amount=amount.number, unit=amount.unit)
+    elif isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= LARGEST:
+        level = Level(amount=float(value))
+    if level is None or level.share > 1 or not 0 <= (level.amount or 0) <= LARGEST:
         raise ValueError(
             f"{quote(value)} is no tolerance; write an amount like 600, or up to 100% like 60%"
         )
-    return Level(share=share)
+    return level
 
 
 def _moment(value: object) -> float:
@@ -81,7 +92,7 @@ def _time_zone(name: str) -> str:
 
 
 _AN_AMOUNT_OR_A_PERCENTAGE = WithJsonSchema(
-    {"type": ["number", "string"], "minimum": 0, "pattern": r"^\s*[0-9.]+\s*%\s*$"}
+    {"type": ["number", "string"], "minimum": 0, "pattern": AMOUNT_PATTERN}
 )
 _A_TIME_OR_A_SCHEDULE: Any = {"anyOf": [{"required": ["from"]}, {"required": ["cron", "timeZone"]}]}
 _Moment = Annotated[float, BeforeValidator(_moment), WithJsonSchema({"type": "string"})]
@@ -105,6 +116,13 @@ class Curtailment(Section, json_schema_extra=_A_TIME_OR_A_SCHEDULE):
         if self.duration > _LONGEST_SECONDS:
             raise ValueError("for is over a year; lower the budget's own tolerance instead")
         return self
+
+    def expressed_in(self, unit: str | None) -> "Curtailment":
+        level = self.tolerance
+        if level.amount is None:
+            return self
+        amount = Amount(level.amount, level.unit).expressed_in(unit)
+        return self.model_copy(update={"tolerance": Level(amount=amount)})
 
     def period_at(self, time: float) -> Period | None:
         """The one that holds then, or else the next."""

@@ -17,6 +17,7 @@ from kube.objects import is_label_key
 from kube.validators import LabelKey, LabelValue
 from runtime.durations import DURATION_PATTERN, parse_duration
 from runtime.errors import nearest, quote
+from scoring.config.amounts import NUMBER_PATTERN
 from scoring.model.arrays import LARGEST
 
 _SHORTEST_INTERVAL_SECONDS = 0.01
@@ -27,6 +28,14 @@ def _positive_duration(value: object) -> float:
     if seconds < _SHORTEST_INTERVAL_SECONDS:
         raise ValueError(f"{quote(value)} is too short; use 10ms or more")
     return seconds
+
+
+def _unquoted(value: object) -> object:
+    """Helm's --set-string writes numbers in quotes."""
+    if not (isinstance(value, str) and re.match(NUMBER_PATTERN, value)):
+        return value
+    number = float(value)
+    return int(number) if number.is_integer() else number
 
 
 def _resource_name(name: str) -> str:
@@ -75,7 +84,9 @@ _AS_TEXT = WithJsonSchema(
 )
 Duration = Annotated[float, BeforeValidator(parse_duration), _AS_TEXT]
 Interval = Annotated[float, BeforeValidator(_positive_duration), _AS_TEXT]
-Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+MayBeQuoted = BeforeValidator(_unquoted)
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST), MayBeQuoted]
+Positive = Annotated[float, Field(gt=0, le=LARGEST), MayBeQuoted]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[str, AfterValidator(_one_line)]
 Labels = dict[LabelKey, LabelValue]

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from kube.objects import Json
 from runtime.durations import DURATION_PATTERN
+from scoring.config.amounts import NUMBER_PATTERN
 from scoring.config.fields import Duration
 from scoring.config.schema import Args
 
@@ -49,12 +50,15 @@ def _plain(schema: Json) -> Json:
         return {"$ref": f"{_DEFINITIONS}Duration"}
     result = {key: value for key, value in schema.items() if key not in _KEPT_OUT}
     if "anyOf" in result:
-        choices = [_plain(each) for each in result.pop("anyOf") if each != _BLANK]
+        pattern = {"pattern": result.pop("pattern")} if "pattern" in result else {}
+        choices = [_plain(each | pattern) for each in result.pop("anyOf") if each != _BLANK]
         chosen = choices[0] if len(choices) == 1 else {"anyOf": choices}
         result |= _or_blank(chosen) if _BLANK in schema["anyOf"] else chosen
+    if result.get("type") in ("number", "integer"):  # It may be in quotes.
+        result = {"pattern": NUMBER_PATTERN, **result, "type": [result["type"], "string"]}
     if by_pattern := result.pop("patternProperties", None):
-        [(pattern, values)] = by_pattern.items()
-        result |= {"propertyNames": {"pattern": pattern}, "additionalProperties": values}
+        [(of_names, values)] = by_pattern.items()
+        result |= {"propertyNames": {"pattern": of_names}, "additionalProperties": values}
     for key in ("additionalProperties", "items", "propertyNames"):
         if isinstance(result.get(key), dict):
             result[key] = _plain(result[key])

@@ -11,6 +11,7 @@ from scoring.config.fields import (
     Duration,
     HoldsSecrets,
     Interval,
+    MayBeQuoted,
     Name,
     Resource,
     Text,
@@ -74,7 +75,7 @@ class Args(Section):
     on_outage: OnOutage = "hold"
     on_breach: OnBreach = "report"
     breach_for: Duration = 120.0
-    evictions_per_minute: int = Field(default=10, ge=1, le=1000)
+    evictions_per_minute: Annotated[int, Field(ge=1, le=1000), MayBeQuoted] = 10
     pod_usage: Annotated[str, StringConstraints(strip_whitespace=True)] = _POD_USAGE
     # Plugin arguments in a KubeSchedulerConfiguration may carry their own type.
     api_version: str | None = None

@@ -16,9 +16,20 @@ from kube.objects import is_subdomain
 from kube.validators import LabelKey, must
 from runtime.configfile import Section
 from runtime.errors import quote
+from scoring.config.amounts import AMOUNT_PATTERN, amount_of, unit_in
 from scoring.config.curtailments import Curtailment
-from scoring.config.fields import ByResource, Duration, Name, Number, Text, may_be_blank
+from scoring.config.fields import (
+    ByResource,
+    Duration,
+    MayBeQuoted,
+    Name,
+    Number,
+    Positive,
+    Text,
+    may_be_blank,
+)
 from scoring.config.selectors import LabelSelector, Selector
+from scoring.readings.units import unit_of_query
 
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]
@@ -80,6 +91,19 @@ def _or_auto(by_hand: type[FlatImpact], auto: type[FlatImpact]) -> BeforeValidat
     return BeforeValidator(read, by_hand | Literal["auto"])
 
 
+def _unit_so_far(info: ValidationInfo) -> str | None:
+    """Of the source that is being read, whose `query` and `unit` come first."""
+    return info.data.get("unit") or unit_of_query(info.data.get("query", ""))
+
+
+def _in_the_querys_unit(value: object, info: ValidationInfo) -> object:
+    return amount_of(value).expressed_in(_unit_so_far(info)) if isinstance(value, str) else value
+
+
+_MayHaveAUnit = BeforeValidator(_in_the_querys_unit)
+_AS_AN_AMOUNT = Field(json_schema_extra={"pattern": AMOUNT_PATTERN})
+
+
 class Source(Section):
     query: Text
     pod_query: Text | None = None
@@ -89,6 +113,20 @@ class Source(Section):
     on_breach: OnBreach | None = None
     breach_for: Duration | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_implied_unit(cls, data: Any) -> Any:
+        """`60kW` implies W, unless the query's own series say what it gives."""
+        if not isinstance(data, dict) or data.get("unit") or not isinstance(data.get("query"), str):
+            return data
+        written = (data.get(key) for key in ("tolerance", "worst", "ideal"))
+        implied = next(filter(None, map(unit_in, written)), None)
+        return {**data, "unit": implied} if implied and not unit_of_query(data["query"]) else data
+
+    @property
+    def known_unit(self) -> str | None:
+        return self.unit or unit_of_query(self.query)
+
     @property
     def holds_pods(self) -> bool:
         """A budget or a limit does. A metric that is only ranked does not."""
@@ -96,9 +134,9 @@ class Source(Section):
 
 
 class Metric(Source):
-    ideal: Number
-    worst: Number
-    weight: float = Field(gt=0)
+    ideal: Annotated[Number, _MayHaveAUnit, _AS_AN_AMOUNT]
+    worst: Annotated[Number, _MayHaveAUnit, _AS_AN_AMOUNT]
+    weight: Annotated[float, Field(gt=0), MayBeQuoted]
     limit: bool = True
     impact: Annotated[Impact | None, _or_auto(Impact, AutoImpact)] = None
     node_label: Text | None = None
@@ -128,18 +166,23 @@ _NEEDS_A_TOLERANCE: Any = {"anyOf": [{"required": ["tolerance"]}, {"required": [
 
 
 class Budget(Source, json_schema_extra=_NEEDS_A_TOLERANCE):
-    tolerance: Annotated[Number, Field(gt=0)] | None = None
+    tolerance: Annotated[Positive | None, _MayHaveAUnit, _AS_AN_AMOUNT] = None
     tolerance_query: Text | None = None
     node_selector: Selector = Field(default_factory=LabelSelector)
     topology_key: LabelKey | None = None
     topology_label: Text | None = None
     impact: Annotated[BudgetImpact | None, _or_auto(BudgetImpact, AutoBudgetImpact)] = None
-    exempt_priority: int | None = Field(default=None, ge=-(2**31), lt=2**31)
+    exempt_priority: Annotated[int, Field(ge=-(2**31), lt=2**31), MayBeQuoted] | None = None
     pod_selector: Selector = Field(default_factory=LabelSelector)
     namespace_selector: Selector = Field(default_factory=LabelSelector)
-    shares: dict[_Namespace, Annotated[Number, Field(gt=0)]] = Field(default_factory=dict)
+    shares: dict[_Namespace, Positive] = Field(default_factory=dict)
     max_wait: Duration | None = None
     curtailments: list[Curtailment] = Field(default_factory=list, max_length=_MOST_CURTAILMENTS)
+
+    @field_validator("curtailments")
+    @classmethod
+    def _in_its_unit(cls, cuts: list[Curtailment], info: ValidationInfo) -> list[Curtailment]:
+        return [each.expressed_in(_unit_so_far(info)) for each in cuts]
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:

@@ -11,7 +11,7 @@ from scoring.config.sources import Source
 from scoring.config.view import View
 from scoring.learning.bounds import CPU
 from scoring.model.arrays import Floats
-from scoring.readings.units import WATTS_IN, unit_of_query
+from scoring.readings.units import WATTS_IN
 
 # The prior needs a width even for a resource that a class does not have.
 _SMALLEST_SIZE = 1e-3
@@ -38,12 +38,12 @@ _FEWEST_WATTS_FOR_A_CORE = 0.1
 
 
 def is_power(source: Source) -> bool:
-    return _unit_of(source) in WATTS_IN
+    return source.known_unit in WATTS_IN
 
 
 def guess_for_metric(view: View, metric: Source | None, span: float, sizes: Floats) -> Floats:
     """`sizes` has a row for each class or node, in cores, GiB or devices."""
-    unit = _unit_of(metric) if metric else None
+    unit = metric.known_unit if metric else None
     if unit in WATTS_IN:
         return _by_watts(view, unit, sizes)
     return np.full_like(sizes, _FOR_A_NODE.get(unit or "", _SPANS_FOR_A_NODE * span))
@@ -51,7 +51,7 @@ def guess_for_metric(view: View, metric: Source | None, span: float, sizes: Floa
 
 def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats:
     """`span` is that of its largest site."""
-    unit = _unit_of(list(view.config.args.cluster_metrics.values())[row])
+    unit = list(view.config.args.cluster_metrics.values())[row].known_unit
     if unit in WATTS_IN:
         return _by_watts(view, unit, sizes)
     fills = []
@@ -64,10 +64,6 @@ def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats
         # It may be in watts, and a small part of what its nodes can draw.
         guess[:, CPU] = np.maximum(guess, _by_watts(view, "W", sizes))[:, CPU]
     return guess
-
-
-def _unit_of(source: Source) -> str | None:
-    return source.unit or unit_of_query(source.query)
 
 
 def _largest_site(view: View, row: int, resource: str) -> float:

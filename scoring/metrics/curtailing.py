@@ -47,6 +47,7 @@ def next_curtailments(args: Args, time: float) -> list[Json]:
             entry = {
                 "budget": name,
                 "tolerance": level.as_written,
+                "unit": budget.known_unit or "",
                 "from": format_time(period.start),
                 "until": format_time(period.end),
                 "inForce": period.start <= time,

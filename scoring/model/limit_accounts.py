@@ -158,6 +158,7 @@ class Projection:
                     measured=criteria.sign[at] * self.limits.account.measured[at],
                     projected=criteria.ideal[at] + position * criteria.sign[at] * criteria.span[at],
                     worst=criteria.worst[at],
+                    unit=criteria.units[at[0]],
                     is_past_already=self.limits.account.measured[at]
                     > self.limits.account.tolerance[at],
                 )

@@ -94,6 +94,7 @@ def budget_refusal(snapshot: Snapshot, cost: PodCost, row: int, nodes: Mask) -> 
         budget=layout.names[row],
         sites=tuple(name for name in names if name is not None),
         tolerance=None if np.isnan(tolerance) else tolerance,
+        unit=layout.units[row],
     )
 
 

@@ -44,6 +44,8 @@ class Criteria(Versioned):
 
     nodes: list[str]
     metrics: list[str]
+    units: list[str]
+    """By metric. Empty where it is not known."""
     applies: Mask
     ideal: Floats
     worst: Floats
@@ -92,6 +94,8 @@ class Budgets(Versioned):
     """
 
     names: list[str]
+    units: list[str]
+    """By budget. Empty where it is not known."""
     site_of: Ints
     """Budgets by nodes."""
     site_rows: Ints

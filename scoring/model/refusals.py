@@ -28,6 +28,7 @@ class NodeReading(NamedTuple):
     projected: float
     worst: float
     is_past_already: bool
+    unit: str
 
 
 class NodeCause(Enum):
@@ -60,6 +61,7 @@ class BudgetRefusal(NamedTuple):
     """Empty for a budget without a topology."""
     tolerance: float | None
     """None where a query gives it."""
+    unit: str
 
 
 class Preemption(Enum):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from quantiphy import Quantity
+
 from scoring.model.refusals import (
     AwaitingVictims,
     AwaitingVolumes,
@@ -28,6 +30,8 @@ from scoring.model.refusals import (
 THE_GATE = 'leave it to the cluster\'s scheduler, with berth.dev/gate: "true"'
 
 _MOST_NAMED = 3
+_DIGITS = 6
+_KILO = 1000
 _OF_BUDGETS = {
     BudgetCause.NO_VALUE: "{budget} has no value (onOutage: hold)",
     BudgetCause.NO_VALUE_AT_SOME: "{budget} has no value, or no room",
@@ -99,7 +103,7 @@ def words_for_budget(refusal: BudgetRefusal) -> str:
         budget += f" at {some_of(refusal.sites)}"
     tolerance = "its tolerance"
     if refusal.tolerance is not None:
-        tolerance += f" of {refusal.tolerance:g}"
+        tolerance += f" of {words_for_amount(refusal.tolerance, refusal.unit)}"
     return _OF_BUDGETS[refusal.cause].format(budget=budget, tolerance=tolerance)
 
 
@@ -114,6 +118,13 @@ def words_for_nodes(refusal: NodeRefusal) -> str:
 
 def words_for_readings(readings: Iterable[NodeReading]) -> str:
     return "; ".join(map(_reading, readings))
+
+
+def words_for_amount(value: float, unit: str, digits: int = _DIGITS) -> str:
+    if unit == "W" and abs(value) >= _KILO:
+        return Quantity(value, unit).render(prec=digits - 1)
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:g} {unit}".rstrip()
 
 
 def some_of(names: Sequence[str]) -> str:
@@ -136,9 +147,9 @@ def _reading(reading: NodeReading) -> str:
     cause, metric = reading.refusal
     if cause is LimitCause.NO_SAMPLE:
         return f"{metric} has no usable sample"
-    value = f"{metric} is {reading.measured:g}"
+    value = f"{metric} is {words_for_amount(reading.measured, reading.unit)}"
     if cause is LimitCause.HOLDBACK:
         return f"{value}, and keeps its room empty after shedding, as a holdback"
     if not reading.is_past_already:
-        value += f" and would reach {reading.projected:g}"
-    return f"{value}, past its worst of {reading.worst:g}"
+        value += f" and would reach {words_for_amount(reading.projected, reading.unit)}"
+    return f"{value}, past its worst of {words_for_amount(reading.worst, reading.unit)}"

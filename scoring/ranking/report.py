@@ -63,6 +63,15 @@ def page_view(snapshot: Snapshot, weights: Mapping[str, float], search: str) -> 
     }
 
 
+def units_of(snapshot: Snapshot) -> Json:
+    criteria = snapshot.criteria
+    layout = snapshot.budgets.layout
+    return {
+        "metrics": dict(zip(criteria.metrics, criteria.units, strict=True)),
+        "clusterMetrics": dict(zip(layout.names, layout.units, strict=True)),
+    }
+
+
 def rows_of(columns: Mapping[str, Floats]) -> list[Json]:
     """From an array for each name, to a mapping for each entry."""
     rows = np.array(list(columns.values())).T.tolist()
@@ -96,6 +105,7 @@ def _report(snapshot: Snapshot, answer: Answer, ranked: list[int], refused: list
             for column in refused
         ],
         "clusterMetrics": _budget_details(snapshot, ranking.projection.cost),
+        "units": units_of(snapshot),
         "preferenceWeights": snapshot.criteria.preferences,
     }
 

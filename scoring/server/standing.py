@@ -35,12 +35,18 @@ def _not_started(snapshot: Snapshot, *, with_names: bool) -> list[Json]:
 
 def _budgets(snapshot: Snapshot) -> list[Json]:
     """The least headroom comes first."""
-    keys = snapshot.budgets.layout.site_keys
+    layout = snapshot.budgets.layout
+    keys = layout.site_keys
     account = snapshot.budgets.shown(snapshot.cost_of_no_pod())
     terms = rows_of(account.terms())
     headroom = np.nan_to_num(account.headroom[: len(keys)], nan=-np.inf)
     return [
-        {"name": keys[site][0], "site": keys[site][1], **terms[site]}
+        {
+            "name": keys[site][0],
+            "site": keys[site][1],
+            "unit": layout.units[layout.site_rows[site]],
+            **terms[site],
+        }
         for site in np.argsort(headroom, kind="stable")
     ]
 
@@ -75,6 +81,7 @@ def _limit(snapshot: Snapshot, row: int, column: int) -> Json:
     return {
         "node": criteria.nodes[column],
         "metric": criteria.metrics[row],
+        "unit": criteria.units[row],
         "value": float(snapshot.measured.values[row, column]),
         "limit": float(criteria.worst[row, column]),
     }

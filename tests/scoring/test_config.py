@@ -73,7 +73,7 @@ profiles:
       onMissing: skip
       metrics:
         cpu: {query: a, ideal: 40, worst: 40.0, wieght: 1}
-        temp: {query: a, query: b, ideal: 0, worst: 80C, weight: 0}
+        temp: {query: a, query: b, ideal: 0, worst: 80X, weight: 0}
       groups:
         gpu:
           load: {query: a, ideal: .nan, worst: 1, weight: 1, impact: {perRequests: {}}}
@@ -96,7 +96,8 @@ def test_all_mistakes_are_reported_at_once_with_paths_and_remedies():
         "~.metrics.cpu.worst: 40 equals ideal; set it to the value that refuses a node",
         "~.metrics.cpu.weight: missing; add it",
         "~.metrics.cpu.wieght: unknown key; did you mean weight?",
-        '~.metrics.temp.worst: "80C" is not a number; write one without quotes or a unit',
+        '~.metrics.temp.worst: "80X" is not an amount; write a number, bare or with a unit like '
+        "900 W, 60 kW, 1.5 MW, 16 A or 80 °C",
         "~.metrics.temp.weight: 0 is not allowed; it must be greater than 0",
         "~.clusterMetrics.power.tolerance: -5 is not allowed; it must be greater than 0",
         '~.clusterMetrics.power.impact.perRequest.cpus: "cpus" is not a resource; use cpu',
