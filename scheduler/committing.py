@@ -8,6 +8,7 @@ from scheduler.placement.rules import late_binding
 from scheduler.placement.victims import Candidate
 from scheduler.queue import statuses
 from scheduler.queue.lifecycle import Lifecycle
+from scheduler.queue.line import Line
 from scheduler.queue.ordering import SignatureGroup
 from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Reason, Wait
@@ -73,10 +74,10 @@ def preempt(pods: Lifecycle, queued: QueuedPod, found: Candidate) -> None:
     pods.commands.append(Preempt(pod=queued.pod, node=node, victims=victims))
 
 
-def tell_all(pods: Lifecycle, alike: SignatureGroup, wait: Wait, now: float) -> None:
+def tell_all(pods: Lifecycle, alike: SignatureGroup, wait: Wait, now: float, line: Line) -> None:
     untold = [queued for queued in alike.members if queued.wait is not wait]
     for queued in untold:
-        pods.commands += statuses.tell(queued, wait, now)
+        pods.commands += statuses.tell(queued, wait, now, line)
     if wait.reason.cause is not Cause.COOLDOWN:  # Such a pod's turn has yet to come.
         pods.commands.append(ReportAttempts(reason=wait.condition.reason, count=len(untold)))
     alike.has_untold = False

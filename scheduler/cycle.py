@@ -45,6 +45,7 @@ class Cycle:
         self._clock = clock
         self._may_preempt = may_preempt
         self._now = clock()
+        self._line = pods.line()
         self._writes_before = pods.writes_open
         self._refreshes_left = _MOST_REFRESHES
         self._refused: set[Hashable] = set()
@@ -204,7 +205,7 @@ class Cycle:
             return
         self._awaits_time |= wait.reason.cause is Cause.GANG and math.isfinite(wait.good_for)
         if alike.has_untold:
-            committing.tell_all(self._pods, alike, wait, self._now)
+            committing.tell_all(self._pods, alike, wait, self._now, self._line)
         if accounts and wait.on_snapshot and wait.on_snapshot.question not in self._refused:
             self._refused.add(wait.on_snapshot.question)
             accounts.reserve_for(alike, wait.on_snapshot.candidates)

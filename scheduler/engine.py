@@ -21,6 +21,8 @@ from scoring.model.statement import Statement
 
 TICK_SECONDS = 0.5
 _REVIEW_SECONDS = 1.0
+# However many pods wait, figures alone cause one write in this time.
+_FIGURES_SECONDS = 10.0
 # However many pods wait, cycles that change nothing use this small part of a core.
 _IDLE_DUTY_CYCLE = 1 / 30
 _LONGEST_REST_SECONDS = 5.0
@@ -38,6 +40,7 @@ class Engine:
         self._cycle = Cycle(self.pods, clock, may_preempt=False)
         self._next_tick = -math.inf
         self._next_review = -math.inf
+        self._next_figures = -math.inf
         self._next_cycle = -math.inf
         self._rests_until = -math.inf
         self._accounts: Accounts | None = None
@@ -60,7 +63,7 @@ class Engine:
             self.pods.tick(now)
         if now >= self._next_review:
             self._next_review = now + _REVIEW_SECONDS
-            self.pods.commands += statuses.review(self.pods.pending.values(), now)
+            self._review_statuses(now)
         if Change.DEVICES in self.cluster.changes:
             self.pods.on_devices()
         if self.cluster.changes and self.pods.queue.wake(self.cluster.changes):
@@ -106,6 +109,14 @@ class Engine:
         snapshot.hold_back(self.shedder.holdbacks(publication, now))
         waiting = self._accounts.still_reserved(publication) if self._accounts else []
         return statement_of(snapshot, self.pods, waiting, leader=leader, made_at=made_at)
+
+    def _review_statuses(self, now: float) -> None:
+        pods = self.pods
+        line = pods.line()
+        pods.commands += statuses.review(pods.pending.values(), now, line)
+        if now >= self._next_figures:
+            self._next_figures = now + _FIGURES_SECONDS
+            pods.commands += statuses.refresh_figures(pods.pending.values(), now, line)
 
     def _is_far_ahead(self) -> bool:
         """A cycle then waits, so that the next one has room for a whole wave of writes."""

@@ -7,10 +7,10 @@ import numpy as np
 from runtime.logs import logger
 from scheduler.accounting.accounts import Accounts
 from scheduler.queue.queued_pod import QueuedPod
-from scheduler.queue.waits import Cause, OnSnapshot, Reason, Wait
+from scheduler.queue.waits import Cause, Figures, OnSnapshot, Reason, Wait
 from scoring.model.arrays import Mask
 from scoring.model.draw import PodCost
-from scoring.model.obstacles import Shortage, explanations, no_headroom, shortages_of
+from scoring.model.obstacles import Shortage, explanations, no_headroom, shortages_of, shortfall_of
 from scoring.model.refusals import Cooldown, Refusal, ScorerDown
 from scoring.model.snapshot import Snapshot
 from scoring.ranking.tracing import log_pause
@@ -47,8 +47,15 @@ def wait_for_accounts(
         question=(reason, _question(queued, snapshot, cost, candidates)),
         sites=tuple(site_keys[site] for each in shortages for site in each.sites),
     )
+    figures = None
+    if reason.cause is Cause.BUDGET:
+        figures = _figures(snapshot, cost, obstacles[reason], shortages)
     return Wait(
-        reason=reason, refusal=refusal, wakes_on=if_limits.wakes_on, on_snapshot=on_snapshot
+        reason=reason,
+        refusal=refusal,
+        wakes_on=if_limits.wakes_on,
+        on_snapshot=on_snapshot,
+        figures=figures,
     )
 
 
@@ -88,6 +95,19 @@ def _pause(snapshot: Snapshot, cost: PodCost, reason: Reason, to_blame: list[Sho
     if reason.cause is Cause.BUDGET:
         return no_headroom(snapshot, cost, to_blame)
     return Cooldown(snapshot.criteria.cooldown)
+
+
+def _figures(
+    snapshot: Snapshot, cost: PodCost, named: list[Shortage], shortages: list[Shortage]
+) -> Figures:
+    rows = {each.row for each in named}
+    others = [each for each in shortages if each.is_decisive and each.row not in rows]
+    holding = [*named, *others]
+    return Figures(
+        shortfalls=tuple(shortfall_of(snapshot, cost, each) for each in holding),
+        other_refusals=no_headroom(snapshot, cost, others).budgets,
+        goes_by_shares=any(snapshot.budgets.layout.shares[each.row] for each in holding),
+    )
 
 
 def _question(queued: QueuedPod, snapshot: Snapshot, cost: PodCost, candidates: Mask) -> Hashable:

@@ -10,6 +10,7 @@ from scheduler.cache.pods import Pod, Rejection
 from scheduler.cache.storage import LateBinding
 from scheduler.commands import Command, ReportAttempts, SetStatus
 from scheduler.queue import assumed, statuses
+from scheduler.queue.line import Line
 from scheduler.queue.ordering import Queue
 from scheduler.queue.queued_pod import Order, QueuedPod, State
 from scheduler.queue.seniority import Seniority
@@ -55,11 +56,15 @@ class Lifecycle:
         """Those that the engine has yet to hand over."""
         self._seniority = Seniority()
         self._clock = clock
+        self._clock_offset = 0.0
         self._arrivals = itertools.count()
 
     @property
     def writes_open(self) -> int:
         return sum(len(self.in_state[state]) for state in _AFTER_WRITING)
+
+    def line(self) -> Line:
+        return Line(self.queue, time_of_day=self._clock() + self._clock_offset)
 
     def take_commands(self) -> list[Command]:
         commands = self.commands.copy()
@@ -74,6 +79,7 @@ class Lifecycle:
     def on_pod(self, key: str, pod: Pod | Rejection | None, clock_offset: float = 0.0) -> None:
         """`clock_offset` is how far the API server's clock is ahead of the engine's."""
         now = self._clock()
+        self._clock_offset = clock_offset
         if isinstance(pod, Rejection):
             if self.cluster.placed(key):  # Otherwise it is old news.
                 self.cluster.shun(pod.controller, [pod.node], until=now + SHUN_SECONDS)

@@ -67,6 +67,9 @@ class Queue:
             yield self._group_of[first]
             position = bisect.bisect_right(self._firsts, first.order, key=_ORDER)
 
+    def groups(self) -> list[SignatureGroup]:
+        return list(self._groups.values())
+
     def by_priority(self) -> Iterator[list[SignatureGroup]]:
         """The groups as they are now, in order."""
         groups = [self._group_of[first] for first in self._firsts]

@@ -74,6 +74,7 @@ class QueuedPod:
     told: Condition | None = None
     """What its status should say, which may lag behind `wait`."""
     told_at: float = 0.0
+    figures_at: float = 0.0
 
     @property
     def nominated(self) -> str | None:

@@ -10,7 +10,7 @@ from scheduler.cache.cluster import Change
 from scheduler.cache.pods import Condition
 from scoring.model.arrays import Mask
 from scoring.model.publication import SiteKey
-from scoring.model.refusals import Refusal
+from scoring.model.refusals import BudgetRefusal, Refusal, Shortfall
 from scoring.model.wording import words_for
 
 UNSCHEDULABLE = "Unschedulable"
@@ -63,6 +63,15 @@ class OnSnapshot(NamedTuple):
     """Those that lack headroom for it."""
 
 
+class Figures(NamedTuple):
+    """What a pod that budgets hold is told, beside why."""
+
+    shortfalls: tuple[Shortfall, ...]
+    other_refusals: tuple[BudgetRefusal, ...]
+    """Of the budgets that would each hold it too, beside the one that its reason names."""
+    goes_by_shares: bool
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Wait:
     reason: Reason
@@ -70,6 +79,7 @@ class Wait:
     wakes_on: frozenset[Change] = frozenset()
     on_snapshot: OnSnapshot | None = None
     """Where the rules allow a node, and only the accounts are in the way."""
+    figures: Figures | None = None
     good_for: float = REWORD_SECONDS
     """With accounts in the way, the pod is tried again after this long though nothing changes."""
 

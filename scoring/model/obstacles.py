@@ -8,7 +8,14 @@ import numpy as np
 
 from scoring.model.arrays import Ints, Mask, any_row
 from scoring.model.draw import PodCost
-from scoring.model.refusals import BudgetCause, BudgetRefusal, Cooldown, NoHeadroom, Refusal
+from scoring.model.refusals import (
+    BudgetCause,
+    BudgetRefusal,
+    Cooldown,
+    NoHeadroom,
+    Refusal,
+    Shortfall,
+)
 from scoring.model.snapshot import Snapshot
 
 
@@ -95,6 +102,26 @@ def budget_refusal(snapshot: Snapshot, cost: PodCost, row: int, nodes: Mask) -> 
         sites=tuple(name for name in names if name is not None),
         tolerance=None if np.isnan(tolerance) else tolerance,
         unit=layout.units[row],
+    )
+
+
+def shortfall_of(snapshot: Snapshot, cost: PodCost, shortage: Shortage) -> Shortfall:
+    budgets = snapshot.budgets
+    row = shortage.row
+    columns = np.flatnonzero(shortage.nodes)
+    sites = budgets.layout.site_of[row, columns]
+    needed = budgets.draw(cost)[row, columns]
+    free = budgets.shown(cost).headroom[sites]
+    nearest = int(np.nan_to_num(needed - free, nan=np.inf).argmin())
+    site = sites[nearest]
+    is_silent = snapshot.measured.budget_is_silent[row, budgets.layout.site_of[row] == site]
+    return Shortfall(
+        budget=budgets.layout.names[row],
+        site=budgets.layout.site_keys[site][1],
+        unit=budgets.layout.units[row],
+        needed=float(needed[nearest]),
+        free=float(np.maximum(free[nearest], 0.0)),
+        has_a_faulty_meter=bool(is_silent.any()),
     )
 
 

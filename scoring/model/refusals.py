@@ -1,7 +1,7 @@
 """Why a pod gets no node, as values. `wording.py` alone turns them into text.
 
 A refusal goes into a pod's status, so it holds no figure that moves: the status then changes only
-with the cause.
+with the cause. A `Shortfall` has such figures, and a status gives them with their time.
 """
 
 from dataclasses import dataclass
@@ -62,6 +62,18 @@ class BudgetRefusal(NamedTuple):
     tolerance: float | None
     """None where a query gives it."""
     unit: str
+
+
+class Shortfall(NamedTuple):
+    """One budget's lack of room for a pod, at the site where it lacks least."""
+
+    budget: str
+    site: str
+    unit: str
+    needed: float
+    free: float
+    """NaN where there is no reading."""
+    has_a_faulty_meter: bool
 
 
 class Preemption(Enum):

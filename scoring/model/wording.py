@@ -1,5 +1,7 @@
 """The words for every refusal, wherever it is shown: a status, an event, a report or a log."""
 
+import math
+import time
 from collections.abc import Iterable, Sequence
 
 from quantiphy import Quantity
@@ -25,13 +27,16 @@ from scoring.model.refusals import (
     Refusal,
     ScorerDown,
     ScorerNotReady,
+    Shortfall,
 )
 
 THE_GATE = 'leave it to the cluster\'s scheduler, with berth.dev/gate: "true"'
 
 _MOST_NAMED = 3
 _DIGITS = 6
+_DIGITS_OF_AN_ESTIMATE = 3
 _KILO = 1000
+_AS_OF = " As of "
 _OF_BUDGETS = {
     BudgetCause.NO_VALUE: "{budget} has no value (onOutage: hold)",
     BudgetCause.NO_VALUE_AT_SOME: "{budget} has no value, or no room",
@@ -107,6 +112,36 @@ def words_for_budget(refusal: BudgetRefusal) -> str:
     return _OF_BUDGETS[refusal.cause].format(budget=budget, tolerance=tolerance)
 
 
+def words_for_shortfall(shortfall: Shortfall) -> str:
+    budget = f"{shortfall.budget} at {shortfall.site}" if shortfall.site else shortfall.budget
+    if math.isnan(shortfall.free):
+        return f"{budget} has no reading, as its meter or its query is at fault"
+    needed, free = (
+        words_for_amount(each, shortfall.unit, _digits_to_tell_apart(shortfall))
+        for each in (shortfall.needed, shortfall.free)
+    )
+    words = f"it needs {needed} of {budget}, which has {free} free"
+    if shortfall.needed <= 0:
+        words = f"{budget} has nothing free"
+    return f"{words} and a meter at fault" if shortfall.has_a_faulty_meter else words
+
+
+def words_for_place_in_line(ahead: int, *, is_exact: bool) -> str:
+    if not ahead:
+        return "no pod goes before it" if is_exact else "it is next in its namespace"
+    count = "1 pod goes" if ahead == 1 else f"{ahead} pods go"
+    return f"{count} before it" if is_exact else f"at least {count} before it"
+
+
+def with_figures(message: str, figures: str, at: float) -> str:
+    """Figures move, so they come last, and say when they held."""
+    return f"{message}{_AS_OF}{time.strftime('%H:%M', time.gmtime(at))} UTC, {figures}"
+
+
+def without_figures(message: str) -> str:
+    return message.partition(_AS_OF)[0]
+
+
 def words_for_nodes(refusal: NodeRefusal) -> str:
     """They follow a number of nodes, as kube-scheduler's do."""
     if isinstance(refusal, LimitRefusal):
@@ -131,6 +166,15 @@ def some_of(names: Sequence[str]) -> str:
     named = ", ".join(names[:_MOST_NAMED])
     more = len(names) - _MOST_NAMED
     return f"{named} and {more} more" if more > 0 else named
+
+
+def _digits_to_tell_apart(shortfall: Shortfall) -> int:
+    enough = (
+        digits
+        for digits in range(_DIGITS_OF_AN_ESTIMATE, _DIGITS)
+        if f"{shortfall.needed:.{digits}g}" != f"{shortfall.free:.{digits}g}"
+    )
+    return next(enough, _DIGITS)
 
 
 def _no_node(refusal: NoNode) -> str:

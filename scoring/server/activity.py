@@ -9,6 +9,7 @@ from kube.client import ApiError, Client
 from kube.gate import BUDGET_GATE, gates_of
 from kube.objects import Json, annotations_of, condition, dig, key_of, parse_time
 from kube.watch import UNBOUND
+from scoring.model.wording import without_figures
 
 _MOST_PODS_NAMED = 20
 _MOST_EVICTIONS = 50
@@ -72,7 +73,9 @@ def _waiting(client: Client, scheduler_name: str) -> Iterator[Json]:
             continue
         said = condition(pod, "PodScheduled") or _UNTRIED
         born = parse_time(pod["metadata"]["creationTimestamp"])
-        by_cause[said.get("reason", ""), said.get("message", "")].append((born, key_of(pod)))
+        by_cause[said.get("reason", ""), without_figures(said.get("message", ""))].append(
+            (born, key_of(pod))
+        )
     for (reason, message), pods in sorted(by_cause.items(), key=lambda pair: min(pair[1])):
         named = [
             {"name": name, "ageSeconds": _age(client, born)}

@@ -34,6 +34,7 @@ from scoring.model import fleet, wire
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import parse_bound_pod
 from scoring.model.statement import MOST_BYTES_ON_A_LEASE, Statement
+from scoring.model.wording import without_figures
 from scoring.server.leader import LeadersAccounts
 from tests.support.snapshots import config_of, result_of, state_of
 
@@ -228,7 +229,12 @@ class Rig:
         }
 
     def said(self, name):
-        return self.engine.pods.pending[f"ns/{name}"].told
+        """Why it waits, without the figures."""
+        told = self.said_in_full(name)
+        return told and told._replace(message=without_figures(told.message))
+
+    def said_in_full(self, name):
+        return self.engine.pods.pending[f"{self.namespaces.get(name, 'ns')}/{name}"].told
 
     def statement(self):
         return self.engine.statement(self._fetch(), leader="rig", made_at=self.now)
