@@ -10,7 +10,7 @@ from typing import Any
 
 import jsonpatch
 
-from berth.manifests.custom import templates_in
+from berth.manifests.custom import loose_containers_in, templates_in
 from berth.manifests.leftovers import leftovers
 from kube.annotations import spellings_of
 from kube.objects import Json, annotations_of, dig
@@ -77,14 +77,19 @@ def workload_of(obj: Json) -> Workload | None:
 
 def custom_workloads(obj: Json, *, are_wanted: bool) -> Iterator[Workload | str]:
     """Or for each that is skipped, a warning."""
-    for path, kind, is_whole in templates_in(obj):
+    for path, kind, scheduler, is_whole in templates_in(obj):
         where = format_path(path) or "the top"
         if not is_whole:
             yield f"{where} is a bare pod spec, and is skipped. Write its constraints by hand."
         elif are_wanted:
-            yield Workload(kind, obj, path)
+            yield Workload(kind, obj, path, scheduler)
         else:
             yield f"the pod template at {where} is skipped. Pass --custom-workloads to include it."
+    if loose := next(loose_containers_in(obj), None):
+        yield (
+            f"{format_path(loose)} is a container with no pod template, and is skipped. "
+            "Have its operator annotate its pods, and leave them to the webhook."
+        )
 
 
 def namespace_of(obj: Json) -> Namespace | None:
@@ -112,6 +117,8 @@ def mutate_in_place(
     context = Context(namespaces.get(name) or Namespace(name), settings)
     verdict = workload.admit(context, into_template=True)
     verdict.warnings += [] if verdict.denials else leftovers(pod, context)
+    if workload.scheduler and verdict.patch:  # The patch takes its spec to be there.
+        pod["spec"] = pod.get("spec") or {}
     jsonpatch.apply_patch(pod, verdict.patch, in_place=True)
     return verdict.audited() if context.namespace.mode == AUDIT else verdict
 

@@ -279,6 +279,38 @@ def test_each_template_of_another_kind_is_warned_of_or_with_the_flag_written_int
     )
 
 
+@pytest.mark.parametrize("above", [{"schedulerName": "volcano"}, {}])
+def test_a_scheduler_that_is_named_above_the_templates_is_kept(above):
+    template = pod("", {"happyedge.io/schedule": "true", WORKLOAD_CLASS: "eco"})
+    spec = {**above, "minAvailable": 2, "tasks": [{"replicas": 2, "template": template}]}
+    job = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {}, "spec": spec}
+
+    result = mutate(to_yaml(job), "--custom-workloads", "-o", "json")
+
+    written = json.loads(result.stdout)["spec"]["tasks"][0]["template"]["spec"]
+    assert ("schedulerName" in written, "affinity" in written) == (False, True)
+    assert 'spec.schedulerName is "volcano"' in result.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--custom-workloads"]])
+@pytest.mark.parametrize(
+    ("step", "where"),
+    [
+        ({"container": {"image": "a"}}, "container"),
+        ({"script": {"image": "a", "source": "ls"}}, "script"),
+        ({"steps": [{"image": "a", "args": ["b"]}]}, "steps[0]"),
+    ],
+)
+def test_containers_with_no_pod_template_are_warned_of(step, where, flags):
+    spec = {"templates": [{"name": "main", **step}]}
+    workflow = to_yaml({"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "spec": spec})
+
+    result = mutate(workflow, *flags)
+
+    assert (result.returncode, result.stdout) == (0, workflow)
+    assert f"spec.templates[0].{where} is a container with no pod template" in result.stderr
+
+
 CONFIG = ["--config", EXAMPLES / "webhook-config.yaml"]
 
 

@@ -41,6 +41,8 @@ class Workload:
     kind: str
     obj: Json
     path: Path
+    scheduler: str | None = None
+    """What its operator gives the pods whose template names none."""
 
     def __post_init__(self) -> None:
         if self.path in _POD_PATHS.values():
@@ -61,7 +63,7 @@ class Workload:
             return Verdict()
         is_daemon_set = self.kind == "DaemonSet"
         verdict = admit(
-            self.pod,
+            self._with_its_scheduler(self.pod),
             context,
             is_template=bool(self.path),
             of_daemon_set=is_daemon_set,
@@ -76,6 +78,12 @@ class Workload:
                 for key in self._misplaced_keys(annotations_of(self.pod))
             ]
         return verdict
+
+    def _with_its_scheduler(self, pod: Json) -> Json:
+        spec = pod.get("spec")
+        if not self.scheduler or dig(spec, "schedulerName"):
+            return pod
+        return {**pod, "spec": {**(spec or {}), "schedulerName": self.scheduler}}
 
     def _misplaced_keys(self, on_template: dict[str, str]) -> dict[str, None]:
         return {
