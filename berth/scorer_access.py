@@ -1,6 +1,7 @@
 """Reaching the scorer: at a URL, or through the API server's proxy to its Service."""
 
 from collections.abc import Callable
+from http import HTTPStatus
 
 import requests
 
@@ -13,6 +14,10 @@ SERVICE_LABELS = {"app.kubernetes.io/name": "berth", "app.kubernetes.io/componen
 
 Ask = Callable[[str, Json], Json]
 """Posts a question to a route."""
+
+
+class NotAllowedError(InputError):
+    """The user lacks the rights to reach the scorer."""
 
 
 def find_scorer(client: Client, url: str | None) -> Ask:
@@ -41,7 +46,7 @@ def _through_api_server(client: Client) -> Ask:
     try:
         services = list(client.items("/api/v1/services", {"labelSelector": selector}))
     except ApiError as error:
-        raise InputError(f"Cannot look for the scorer's Service: {error}. {remedy}") from error
+        raise _kind_of(error)(f"Cannot look for the scorer's Service: {error}. {remedy}") from error
     if len(services) != 1:
         raise InputError(f"{len(services)} Services are labelled {selector}, not one. {remedy}")
     metadata, port = services[0]["metadata"], services[0]["spec"]["ports"][0]
@@ -52,6 +57,12 @@ def _through_api_server(client: Client) -> Ask:
         try:
             return client.post(path + route, question)
         except ApiError as error:
-            raise InputError(f"The scorer's Service does not answer: {error}. {remedy}") from error
+            raise _kind_of(error)(
+                f"The scorer's Service does not answer: {error}. {remedy}"
+            ) from error
 
     return ask
+
+
+def _kind_of(error: ApiError) -> type[InputError]:
+    return NotAllowedError if error.status == HTTPStatus.FORBIDDEN else InputError

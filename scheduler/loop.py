@@ -10,6 +10,7 @@ from kube.client import Client
 from kube.watch import Watch
 from runtime.logs import logger
 from scheduler import metrics
+from scheduler.accounting.use import use_by_namespace
 from scheduler.cache.pods import Pod, parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS
 from scheduler.commands import Command, PodWrite, Resizes, Resume, Shed
@@ -24,6 +25,7 @@ from scheduler.writes.journal import Journal
 from scheduler.writes.reporting import Reporter
 from scheduler.writes.resizer import Resizer
 from scoring.model.publication import Publication
+from scoring.model.snapshot import Snapshot
 from scoring.model.statement import MOST_BYTES
 
 _log = logger("scheduler")
@@ -52,6 +54,7 @@ class Loop(Follower):
         self._engine = Engine(scheduler_name, time.monotonic)
         self._publication: Publication | None = None
         self._next_show = -math.inf
+        self._next_use = -math.inf
         self._has_accounts_to_show = False
 
         writer = client.fenced(self._may_act)
@@ -168,3 +171,12 @@ class Loop(Follower):
             made_at = self._client.now()
             self.statement = engine.statement(publication, leader=self._identity, made_at=made_at)
             self._scorer.tell(self.statement.encode(MOST_BYTES), good_for=_STATEMENT_SECONDS)
+            self._show_use(publication)
+
+    def _show_use(self, publication: Publication) -> None:
+        """This looks at every pod, so it is done once a poll."""
+        now = time.monotonic()
+        if now >= self._next_use:
+            self._next_use = now + max(publication.responses.scrape_interval, _SHOW_SECONDS)
+            snapshot = Snapshot(publication, self._engine.pods.ledger, now)
+            metrics.show_use(use_by_namespace(snapshot))

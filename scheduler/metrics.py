@@ -3,9 +3,11 @@
 import collections
 from collections.abc import Iterable, Mapping
 from enum import StrEnum, auto
+from typing import TypeVar
 
 from prometheus_client import Counter, Gauge
 
+from scheduler.accounting.use import Use
 from scheduler.queue.waits import PAUSED, SCHEDULER_ERROR, UNSCHEDULABLE, Wait
 from scoring.model.account import AccountKey
 from scoring.model.publication import SiteKey
@@ -21,6 +23,9 @@ WATCHES_UP = Gauge("berth_scheduler_watches_up", "0 while a watch keeps failing.
 VICTIMS = Counter("berth_scheduler_preemption_victims", "Pods deleted to make room for others.")
 BUDGET_WAITING = Gauge(
     "berth_scheduler_budget_waiting_pods", "Pods that wait for a budget.", ["budget", "site"]
+)
+BUDGET_USED = Gauge(
+    "berth_scheduler_budget_used", "What running pods draw.", ["budget", "site", "namespace"]
 )
 EVICTIONS = Counter(
     "berth_scheduler_evictions", "Evictions asked for, to shed load.", ["metric", "result"]
@@ -49,8 +54,8 @@ class ShadowOutcome(StrEnum):
 for _outcome in ShadowOutcome:
     SHADOW.labels(_outcome)
 
-_Labels = tuple[str, str]
-_shown: dict[Gauge, set[_Labels]] = collections.defaultdict(set)
+_Labels = TypeVar("_Labels", bound=tuple[str, ...])
+_shown: dict[Gauge, set[tuple[str, ...]]] = collections.defaultdict(set)
 
 
 def show_waiting(waits: Iterable[Wait | None], sites: Iterable[SiteKey]) -> None:
@@ -71,7 +76,12 @@ def show_breaches(ages: Mapping[AccountKey, float]) -> None:
     _show_only(BREACHES, {(key.metric, key.name): age for key, age in ages.items()})
 
 
+def show_use(use: Use) -> None:
+    _show_only(BUDGET_USED, use)
+
+
 def clear_leaders_gauges() -> None:
+    _show_only(BUDGET_USED, {})
     _show_only(BREACHES, {})
     _show_only(BUDGET_WAITING, {})
     PENDING.clear()

@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from dataclasses import replace
+from http import HTTPStatus
 from pathlib import Path
 
 import click
@@ -13,22 +14,38 @@ from pydantic import TypeAdapter
 from berth import options
 from berth.explain import admission
 from berth.explain.manifest import only_workload, pod_of
-from berth.explain.placement import explain_placement
+from berth.explain.placement import explain_placement, explain_ranking
 from berth.explain.table import print_explanation
 from berth.explain.workloads import find
-from berth.scorer_access import find_scorer
+from berth.scorer_access import NotAllowedError, find_scorer
 from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
 from kube.objects import Json, annotations_of, condition, dig, is_subdomain
 from runtime.errors import InputError, quote
 from runtime.shape import check_shape, fields
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.sources import read_cluster
-from webhook.rules.model import Namespace, Settings
+from webhook.rules.model import ENABLED, Namespace, Settings
 from webhook.rules.workloads import Workload
 
 # Anyone who may edit a pod can edit its annotation.
 _FIGURES = fields(measured=float, inFlight=float)
-_DECISION = TypeAdapter(fields(values=dict[str, _FIGURES], runnerUp=fields(), refused=fields()))  # type: ignore[valid-type]
+_ACCOUNT = fields(
+    site=str,
+    unit=str,
+    measured=float,
+    inFlight=float,
+    reserved=float,
+    holdback=float,
+    incoming=float,
+    tolerance=float,
+    headroom=float,
+)
+_DECISION = TypeAdapter(
+    fields(
+        values=dict[str, _FIGURES], budgets=dict[str, _ACCOUNT], runnerUp=fields(), refused=fields()
+    )
+)  # type: ignore[valid-type]
 
 
 @click.command("explain")
@@ -84,24 +101,40 @@ def _placement(
 ) -> Json:
     if (scheduler := pod["spec"].get("schedulerName")) != settings.scheduler_name:
         notes.append(f"Its scheduler is {quote(scheduler)}, so Berth's ranking does not place it.")
-    ask = find_scorer(client, scorer_url)
-    cluster = read_cluster(client, settings.scheduler_name)
     try:
-        return explain_placement(pod, cluster, ask, notes)
+        ask = find_scorer(client, scorer_url)
+        if cluster := _read_cluster_if_allowed(client, settings):
+            return explain_placement(pod, cluster, ask, notes)
+        notes.append("You may not read the whole cluster, so Kubernetes' own rules are left out.")
+        return explain_ranking(pod, ask)
+    except NotAllowedError:
+        notes.append("You may not reach the scorer, so there is no ranking. Pass --scorer-url.")
+        return {}
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         # Only a manifest that the API server has not vetted can get here.
         raise InputError(f"The pod is not valid ({error!r}). Check it with kubectl.") from error
 
 
+def _read_cluster_if_allowed(client: Client, settings: Settings) -> Cluster | None:
+    try:
+        return read_cluster(client, settings.scheduler_name)
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return None
+
+
 def _of_existing(client: Client, pod: Json, settings: Settings) -> tuple[Json, Json]:
     name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+    its_namespace, notes = _read_namespace(client, namespace)
     message = dig(condition(pod, "PodScheduled"), "message")
     report = {
         "pod": f"{namespace}/{name}",
         "node": pod["spec"].get("nodeName"),
         "status": f"Pending: {message}" if message else pod["status"]["phase"],
-        "admission": admission.of_existing(pod, _read_namespace(client, namespace), settings),
+        "admission": admission.of_existing(pod, its_namespace, settings),
     }
+    report["admission"]["notes"] += notes
     with contextlib.suppress(KeyError, TypeError, ValueError, InputError):
         decision = orjson.loads(annotations_of(pod)[DECISION])
         if decision["node"] == report["node"]:  # A copied pod carries its original's.
@@ -115,14 +148,21 @@ def _of_template(
 ) -> tuple[Json, Json]:
     metadata = (new_pod := pod_of(workload))["metadata"]
     metadata["namespace"] = namespace = namespace or metadata["namespace"] or client.namespace
-    verdict, pod = admission.of_manifest(
-        client, workload, new_pod, _read_namespace(client, namespace), settings
-    )
+    its_namespace, notes = _read_namespace(client, namespace)
+    verdict, pod = admission.of_manifest(client, workload, new_pod, its_namespace, settings)
+    verdict["notes"] += notes
     name = f"{namespace}/{metadata['name']}"
     return {"pod": name, "node": None, "status": "From a manifest.", "admission": verdict}, pod
 
 
-def _read_namespace(client: Client, name: str) -> Namespace:
+def _read_namespace(client: Client, name: str) -> tuple[Namespace, list[str]]:
+    """With any notes."""
     if not is_subdomain(name):
         raise InputError(f"{quote(name)} is not a namespace's name. Correct metadata.namespace.")
-    return Namespace.parse(client.get(f"/api/v1/namespaces/{name}"))
+    try:
+        return Namespace.parse(client.get(f"/api/v1/namespaces/{name}")), []
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+    note = f"You may not read namespace {name}. It is taken to have opted in, with no defaults."
+    return Namespace(name, ENABLED), [note]

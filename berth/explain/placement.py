@@ -14,6 +14,17 @@ from scheduler.placement.filtering import find_feasible
 from scheduler.placement.rules import taints
 from scheduler.queue.assumed import with_its_devices
 
+_OF_THE_WHOLE_FLEET = ("blocked", "rankedBy", "clusterMetrics", "units")
+
+
+def explain_ranking(pod: Json, ask: Ask) -> Json:
+    """By budgets, limits and metrics alone."""
+    ranking = ask("/v1/rank", {"pod": pod})
+    return {
+        **{key: ranking[key] for key in (*_OF_THE_WHOLE_FLEET, "rejected")},
+        "nodes": [each | {"preferences": 0.0, "total": each["score"]} for each in ranking["nodes"]],
+    }
+
 
 def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -> Json:
     pending = with_its_devices(parse_pending(pod), cluster)
@@ -45,9 +56,7 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
             reasons[table.names[slot]].append(reason)
     refused = [{"name": name, "reason": "; ".join(why)} for name, why in reasons.items()]
     return {
-        "blocked": ranking["blocked"],
-        "rankedBy": ranking["rankedBy"],
-        "clusterMetrics": ranking["clusterMetrics"],
+        **{key: ranking[key] for key in _OF_THE_WHOLE_FLEET},
         "nodes": sorted(ranking["nodes"], key=lambda node: -node["total"]),
         "rejected": [*ranking["rejected"], *sorted(refused, key=lambda node: node["name"])],
     }

@@ -33,6 +33,24 @@ panels:
   - title: Budgets, headroom
     unit: none
     expr: min by (budget, site) (berth_scorer_budget_headroom)
+  - title: Budgets, tolerance
+    unit: none
+    expr: max by (budget, site) (berth_scorer_budget_tolerance)
+  - title: Budgets, measured
+    unit: none
+    expr: max by (budget, site) (berth_scorer_budget_measured)
+  - title: Budgets, in flight
+    unit: none
+    expr: max by (budget, site) (berth_scorer_budget_in_flight)
+  - title: Budgets, reserved
+    unit: none
+    expr: max by (budget, site) (berth_scorer_budget_reserved)
+  - title: Budgets, held back
+    unit: none
+    expr: max by (budget, site) (berth_scorer_budget_holdback)
+  - title: Use by namespace
+    unit: none
+    expr: sum by (budget, namespace) (berth_scheduler_budget_used)
   - title: Pods waiting for a budget
     unit: none
     expr: max by (budget, site) (berth_scheduler_budget_waiting_pods)
@@ -42,3 +60,9 @@ panels:
   - title: Evictions
     unit: ops
     expr: sum by (metric, result) (rate(berth_scheduler_evictions_total[5m]))
+  - title: Pods throttled
+    unit: none
+    expr: sum(berth_scheduler_throttled_pods)
+  - title: Resizes
+    unit: ops
+    expr: sum by (direction, result) (rate(berth_scheduler_resizes_total[5m]))

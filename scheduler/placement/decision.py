@@ -9,12 +9,14 @@ import orjson
 from kube.objects import Json
 from scheduler.commands import Decision
 from scoring.model.arrays import Floats
+from scoring.model.draw import PodCost
 from scoring.model.refusals import NodeRefusal
 from scoring.model.snapshot import Snapshot
 from scoring.model.wording import words_for_nodes
 from scoring.ranking.ranker import Ranking
 
 _MOST_BYTES = 1024
+_ALWAYS_KEPT = ("measured", "tolerance", "headroom")
 
 
 def decision_of(
@@ -37,6 +39,7 @@ def decision_of(
             "rankedBy": ranking.basis,
         },
         details={
+            "budgets": _budgets(snapshot, ranking.projection.cost, column),
             "values": _values(snapshot, column),
             "runnerUp": _standing(snapshot, ranking, totals, second) if has_runner_up else None,
             "refused": {
@@ -49,11 +52,11 @@ def decision_of(
 
 
 def encoded(decision: Decision) -> str:
-    """What does not fit is left out, from the end of the longer list, and `omitted` counts it."""
+    """What does not fit is left out, from the end of the longest list, and `omitted` counts it."""
     fields = decision.summary | decision.details
     text = orjson.dumps(fields)
     while len(text) > _MOST_BYTES:
-        longer = max("values", "refused", key=lambda name: len(str(fields[name])))
+        longer = max("values", "refused", "budgets", key=lambda name: len(str(fields[name])))
         fields[longer] = dict(list(fields[longer].items())[:-1])
         fields["omitted"] = fields.get("omitted", 0) + 1
         text = orjson.dumps(fields)
@@ -79,6 +82,26 @@ def _values(snapshot: Snapshot, column: int) -> Json:
         for row, name in enumerate(criteria.metrics)
         if applies[row]
     }
+
+
+def _budgets(snapshot: Snapshot, cost: PodCost, column: int) -> Json:
+    """The accounts at the node's sites, before the pod is added. Terms of 0 are left out."""
+    budgets = snapshot.budgets
+    layout = budgets.layout
+    if not layout.names or cost.demand is None:
+        return {}
+    terms = budgets.shown(cost).terms()
+    incoming = budgets.prices.charge_on(cost.demand, column).tolist()
+    found = {}
+    for row, site in enumerate(layout.site_of[:, column].tolist()):
+        if site < len(layout.site_names):
+            figures = {name: _short(each.item(site)) for name, each in terms.items()}
+            entry = {"site": layout.site_names[site], "unit": layout.units[row], **figures}
+            entry["incoming"] = _short(incoming[row])
+            found[layout.names[row]] = {
+                key: value for key, value in entry.items() if value or key in _ALWAYS_KEPT
+            }
+    return found
 
 
 def _short(value: float) -> float:

@@ -114,7 +114,7 @@ class Evictor:
                 _log.info("eviction refused", pod=each.pod.key, reason=refusal)
             else:
                 _log.info("evicted", pod=each.pod.key, node=each.pod.node, detail=each.note)
-                self._reporter.evicted(each.pod, each.note)
+                self._reporter.evicted(each.pod, each.note, each.cause)
         return [refusal] * len(unit)
 
     def _resume(self, command: Resume) -> None:

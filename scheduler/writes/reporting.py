@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from kube.annotations import BREACH_METRIC, BREACH_PLACE, BREACHED, EVICTED, RELIEVING
@@ -10,7 +11,7 @@ from kube.client import STRATEGIC_PATCH, Client, Write
 from kube.objects import format_micro_time, format_time
 from runtime.logs import logger
 from scheduler import metrics
-from scheduler.cache.pods import Pod
+from scheduler.cache.pods import Owner, Pod
 from scheduler.commands import (
     Report,
     ReportAttempts,
@@ -20,6 +21,8 @@ from scheduler.commands import (
     SetStatus,
 )
 from scheduler.writes.outbox import Outbox
+from scheduler.writes.owners import Owners
+from scoring.model.account import AccountKey
 
 _log = logger("scheduler")
 _shedding_log = logger("shedding")
@@ -43,6 +46,8 @@ _UNKNOWN_METRIC = _Kind("Warning", "UnknownMetric", "Binding")
 _PREEMPTED = _Kind("Normal", "Preempted", "Preempting")
 _EVICTED = _Kind("Warning", EVICTED, RELIEVING)
 _THROTTLED = _Kind("Warning", "Throttled", RELIEVING)
+_POD_EVICTED = _Kind("Warning", "PodEvicted", RELIEVING)
+_POD_THROTTLED = _Kind("Warning", "PodThrottled", RELIEVING)
 _RESTORED = _Kind("Normal", "Restored", RELIEVING)
 _BREACHED = _Kind("Warning", BREACHED, RELIEVING)
 
@@ -57,6 +62,8 @@ class Reporter:
         }
         self._conditions = Outbox(client, may_act, threads=1, gap=0.05)
         self._events = Outbox(client, may_act, threads=2, gap=0.25)
+        self._owners = Owners(client)
+        self._owner_lookups = ThreadPoolExecutor(1, "owners")
 
     def write(self, report: Report) -> None:
         match report:
@@ -79,16 +86,19 @@ class Reporter:
     def preempted(self, victim: Pod, by: Pod) -> None:
         self._pod_event(victim, _PREEMPTED, f"Preempted by pod {by.uid} on node {victim.node}")
 
-    def evicted(self, pod: Pod, note: str) -> None:
-        self._pod_event(pod, _EVICTED, note)
+    def evicted(self, pod: Pod, note: str, cause: AccountKey) -> None:
+        self._pod_event(pod, _EVICTED, note, _annotations_for(cause))
+        self._tell_its_workload(pod, _POD_EVICTED, note)
 
     def throttled(self, pod: Pod, note: str) -> None:
         self._pod_event(pod, _THROTTLED, note)
+        self._tell_its_workload(pod, _POD_THROTTLED, note)
 
     def restored(self, pod: Pod, note: str) -> None:
         self._pod_event(pod, _RESTORED, note)
 
     def close(self) -> None:
+        self._owner_lookups.shutdown(wait=False, cancel_futures=True)
         self._conditions.close()
         self._events.close()
 
@@ -118,14 +128,26 @@ class Reporter:
     def _breached(self, report: ReportBreach) -> None:
         key = report.key
         _shedding_log.warning("breach", metric=key.metric, place=key.name, detail=report.note)
-        about = {BREACH_METRIC: key.metric, BREACH_PLACE: key.name}
+        about = _annotations_for(key)
         for node in report.nodes:
             # As in a kubelet's events, a node's name stands for its UID.
             self._event({"kind": "Node", "name": node, "uid": node}, _BREACHED, report.note, about)
 
-    def _pod_event(self, pod: Pod, kind: _Kind, note: str) -> None:
+    def _tell_its_workload(self, pod: Pod, kind: _Kind, note: str) -> None:
+        """An evicted pod is soon gone, and its owner's events are where people look."""
+
+        def tell(owner: Owner) -> None:
+            regarding = self._owners.reference_to(pod.namespace, owner)
+            self._event(regarding, kind, f"Pod {pod.name}: {note}", about={})
+
+        if pod.owner:
+            self._owner_lookups.submit(tell, pod.owner)
+
+    def _pod_event(
+        self, pod: Pod, kind: _Kind, note: str, about: dict[str, str] | None = None
+    ) -> None:
         regarding = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
-        self._event(regarding, kind, note, about={})
+        self._event(regarding, kind, note, about or {})
 
     def _event(
         self, regarding: dict[str, str], kind: _Kind, note: str, about: dict[str, str]
@@ -145,3 +167,7 @@ class Reporter:
         }
         path = f"/apis/events.k8s.io/v1/namespaces/{regarding.get('namespace', 'default')}/events"
         self._events.put(f"{regarding['uid']} {kind.reason} {about}", Write(path, event))
+
+
+def _annotations_for(key: AccountKey) -> dict[str, str]:
+    return {BREACH_METRIC: key.metric, BREACH_PLACE: key.name}

@@ -17,6 +17,7 @@ class KindDemands(NamedTuple):
 
     at_first: Floats
     lasting: Floats
+    likely: Floats
     least: Floats
     most: Floats
     took: Floats
@@ -83,7 +84,12 @@ def _no_demands(tariff: Tariff) -> KindDemands:
     rows = len(tariff.impact.is_held)
     figure = np.zeros((0, rows, len(tariff.impact.resources)))
     return KindDemands(
-        at_first=figure, lasting=figure, least=figure, most=figure, took=np.zeros((0, rows))
+        at_first=figure,
+        lasting=figure,
+        likely=figure,
+        least=figure,
+        most=figure,
+        took=np.zeros((0, rows)),
     )
 
 
@@ -92,6 +98,7 @@ def _price(kind: _Kind, tariff: Tariff, demands: KindDemands, number: int) -> No
     share = _share_of_its_pod(kind, tariff) if kind.pod.other_loads else 1.0
     demands.at_first[number] = share * demand.at_first
     demands.lasting[number] = share * demand.lasting
+    demands.likely[number] = share * demand.likely
     demands.least[number] = share * demand.least
     demands.most[number] = share * demand.most
     demands.took[number] = demand.took

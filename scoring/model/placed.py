@@ -109,6 +109,16 @@ class Placed:
                 totals[pod.key.partition("/")[0]] += amount
         return totals
 
+    def likely_draws(self, row: int) -> Floats:
+        """What each draws now, as measured where it is, and without the margins of a charge."""
+        impact = self.publication.impact
+        figures = self.demands.likely[self.kind]
+        figures[..., CPU_ENTRY] *= self.pace[:, np.newaxis]
+        measured = as_measured(figures, self._millicores, self._parts, impact)[:, row]
+        likely = self._toward_the_limit(impact.likely_on_rows, row)
+        draws = np.einsum("ld,dl->l", measured, likely)
+        return np.where(self.is_running & np.isinf(self.ended), draws, 0.0)
+
     def is_guessed(self, row: int) -> Mask:
         """Where nothing but its requests says what a running load draws."""
         is_unwatched = self.demands.took[:, row][self.kind] >= self.publication.impact.warm_up

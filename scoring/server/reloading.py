@@ -9,6 +9,7 @@ from prometheus_client import Counter
 from runtime.errors import InputError
 from runtime.files import read_text
 from runtime.logs import is_verbose, logger
+from scoring.config.differences import differences
 from scoring.config.loading import parse_config
 from scoring.config.schema import Args, Config
 from scoring.metrics.poller import Poller
@@ -27,6 +28,8 @@ class Reloader:
         """`on_applied` gets the poller of each config that takes effect, under the lock."""
         self._path = path
         self._text: str | None = text
+        self._text_in_force = text
+        self._text_on_trial = text
         self._lock = lock
         self._on_applied = on_applied
         self.poller = Poller(parse_config(text, str(path)), {}, self._on_result)
@@ -52,7 +55,7 @@ class Reloader:
         try:
             self._text = read_text(self._path)
             if self._text != last_text:
-                self._put_on_trial(parse_config(self._text, str(self._path)))
+                self._put_on_trial(parse_config(self._text, str(self._path)), self._text)
         except InputError as error:
             if self._text != last_text:
                 self._put_on_trial(None)
@@ -84,7 +87,7 @@ class Reloader:
         elif last not in (None, state):
             _log.info("query works again", metric=name, query=query)
 
-    def _put_on_trial(self, config: Config | None) -> None:
+    def _put_on_trial(self, config: Config | None, text: str = "") -> None:
         with self._lock:
             if self._on_trial:
                 self._on_trial.stop()
@@ -93,6 +96,7 @@ class Reloader:
             if config:
                 trial = Poller(config, self.poller.results, self._on_result)
                 self._on_trial = trial
+                self._text_on_trial = text
                 trial.start()
                 self._judge(trial)
 
@@ -113,7 +117,9 @@ class Reloader:
             for query, name in names.items():
                 self._report(name, query)
             _RELOADS.labels("applied").inc()
-            _log.info("config reloaded", file=self._path)
+            changes = differences(self._text_in_force, self._text_on_trial)
+            self._text_in_force = self._text_on_trial
+            _log.info("config reloaded", file=self._path, changes=changes)
 
     def _apply(self, poller: Poller) -> None:
         self.poller = poller

@@ -6,7 +6,7 @@ import pytest
 from berth.sandbox.objects import pod, taint
 from berth.sandbox.processes import wait_for
 from berth.scorer_access import SERVICE_LABELS
-from tests.support.cli import berth
+from tests.support.cli import berth, kubectl
 from tests.support.lab import names
 from tests.support.paths import EXAMPLES
 from tests.support.specs import deployment, expression, metric, preferring, term
@@ -141,7 +141,7 @@ def test_each_site_is_shown(lab):
 
     table = explain(lab, scorer, "p").stdout
 
-    assert "feed at east 95 +6 this pod, tolerance 100\n  feed at west 10 +6" in table
+    assert "feed at east 95 W +6 W this pod, tolerance 100 W\n  feed at west 10 W +6 W" in table
     assert "east: this pod would take cluster metric feed at east above" in table
 
 
@@ -188,3 +188,26 @@ def test_a_workload_stands_for_its_pending_pod_or_else_its_template(lab, scorer)
     lab.settled()
     assert explained("deploy/web")["pod"].endswith("/stuck")
     assert "Use deploy" in explain(lab, scorer, "depoly/web").stderr
+
+
+def test_a_tenant_is_told_what_one_namespaces_rights_can_read(lab):
+    lab.node("n")
+    lab.metrics.set(("power", {}, 50))
+    budget = {"query": "power", "tolerance": "100W", "impact": {"perRequest": {"cpu": 10}}}
+    scorer, _ = lab.start_berth(clusterMetrics={"feed": budget})
+    lab.node_of(lab.pod("runs", requests={"cpu": "3"})["metadata"]["name"])
+    lab.waiting(lab.pod("waits", requests={"cpu": "4"})["metadata"]["name"])
+    kubectl(lab, "create", "role", "tenant", "--verb=get,list", "--resource=pods")
+    kubectl(lab, "create", "rolebinding", "tenant", "--role=tenant", "--user=tenant")
+    flags = ["-n", lab.namespace, "--kubeconfig"]
+    flags.append(lab.plane.write_kubeconfig({**lab.user, "as": "tenant"}))
+    wait_for(lambda: berth("explain", "runs", *flags).returncode == 0, "the tenant's rights")
+
+    runs, waits = (berth("explain", name, *flags).stdout for name in ("runs", "waits"))
+    ranked = berth("explain", "waits", *flags, "--scorer-url", scorer.url).stdout
+
+    assert "Then, feed 50 W +30 W this pod, tolerance 100 W" in runs
+    assert "it needs 40 W of feed, which has 20 W free; no pod goes before it." in waits
+    assert "You may not reach the scorer" in waits
+    assert "Kubernetes' own rules are left out" in ranked
+    assert "feed 50 W +30 W in flight +40 W this pod, tolerance 100 W" in ranked

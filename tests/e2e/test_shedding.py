@@ -126,6 +126,8 @@ def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab
     ]
     assert "Evicted by Berth: power is 50, against a tolerance of 15." in notes
     assert any("to make room for pod" in each for each in notes)
+    for workload in ("job/j", "deployment/web"):
+        assert "PodEvicted" in kubectl(lab, "describe", workload)
 
 
 def job_pod(name, node="hot", **fields):

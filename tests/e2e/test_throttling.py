@@ -9,7 +9,7 @@ from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.processes import wait_for
 from kube.annotations import THROTTLE
 from kube.throttled import record_of, sizes_of
-from tests.support.cli import berth
+from tests.support.cli import berth, kubectl
 from tests.support.lab import Lab, berth_pod, log_lines
 from tests.support.specs import deployment
 
@@ -79,6 +79,20 @@ def test_pods_are_slowed_and_shown_and_the_next_leader_restores_them(lab, room):
         return {each["reason"] for each in lab.api.items(lab.path("events"))}
 
     wait_for(lambda: {"Throttled", "Restored"} <= reasons(), "the events")
+
+
+def test_the_deployment_is_told_and_its_namespaces_use_falls(lab, room):
+    lab.adopt(lab.plane.start_controller_manager(["deployment", "replicaset"]))
+    _, scheduler = lab.start_berth(**BRISK, onBreach="throttle")
+    web = deployment(berth_pod("", OPTED_IN, requests={"cpu": "2"}), replicas=2)
+    lab.api.post(lab.path("deployments", group="/apis/apps/v1"), web)
+    used = ("berth_scheduler_budget_used", {"budget": "power", "namespace": lab.namespace})
+    lab.wait_exported(scheduler, used[0], 40, **used[1])
+
+    room.supply = 30
+
+    wait_for(lambda: "PodThrottled" in kubectl(lab, "describe", "deploy/web"), "its event")
+    wait_for(lambda: 10 < lab.exported(scheduler, used[0], **used[1]) <= 30, "its use to fall")
 
 
 def test_the_restore_command_undoes_what_a_scheduler_has_left(lab, room):

@@ -5,6 +5,7 @@ import pytest
 
 from runtime.errors import InputError
 from scheduler.placement.rules.registry import SOFT_RULES
+from scoring.config.differences import differences
 from scoring.config.loading import parse_config, parse_written
 from scoring.config.profile import Stages
 from tests.support.snapshots import URL, config_of, enabling, happyedge
@@ -135,3 +136,19 @@ def test_each_distinct_query_is_run_once():
     )
 
     assert config.args.queries() == ["q", "r"]
+
+
+def test_an_edit_is_put_into_words_without_its_secrets():
+    old = {"prometheusURL": "http://a:secret@b", "clusterMetrics": {"p": {"tolerance": "60kW"}}}
+    new = {
+        "prometheusURL": "http://a:other@b",
+        "prometheus": {"headers": {"X-Key": "secret"}},
+        "clusterMetrics": {"p": {"tolerance": "50kW", "impact": {}}},
+    }
+
+    assert differences(json.dumps(old), json.dumps(new)) == [
+        "prometheusURL: changed",
+        'clusterMetrics.p.tolerance: "60kW" -> "50kW"',
+        "prometheus.headers.X-Key: changed",
+        "clusterMetrics.p.impact: unset -> {}",
+    ]

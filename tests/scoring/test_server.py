@@ -83,6 +83,8 @@ def test_a_swapped_config_is_picked_up_and_a_bad_one_is_not(lab, tmp_path):
 
     swap(json.dumps(lab.config(metrics={"cpu": metric("cpu")})))
     wait_for(lambda: reloads("applied"), "the reload")
+    [line] = wait_for(lambda: log_lines(scorer, "config reloaded"), "its log line")
+    assert any(" -> " in change for change in line["changes"])
     assert names(lab.rank(scorer)["nodes"]) == ["hot", "idle", "cool"]
     assert (reloads("rejected"), lab.exported(scorer, "berth_scorer_config_current")) == (1, 1)
     [line] = log_lines(scorer, "config edit rejected; the last good one stays")

@@ -48,6 +48,8 @@ rules:
   {{- end }}
   {{- if $throttles }}
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  # To find the Deployment that is told of a throttled or an evicted pod.
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
   {{- end }}
   {{- if $evicts }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
