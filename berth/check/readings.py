@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from berth.check.findings import MOST_LISTED, Finding, listed
+from scoring.config.promql import shape_of
 from scoring.config.schema import Args
 from scoring.readings.faults import Kind
-from scoring.readings.promql import shape_of
 from scoring.server.state import State
 
 _UNJUDGED = "how old its samples are, nor whether a series is gone from under a sum"

@@ -29,7 +29,7 @@ from scoring.config.fields import (
     may_be_blank,
 )
 from scoring.config.selectors import LabelSelector, Selector
-from scoring.readings.units import unit_of_query
+from scoring.config.units import unit_of_query
 
 OnMissing = Literal["reject", "rankLast"]
 OnOutage = Literal["hold", "schedule"]

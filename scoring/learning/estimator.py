@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scoring.config.promql import shape_of
 from scoring.config.schema import Config
 from scoring.config.view import View
 from scoring.learning.bounds import CPU
@@ -31,7 +32,6 @@ from scoring.model.arrays import Floats, Mask, ratio
 from scoring.model.hardware import MOST_CLASSES, slots_by_node, with_slots_for
 from scoring.model.ledger import Running
 from scoring.model.publication import Measurements, Meters
-from scoring.readings.promql import shape_of
 
 HISTORY_WINDOWS = 60
 _STEPS_PER_WINDOW = 4

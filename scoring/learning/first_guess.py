@@ -8,10 +8,10 @@ go by is the *span*: from a metric's ideal to its worst, or from nothing to a bu
 import numpy as np
 
 from scoring.config.sources import Source
+from scoring.config.units import WATTS_IN
 from scoring.config.view import View
 from scoring.learning.bounds import CPU
 from scoring.model.arrays import Floats
-from scoring.readings.units import WATTS_IN
 
 # The prior needs a width even for a resource that a class does not have.
 _SMALLEST_SIZE = 1e-3

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from scoring.config.promql import shape_of
 from scoring.config.view import View
 from scoring.learning.bounds import Gains
 from scoring.learning.habits import Template
@@ -12,7 +13,6 @@ from scoring.learning.watching import Scene, Watched, Watcher
 from scoring.model.arrays import Mask
 from scoring.model.ledger import Running
 from scoring.model.publication import PodUsage
-from scoring.readings.promql import shape_of
 
 
 class Pods(NamedTuple):

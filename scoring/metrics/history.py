@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from scoring.config.promql import shape_of
 from scoring.metrics.prometheus import Prometheus
 from scoring.metrics.results import Result
-from scoring.readings.promql import shape_of
 from scoring.readings.witnesses import Witnesses, parts_query
 
 # These bound the work that a start-up asks of Prometheus, and the scorer's peak memory.

@@ -13,11 +13,11 @@ import orjson
 
 from kube.objects import Json
 from runtime.errors import quote
+from scoring.config.promql import shape_of
 from scoring.config.schema import Args
 from scoring.metrics.endpoint import Endpoint
 from scoring.metrics.results import QueryError, Result
 from scoring.model.fleet import Series
-from scoring.readings.promql import shape_of
 from scoring.readings.witnesses import (
     EARLIER,
     Witnesses,

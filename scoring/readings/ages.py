@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from scoring.config.promql import Shape
 from scoring.model.fleet import Series
 from scoring.readings.meters import Labels, Meter, Outputs, Scene
-from scoring.readings.promql import Shape
 from scoring.readings.rhythm import Rhythm
 from scoring.readings.witnesses import Witnesses
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from scoring.config.promql import shape_of
 from scoring.config.schema import Args
 from scoring.config.sources import Budget, Metric, Source
-from scoring.readings.promql import shape_of
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _POWER_UNITS = ("mW", "W", "kW", "MW", "A", "VA", "kVA")

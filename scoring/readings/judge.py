@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scoring.config.promql import shape_of
 from scoring.model.fleet import Series
 from scoring.readings.ages import Ages, Stamps
 from scoring.readings.by_node import values_by_node
@@ -17,7 +18,6 @@ from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Fault, Kind
 from scoring.readings.meters import Labels, Outputs, Scene
 from scoring.readings.parts import Flaw
-from scoring.readings.promql import shape_of
 from scoring.readings.rhythm import Rhythm
 from scoring.readings.spoilt import SpoiltSums, spoils_a_sum
 from scoring.readings.sums import Bounds, Sums

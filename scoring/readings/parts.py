@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scoring.config.promql import Operand
 from scoring.model.fleet import host_of
 from scoring.readings.faults import Fault, Kind
 from scoring.readings.meters import Labels, Meter, Scene
-from scoring.readings.promql import Operand
 from scoring.readings.rhythm import Rhythm
 
 _DEVICE_LABELS = ("UUID", "gpu", "gpu_id")

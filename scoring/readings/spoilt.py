@@ -7,10 +7,10 @@ plus a constant, and the last sound result says what that constant is.
 import math
 from collections.abc import Sequence
 
+from scoring.config.promql import Shape
 from scoring.model.fleet import Series
 from scoring.readings.meters import Outputs
 from scoring.readings.parts import Flaw
-from scoring.readings.promql import Shape
 from scoring.readings.witnesses import POSITION
 
 # Beside a larger part than this, a sum has lost the digits of the others.

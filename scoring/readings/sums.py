@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from scoring.config.promql import Shape
 from scoring.model.fleet import Series, names_the_measured_pod, pod_named_by
 from scoring.readings.ages import Age
 from scoring.readings.doubles import doubles_among
@@ -15,7 +16,6 @@ from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Kind
 from scoring.readings.meters import Meter, Outputs, Scene
 from scoring.readings.parts import Flaw, Part
-from scoring.readings.promql import Shape
 from scoring.readings.rhythm import Rhythm
 from scoring.readings.vanished import Survivors, not_replaced
 from scoring.readings.witnesses import Witnesses

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from scoring.config.promql import Shape
 from scoring.model.fleet import Series
-from scoring.readings.promql import Shape
 
 POSITION = "berth_position"
 """On each of a witness's series: which selector or operand it is of."""

@@ -5,14 +5,14 @@ import math
 
 import pytest
 
+from scoring.config.promql import shape_of
+from scoring.config.units import unit_of_query
 from scoring.model.fleet import Fleet, Series
 from scoring.model.ledger import Ledger
 from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Kind
 from scoring.readings.judge import Judge
 from scoring.readings.meters import Scene
-from scoring.readings.promql import shape_of
-from scoring.readings.units import unit_of_query
 from scoring.readings.witnesses import Witnesses
 from tests.support.snapshots import pod_info
 

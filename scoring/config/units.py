@@ -3,7 +3,7 @@
 import math
 import re
 
-from scoring.readings.promql import shape_of
+from scoring.config.promql import shape_of
 
 WATTS_IN = {"µW": 1e-6, "mW": 1e-3, "W": 1.0, "kW": 1e3, "MW": 1e6}
 
