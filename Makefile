@@ -38,6 +38,7 @@ browser: $(VENV)/.dev
 	$(BIN)/python -m tests.support.browser
 
 manifests: $(VENV)/.dev
+	cp deploy/chart/scorer-defaults.yaml berth/
 	$(BIN)/python -m scoring.config.json_schema deploy/chart/values.schema.json
 	"$$($(BIN)/python -c 'from berth.sandbox.tools import tool; print(tool("helm"))')" \
 		template berth deploy/chart --namespace berth-system --no-hooks > deploy/berth.yaml

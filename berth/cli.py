@@ -10,6 +10,7 @@ from runtime.errors import InputError
 from runtime.logs import configure_logs
 
 _COMMANDS = (
+    "init",
     "webhook",
     "scorer",
     "scheduler",

@@ -20,6 +20,10 @@ _START_STATES = {True: "backing off", False: "starting"}
 def print_status(status: Json) -> None:
     for problem in status["problems"]:
         terminal.say(problem, style="bold red")
+    if status["configIsCurrent"] is False:
+        terminal.say(
+            "The config's last edit is rejected. The scorer's log says why.", style="bold red"
+        )
     if status["outage"]:
         terminal.say(f"Paused: {status['outage']}.", style="bold red")
     _section(

@@ -49,6 +49,8 @@ class ConfigFile:
     name: str
     data: dict[str, Any]
     mistakes: list[str] = field(default_factory=list)
+    root: Location = ()
+    """Where in the file `data` is."""
 
     @classmethod
     def parse(cls, text: str, name: str) -> "ConfigFile":
@@ -66,7 +68,7 @@ class ConfigFile:
         return file
 
     def note(self, path: Location, problem: str) -> None:
-        self.mistakes.append(f"{format_path(path) or 'top level'}: {problem}")
+        self.mistakes.append(f"{format_path([*self.root, *path]) or 'top level'}: {problem}")
 
     def check(self, model: type[Model], data: Any, at: Location = ()) -> Model | None:
         """Validate `data`, found at `at`, and note its mistakes."""

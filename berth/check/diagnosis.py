@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +11,11 @@ from berth.check.budgets import budget_findings
 from berth.check.findings import MOST_LISTED, Finding, listed
 from berth.check.impact import impact_findings
 from berth.check.readings import reading_findings
+from berth.check.rehearsal import rehearse
 from kube.annotations import GROUP_LABEL
 from runtime.clocks import time_of_day
 from runtime.errors import nearest, quote
+from scheduler.engine import Engine
 from scheduler.placement.rules.registry import SOFT_RULES
 from scoring.config.loading import WrittenConfig
 from scoring.config.sources import Metric
@@ -28,14 +30,16 @@ from scoring.server.state import State
 
 
 def diagnose(
-    config: WrittenConfig, results: Mapping[str, Result], nodes: Iterable[Node], now: float
+    config: WrittenConfig,
+    results: Mapping[str, Result],
+    nodes: Sequence[Node],
+    engine: Engine | None,
+    now: float,
 ) -> list[Finding]:
+    """There is no engine where the cluster's pods cannot be read."""
     # A budget that is switched off is looked at all the same.
     with_budgets = config._replace(stages=replace(config.stages, budgets=True))
-    state = State(with_budgets.in_force(), time_of_day=time_of_day)
-    for node in nodes:
-        state.set_node(node.name, node)
-    state.set_results(state.config, results)
+    state = _state_of(with_budgets, results, nodes)
     findings = list(stage_findings(config))
     for name, metric in state.config.args.metrics.items():
         findings += _node_metric(state, f"metrics.{name}", metric)
@@ -46,7 +50,19 @@ def diagnose(
     findings += budget_findings(state, snapshot.budgets, is_enforced=config.stages.budgets)
     findings += reading_findings(state, now)
     findings += _pod_usage(state)
-    return [*findings, *_groups(state), *_limits(snapshot), *impact_findings(state, now)]
+    findings += [*_groups(state), *_limits(snapshot), *impact_findings(state, now)]
+    if engine:
+        in_force = state if config.stages.budgets else _state_of(config, results, nodes)
+        findings += rehearse(engine, in_force.publication(now), now)
+    return findings
+
+
+def _state_of(config: WrittenConfig, results: Mapping[str, Result], nodes: Sequence[Node]) -> State:
+    state = State(config.in_force(), time_of_day=time_of_day)
+    for node in nodes:
+        state.set_node(node.name, node)
+    state.set_results(state.config, results)
+    return state
 
 
 def stage_findings(config: WrittenConfig) -> Iterator[Finding]:

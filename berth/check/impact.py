@@ -10,6 +10,7 @@ import yaml
 from berth.check.findings import Finding
 from kube.objects import Json
 from scoring.config.schema import Args
+from scoring.learning.charges import Learnt
 from scoring.learning.estimator import Estimator, is_plausible
 from scoring.learning.report import impact_report
 from scoring.server.learning import read_history
@@ -19,6 +20,7 @@ _FAR_OFF = 0.3
 
 
 def impact_findings(state: State, now: float) -> Iterator[Finding]:
+    """What history teaches stays in the state."""
     args = state.config.args
     if not (args.in_flight.window and args.sources() and state.view.fleet.nodes):
         return
@@ -35,6 +37,7 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
         yield Finding("note", f"inFlight.usage.{state.view.resources[at]}", f"{text} {remedy}")
     estimator = Estimator(state.view)
     history = read_history(estimator, state.copy(), now)
+    state.learnt = Learnt(estimator.knowledge)
     yield Finding(
         "ok" if history.is_read else "note", "learnt impact", f"History was {history.text}."
     )

@@ -8,14 +8,16 @@ from pathlib import Path
 import click
 
 from berth import options, terminal
+from berth.chart import parse_config_or_values
 from berth.check.budgets import fails_open
 from berth.check.diagnosis import diagnose, stage_findings
 from berth.check.findings import Finding
 from berth.check.readings import syntax_findings
+from berth.check.rehearsal import engine_for
 from kube.client import ApiError, Client
 from runtime.errors import InputError
 from runtime.files import read_text
-from scoring.config.loading import WrittenConfig, parse_written
+from scoring.config.loading import WrittenConfig
 from scoring.metrics.prometheus import Prometheus
 from scoring.metrics.results import QueryError
 from scoring.model.fleet import Node
@@ -24,7 +26,14 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 
 
 @click.command("check")
-@options.scorer_config
+@click.option(
+    "-f",
+    "--config",
+    type=options.FILE,
+    required=True,
+    metavar="FILE",
+    help="The scorer's config, or the chart's values.",
+)
 @click.option(
     "--prometheus-url",
     type=options.http_url,
@@ -36,13 +45,14 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 def command(
     config: Path, prometheus_url: str | None, offline: bool, kubeconfig: str | None
 ) -> None:
-    """Check a scorer config against Prometheus and the cluster's nodes."""
-    parsed = parse_written(read_text(config), str(config))
+    """Check a config against Prometheus and the cluster, and say what it would do now."""
+    parsed, scheduler_name = parse_config_or_values(read_text(config), str(config))
     if prometheus_url:
         args = parsed.args.model_copy(update={"prometheus_url": prometheus_url})
         parsed = parsed._replace(args=args)
     problems = 0
-    for level, subject, text, lines in _findings(parsed, kubeconfig, is_offline=offline):
+    findings = _findings(parsed, scheduler_name, kubeconfig, is_offline=offline)
+    for level, subject, text, lines in findings:
         terminal.say(f"{level:7} {subject}", style=_STYLES[level])
         terminal.say([f"{'':7} {text}", *lines])
         problems += level == "problem"
@@ -51,7 +61,7 @@ def command(
 
 
 def _findings(
-    config: WrittenConfig, kubeconfig: str | None, *, is_offline: bool
+    config: WrittenConfig, scheduler_name: str, kubeconfig: str | None, *, is_offline: bool
 ) -> Iterator[Finding]:
     yield Finding("ok", "config", "It is valid.")
     if is_offline:
@@ -74,5 +84,10 @@ def _findings(
         remedy = "From outside the cluster, port-forward it and pass --prometheus-url."
         yield Finding("problem", "prometheusURL", f"{error}. {remedy}")
         return
+    engine = None
+    try:
+        engine = engine_for(Client(kubeconfig), scheduler_name) if nodes else None
+    except ApiError as error:
+        yield Finding("note", "now", f"What it would do to pods is not known: {error}")
     results = prometheus.refresh(config.args.polled_queries(), {})
-    yield from diagnose(config, results, nodes, time.monotonic())
+    yield from diagnose(config, results, nodes, engine, time.monotonic())

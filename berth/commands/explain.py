@@ -43,9 +43,12 @@ _ACCOUNT = fields(
 )
 _DECISION = TypeAdapter(
     fields(
-        values=dict[str, _FIGURES], budgets=dict[str, _ACCOUNT], runnerUp=fields(), refused=fields()
+        values=dict[str, _FIGURES],  # type: ignore[valid-type]
+        budgets=dict[str, _ACCOUNT],  # type: ignore[valid-type]
+        runnerUp=fields(),
+        refused=fields(),
     )
-)  # type: ignore[valid-type]
+)
 
 
 @click.command("explain")

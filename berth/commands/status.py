@@ -31,6 +31,7 @@ def command(
     standing: Json = {
         "outage": None,
         "leader": None,
+        "configIsCurrent": None,
         "budgets": [],
         "pastLimits": [],
         "heldLimits": [],

@@ -24,13 +24,14 @@ class Monitoring:
         prefix: str = "",
         flags: Sequence[str] = (),
         remote_stores: Sequence[str] = (),
+        other_targets: Sequence[str] = (),
     ) -> None:
         program = tool("prometheus")
         exporter = _start_exporter(sandbox, samples)
         job = {
             "job_name": "nodes",
             "honor_labels": True,
-            "static_configs": [{"targets": [exporter]}],
+            "static_configs": [{"targets": [exporter, *other_targets]}],
         }
         config = {
             "global": {"scrape_interval": scrape_interval},

@@ -1,6 +1,6 @@
 """The collections that make up the cluster: where each is, and where it goes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -105,13 +105,17 @@ SOURCES = (
 def read_cluster(client: Client, scheduler_name: str) -> Cluster:
     """Read once, for asking the rules about a pod from outside the scheduler."""
     cluster = Cluster()
-    for source in (*SOURCES, DISRUPTION_BUDGETS):
+    read_into(cluster, client, (*SOURCES, DISRUPTION_BUDGETS))
+    for obj in client.items(PODS, NOT_ENDED):
+        cluster.set_pod(key_of(obj), parse_pod(obj, scheduler_name))
+    return cluster
+
+
+def read_into(cluster: Cluster, client: Client, sources: Iterable[Source]) -> None:
+    for source in sources:
         try:
             for obj in client.items(source.path):
                 source.store(cluster, key_of(obj), source.parse(obj))
         except ApiError as error:
             if not (source.is_optional and error.status in UNAVAILABLE):
                 raise
-    for obj in client.items(PODS, NOT_ENDED):
-        cluster.set_pod(key_of(obj), parse_pod(obj, scheduler_name))
-    return cluster

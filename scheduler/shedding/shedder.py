@@ -3,12 +3,13 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from scheduler.commands import Command, ReportBreach, Resize, Resizes, Shed
 from scheduler.queue.lifecycle import Departure, Lifecycle
 from scheduler.queue.waits import REWORD_SECONDS
 from scheduler.shedding import aftermath, checkpoint_format, wording
-from scheduler.shedding.actions import Action, Goal, Plan, Unable
+from scheduler.shedding.actions import Action, Goal, Offer, Plan, Unable
 from scheduler.shedding.breaches import Breach, Breaches
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.eviction import Eviction
@@ -34,6 +35,12 @@ _PODS_FOR_A_PLAN = 20
 _LOOKS_PER_WINDOW = 4
 _LONGEST_LOOK_SECONDS = 10.0
 _MOST_NODES_TOLD = 5
+
+
+class Preview(NamedTuple):
+    overload: Overload
+    action: Action
+    offer: Offer
 
 
 class Shedder:
@@ -88,6 +95,23 @@ class Shedder:
         if resizes := self.throttling.take_decided():
             commands.append(Resizes(resizes=resizes))
         return commands + self._writes()
+
+    def preview(self, publication: Publication, clock: float) -> Iterator[Preview]:
+        """What each action would do first, were every breach to last. For a shedder of its own."""
+        self._breaches.follow(Overloads(publication).breached(), clock + self.clock_offset)
+        step = self._look(publication, clock)
+        for action in self.ladder:
+            action.follow(step)
+        for breach in self._breaches:
+            overload = breach.overload.curtailed()
+            left = overload.excess
+            for action in self.ladder:
+                offer = action.offer(Goal(overload, left), step)
+                yield Preview(overload, action, offer)
+                if isinstance(offer, Plan):
+                    left -= offer.expected_reduction
+                    if offer.is_enough or left <= 0:
+                        break
 
     def on_resizes_refused(self, refusals: Sequence[tuple[Resize, str]], clock: float) -> None:
         self.throttling.on_refused(refusals, clock + self.clock_offset)

@@ -42,7 +42,10 @@ class WrittenConfig(NamedTuple):
 
 
 def parse_written(text: str, name: str) -> WrittenConfig:
-    file = ConfigFile.parse(text, name)
+    return written_in(ConfigFile.parse(text, name))
+
+
+def written_in(file: ConfigFile) -> WrittenConfig:
     stages, args, at = find_profile(file)
     return WrittenConfig(args=file.read(Args, args, at), stages=stages)
 

@@ -40,6 +40,9 @@ class Node(NamedTuple):
     capacity: Resources
     is_ready: bool = True
     is_out_of_service: bool = False
+    is_cordoned: bool = False
+    barring_taints: tuple[str, ...] = ()
+    """Their keys."""
 
     @classmethod
     def parse(cls, node: Json) -> "Node":
@@ -55,7 +58,20 @@ class Node(NamedTuple):
             capacity=capacity(node),
             is_ready=dig(condition(node, "Ready"), "status") == "True",
             is_out_of_service=any(each["key"] == _OUT_OF_SERVICE for each in taints),
+            is_cordoned=bool(dig(node, "spec", "unschedulable")),
+            barring_taints=tuple(
+                each["key"] for each in taints if each["effect"] != "PreferNoSchedule"
+            ),
         )
+
+    @property
+    def why_closed(self) -> str | None:
+        """To a pod that tolerates nothing."""
+        if self.is_cordoned:
+            return "cordoned"
+        if not self.is_ready:
+            return "not ready"
+        return f"tainted with {', '.join(self.barring_taints)}" if self.barring_taints else None
 
     @property
     def group(self) -> str | None:

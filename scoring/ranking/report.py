@@ -9,6 +9,7 @@ from kube.objects import Json
 from scoring.model.arrays import Floats, Mask
 from scoring.model.draw import PodCost
 from scoring.model.obstacles import pause_of
+from scoring.model.publication import Budgets, Criteria
 from scoring.model.snapshot import Snapshot
 from scoring.model.wording import words_for, words_for_budget, words_for_readings
 from scoring.ranking import topsis
@@ -39,16 +40,27 @@ def rank_report(
     return report
 
 
-def page_view(snapshot: Snapshot, weights: Mapping[str, float], search: str) -> Json:
-    """The top of the ranking, so that a page left open costs little on a large fleet."""
+def page_view(
+    snapshot: Snapshot, weights: Mapping[str, float], search: str, closed: Mapping[str, str]
+) -> Json:
+    """The top of the ranking, so that a page left open costs little on a large fleet.
+
+    `closed` says why a plain pod cannot land on some nodes, and those are ranked apart.
+    """
     criteria = snapshot.criteria
-    everywhere, _ = candidates_among(snapshot, None)
+    is_closed, _ = candidates_among(snapshot, list(closed))
     cost = snapshot.cost_of_no_pod()
-    answer = answer_for(snapshot, cost, weights, everywhere)
+    answer = answer_for(snapshot, cost, weights, ~is_closed)
+    apart = answer_for(snapshot, cost, weights, is_closed)
 
     def shown(columns: list[int]) -> list[int]:
         return [column for column in columns if search in criteria.nodes[column]][:_ROWS_ON_PAGE]
 
+    of_the_closed = _report(snapshot, apart, shown(apart.best_first), shown(apart.refused))
+    set_apart = [
+        node | {"closed": closed[node["name"]]}
+        for node in (*of_the_closed["nodes"], *of_the_closed["rejected"])
+    ]
     # Where groups weigh a metric differently, its slider starts at the commonest weight.
     sliders = {
         metric: statistics.mode(criteria.weight[row, criteria.applies[row]].tolist())
@@ -57,15 +69,18 @@ def page_view(snapshot: Snapshot, weights: Mapping[str, float], search: str) -> 
     }
     return {
         **_report(snapshot, answer, shown(answer.best_first), shown(answer.refused)),
-        "blocked": _blocked(snapshot, cost, everywhere),
-        "totals": {"nodes": len(answer.best_first), "rejected": len(answer.refused)},
+        "blocked": _blocked(snapshot, cost, is_closed if is_closed.all() else ~is_closed),
+        "setApart": set_apart,
+        "totals": {
+            "nodes": len(answer.best_first),
+            "rejected": len(answer.refused),
+            "setApart": int(is_closed.sum()),
+        },
         "weights": sliders,
     }
 
 
-def units_of(snapshot: Snapshot) -> Json:
-    criteria = snapshot.criteria
-    layout = snapshot.budgets.layout
+def units_of(criteria: Criteria, layout: Budgets) -> Json:
     return {
         "metrics": dict(zip(criteria.metrics, criteria.units, strict=True)),
         "clusterMetrics": dict(zip(layout.names, layout.units, strict=True)),
@@ -105,7 +120,7 @@ def _report(snapshot: Snapshot, answer: Answer, ranked: list[int], refused: list
             for column in refused
         ],
         "clusterMetrics": _budget_details(snapshot, ranking.projection.cost),
-        "units": units_of(snapshot),
+        "units": units_of(snapshot.criteria, snapshot.budgets.layout),
         "preferenceWeights": snapshot.criteria.preferences,
     }
 

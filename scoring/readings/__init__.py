@@ -3,7 +3,6 @@
 A query's result does not say how old its samples are, nor which of a sum's series it lacks. So two
 *witnesses* are asked beside it, and `judge.py` weighs what they say.
 
-    promql.py        reads a query's shape: its selectors, and what it sums
     witnesses.py     writes the two queries, for the samples' times and for a sum's parts
     expectations.py  says which values no load could explain, from the config
     meters.py        says which series are one meter's, and which node that is on

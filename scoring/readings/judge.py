@@ -102,7 +102,8 @@ class Judge:
         if self._has_been_negative:  # It is a net meter, which passes through 0.
             expected = expected._replace(is_never_zero=False)
         scale = expected.scale or _SCALE_FOR_A_NODE * max(len(scene.fleet.nodes), 1)
-        self.ceiling = expected.most_in_scales * max(scale, self._most_believed)
+        by_scale = expected.most_in_scales * max(scale, self._most_believed)
+        self.ceiling = max(by_scale, expected.believed_up_to)
 
         verdict = _Verdict(result)
         ages = self._stamps.observe(result, witnesses, scene, expected.node_label)

@@ -24,11 +24,14 @@ class Activity:
     """The last word on each, by metric and by node or site."""
     problems: list[str] = field(default_factory=list)
 
-    def beside(self, standing: Json) -> Json:
-        """The whole status. A breach's event is shown only while the breach lasts."""
+    def beside(self, standing: Json, search: str = "") -> Json:
+        """The whole status, with the waiting pods that have this in their names.
+
+        A breach's event is shown only while the breach lasts.
+        """
         budgets = []
         for each in standing["budgets"]:
-            told = self.breaches.get((each["name"], each["site"])) if _is_over(each) else None
+            told = self.breaches.get((each["name"], each["site"])) if is_over(each) else None
             budgets.append({**each, "relief": told})
         past_limits = [
             {**each, "relief": self.breaches.get((each["metric"], each["node"]))}
@@ -38,7 +41,7 @@ class Activity:
             **standing,
             "budgets": budgets,
             "pastLimits": past_limits,
-            "waiting": self.waiting,
+            "waiting": list(filter(None, (_named(each, search) for each in self.waiting))),
             "evictions": self.evictions,
             "problems": self.problems,
         }
@@ -54,11 +57,11 @@ def read_activity(client: Client, scheduler_name: str) -> Activity:
         evictions = _events(client, scheduler_name, EVICTED, scope="")
         for event in reversed(evictions[-_MOST_EVICTIONS:]):
             pod = key_of({"metadata": event["regarding"]})
-            found.evictions.append({"pod": pod, **_told(client, event)})
+            metric, place = _account_of(event)
+            told = _told(client, event)
+            found.evictions.append({"pod": pod, "metric": metric, "place": place, **told})
         for event in _events(client, scheduler_name, BREACHED, scope="/namespaces/default"):
-            about = annotations_of(event)
-            key = (about.get(BREACH_METRIC, ""), about.get(BREACH_PLACE, ""))
-            found.breaches[key] = _told(client, event)
+            found.breaches[_account_of(event)] = _told(client, event)
     except ApiError as error:
         found.problems.append(f"Evictions cannot be listed: {error}")
     return found
@@ -73,15 +76,25 @@ def _waiting(client: Client, scheduler_name: str) -> Iterator[Json]:
             continue
         said = condition(pod, "PodScheduled") or _UNTRIED
         born = parse_time(pod["metadata"]["creationTimestamp"])
-        by_cause[said.get("reason", ""), without_figures(said.get("message", ""))].append(
-            (born, key_of(pod))
-        )
+        message = said.get("message", "")
+        cause = (said.get("reason", ""), without_figures(message))
+        by_cause[cause].append((born, key_of(pod), message))
     for (reason, message), pods in sorted(by_cause.items(), key=lambda pair: min(pair[1])):
         named = [
-            {"name": name, "ageSeconds": _age(client, born)}
-            for born, name in sorted(pods)[:_MOST_PODS_NAMED]
+            {"name": name, "ageSeconds": _age(client, born), "message": its_own}
+            for born, name, its_own in sorted(pods)
         ]
         yield {"reason": reason, "message": message, "count": len(pods), "pods": named}
+
+
+def _named(cause: Json, search: str) -> Json | None:
+    found = [pod for pod in cause["pods"] if search in pod["name"]]
+    return {**cause, "count": len(found), "pods": found[:_MOST_PODS_NAMED]} if found else None
+
+
+def _account_of(event: Json) -> tuple[str, str]:
+    about = annotations_of(event)
+    return about.get(BREACH_METRIC, ""), about.get(BREACH_PLACE, "")
 
 
 def _events(client: Client, controller: str, reason: str, *, scope: str) -> list[Json]:
@@ -101,7 +114,7 @@ def _age(client: Client, time: float) -> int:
     return max(round(client.now() - time), 0)
 
 
-def _is_over(budget: Json) -> bool:
+def is_over(budget: Json) -> bool:
     value = budget["measured"]
     tolerance = budget["tolerance"]
     return value is not None and tolerance is not None and value > tolerance

@@ -1,6 +1,7 @@
 """The scorer's Flask app."""
 
 from http import HTTPStatus
+from pathlib import Path
 
 import flask
 import msgspec
@@ -15,6 +16,7 @@ from scoring.server.questions import MOST_QUESTION_BYTES, read_question, read_we
 from scoring.server.service import Scorer
 
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
+_PAGE_FILES = tuple(each.name for each in Path(__file__).with_name("page").iterdir())
 
 
 def create_scorer_app(scorer: Scorer) -> flask.Flask:
@@ -29,7 +31,7 @@ def create_scorer_app(scorer: Scorer) -> flask.Flask:
         app.register_blueprint(routes)
 
     @app.get("/")
-    @app.get("/<any('page.css', 'page.js', 'impact.js', 'status.js', 'elements.js'):path>")
+    @app.get(f"/<any{_PAGE_FILES}:path>")
     def page(path: str = "index.html") -> flask.Response:
         reply = flask.send_from_directory("page", path)
         reply.headers.update(
@@ -42,6 +44,10 @@ def create_scorer_app(scorer: Scorer) -> flask.Flask:
 
 def _with_names(scorer: Scorer) -> bool:
     return scorer.access.may_see_names(flask.request)
+
+
+def _search() -> str:
+    return flask.request.args.get("search", "")
 
 
 def _with_freshness(scorer: Scorer, report: Json) -> flask.Response:
@@ -82,7 +88,7 @@ def _status_routes(scorer: Scorer) -> flask.Blueprint:
     def view() -> flask.Response:
         snapshot = scorer.snapshot()
         weights = read_weights(flask.request.args, snapshot.criteria.metrics)
-        report = page_view(snapshot, weights, flask.request.args.get("search", ""))
+        report = page_view(snapshot, weights, _search(), scorer.closed_nodes())
         return _with_freshness(scorer, report)
 
     # POST, so that `berth status` needs no right on the proxy that `explain` does not.
@@ -94,7 +100,7 @@ def _status_routes(scorer: Scorer) -> flask.Blueprint:
     def status() -> flask.Response:
         with_names = _with_names(scorer)
         standing = scorer.standing(with_names=with_names)
-        return json_response(scorer.status.for_page(standing, with_names=with_names))
+        return json_response(scorer.status.for_page(standing, _search(), with_names=with_names))
 
     return routes
 

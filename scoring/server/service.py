@@ -19,6 +19,7 @@ from scoring.model.pod_info import PodInfo, parse_bound_pod
 from scoring.model.publication import Publication
 from scoring.model.refusals import ScorerNotReady
 from scoring.model.snapshot import Snapshot
+from scoring.ranking.report import units_of
 from scoring.server.access import NAMES_WITHHELD, Access
 from scoring.server.leader import LeadersAccounts
 from scoring.server.learning import Learning
@@ -120,7 +121,13 @@ class Scorer:
             "throttled": self._throttled(with_names=with_names),
             "curtailments": next_curtailments(self._state.config.args, time.time()),
             "leader": self.leader.source(),
+            "configIsCurrent": self.config_is_current,
         }
+
+    def closed_nodes(self) -> dict[str, str]:
+        with self._lock:
+            nodes = self._state.view.fleet.nodes
+        return {node.name: why for node in nodes if (why := node.why_closed)}
 
     def faults(self, *, with_names: bool) -> list[Json]:
         with self._lock:
@@ -133,7 +140,11 @@ class Scorer:
         with self._lock:
             view = self._state.view
             knowledge = self._state.learnt.knowledge
-        report = {"history": self._learning.history.text, **impact_report(view, knowledge)}
+        report = {
+            "history": self._learning.history.text,
+            "units": units_of(view.criteria, view.budgets),
+            **impact_report(view, knowledge),
+        }
         if not with_names:
             history = self._learning.history
             text = f"not read, since {_ERROR_WITHHELD}" if history.has_failed else history.text
@@ -215,9 +226,10 @@ class Scorer:
 
     def _note_budgets(self) -> None:
         now = time.monotonic()
+        history = self.status.history
         has_budgets = bool(self._state.config.args.cluster_metrics)
-        if has_budgets and self.status.wants_point(now) and not self.starting():
-            self.status.add_point(self.snapshot(), now)
+        if has_budgets and now >= history.due and not self.starting():
+            history.note(self.snapshot(), now)
 
     def _log_cooldown(self) -> None:
         if not is_verbose(_log) or self.starting():

@@ -4,9 +4,14 @@ import sys
 import time
 
 import pytest
+import yaml
 
+from berth import chart
+from berth.sandbox.priorities import create_priority_class
+from tests.support.chart import CHART
 from tests.support.cli import berth, check
 from tests.support.gateway import Gateway
+from tests.support.lab import berth_pod
 from tests.support.paths import EXAMPLES
 from tests.support.snapshots import enabling, happyedge
 from tests.support.specs import metric
@@ -98,7 +103,7 @@ def test_each_site_and_each_doubt_about_a_budget(lab):
 
     assert code == 1
     for words in [
-        "problem clusterMetrics.feed at east It is 9, and its tolerance is 5.",
+        "problem clusterMetrics.feed at east It is 9 W, and its tolerance is 5 W.",
         "ok clusterMetrics.feed at west It is 1,",
         'problem clusterMetrics.feed at north The query has no value with zone="north"',
         "lack the label zone. 1 node: unlabelled.",
@@ -205,3 +210,62 @@ def test_a_character_that_the_locale_lacks_is_escaped(tmp_path):
 
     assert (result.returncode, result.stderr) == (1, b"")
     assert b"\\xe4" in result.stdout
+
+
+def test_helm_values_show_what_would_be_held_throttled_and_evicted_now(lab):
+    lab.node("n")
+    lab.metrics.set(("power", {}, 80))
+    create_priority_class(lab.api, lab.namespace, 1000)
+    core = {"requests": {"cpu": "2"}}
+    for name, annotations, priority in (
+        ("slowed", {"berth.dev/throttle": "50%"}, {"priorityClassName": lab.namespace}),
+        ("evicted", {}, {}),
+        ("kept", {}, {"priorityClassName": lab.namespace}),
+    ):
+        pod = berth_pod(name, annotations, nodeName="n", **core, **priority)
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name}
+        pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+        lab.start(lab.submit(pod))
+    lab.pod("pending", **core)
+    before = lab.pods()
+
+    def check_under(tolerance):
+        budget = {"query": "power", "tolerance": tolerance, "impact": {"perRequest": {"cpu": "10"}}}
+        config = {"metrics": {}, "onBreach": "evict", "clusterMetrics": {"feed": budget}}
+        output = check(lab, {"prometheusURL": lab.metrics.url, "scorer": {"config": config}})[1]
+        return output.replace(f"{lab.namespace}/", "")
+
+    over, within = check_under("55W"), check_under("1kW")
+
+    assert "now, feed is 80 W, against a tolerance of 55 W" in over
+    assert "To throttle, 1 pod: slowed." in over
+    assert "To evict, 1 pod: evicted." in over
+    assert "It would hold 1 pod: pending. Scheduling is paused: cluster metric feed is" in over
+    assert "It would admit 1 pod: pending." in within
+    assert "no pod would be throttled or evicted" in within
+    assert lab.pods() == before
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"scorer": {"config": {"maxAg": "1s"}}}, "scorer.config.maxAg: unknown key"),
+        ({"scorer": {"existingConfigMap": "own"}}, 'the config is in ConfigMap "own"'),
+        ({"scorer": {}, "clusterMetrics": {}}, "clusterMetrics: Helm would not pass this on"),
+    ],
+)
+def test_a_mistake_in_helm_values_is_named_by_its_path_there(tmp_path, values, words):
+    (file := tmp_path / "values.yaml").write_text(json.dumps(values))
+
+    result = berth("check", "--offline", "-f", file)
+
+    assert (result.returncode, words in result.stderr) == (2, True)
+
+
+def test_values_are_read_as_the_chart_reads_them():
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    defaults = yaml.safe_load((CHART / "scorer-defaults.yaml").read_text())
+
+    assert values.keys() - {"prometheusURL"} == chart.ONLY_IN_VALUES
+    assert values["prometheusURL"] == chart.PROMETHEUS_URL
+    assert defaults == chart.scorer_defaults(), "make manifests"

@@ -9,14 +9,17 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
-from berth.sandbox.processes import wait_for
+from berth.sandbox.processes import HOST, free_port, wait_for
+from berth.sandbox.tools import tool
 from certs.issuing import issue_authority, issue_serving
 from kube.gate import gates_of
 from kube.objects import HOSTNAME_LABEL, dig
 from kube.resources import allocatable
 from kube.throttled import record_of, size_of
 from tests.cluster.conftest import HOME, WORK, setting
+from tests.support.browser import launch_options
 from tests.support.chart import CHART, is_mutating, steady_creation
 from tests.support.cli import berth
 from tests.support.paths import ROOT
@@ -87,6 +90,24 @@ def test_a_pod_that_takes_a_budget_past_its_tolerance_is_evicted(cluster):
     [eviction] = wait_for(lambda: ask(cluster, "status")["evictions"], "an eviction", timeout=240)
     assert "against a tolerance of 0.1" in eviction["message"]
     wait_for(lambda: eviction["pod"].split("/")[1] not in cluster.pods(), "the pod to end")
+
+
+def test_the_page_names_pods_through_a_port_forward_to_the_service(cluster):
+    cluster.submit(cluster.pod("too-large", requests={"cpu": "4000"}))
+    port = free_port()
+    forward = [tool("kubectl"), "--kubeconfig", cluster.kubeconfig, "-n", HOME, "port-forward"]
+    forward += [f"--address={HOST}", "service/berth-scorer", f"{port}:8080"]
+
+    with subprocess.Popen(forward, stdout=subprocess.PIPE) as process, sync_playwright() as driver:
+        try:
+            assert b"Forwarding" in process.stdout.readline()
+            page = driver.chromium.launch(**launch_options()).new_page()
+            page.goto(f"http://{HOST}:{port}")
+
+            expect(page.locator("#budgets .name")).to_have_text("busy", timeout=30_000)
+            expect(page.locator("#waiting")).to_contain_text("too-large", timeout=30_000)
+        finally:
+            process.kill()
 
 
 def burners(cluster):

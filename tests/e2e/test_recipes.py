@@ -3,13 +3,19 @@
 import re
 import time
 
+import pytest
+
+from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.priorities import create_priority_class
+from berth.sandbox.processes import wait_for
+from kube.throttled import record_of
 from runtime.yaml_reader import parse_yaml
-from tests.support.lab import names
+from tests.support.lab import berth_pod, log_lines, names
 from tests.support.paths import ROOT
 
 PAGE = (ROOT / "docs/budgets.md").read_text()
 ZONE = "topology.kubernetes.io/zone"
+BRISK = {"breachFor": "300ms", "inFlight": {"window": "1s", "warmUp": "1s"}}
 
 
 def recipe(heading):
@@ -98,3 +104,100 @@ def test_batch_that_waits_for_clean_power(lab):
 
     lab.metrics.set(("grid_gco2_per_kwh", {}, 200))
     assert lab.node_of("batch") == "a"
+
+
+@pytest.fixture
+def kubelets(lab):
+    lab.node("n", allocatable={"cpu": "2000"})
+    kubelets = Kubelets(lab.plane)
+    yield kubelets
+    kubelets.watch.stop()
+
+
+def test_a_ups_that_sheds_as_its_runtime_falls(lab, kubelets):
+    ups = {"on mains": 1, "percent-seconds": 50 * 600}
+
+    def samples():
+        load = 10 + 2 * kubelets.cores_in_use("n")
+        return [
+            ("network_ups_tools_ups_load", {}, load),
+            ("network_ups_tools_battery_runtime", {}, ups["percent-seconds"] / load),
+            ("network_ups_tools_ups_status", {"flag": "OL"}, ups["on mains"]),
+        ]
+
+    def evicted():
+        return [line["pod"].partition("/")[2] for line in log_lines(scheduler, "evicted")]
+
+    with lab.metrics.following(samples):
+        budgets = recipe("A UPS that sheds as its runtime falls")
+        _, scheduler = lab.start_berth(clusterMetrics=budgets, **BRISK)
+        for name, priority in (("critical", 1_000_000), ("web", 1000), ("batch", 1)):
+            create_priority_class(lab.api, kind := f"{lab.namespace}-{name}", priority)
+            pod = berth_pod(name, requests={"cpu": "10"}, priorityClassName=kind)
+            owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name}
+            pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+            lab.submit(pod)
+        wait_for(lambda: kubelets.cores_in_use("n") == 30, "all to run, on mains")
+
+        ups |= {"on mains": 0, "percent-seconds": 55 * 1800}
+        assert wait_for(evicted, "the first eviction") == ["batch"]
+        ups["percent-seconds"] = 20 * 1800
+        wait_for(lambda: evicted() == ["batch", "web"], "the second eviction")
+
+    assert "deletionTimestamp" not in lab.get("critical")["metadata"]
+
+
+def test_a_gpu_room_with_racks(lab):
+    for rack in ("r1", "r2"):
+        lab.node(rack, {"example.com/rack": rack}, allocatable={"nvidia.com/gpu": "32"})
+    lab.metrics.set(("pdu_watts", {"rack": "r1"}, 12_000), ("pdu_watts", {"rack": "r2"}, 3000))
+    lab.start_berth(clusterMetrics=recipe("A GPU room with racks"))
+
+    for name in ("first", "second", "third"):
+        pod = berth_pod(name)
+        pod["spec"]["containers"][0]["resources"] = {"limits": {"nvidia.com/gpu": "8"}}
+        lab.submit(pod)
+
+    assert lab.settled() == {"r2": 2, None: 1}
+    assert lab.waiting("third", "it needs 6.8 kW of rack at r1, which has 5 kW free")
+
+
+def test_a_demand_response_cut(lab, kubelets):
+    grid = {"asks": 0}
+
+    def watts():
+        return 30_000 + 10 * kubelets.cores_in_use("n")
+
+    def samples():
+        return [("pdu_watts", {}, watts()), ("demand_response_watts", {}, grid["asks"])]
+
+    with lab.metrics.following(samples):
+        lab.start_berth(clusterMetrics=recipe("A demand-response cut"), **BRISK)
+        lab.pod("batch", {"berth.dev/throttle": "25%"}, requests={"cpu": "1000"})
+        wait_for(lambda: watts() == 40_000, "it to run")
+
+        grid["asks"] = 24_000
+        wait_for(lambda: 32_500 < watts() <= 36_000, "the cut to be met")
+        grid["asks"] = 0
+        wait_for(lambda: not record_of(lab.get("batch")), "it to be restored")
+
+
+def test_energy_by_namespace(lab, kubelets):
+    query = re.search(r"(?s)```promql\n(.*?)```", PAGE)[1]
+    lab.metrics.set(("pdu_watts", {}, 5000))
+    room = {"query": "pdu_watts", "tolerance": "60kW", "impact": {"perRequest": {"cpu": 10}}}
+    _, scheduler = lab.start_berth(clusterMetrics={"room": room})
+    lab.pod("batch", requests={"cpu": "200"})
+    name, labels = "berth_scheduler_budget_used", {"budget": "room", "namespace": lab.namespace}
+    lab.wait_exported(scheduler, name, 2000, **labels)
+    lab.metrics.set((name, labels, lab.exported(scheduler, name, **labels)))
+    now = time.time()
+
+    def kwh(minutes):
+        """Prometheus takes a sample to hold for five minutes."""
+        fields = {"query": query, "time": now + 60 * minutes}
+        reply = lab.http.request("GET", f"{lab.metrics.url}/api/v1/query", fields=fields).json()
+        found = {each["metric"]["namespace"]: each["value"][1] for each in reply["data"]["result"]}
+        return float(found[lab.namespace])
+
+    assert kwh(4) - kwh(1) == pytest.approx(2 * 3 / 60)

@@ -11,7 +11,9 @@ from berth.sandbox.tools import tool
 
 # Imports are most of a short command's time, so each is forked from a process that has done them.
 _forks = multiprocessing.get_context("forkserver")
-_commands = [f"berth.commands.{name}" for name in ("check", "explain", "mutate", "scheduler")]
+_commands = [
+    f"berth.commands.{name}" for name in ("check", "explain", "init", "mutate", "scheduler")
+]
 _forks.set_forkserver_preload([__name__, "__main__", "kube.kubeconfig", *_commands])
 
 

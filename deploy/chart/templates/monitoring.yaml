@@ -11,7 +11,8 @@ spec:
     matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: {{ quote .Release.Name }}}
   endpoints:
     - port: http
-    - port: scheduler
+    # Otherwise the namespace of `berth_scheduler_budget_used` would give way to Berth's own.
+    - {port: scheduler, honorLabels: true}
     # The certificate names the Service, and Prometheus scrapes pods. No credential is sent.
     - {port: https, scheme: https, tlsConfig: {insecureSkipVerify: true}}
 {{- end }}

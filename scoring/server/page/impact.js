@@ -1,58 +1,60 @@
 // Learnt impact: a plot for each metric and hardware class.
 
-import { byId, element, number, shape } from "./elements.js";
+import { element, fillSection, setText, shape } from "./elements.js";
+import { amount } from "./figures.js";
 
-const REFRESH_MS = 5000;
 const MOST_PLOTS = 48;
+// How far the data reaches from the middle of a picture of 200 by 100.
+const [ACROSS, UP] = [95, 45];
 
-function plot(points, cpu) {
+// For one core, GiB or device. Null where a pod is charged by other figures, or not at all.
+const charged = (entry, figures) => (entry.auto ? figures.cautious : figures.configured);
+
+function plot(entry, unit) {
+  const { points, perRequest } = entry;
   const reach = (values) => Math.max(...values.map(Math.abs)) || 1;
   const cores = reach(points.map(([use]) => use));
-  const rise = reach([...points.map(([, change]) => change), cpu.likely * cores]);
-  const line = (name, slope) => {
-    const end = (45 * slope * cores) / rise;
-    return shape("line", { class: name, x1: -95, y1: end, x2: 95, y2: -end });
-  };
-  const dots = points.map(([use, change]) =>
-    shape("circle", { cx: (95 * use) / cores, cy: (-45 * change) / rise, r: 1.5 }),
-  );
+  const rise = reach([...points.map(([, change]) => change), perRequest.cpu.likely * cores]);
+  const slopes = { fitted: perRequest.cpu.likely, charged: charged(entry, perRequest.cpu) };
+  const lines = Object.entries(slopes)
+    .filter(([, slope]) => slope !== null)
+    .map(([name, slope]) => {
+      const end = (UP * slope * cores) / rise;
+      return shape("line", { class: name, x1: -ACROSS, y1: end, x2: ACROSS, y2: -end });
+    });
+  const dots = points.map(([use, change]) => shape("circle", { cx: (ACROSS * use) / cores, cy: (-UP * change) / rise, r: 1.5 }));
   return shape(
     "svg",
     { viewBox: "-100 -50 200 100", role: "img", "aria-label": "Change in the metric against change in CPU use" },
     shape("path", { class: "axes", d: "M-100 0H100M0-50V50" }),
-    shape("text", { x: 98, y: 9, "text-anchor": "end" }, `+${number(cores)} cores`),
-    shape("text", { x: -2, y: -42, "text-anchor": "end" }, `+${number(rise)}`),
+    shape("text", { x: 98, y: 9, "text-anchor": "end" }, `+${amount(cores, "cores")}`),
+    shape("text", { x: -98, y: -3 }, `−${amount(cores, "cores")}`),
+    shape("text", { x: -2, y: -42, "text-anchor": "end" }, `+${amount(rise, unit)}`),
+    shape("text", { x: 2, y: 47 }, `−${amount(rise, unit)}`),
     ...dots,
-    line("fitted", cpu.likely),
-    line("cautious", cpu.cautious),
+    ...lines,
   );
 }
 
-function figure([name, kind, entry]) {
+function figure({ name, kind, entry, unit }) {
   const lines = Object.entries(entry.perRequest).map(([resource, each]) => {
-    const doubt = `at most ${number(each.cautious)}${each.sure ? "" : ", unsure"}`;
-    const configured = each.configured === null ? "" : `; configured ${number(each.configured)}`;
-    return element("div", "", `${resource}: ${number(each.likely)} (${doubt})${configured}`);
+    const doubt = `at most ${amount(each.cautious, unit)}${each.sure ? "" : ", unsure"}`;
+    const configured = each.configured === null ? "" : `; configured ${amount(each.configured, unit)}`;
+    return element("div", "", `${resource}: ${amount(each.likely, unit)} (${doubt})${configured}`);
   });
   const use = entry.auto ? "In use" : "Not in use";
-  const basis = `${use}. Lags ${number(entry.lagSeconds)} s. ${entry.observations} observations.`;
+  const basis = `${use}. Lags ${amount(entry.lagSeconds, "s")}. ${entry.observations} observations.`;
   const caption = element("figcaption", "", element("b", "", name), ` on ${kind}`, ...lines);
-  const picture = entry.points.length && entry.perRequest.cpu ? [plot(entry.points, entry.perRequest.cpu)] : [];
+  const picture = entry.points.length && entry.perRequest.cpu ? [plot(entry, unit)] : [];
   return element("figure", "", caption, element("p", "hint", basis), ...picture);
 }
 
-async function refresh() {
-  const reply = await fetch("v1/impact", { signal: AbortSignal.timeout(10000) }).catch(() => null);
-  if (!reply?.ok) return; // The ranking says what is wrong.
-  const report = await reply.json();
-  const entries = [report.clusterMetrics, report.metrics]
-    .flatMap(Object.entries)
-    .flatMap(([name, kinds]) => Object.entries(kinds).map((entry) => [name, ...entry]));
-  const more = entries.length > MOST_PLOTS ? ` Showing ${MOST_PLOTS} of ${entries.length}.` : "";
-  byId("learnt").hidden = !entries.length;
-  byId("history").textContent = `History was ${report.history}.${more}`;
-  byId("plots").replaceChildren(...entries.slice(0, MOST_PLOTS).map(figure));
+export function showImpact(report) {
+  const entries = ["clusterMetrics", "metrics"].flatMap((section) =>
+    Object.entries(report[section]).flatMap(([name, kinds]) =>
+      Object.entries(kinds).map(([kind, entry]) => ({ name, kind, entry, unit: report.units[section][name] })),
+    ),
+  );
+  setText("history", `History was ${report.history}.`);
+  fillSection("plots", entries.slice(0, MOST_PLOTS).map(figure), { total: entries.length });
 }
-
-setInterval(() => document.hidden || refresh(), REFRESH_MS);
-refresh();

@@ -1,136 +1,67 @@
-import { byId, element, number } from "./elements.js";
+// Asks the scorer, and hands its answers to each part of the page.
+
+import { showAccounts } from "./accounts.js";
+import { say, showAge, showBanner } from "./banner.js";
+import { byId } from "./elements.js";
+import { showHours } from "./hours.js";
+import { showImpact } from "./impact.js";
+import { showRanking } from "./ranking.js";
+import { showStatus } from "./status.js";
+import { chosenWeights, resetWeights, showWeights } from "./weights.js";
 
 const REFRESH_MS = 3000;
-const chosenWeights = new Map();
-let sliderSignature;
+const IMPACT_REFRESH_MS = 5000;
+const AGE_REFRESH_MS = 1000;
+const TIMEOUT_MS = 20000;
+const BAD_REQUEST = 400;
+const NO_ANSWER = "The scorer is not answering. What is shown may be out of date.";
+
 let isLoading = false;
-let isStale = false;
+let isWantedAgain = false;
 
-function segment(className, from, to) {
-  const [left, right] = [from, to].map((x) => Math.min(Math.max(x, 0), 1)).sort((a, b) => a - b);
-  const made = element("div", className);
-  made.style.left = `${100 * left}%`;
-  made.style.width = `${100 * (right - left)}%`;
-  return made;
-}
-
-function term(amount, label) {
-  return amount ? ` ${amount > 0 ? "+" : "−"} ${number(Math.abs(amount))}${label}` : "";
-}
-
-function gauge(name, { measured, inFlight, reserved, holdback }, ideal, worst) {
-  const position = (value) => (value - ideal) / (worst - ideal) || 0;
-  const bar = element("div", "bar");
-  let reading = measured === null ? "no sample" : `${number(measured)} / no tolerance`;
-  if (measured !== null && worst !== null) {
-    const now = position(measured);
-    const soon = position(measured + inFlight);
-    const kept = position(measured + inFlight + reserved + holdback);
-    bar.append(segment("measured", 0, now), segment("in-flight", now, soon), segment("kept", soon, kept));
-    bar.classList.toggle("past", now > 1);
-    const terms = [term(inFlight, ""), term(reserved, " reserved"), term(holdback, " holdback")];
-    reading = `${number(measured)}${terms.join("")} / ${number(worst)}`;
+// Resolves to the reply's body, or to an object with its error.
+async function ask(route, query = []) {
+  try {
+    const reply = await fetch(`${route}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    if (reply.status === BAD_REQUEST) resetWeights(); // An edited config has dropped a metric.
+    return await reply.json();
+  } catch {
+    return { error: NO_ANSWER };
   }
-  const caption = element("div", "caption", element("span", "", name), element("span", "", reading));
-  const made = element("div", "gauge", caption, bar);
-  made.title = `${name}: from ${ideal} to ${worst}`;
-  return made;
 }
 
-function budget(name, whole) {
-  const sites = Object.entries(whole.sites ?? {}).map(([site, m]) => [`${name} at ${site}`, m]);
-  const shown = sites.length ? sites : [[name, whole]];
-  return shown.map(([label, m]) => gauge(label, m, 0, m.tolerance));
+function show(view, status) {
+  const error = view.error ?? status.error;
+  if (error) return say(error, true);
+  showBanner(view, status);
+  showAccounts(status);
+  showStatus(status);
+  showHours(status);
+  showWeights(view.weights, refresh);
+  showRanking(view);
 }
 
-function row(node) {
-  const name = element("td", "name", node.name);
-  if (node.rankedLast) name.append(element("p", "hint", "ranked last: a sample is missing"));
-  if (node.shareInFlight) {
-    name.append(element("p", "hint", `${number(100 * node.shareInFlight)}% of it in flight`));
-  }
-  const gauges = Object.entries(node.metrics).map(([key, m]) => gauge(key, m, m.ideal, m.worst));
-  const detail = element("td", "", element("div", "gauges", ...gauges));
-  if (node.reason) detail.prepend(element("div", "reason", node.reason));
-  return element("tr", "", name, element("td", "score", node.score?.toFixed(1) ?? ""), detail);
-}
-
-function showNodes(id, nodes, total) {
-  const shown = nodes.length < total ? `${nodes.length} of ${total}` : total;
-  byId(`${id}-count`).textContent = `(${shown})`;
-  byId(id).replaceChildren(...nodes.map(row));
-}
-
-function slider(metric, configured) {
-  const value = element("output", "", String(configured));
-  const input = Object.assign(element("input", ""), { type: "range", name: metric });
-  Object.assign(input, { min: 0, max: Math.max(10, 2 * configured), step: 0.1, value: configured });
-  input.addEventListener("input", () => {
-    value.textContent = input.value;
-    chosenWeights.set(metric, input.value);
-    refresh();
-  });
-  return element("label", "", element("span", "", metric, value), input);
-}
-
-function showSliders(weights) {
-  const signature = JSON.stringify(weights);
-  if (signature !== sliderSignature) {
-    sliderSignature = signature;
-    chosenWeights.clear();
-    byId("sliders").replaceChildren(...Object.entries(weights).map((entry) => slider(...entry)));
-  }
-  const lines = [...chosenWeights].map(([metric, w]) => `  happyedge.io/weight-${metric}: "${w}"`);
-  const text = lines.length ? ["annotations:", ...lines].join("\n") : "# Move a slider.";
-  // Rewriting the same text would drop the reader's selection.
-  if (byId("annotations").textContent !== text) byId("annotations").textContent = text;
-}
-
-function showStatus(text, isBad) {
-  byId("status").textContent = text;
-  byId("status").classList.toggle("bad", isBad);
-}
-
-function show(view) {
-  const failures = view.freshness.filter((each) => each.error);
-  const by = view.rankedBy === "metrics" ? "" : " Nodes are ranked by least allocated.";
-  const headline = view.blocked ? `Paused: ${view.blocked}.` : `Open to pods that fit.${by}`;
-  const errors = failures.map((each) => `${each.metric}: ${each.error}`);
-  showStatus([headline, ...errors].join("\n"), Boolean(view.blocked || failures.length));
-  const oldest = Math.max(0, ...view.freshness.map((each) => each.ageSeconds ?? Infinity));
-  byId("age").textContent =
-    oldest < Infinity ? `Data is ${oldest.toFixed(0)} s old` : "Some data has never arrived";
-  const budgets = Object.entries(view.clusterMetrics);
-  byId("breaker").hidden = !budgets.length;
-  byId("budgets").replaceChildren(...budgets.flatMap((entry) => budget(...entry)));
-  showSliders(view.weights);
-  showNodes("ranked", view.nodes, view.totals.nodes);
-  showNodes("refused", view.rejected, view.totals.rejected);
-}
-
-// One request at a time: a dragged slider asks again only when the last answer is in.
+// One round at a time: a dragged slider asks again only when the last answer is in.
 async function refresh() {
-  isStale = isLoading;
+  isWantedAgain = isLoading;
   if (isLoading) return;
   isLoading = true;
-  const query = new URLSearchParams([...chosenWeights].map(([name, w]) => [`weight-${name}`, w]));
-  query.set("search", byId("search").value.trim().toLowerCase());
-  try {
-    const reply = await fetch(`internal/view?${query}`, { signal: AbortSignal.timeout(10000) });
-    const body = await reply.json();
-    if (reply.status === 400) resetWeights(); // An edited config has dropped a metric.
-    if (reply.ok) show(body);
-    else showStatus(body.error, true);
-  } catch {
-    showStatus("The scorer is not answering. What is shown may be out of date.", true);
-  }
+  const search = ["search", byId("search").value.trim().toLowerCase()];
+  const weights = [...chosenWeights].map(([name, weight]) => [`weight-${name}`, weight]);
+  const answers = await Promise.all([ask("internal/view", [search, ...weights]), ask("internal/status", [search])]);
   isLoading = false;
-  if (isStale) refresh();
+  show(...answers);
+  if (isWantedAgain) refresh();
 }
 
-function resetWeights() {
-  chosenWeights.clear();
-  sliderSignature = undefined;
+async function refreshImpact() {
+  const report = await ask("v1/impact");
+  if (!report.error) showImpact(report); // Otherwise the banner says what is wrong.
+}
+
+function every(milliseconds, work) {
+  setInterval(() => document.hidden || work(), milliseconds);
+  work();
 }
 
 byId("search").addEventListener("input", refresh);
@@ -138,5 +69,6 @@ byId("reset").addEventListener("click", () => {
   resetWeights();
   refresh();
 });
-setInterval(() => document.hidden || refresh(), REFRESH_MS);
-refresh();
+every(REFRESH_MS, refresh);
+every(IMPACT_REFRESH_MS, refreshImpact);
+every(AGE_REFRESH_MS, showAge);

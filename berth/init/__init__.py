@@ -1,0 +1,1 @@
+"""What `berth init` finds in Prometheus, and the config that it writes for it."""
