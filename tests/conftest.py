@@ -27,6 +27,7 @@ gc.set_threshold(*gc.get_threshold()[:2], 2**30)
 @pytest.fixture(scope="session")
 def sandbox():
     with Sandbox() as sandbox:
+        sandbox.env["GOGC"] = "400"  # The tests are short of CPU, and not of memory.
         yield sandbox
 
 

@@ -41,9 +41,9 @@ def _of_shedding(preview: Preview) -> Finding | None:
     words = action.words_for(offer, is_allowed=False)
     if not words:
         return None
-    if overload.on_breach < action.rung:
-        words += f" This config has onBreach: {overload.on_breach.name.lower()}, so it would not."
     victims = sorted(each.pod.key for each in offer.victims) if isinstance(offer, Plan) else []
+    if victims and overload.on_breach < action.rung:
+        words += f" This config has onBreach: {overload.on_breach.name.lower()}, so it would not."
     lines = [f"{'':7} To {verb}, {listed(victims, 'pod')}."] if victims else []
     return Finding("note", f"now, {of_overload(overload)}", words, lines)
 

@@ -32,6 +32,7 @@ def decision_of(
     second = int(others.argmax())
     has_runner_up = others[second] > -math.inf
     commonest_first = sorted(refused, key=lambda pair: -pair[1])
+    budgets = _budgets(snapshot, ranking.projection.cost, column)
     return Decision(
         summary={
             **_standing(snapshot, ranking, totals, column),
@@ -39,7 +40,7 @@ def decision_of(
             "rankedBy": ranking.basis,
         },
         details={
-            "budgets": _budgets(snapshot, ranking.projection.cost, column),
+            **({"budgets": budgets} if budgets else {}),
             "values": _values(snapshot, column),
             "runnerUp": _standing(snapshot, ranking, totals, second) if has_runner_up else None,
             "refused": {
@@ -56,7 +57,9 @@ def encoded(decision: Decision) -> str:
     fields = decision.summary | decision.details
     text = orjson.dumps(fields)
     while len(text) > _MOST_BYTES:
-        longer = max("values", "refused", "budgets", key=lambda name: len(str(fields[name])))
+        longer = max(
+            "values", "refused", "budgets", key=lambda name: len(str(fields.get(name, "")))
+        )
         fields[longer] = dict(list(fields[longer].items())[:-1])
         fields["omitted"] = fields.get("omitted", 0) + 1
         text = orjson.dumps(fields)

@@ -68,16 +68,18 @@ def test_an_unreachable_prometheus_and_a_mistaken_config(lab):
 
 def test_the_example_config_passes(lab):
     lab.node("a", {"happyedge.io/group": "fanless"})
-    samples = [
-        ("node_cpu_seconds_total", {"instance": "a:9100", "mode": "idle"}),
-        ("node_thermal_zone_temp", {"instance": "a:9100"}),
-        ("node_hwmon_power_average_watt", {}),
-    ]
-    for value in (1, 60):  # A rate needs two scrapes.
-        lab.metrics.set(*((name, labels, value) for name, labels in samples))
     flags = ["--prometheus-url", lab.metrics.url, "--kubeconfig", lab.plane.kubeconfig]
 
-    result = berth("check", "--config", EXAMPLES / "scorer-config.yaml", *flags)
+    def samples():
+        return [
+            ("node_cpu_seconds_total", {"instance": "a:9100", "mode": "idle"}, time.monotonic()),
+            ("node_thermal_zone_temp", {"instance": "a:9100"}, 60),
+            ("node_hwmon_power_average_watt", {}, 60),
+        ]
+
+    with lab.metrics.following(samples):
+        lab.metrics.set()  # A rate needs two scrapes.
+        result = berth("check", "--config", EXAMPLES / "scorer-config.yaml", *flags)
 
     assert result.returncode == 0, result.stdout
     assert "No problems." in result.stdout
@@ -104,7 +106,7 @@ def test_each_site_and_each_doubt_about_a_budget(lab):
     assert code == 1
     for words in [
         "problem clusterMetrics.feed at east It is 9 W, and its tolerance is 5 W.",
-        "ok clusterMetrics.feed at west It is 1,",
+        "ok clusterMetrics.feed at west It is 1 W,",
         'problem clusterMetrics.feed at north The query has no value with zone="north"',
         "lack the label zone. 1 node: unlabelled.",
         "note clusterMetrics.unsplit The query gives 2 series",

@@ -76,12 +76,12 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
     assert "require joulie.io/power-profile NotIn [eco]" in output
     assert 'Did you mean "performance"?' in output
     assert "13 are running, and the fleet draws 297 W" in output
-    assert re.search("Berth has learnt 1[123] W a core", output)
+    assert re.search("Berth has learnt 1[123] W a core", output), output
     assert re.search(r"grid +219 W +225 W\s+solar +78 W +85 W", output)
     assert re.search(r"cloudy +60 W +5\d W +burst-\w+ to 0\.\d+ cores", output)
     assert re.search(r"clear again +85 W +78 W +\n", output)
     assert "0 pods were evicted" in output
-    assert "feed at solar 78 +6 this pod, tolerance 85" in explain.stdout
+    assert "feed at solar 78 W +6 W this pod, tolerance 85 W" in explain.stdout
     assert [each.returncode for each in (kubectl, status, explain, check)] == [0, 0, 0, 1]
     assert "shop-build" in kubectl.stdout
     assert "Bound to plain" in explain.stdout

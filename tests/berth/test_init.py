@@ -128,7 +128,9 @@ def args_of(result):
 @pytest.fixture(scope="module")
 def store(sandbox):
     """Its own, since the counters of one case would stay in the next one's range."""
-    return Metrics(sandbox, flags=["--web.enable-admin-api"])
+    store = Metrics(sandbox, flags=["--web.enable-admin-api"])
+    yield store
+    store.monitoring.process.kill()
 
 
 def forget_all(lab, store):

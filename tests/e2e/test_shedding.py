@@ -29,7 +29,7 @@ class Site:
 
     def __init__(self, lab):
         self.lab, self.supply, self.fewest_web = lab, 105, None
-        self._ready = {}
+        self._ready, self.evicted = {}, set()
         for name in "abc":
             lab.node(name)
         self.kubelets = Kubelets(lab.plane)
@@ -42,6 +42,8 @@ class Site:
 
     def _on_pod(self, key, pod):
         is_ready = pod and condition(pod, "Ready") and "deletionTimestamp" not in pod["metadata"]
+        if pod and "deletionTimestamp" in pod["metadata"]:
+            self.evicted.add(key)
         self._ready[key] = pod if is_ready else None
         if self.fewest_web is not None:
             self.fewest_web = min(self.fewest_web, self.counts()["web"])
@@ -97,15 +99,15 @@ def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab
     site.supply = 55
     wait_for(lambda: log_lines(first, "evicted"), "the first eviction")
     first.process.terminate()
-    second = lab.scheduler(scorer)
+    lab.scheduler(scorer)
     site.wait_for(web=3, batch=2)
     site.supply = 15
     site.wait_for(web=2)
-    wait_for(
-        lambda: all(words in status(lab, scorer).stdout for words in (SPARED, HELD)),
-        "the status to say who is spared, and who waits",
-    )
-    assert sum(len(log_lines(each, "evicted")) for each in (first, second)) == 8
+    for words in (SPARED, HELD):
+        wait_for(lambda words=words: words in status(lab, scorer, "-ojson").stdout, words)
+    assert SPARED in status(lab, scorer).stdout
+    # A leader that is stopped in mid-eviction cannot tell whether its last write landed.
+    assert len(site.evicted) == 8
     site.supply = 105
     site.wait_for(web=3, batch=7)
 
