@@ -87,7 +87,7 @@ class Stage:
             power = for_one_more["clusterMetrics"]["power"]
             if not for_one_more["blocked"] or power["inFlight"]:
                 return None
-            if power["measured"] + self.learnt_watts_per_core()["likely"] <= power["tolerance"]:
+            if power["measured"] + scenario.WATTS_PER_CORE <= power["tolerance"]:
                 return None  # Only doubt holds the rest, and that will pass.
             current = list(self.plane.client.items(_PODS, {"labelSelector": "app"}))
             is_whole = len(current) == scenario.BURST_SIZE

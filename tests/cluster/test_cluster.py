@@ -277,14 +277,19 @@ def test_a_server_that_is_stopped_as_it_starts_ends_without_being_killed(cluster
 
 def test_after_an_uninstall_nothing_is_left_in_the_way(cluster):
     found = released_values()
-    budget = {"query": "vector(0)", "tolerance": 8, "impact": {"perPod": 1}}
+    budget = {"query": "vector(0)", "tolerance": 16, "impact": {"perPod": 1}}
     found["scorer"]["config"]["clusterMetrics"] = {"slots": budget}
     cluster.install(CHART, setting("IMAGE"), found)
     wait_for(lambda: is_mutating(cluster), "the webhook to be called")
+    wait_for(
+        lambda: [each["name"] for each in ask(cluster, "status")["budgets"]] == ["slots"],
+        "the edited ConfigMap to reach the scorer",
+        timeout=180,
+    )
     wishes = {"berth.dev/gate": "true", "happyedge.io/schedule": "false"}
     template = cluster.pod("", wishes)
     cluster.api.post(
-        cluster.path("deployments", group="/apis/apps/v1"), deployment(template, replicas=12)
+        cluster.path("deployments", group="/apis/apps/v1"), deployment(template, replicas=20)
     )
 
     def phases():
@@ -297,7 +302,7 @@ def test_after_an_uninstall_nothing_is_left_in_the_way(cluster):
 
     cluster.run("helm", "uninstall", "berth", "-n", HOME, "--wait")
 
-    wait_for(lambda: phases() == {"Running": 12}, "the gated pods to run")
+    wait_for(lambda: phases() == {"Running": 20}, "the gated pods to run")
     cluster.submit(cluster.pod("p", {"joulie.io/workload-class": "eco"}))
 
     assert cluster.ready("p")["spec"]["schedulerName"] == "default-scheduler"
