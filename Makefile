@@ -7,6 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.demo
 	@$(BIN)/berth demo $(ARGS)
 
+# The matrices are small, and a pool of BLAS threads would only spin.
+test quick: export OPENBLAS_NUM_THREADS = 1
+
 test: lint browser
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 

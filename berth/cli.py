@@ -1,5 +1,6 @@
 """The `berth` command. A subcommand is imported only when it runs, so each process stays small."""
 
+import gc
 import importlib
 import os
 import sys
@@ -31,7 +32,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        gc.disable()  # Imports leave next to no garbage, and looking for it slows every start.
         command: click.Command = importlib.import_module(f"berth.commands.{cmd_name}").command
+        gc.enable()
         return command
 
 

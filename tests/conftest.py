@@ -21,7 +21,7 @@ settings.load_profile("berth")
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
 # No full collections. One can stall the exporter for longer than a scrape may take, and then
 # Prometheus drops every series until the next.
-gc.set_threshold(*gc.get_threshold()[:2], 2**30)
+gc.set_threshold(10_000, 10, 2**30)
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,7 @@ class Site:
 
     def _on_pod(self, key, pod):
         is_ready = pod and condition(pod, "Ready") and "deletionTimestamp" not in pod["metadata"]
-        if pod and "deletionTimestamp" in pod["metadata"]:
+        if pod and "deletionTimestamp" in pod["metadata"] and "nodeName" in pod["spec"]:
             self.evicted.add(key)
         self._ready[key] = pod if is_ready else None
         if self.fewest_web is not None:

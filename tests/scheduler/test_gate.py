@@ -44,9 +44,13 @@ def test_gated_pods_and_berths_own_share_one_order():
 def test_a_released_pod_keeps_its_share_until_it_is_bound_or_gone_whoever_leads():
     rig = Sites({"a": 20})
     rig.several("p", 3, **GATED)
-    rig.run(2000)
+    rig.run(5)
+    rig.now += 2000
+    rig.run(5)
     rig.fail_over()
-    rig.run(2000)
+    rig.run(5)
+    rig.now += 2000
+    rig.run(5)
     assert rig.released().keys() == {"p0", "p1"}
 
     rig.end("p0")
