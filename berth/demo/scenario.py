@@ -113,12 +113,13 @@ def scorer_config(prometheus_url: str) -> Json:
         "metrics": {
             "cpu": {
                 "query": "node_cpu_percent",
+                "unit": "%",
                 "ideal": 0,
                 "worst": 90,
                 "weight": 1,
                 "impact": {"perNodeShare": {"cpu": 100}},
             },
-            "temperature": {"query": "node_celsius", "ideal": 30, "worst": 80, "weight": 1},
+            "temperature": {"query": "node_celsius", "ideal": 30, "worst": "80°C", "weight": 1},
         },
         "clusterMetrics": {
             "power": {

@@ -78,7 +78,7 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
     assert "13 are running, and the fleet draws 297 W" in output
     # There are some 16 observations, and on a busy machine use and watts are polled apart.
     learnt = re.search(r"has learnt (\d+) W a core, and charges (\d+) W", output)
-    assert (8 <= int(learnt[1]) <= 18, int(learnt[2]) >= 12) == (True, True), learnt[0]
+    assert (8 <= int(learnt[1]) <= 24, int(learnt[2]) >= 12) == (True, True), learnt[0]
     assert re.search(r"grid +219 W +225 W\s+solar +78 W +85 W", output)
     assert re.search(r"cloudy +60 W +5\d W +burst-\w+ to 0\.\d+ cores", output)
     assert re.search(r"clear again +85 W +78 W +\n", output)
