@@ -1,5 +1,6 @@
 """Findings on what the scheduler would do now. Its own engine decides, and nothing is written."""
 
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,8 +29,8 @@ def engine_for(client: Client, scheduler_name: str) -> Engine:
 
 
 def rehearse(engine: Engine, publication: Publication, now: float) -> Iterator[Finding]:
-    previews = list(engine.shedder.preview(publication, now))
-    yield from filter(None, map(_of_shedding, previews[:MOST_LISTED]))
+    previews = list(itertools.islice(engine.shedder.preview(publication, now), MOST_LISTED))
+    yield from filter(None, map(_of_shedding, previews))
     if not previews:
         yield Finding("ok", "now", "Nothing is over, so no pod would be throttled or evicted.")
     yield from _of_pending_pods(engine, publication)

@@ -74,7 +74,8 @@ def _findings(
         return
     nodes: list[Node] = []
     try:
-        nodes = [Node.parse(node) for node in Client(kubeconfig).items("/api/v1/nodes")]
+        client = Client(kubeconfig)
+        nodes = [Node.parse(node) for node in client.items("/api/v1/nodes")]
     except (ApiError, InputError) as error:
         yield Finding("problem", "cluster", f"Its nodes cannot be listed: {error}")
     prometheus = Prometheus(config.args)
@@ -86,7 +87,7 @@ def _findings(
         return
     engine = None
     try:
-        engine = engine_for(Client(kubeconfig), scheduler_name) if nodes else None
+        engine = engine_for(client, scheduler_name) if nodes else None
     except ApiError as error:
         yield Finding("note", "now", f"What it would do to pods is not known: {error}")
     results = prometheus.refresh(config.args.polled_queries(), {})

@@ -17,7 +17,7 @@ from berth.explain.manifest import only_workload, pod_of
 from berth.explain.placement import explain_placement, explain_ranking
 from berth.explain.table import print_explanation
 from berth.explain.workloads import find
-from berth.scorer_access import NotAllowedError, find_scorer
+from berth.scorer_access import Ask, NotAllowedError, find_scorer
 from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
 from kube.objects import Json, annotations_of, condition, dig, is_subdomain
@@ -106,13 +106,18 @@ def _placement(
         notes.append(f"Its scheduler is {quote(scheduler)}, so Berth's ranking does not place it.")
     try:
         ask = find_scorer(client, scorer_url)
-        if cluster := _read_cluster_if_allowed(client, settings):
-            return explain_placement(pod, cluster, ask, notes)
-        notes.append("You may not read the whole cluster, so Kubernetes' own rules are left out.")
-        return explain_ranking(pod, ask)
+        return _ask_about(pod, _read_cluster_if_allowed(client, settings), ask, notes)
     except NotAllowedError:
         notes.append("You may not reach the scorer, so there is no ranking. Pass --scorer-url.")
         return {}
+
+
+def _ask_about(pod: Json, cluster: Cluster | None, ask: Ask, notes: list[str]) -> Json:
+    if cluster is None:
+        notes.append("You may not read the whole cluster, so Kubernetes' own rules are left out.")
+        return explain_ranking(pod, ask)
+    try:
+        return explain_placement(pod, cluster, ask, notes)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         # Only a manifest that the API server has not vetted can get here.
         raise InputError(f"The pod is not valid ({error!r}). Check it with kubectl.") from error

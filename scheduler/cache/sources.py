@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from kube import jobs
 from kube.client import ApiError, Client
 from kube.gangs import COSCHEDULING, VOLCANO
 from kube.objects import Json, dig, key_of
@@ -81,7 +82,7 @@ PODS = f"{_CORE}/pods"
 DISRUPTION_BUDGETS = _by_namespace(
     "/apis/policy/v1/poddisruptionbudgets", DisruptionBudget.parse, "disruption_budgets"
 )
-JOBS = Source("/apis/batch/v1/jobs", Job.parse, Cluster.set_job, is_optional=True)
+JOBS = Source(jobs.JOBS, Job.parse, Cluster.set_job, is_optional=True)
 SOURCES = (
     Source(f"{_CORE}/nodes", Node.parse, Cluster.set_node),
     _source(f"{_CORE}/namespaces", _labels, "namespace_labels", Change.NAMESPACE),
