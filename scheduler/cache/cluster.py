@@ -1,6 +1,7 @@
 """The cluster as the rules see it. Plain state, changed from one thread."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -39,6 +40,7 @@ class Change(IntEnum):
     STORAGE = auto()
     DEVICES = auto()
     POD_GROUP = auto()
+    """A gang's size has changed, or how many of its pods no longer wait for Berth."""
     POD_LEFT = auto()
     POD_ADDED = auto()
 
@@ -69,6 +71,8 @@ class Cluster:
         """What has happened since whoever reads this last cleared it."""
         self._slot_of: dict[str, int] = {}
         self._nominations: dict[str, str] = {}
+        self._gang_of_unheld: dict[str, str] = {}
+        self._unheld_by_gang = Counter[str]()
         self._free: dict[str, Ints] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -83,6 +87,7 @@ class Cluster:
         """Record a pod as the API server has it, or as it will once it is bound."""
         node = (pod.node or assumed_on) if pod else None
         self._set_nomination(key, None if node else pod, placed_on=node)
+        self._set_unheld(key, None if node else pod)
         if slot := self._slot_of.get(key):
             old = self.pods_on[slot][key]
             stays = pod is not None and node == self.nodes.names[slot]
@@ -96,6 +101,8 @@ class Cluster:
         if pod and node:
             self._count(pod, self._slot_for(node), _ADDED)
             self.changes.add(Change.POD_ADDED)
+            if pod.gang:
+                self.changes.add(Change.POD_GROUP)
 
     def set_job(self, key: str, job: Job | None) -> None:
         self.jobs.pop(key, None)
@@ -130,6 +137,10 @@ class Cluster:
             for pod in self.pods_on[slot].values()
             if pod.gang and pod.gang.key == gang.key and not pod.is_terminating
         ]
+
+    def unheld_in(self, gang: Gang) -> int:
+        """How many of its pods wait only for another scheduler, and are charged nowhere."""
+        return self._unheld_by_gang[gang.key]
 
     def placed(self, key: str, uid: str | None = None) -> Pod | None:
         """The pod that holds room under this key, if it has that UID."""
@@ -201,6 +212,17 @@ class Cluster:
             # A nominee that takes the room that it held frees none.
             frees_room = old_node not in (None, placed_on)
             self.changes.add(Change.POD_LEFT if frees_room else Change.POD_ADDED)
+
+    def _set_unheld(self, key: str, pending: Pod | None) -> None:
+        if old_gang := self._gang_of_unheld.pop(key, None):
+            self._unheld_by_gang[old_gang] -= 1
+            if not self._unheld_by_gang[old_gang]:
+                del self._unheld_by_gang[old_gang]
+        if pending and pending.gang and not pending.is_admitted_here:
+            self._gang_of_unheld[key] = pending.gang.key
+            self._unheld_by_gang[pending.gang.key] += 1
+            if pending.gang.key != old_gang:
+                self.changes.add(Change.POD_GROUP)
 
     def _slot_for(self, name: str) -> int:
         size = self.nodes.size

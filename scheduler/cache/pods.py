@@ -154,7 +154,7 @@ def parse_with_rejections(pod: Json, scheduler_name: str) -> Pod | Rejection | N
 
 
 def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
-    """None for a pod that neither holds room nor waits for this scheduler."""
+    """None for a pod that holds no room, does not wait for Berth, and is in no gang."""
     is_own = pod["spec"].get("schedulerName") == scheduler_name
     if has_ended(pod):
         return None
@@ -164,7 +164,7 @@ def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
     if "deletionTimestamp" in pod["metadata"]:
         return None
     is_gates = BUDGET_GATE in gates_of(pod["spec"]) or released_of(pod)
-    if is_own or is_gates or dig(pod, "status", "nominatedNodeName"):
+    if is_own or is_gates or dig(pod, "status", "nominatedNodeName") or gang_of(pod):
         return _parse(pod, is_own=is_own, is_bound=False)
     return None
 

@@ -40,9 +40,12 @@ def members_to_place(
     """Those that go together next. Once a gang is whole, any further pod goes alone."""
     size = cluster.size_of(gang)
     placed = len(cluster.members_of(gang))
-    # A gang that has started gains nothing by keeping its other pods out.
-    if size is not None and (placed or len(waiting) >= size):
-        return tuple(waiting[: max(size - placed, 1)])
+    if size is not None:
+        # A member that no budget concerns has passed the gate alone, and may await the others.
+        missing = size - placed - cluster.unheld_in(gang)
+        # A gang that has started gains nothing by keeping its other pods out.
+        if placed or len(waiting) >= missing:
+            return tuple(waiting[: max(missing, 1)])
     leader = waiting[0]
     is_alone = gang.leads_its_workers and len(waiting) == 1
     if size and is_alone and now - leader.waiting_since >= LEADER_PATIENCE_SECONDS:

@@ -81,6 +81,51 @@ def test_a_launcher_outside_every_site_goes_with_its_workers():
     assert len(rig.bound()) == 4
 
 
+def with_a_launcher_let_through(supply):
+    """No budget covers the launcher's node, so it passes the gate before its workers exist."""
+    rig = Sites({"a": supply})
+    rig.node("login", {"role": "login"})
+    rig.see("launcher", annotations=gang("g", 4), nodeSelector={"role": "login"}, **GATED)
+    assert rig.released() == {"launcher": None}
+    return rig
+
+
+@pytest.mark.parametrize("fails_over", [False, True])
+@pytest.mark.parametrize(("supply", "released"), [(30, 3), (20, 0)])
+def test_a_member_that_was_let_through_counts_before_it_is_bound(supply, released, fails_over):
+    """A scheduler that knows gangs binds none of them until it has them all."""
+    rig = with_a_launcher_let_through(supply)
+    if fails_over:
+        rig.fail_over()
+
+    rig.several("worker", 3, annotations=gang("g", 4), nodeSelector={"site": "a"}, **GATED)
+    rig.run(5)
+
+    assert len(rig.admitted("worker")) == released
+
+
+def test_a_member_that_was_let_through_and_is_deleted_counts_no_more():
+    rig = with_a_launcher_let_through(30)
+    rig.end("launcher")
+
+    rig.several("worker", 3, annotations=gang("g", 4), nodeSelector={"site": "a"}, **GATED)
+    rig.run(5)
+
+    assert rig.admitted("worker") == {}
+
+
+@either_way
+def test_a_member_that_another_party_puts_on_a_node_wakes_the_rest(way):
+    rig = Sites({"a": 40})
+    rig.several("worker", 3, annotations=gang("g", 4), **way)
+    rig.run(5)
+
+    rig.add("launcher", annotations=gang("g", 4), nodeName="a1", requests={"cpu": "1"})
+    rig.run(5)
+
+    assert len(rig.admitted("worker")) == 3
+
+
 @either_way
 def test_two_gangs_whose_pods_come_in_turns_do_not_deadlock(way):
     rig = Sites({"a": 50})
