@@ -8,7 +8,7 @@ from berth.scorer_access import Ask
 from kube.annotations import unknown_weights
 from kube.objects import Json
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.pods import parse_pending
+from scheduler.cache.pods import Pod, parse_pending
 from scheduler.placement.choosing import preferences
 from scheduler.placement.filtering import find_feasible
 from scheduler.placement.rules import taints
@@ -33,13 +33,13 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
     if pod["spec"].get("nodeName"):
         cluster.set_pod(pending.key, None)
     feasible, refusals, _ = find_feasible(pending, cluster)
-    ranking = ask(
-        "/v1/rank", {"pod": pod, "nodeNames": [table.names[at] for at in np.flatnonzero(feasible)]}
-    )
+    names = [table.names[slot] for slot in np.flatnonzero(feasible)]
+    ranking = ask("/v1/rank", {"pod": _as_charged(pod, pending), "nodeNames": names})
 
     listed = (*ranking["nodes"], *ranking["rejected"])
     metrics = {name for node in listed for name in node.get("metrics", ())}
-    notes += unknown_weights(pending.weights, sorted(metrics)) if metrics else []
+    if metrics:
+        notes += unknown_weights(pending.weights, sorted(metrics))
     scored = table.mask_of(table.slots[node["name"]] for node in ranking["nodes"])
     weights = ranking["preferenceWeights"]
     bonus = preferences(pending, cluster, scored, weights) if ranking["nodes"] else None
@@ -60,3 +60,13 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
         "nodes": sorted(ranking["nodes"], key=lambda node: -node["total"]),
         "rejected": [*ranking["rejected"], *sorted(refused, key=lambda node: node["name"])],
     }
+
+
+def _as_charged(pod: Json, pending: Pod) -> Json:
+    """The scorer sees no ResourceClaims, so a gated pod's devices go to it as overhead."""
+    if not pending.at_the_gate:
+        return pod
+    own = pending.at_the_gate.requests
+    devices = {name: count for name, count in pending.requests.items() if name not in own}
+    overhead = (pod["spec"].get("overhead") or {}) | devices
+    return pod | {"spec": pod["spec"] | {"overhead": overhead}}

@@ -7,15 +7,16 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from kube.annotations import parse_weight, weights_of
-from kube.objects import Json, dig, parse_time, workload_of
-from kube.resources import cpu_limit, pod_requests
+from kube.objects import Json, dig, parse_time
 from runtime.errors import InputError, nearest, quote
 from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
-from scoring.model.pod_info import PodInfo, revision_of
+from scoring.model.pod_info import PodInfo, fields_of
 
 _PARAMETER_PREFIX = "weight-"
 MOST_QUESTION_BYTES = 4 * 2**20
 _MOST_NODES = 20_000
+# No real namespace can have this name.
+_NO_NAMESPACE = "(none)"
 _OBJECT = TypeAdapter(fields())
 _METADATA = fields(
     name=str,
@@ -26,7 +27,7 @@ _METADATA = fields(
     creationTimestamp=str,
     ownerReferences=list_of(fields(kind=str, name=str)),
 )
-_POD = fields(metadata=_METADATA, spec=fields(priority=int))
+_POD = fields(metadata=_METADATA, spec=fields(priority=int, schedulerName=str))
 _QUESTION = TypeAdapter(fields(pod=_POD, nodeNames=list_of(str)))
 
 
@@ -57,27 +58,23 @@ def read_question(body: bytes, now: float) -> Question:
 
 def _pod_info(pod: Json, now: float) -> PodInfo:
     """No API server has vetted it, so any field may be missing."""
-    metadata = pod.get("metadata") or {}
+    given = pod.get("metadata") or {}
+    metadata = {
+        **given,
+        "name": given.get("name") or "",
+        "namespace": given.get("namespace") or _NO_NAMESPACE,
+        "uid": given.get("uid") or "",
+        "labels": {key: text or "" for key, text in (given.get("labels") or {}).items()},
+        "creationTimestamp": None,
+    }
     try:
-        requests = pod_requests(pod)
-        limit = cpu_limit(pod)
-        revision = revision_of(pod)
+        known = fields_of({**pod, "metadata": metadata, "spec": pod.get("spec") or {}})
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise InputError(f"The pod's resource requests are unreadable: {error}.") from error
-    created = now
+    known["created"] = now
     with contextlib.suppress(ValueError):  # Without a usable time it counts as new.
-        created = parse_time(metadata.get("creationTimestamp") or "")
-    return PodInfo(
-        key=f"{metadata.get('namespace')}/{metadata.get('name')}",
-        uid=metadata.get("uid") or "",
-        workload=workload_of({"metadata": metadata}),
-        revision=revision,
-        labels=metadata.get("labels") or {},
-        priority=dig(pod, "spec", "priority") or 0,
-        requests=requests,
-        cpu_limit=limit,
-        created=created,
-    )
+        known["created"] = parse_time(given.get("creationTimestamp") or "")
+    return PodInfo(**known)
 
 
 def read_weights(parameters: Mapping[str, str], metrics: list[str]) -> dict[str, float]:

@@ -1,11 +1,15 @@
 """Holding another scheduler's pods at the gate."""
 
+import json
 from collections import Counter
 
 import pytest
 
+from berth.explain.placement import explain_placement
 from kube.selectors import REQUIRED
 from scheduler.queue.queued_pod import State
+from scoring.ranking.report import rank_report
+from scoring.server.questions import read_question
 from tests.support.rig import GATED
 from tests.support.shedding import READY, first_round
 from tests.support.sites import TEN_WATTS, Sites
@@ -206,6 +210,20 @@ def test_a_claim_is_charged_by_its_class_and_only_where_its_devices_are_free():
     rig = with_gpus({"a": 9000, "b": 900, "c": 9000}, ["a1", "b1", "b2"])
 
     assert sites_of(rig.released()) == {"a": 2, "b": 1}
+
+
+def test_explain_charges_a_gated_pod_for_its_claims_as_the_scheduler_does():
+    rig = with_gpus({"a": 900}, ["a1", "a2"])
+
+    def ask(_route, body):
+        question = read_question(json.dumps(body).encode(), rig.now)
+        snapshot = rig.leaders_snapshot(question.pod)
+        return rank_report(snapshot, snapshot.cost_of(question.pod, 0), {}, question.node_names)
+
+    report = explain_placement(rig.pods["p5"], rig.engine.cluster, ask, notes=[])
+
+    assert report["clusterMetrics"]["feed"]["incoming"] == 800
+    assert report["blocked"]
 
 
 def test_a_claim_that_berth_cannot_judge_is_not_narrowed_and_is_charged_at_every_site():

@@ -4,11 +4,14 @@ from datetime import datetime
 
 import pytest
 
-from berth.sandbox.objects import pod
+from berth.sandbox.objects import container, pod
 from berth.sandbox.processes import wait_for
+from kube.annotations import RELEASED, THROTTLED
 from runtime.errors import InputError
+from scoring.model.pod_info import PodInfo, fields_of
 from scoring.server.questions import read_question
 from tests.support.lab import log_lines, names
+from tests.support.rig import EPOCH, stored
 from tests.support.specs import metric
 
 METRICS = {"temp": metric("temp", weight=2), "cpu": metric("cpu")}
@@ -142,3 +145,28 @@ def test_the_cooldown_spaces_out_binds(lab):
 def test_a_question_past_a_limit_is_refused(body, words):
     with pytest.raises(InputError, match=words):
         read_question(body, now=0)
+
+
+RECORD = {"scheduler": "b", "used": 900, "containers": {"app": {"request": 1000, "limit": 8000}}}
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        pod("p", containers=[container(name, {"cpu": "1m"}) for name in ("app", "proxy")]),
+        pod("p", {THROTTLED: json.dumps(RECORD)}, requests={"cpu": "250m"}),
+        pod("p", {RELEASED: json.dumps({"node": "a", "devices": {"nvidia.com/gpu": 2}})}),
+    ],
+    ids=["token requests", "throttled", "released with devices"],
+)
+def test_a_pod_that_is_asked_about_is_read_as_the_scheduler_reads_it(asked):
+    body = json.dumps({"pod": stored(asked)}).encode()
+
+    assert read_question(body, now=EPOCH).pod == PodInfo(**fields_of(asked))
+
+
+@pytest.mark.parametrize("asked", [{}, {"metadata": {"labels": {"a": None}}, "spec": None}])
+def test_a_pod_that_is_asked_about_may_lack_any_field(asked):
+    question = read_question(json.dumps({"pod": asked}).encode(), now=EPOCH)
+
+    assert (question.age, question.pod.requests) == (0, {})
