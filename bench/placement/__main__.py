@@ -24,18 +24,28 @@ _WITH_WATTS_RANKED = ("budget", "steady")
 @click.option("--first-seed", type=click.IntRange(0), default=700, show_default=True)
 @click.option("--measured", type=click.Path(path_type=Path), help="A folder of curves and jobs.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw the budget scenario instead.")
+@click.option("--plot-cloud", type=click.Path(path_type=Path), help="Or a burst and a cloud.")
 def main(
-    names: tuple[str, ...], seeds: int, first_seed: int, measured: Path | None, plot: Path | None
+    *,
+    names: tuple[str, ...],
+    seeds: int,
+    first_seed: int,
+    measured: Path | None,
+    plot: Path | None,
+    plot_cloud: Path | None,
 ) -> None:
     """Compare placement policies in simulation. Each seed draws another fleet."""
     try:
         traits = Traits.read(measured) if measured else Traits()
     except InputError as error:
         raise click.UsageError(str(error)) from None
-    if plot:
-        from bench.placement.plot import draw
+    if plot or plot_cloud:
+        from bench.placement.plot import draw, draw_cloud
 
-        draw(replace(SCENARIOS["budget"], traits=traits), first_seed, plot)
+        if plot:
+            draw(replace(SCENARIOS["budget"], traits=traits), first_seed, plot)
+        if plot_cloud:
+            draw_cloud(traits, first_seed, plot_cloud)
         return
     with ProcessPoolExecutor() as pool:
         for name in names or _NAMES:
