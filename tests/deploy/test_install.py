@@ -335,7 +335,7 @@ def test_every_metric_named_anywhere_is_exported_and_counters_add_up(lab, releas
         *(rule["expr"] for rule in rules),
         *(panel["targets"][0]["expr"] for panel in panels),
     ]
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     named = set(re.findall(r"berth_\w+", " ".join([*expressions, manual])))
 
     def exported():

@@ -13,7 +13,7 @@ from runtime.yaml_reader import parse_yaml
 from tests.support.lab import berth_pod, log_lines, names
 from tests.support.paths import ROOT
 
-PAGE = (ROOT / "docs/budgets.md").read_text()
+PAGE = (ROOT / "docs/how-to/budgets.md").read_text()
 ZONE = "topology.kubernetes.io/zone"
 BRISK = {"breachFor": "300ms", "inFlight": {"window": "1s", "warmUp": "1s"}}
 
