@@ -12,11 +12,12 @@ from typing import NamedTuple
 from scheduler.cache.cluster import Cluster
 from scheduler.commands import Evict, Resume
 from scheduler.shedding import aftermath, checkpoint_format, wording
-from scheduler.shedding.actions import RETRY_SECONDS, ApiRefusal, Goal, Offer, Plan, Unable, Victim
+from scheduler.shedding.actions import Goal, Offer, Plan, Unable, Victim
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.idle import is_below_idle
 from scheduler.shedding.overloads import Overload
 from scheduler.shedding.protections import failures_left
+from scheduler.shedding.refusals import Refusals
 from scheduler.shedding.rounds import REST_SECONDS, SLOW_SECONDS, Delay, Evicted, Progress, Round
 from scheduler.shedding.step import Step
 from scheduler.shedding.victims import choose_victims
@@ -40,11 +41,6 @@ class Decided(NamedTuple):
         checkpoint.confirm(victim.pod, victim.expected_reduction, self.command.cause, self.at)
 
 
-class _Refused(NamedTuple):
-    refusal: ApiRefusal
-    at: float
-
-
 class Eviction:
     rung = OnBreach.EVICT
 
@@ -55,8 +51,7 @@ class Eviction:
         """In this step, and until the writer has answered."""
         self._recent: list[Decided] = []
         """Made, but the cluster may not show their replacements yet."""
-        self._refused: dict[str, _Refused] = {}
-        """By UID."""
+        self._refused = Refusals(kept_for=REST_SECONDS)
         self._resumed_at: dict[str, float] = {}
         """By the Job's UID."""
         self._room_in_the_record = 0
@@ -119,11 +114,7 @@ class Eviction:
 
     def plan(self, goal: Goal, step: Step, beside: Sequence[Victim] = ()) -> Plan:
         going = [each.victim for each in (*self._recent, *self.decided)]
-        refusals = {
-            uid: each.refusal
-            for uid, each in self._refused.items()
-            if step.now - each.at < RETRY_SECONDS
-        }
+        refusals = self._refused.standing(step.now)
         return choose_victims(goal, step, [*going, *beside], refusals)
 
     def evict(
@@ -167,7 +158,7 @@ class Eviction:
             checkpoint.withdraw(pod)
             if pod.uid not in self._refused:
                 with_news.append(decided.command.cause)
-            self._refused[pod.uid] = _Refused(refusal=ApiRefusal(refusal), at=now)
+            self._refused.add(pod.uid, refusal, now)
         self.decided = []
         return with_news
 
@@ -190,9 +181,7 @@ class Eviction:
             return now - decided.at < (REST_SECONDS if lingers else aftermath.NEWS_SECONDS)
 
         self._recent = list(filter(is_recent, self._recent))
-        self._refused = {
-            uid: each for uid, each in self._refused.items() if now - each.at < REST_SECONDS
-        }
+        self._refused.forget(now)
 
 
 def _first(count: int, victims: Sequence[Victim]) -> list[Victim]:

@@ -9,10 +9,11 @@ from scheduler.commands import Command, ReportBreach, Resize, Resizes, Shed
 from scheduler.queue.lifecycle import Departure, Lifecycle
 from scheduler.queue.waits import REWORD_SECONDS
 from scheduler.shedding import aftermath, checkpoint_format, wording
-from scheduler.shedding.actions import Action, Goal, Offer, Plan, Unable
+from scheduler.shedding.actions import Action, Offer, Plan, Unable
 from scheduler.shedding.breaches import Breach, Breaches
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.eviction import Eviction
+from scheduler.shedding.ladder import Target, descend
 from scheduler.shedding.overloads import Overload, Overloads
 from scheduler.shedding.room_requests import RoomRequests, waiting_for_budgets
 from scheduler.shedding.rounds import REST_SECONDS
@@ -104,14 +105,9 @@ class Shedder:
             action.follow(step)
         for breach in self._breaches:
             overload = breach.overload.curtailed()
-            left = overload.excess
-            for action in self.ladder:
-                offer = action.offer(Goal(overload, left), step)
-                yield Preview(overload, action, offer)
-                if isinstance(offer, Plan):
-                    left -= offer.expected_reduction
-                    if offer.is_enough or left <= 0:
-                        break
+            targets = [Target(action, overload) for action in self.ladder]
+            for rung in descend(targets, step):
+                yield Preview(overload, rung.action, rung.offer)
 
     def on_resizes_refused(self, refusals: Sequence[tuple[Resize, str]], clock: float) -> None:
         self.throttling.on_refused(refusals, clock + self.clock_offset)
@@ -169,35 +165,29 @@ class Shedder:
             now=clock + self.clock_offset,
         )
 
-    def _targets(self, breach: Breach, step: Step) -> list[tuple[Action, Overload | None]]:
-        """What each action is to meet, or None if it is not due."""
+    def _targets(self, breach: Breach, step: Step) -> list[Target]:
+        """From the top of the ladder, for as far as its actions are due."""
         overload = breach.overload
+        leads = [each.lead(overload, step) if overload.next_cut else 0.0 for each in self.ladder]
         targets = []
-        lead = 0.0
-        for action in reversed(self.ladder):
-            if overload.next_cut:  # No action starts after a costlier one.
-                lead = max(lead, action.lead(overload, step))
-            patience = action.patience(overload)
-            targets.append((action, breach.target(patience=patience, lead=lead, now=step.now)))
-        return targets[::-1]
+        for position, action in enumerate(self.ladder):
+            lead = max(leads[position:])  # No action starts after a costlier one.
+            to_meet = breach.target(patience=action.patience(overload), lead=lead, now=step.now)
+            if to_meet is None:
+                break
+            targets.append(Target(action, to_meet))
+        return targets
 
     def _shed(self, breach: Breach, step: Step) -> ReportBreach | None:
-        """Go down the ladder, until the actions so far are enough."""
+        """Take the first action that has anything to take, and say what each has offered."""
         overload = breach.overload
-        brought = 0.0
         outcomes = []
         is_urgent = False
+        breach.due = step.now
 
-        for action, target in self._targets(breach, step):
-            breach.due = step.now
-            if target is None:
-                break
-            overload = target
-            goal = Goal(overload, overload.excess - brought)
-            if goal.amount <= 0:
-                break
+        for action, goal, offer in descend(self._targets(breach, step), step):
+            overload = goal.overload
             is_allowed = overload.on_breach >= action.rung
-            offer = action.offer(goal, step)
             outcomes.append(action.words_for(offer, is_allowed=is_allowed))
             if isinstance(offer, Unable):
                 continue
@@ -208,10 +198,8 @@ class Shedder:
                 if not is_urgent:
                     return None  # Only another try. The refusal stays the last word.
                 break  # The next action waits for the cluster to show this one.
-            breach.due = step.now + _seconds_to_next_look(breach, is_allowed=is_allowed)
-            if offer.is_enough:
-                break
-            brought += offer.expected_reduction
+            if offer.is_enough or action is self.ladder[-1]:
+                breach.due = step.now + _seconds_to_next_look(breach, is_allowed=is_allowed)
 
         outcome = " ".join(filter(None, outcomes))
         if not (outcome and breach.tell(outcome, step.now, is_urgent=is_urgent)):

@@ -89,7 +89,7 @@ class Throttling:
         if not unshown.isdisjoint(overload.columns.tolist()):
             return Delay.AWAITING_RESIZES
         feedback = self._feedbacks.get(overload.key) or Feedback()
-        plan = plan_cuts(goal, step, feedback, self._asked.refusals)
+        plan = plan_cuts(goal, step, feedback, self._asked.refusals(step.now))
         if self.obstacle and plan.victims and overload.on_breach >= self.rung:
             return Unable(self.obstacle)
         return plan

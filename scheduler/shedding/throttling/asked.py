@@ -6,15 +6,11 @@ from typing import NamedTuple
 from scheduler.cache.cluster import Cluster
 from scheduler.commands import Direction, Resize
 from scheduler.shedding.actions import RETRY_SECONDS, ApiRefusal
+from scheduler.shedding.refusals import Refusals
 
 
 class _Asked(NamedTuple):
     resize: Resize
-    at: float
-
-
-class _Refused(NamedTuple):
-    refusal: ApiRefusal
     at: float
 
 
@@ -23,7 +19,7 @@ class AskedResizes:
 
     def __init__(self) -> None:
         self._unshown: dict[str, _Asked] = {}
-        self._refused: dict[str, _Refused] = {}
+        self._refused = Refusals()
         self._last_at: dict[str, float] = {}
 
     @property
@@ -32,13 +28,12 @@ class AskedResizes:
         return {each.resize.pod.node for each in self._unshown.values()}
 
     @property
-    def refusals(self) -> Mapping[str, ApiRefusal]:
-        return {uid: each.refusal for uid, each in self._refused.items()}
-
-    @property
     def busy(self) -> set[str]:
         """The pods that are not to be raised yet."""
         return {*self._unshown, *self._refused, *self._last_at}
+
+    def refusals(self, now: float) -> Mapping[str, ApiRefusal]:
+        return self._refused.standing(now)
 
     def add(self, resize: Resize, now: float) -> None:
         self._unshown[resize.pod.uid] = _Asked(resize, now)
@@ -46,7 +41,7 @@ class AskedResizes:
 
     def refuse(self, resize: Resize, why: str, now: float) -> float | None:
         """Returns when it was asked for, unless that has been forgotten."""
-        self._refused[resize.pod.uid] = _Refused(ApiRefusal(why), now)
+        self._refused.add(resize.pod.uid, why, now)
         asked = self._unshown.pop(resize.pod.uid, None)
         return asked.at if asked else None
 
@@ -57,9 +52,7 @@ class AskedResizes:
             for uid, each in self._unshown.items()
             if now - each.at < RETRY_SECONDS and not _is_shown(each.resize, cluster)
         }
-        self._refused = {
-            uid: each for uid, each in self._refused.items() if now - each.at < RETRY_SECONDS
-        }
+        self._refused.forget(now)
         self._last_at = {uid: at for uid, at in self._last_at.items() if now - at < rest}
 
 
