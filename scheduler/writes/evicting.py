@@ -4,7 +4,7 @@ Each function returns why it was refused. A write that may yet take effect count
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 
 from kube.client import ApiError, Client
@@ -42,13 +42,16 @@ def evict(client: Client, pod: Pod) -> str | None:
     return refusal
 
 
-def evict_all(client: Client, pods: Sequence[Pod]) -> str | None:
-    """Only if each could be. Once one has gone, a refusal of another stops none."""
+def evict_all(client: Client, pods: Sequence[Pod]) -> Iterator[str | None]:
+    """Only if each could be. Once one has gone, a refusal of another stops none.
+
+    Yields each pod's refusal as soon as that is known.
+    """
     first, *others = pods
     refusal = _first_refusal(client, others) or evict(client, first)
-    for pod in () if refusal else others:
-        evict(client, pod)
-    return refusal
+    yield refusal
+    for pod in others:
+        yield refusal or evict(client, pod)
 
 
 def suspend(client: Client, job: Job, pods: Sequence[Pod], note: str) -> str | None:

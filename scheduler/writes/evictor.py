@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from kube.client import ApiError, Client
@@ -42,6 +42,8 @@ class Evictor:
         self._reporter = reporter
         self._post = post
         self._may_act = may_act
+        self._eviction_client = client.fenced(self._may_send)
+        self._has_called_off = False
         self._thread = ThreadPoolExecutor(1, "evictor")
         self._next_check = 0.0
         self._has_read = False
@@ -98,24 +100,29 @@ class Evictor:
         self._has_read = False
         self._next_check = time.monotonic() + _CHECK_SECONDS
 
-    def _carry_out(self, unit: Sequence[Evict]) -> list[str | None]:
-        """Pods that go all or none. Returns why each was refused."""
-        first = unit[0]
-        pods = [each.pod for each in unit]
-        if first.suspends:
-            refusal = evicting.suspend(self._client, first.suspends, pods, first.note)
-        else:
-            refusal = evicting.evict_all(self._client, pods)
-        if not self._may_act():  # The client has then sent nothing.
-            refusal = _NOT_LEADING
+    def _may_send(self) -> bool:
+        """Asked just before each write. Only this tells one that was sent from one that was not."""
+        self._has_called_off = not self._may_act()
+        return not self._has_called_off
 
-        for each in unit:
+    def _carry_out(self, unit: Sequence[Evict]) -> Iterator[str | None]:
+        """Pods that go all or none. Yields why each was refused."""
+        for each, answer in zip(unit, self._stop(unit), strict=True):
+            refusal = _NOT_LEADING if self._has_called_off else answer
             if refusal:
                 _log.info("eviction refused", pod=each.pod.key, reason=refusal)
             else:
                 _log.info("evicted", pod=each.pod.key, node=each.pod.node, detail=each.note)
                 self._reporter.evicted(each.pod, each.note, each.cause)
-        return [refusal] * len(unit)
+            yield refusal
+
+    def _stop(self, unit: Sequence[Evict]) -> Iterable[str | None]:
+        first = unit[0]
+        pods = [each.pod for each in unit]
+        if first.suspends:
+            refusal = evicting.suspend(self._eviction_client, first.suspends, pods, first.note)
+            return [refusal] * len(pods)
+        return evicting.evict_all(self._eviction_client, pods)
 
     def _resume(self, command: Resume) -> None:
         job = command.job

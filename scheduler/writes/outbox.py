@@ -11,6 +11,7 @@ from scheduler.writes.waves import Waves
 _log = logger("scheduler")
 
 _RETRY_SECONDS = 1.0
+_SHORTEST_TRY_SECONDS = 0.01
 # The pod has gone or changed meanwhile, so the write no longer matters.
 _OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
 
@@ -38,6 +39,18 @@ class Outbox:
 
     def close(self) -> None:
         self._keys.close(wait=False)
+
+    def flush(self, *, within: float) -> None:
+        """After `close`: one try at each write that still waits, for that many seconds in all."""
+        deadline = time.monotonic() + within
+        for key in list(self._writes):
+            write = self._writes.pop(key, None)
+            left = deadline - time.monotonic()
+            if write and left > _SHORTEST_TRY_SECONDS:
+                try:
+                    self._client.write(write, timeout=left)
+                except ApiError as error:
+                    _log.warning("cannot report on a pod", error=str(error))
 
     def _send(self, keys: list[str]) -> None:
         due = []

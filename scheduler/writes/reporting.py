@@ -28,6 +28,8 @@ _log = logger("scheduler")
 _shedding_log = logger("shedding")
 
 _MOST_EVENTS_WAITING = 10_000
+# The end of a term waits no longer than this for its last events.
+_LAST_WORDS_SECONDS = 2.0
 # The API server's limits on an event, in bytes. Its name also needs room for a suffix.
 _LONGEST_NOTE = 1024
 _LONGEST_INSTANCE = 128
@@ -50,6 +52,7 @@ _POD_EVICTED = _Kind("Warning", "PodEvicted", RELIEVING)
 _POD_THROTTLED = _Kind("Warning", "PodThrottled", RELIEVING)
 _RESTORED = _Kind("Normal", "Restored", RELIEVING)
 _BREACHED = _Kind("Warning", BREACHED, RELIEVING)
+_DEEDS = (_PREEMPTED, _EVICTED, _THROTTLED, _POD_EVICTED, _POD_THROTTLED, _RESTORED)
 
 
 class Reporter:
@@ -62,6 +65,8 @@ class Reporter:
         }
         self._conditions = Outbox(client, may_act, threads=1, gap=0.05)
         self._events = Outbox(client, may_act, threads=2, gap=0.25)
+        # What was done to a running pod stays true whoever leads next, and no other will tell it.
+        self._deeds = Outbox(client.fenced(_always), _always, threads=1, gap=0.25)
         self._owners = Owners(client)
         self._owner_lookups = ThreadPoolExecutor(1, "owners")
 
@@ -101,6 +106,8 @@ class Reporter:
         self._owner_lookups.shutdown(wait=False, cancel_futures=True)
         self._conditions.close()
         self._events.close()
+        self._deeds.close()
+        self._deeds.flush(within=_LAST_WORDS_SECONDS)
 
     def _set_status(self, report: SetStatus) -> None:
         """For this version of the pod, so never on top of a bind."""
@@ -152,7 +159,8 @@ class Reporter:
     def _event(
         self, regarding: dict[str, str], kind: _Kind, note: str, about: dict[str, str]
     ) -> None:
-        if len(self._events) >= _MOST_EVENTS_WAITING:
+        outbox = self._deeds if kind in _DEEDS else self._events
+        if len(outbox) >= _MOST_EVENTS_WAITING:
             return
         prefix = regarding["name"][:_LONGEST_NAME_PREFIX].rstrip(".-")
         event = {
@@ -166,7 +174,11 @@ class Reporter:
             **self._source,
         }
         path = f"/apis/events.k8s.io/v1/namespaces/{regarding.get('namespace', 'default')}/events"
-        self._events.put(f"{regarding['uid']} {kind.reason} {about}", Write(path, event))
+        outbox.put(f"{regarding['uid']} {kind.reason} {about}", Write(path, event))
+
+
+def _always() -> bool:
+    return True
 
 
 def _annotations_for(key: AccountKey) -> dict[str, str]:

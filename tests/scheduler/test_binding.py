@@ -46,6 +46,7 @@ class Lossy:
     def __init__(self, client, error, *, arrives):
         self._error = error
         self.get, self._client, self._arrives, self.posts = client.get, client, arrives, 0
+        self.fenced = client.fenced
 
     def write_all(self, writes):
         self.posts += len(writes)
@@ -165,6 +166,8 @@ def test_one_pods_failing_status_holds_up_no_others(lab):
     """As when a webhook is down in one namespace."""
 
     class Choosy:
+        fenced = lab.api.fenced
+
         def write_all(self, writes):
             for at, write in enumerate(writes):
                 if "/bad/" in write.path:
