@@ -1,6 +1,6 @@
 """A judge for each of the config's queries. Each sees a result once, when that is first needed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from scoring.config.view import View
 from scoring.metrics.memo import Memo
@@ -22,7 +22,9 @@ class Judges:
         self._judges: dict[Key, Judge] = {}
         self._readings = Memo()
 
-    def reading(self, key: Key, result: Result, view: View) -> Reading:
+    def reading(
+        self, key: Key, result: Result, view: View, *, believed_up_to: Callable[[], float]
+    ) -> Reading:
         self._follow(view)
 
         def judge() -> Reading:
@@ -34,7 +36,8 @@ class Judges:
                 poll_interval=args.scrape_interval,
                 now=result.fetched_at,
             )
-            return self._judges[key].read(result.good, result.witnesses, self._expected[key], scene)
+            expected = self._expected[key]._replace(believed_up_to=believed_up_to())
+            return self._judges[key].read(result.good, result.witnesses, expected, scene)
 
         # A result that has begun to fail has the same series as the last.
         return self._readings.recall(key, result.good, judge)

@@ -1,5 +1,6 @@
 """From queries' results to measurements by node and by site. No I/O and no clock."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -42,7 +43,22 @@ class Measurer:
         return self.results.get(query) or Result()
 
     def reading(self, role: Role, query: str) -> Reading:
-        return self._judges.reading((role, query), self.result(query), self.view)
+        def believed_up_to() -> float:
+            return max(self._tolerances_of(query), default=0.0) if role is Role.VALUE else 0.0
+
+        result = self.result(query)
+        return self._judges.reading((role, query), result, self.view, believed_up_to=believed_up_to)
+
+    def _tolerances_of(self, query: str) -> Iterator[float]:
+        """Of the budgets that read that query, at any site. None that is itself disbelieved."""
+        for budget in self._args.cluster_metrics.values():
+            if budget.query != query:
+                continue
+            if budget.tolerance:
+                yield budget.tolerance
+            if budget.tolerance_query:
+                series = self.reading(Role.TOLERANCE, budget.tolerance_query).series
+                yield from (each.value for each in series if math.isfinite(each.value))
 
     def ceiling(self, role: Role, query: str) -> float:
         """No load takes that query's value further from 0."""

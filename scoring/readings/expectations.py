@@ -60,7 +60,7 @@ class Expectation(NamedTuple):
     scale: float | None = None
     """None where only a query says what the size of things is."""
     believed_up_to: float = 0.0
-    """Whatever the scale, as when a few nodes share a building's meter."""
+    """A budget's tolerance, written or queried, as when a few nodes share a building's meter."""
     is_a_sensor: bool = False
     is_never_zero: bool = False
     """It meters what machines draw, and a machine that is on draws something."""
@@ -108,7 +108,6 @@ def _of_value(args: Args, name: str, budget: Budget) -> Expectation:
     expectation = _of_a_sensor(args, name, budget, budget.tolerance or math.inf)
     return expectation._replace(
         scale=None if budget.tolerance_query else budget.tolerance,
-        believed_up_to=budget.tolerance or 0.0,
         most_in_scales=min(expectation.most_in_scales, _MOST_IN_SCALES),
     )
 

@@ -107,7 +107,7 @@ class Judge:
 
         verdict = _Verdict(result)
         ages = self._stamps.observe(result, witnesses, scene, expected.node_label)
-        bounds = Bounds(scale=scale, ceiling=self.ceiling)
+        bounds = Bounds(scale=max(scale, expected.believed_up_to), ceiling=self.ceiling)
         flaws = self._sums.observe(witnesses, scene, expected, bounds=bounds, old=ages.under_sums)
         if not self._is_a_budget:
             flaws = [each for each in flaws if each.fault.kind is not Kind.STUCK]

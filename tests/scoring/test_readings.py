@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 import shutil
 import time
 from dataclasses import replace
@@ -21,6 +22,7 @@ from scoring.metrics.prometheus import Prometheus
 from scoring.model.fleet import Node
 from scoring.readings.faults import Kind
 from scoring.server.learning import read_history
+from tests.support.cli import berth
 from tests.support.debian import is_debian, unpacked
 from tests.support.gateway import Gateway
 from tests.support.lab import Metrics
@@ -130,6 +132,22 @@ def test_a_silent_node_is_held_until_it_is_known_to_be_off(metrics, change, expe
     change(feed)
 
     assert feed.poll().measured == expected
+
+
+def test_the_status_names_a_meter_that_is_silent_within_a_sum(lab):
+    for name in IDLE:
+        lab.node(name)
+    lab.metrics.set(status_watts=IDLE)
+    scorer = lab.scorer(clusterMetrics={"power": {"query": "sum(status_watts)", "tolerance": 505}})
+    lab.rank(scorer, until=lambda it: it["clusterMetrics"]["power"]["measured"] == 300)
+    flags = ["--scorer-url", scorer.url, "--kubeconfig", lab.plane.kubeconfig]
+
+    lab.metrics.set(status_watts={"a": 100, "b": 100})
+    lab.wait_exported(scorer, "berth_scorer_meter_faults", 1, metric="power", kind="silent")
+
+    [fault] = json.loads(berth("status", *flags, "-o", "json").stdout)["faults"]
+    assert (fault["metric"], fault["place"], fault["kind"]) == ("power", "c", "silent")
+    assert re.search(r"Meters at fault.*power +c +Its series", berth("status", *flags).stdout, re.S)
 
 
 def test_a_silent_node_that_returns_is_believed(metrics):
@@ -435,6 +453,37 @@ def test_a_supply_of_0_is_a_supply_of_0(metrics):
     feed.read(("solar_watts", {}, 0), watts=IDLE)
 
     assert (feed.excess_to_shed, feed.faults) == (300, set())
+
+
+@pytest.mark.parametrize(
+    "budget",
+    [{"tolerance": 900_000}, {"tolerance": None}, {"tolerance": 1000}],
+    ids=["written", "queried", "queried, above the written"],
+)
+def test_a_reading_within_the_tolerance_is_believed_however_few_the_nodes(metrics, budget):
+    feed = Feed(metrics, toleranceQuery="@contract_watts", **budget)
+
+    feed.read(("contract_watts", {}, 900_000), ("watts", {"meter": "building"}, 800_000))
+
+    assert (feed.measured, feed.faults) == (800_000, set())
+
+
+def test_a_meter_may_leap_within_the_queried_tolerance(metrics):
+    contract = ("contract_watts", {}, 60_000)
+    feed = Feed(metrics, tolerance=None, toleranceQuery="@contract_watts")
+
+    feed.read(contract, watts=IDLE).read(contract, watts=IDLE | {"c": 8000})
+
+    assert (feed.measured, feed.faults) == (8200, set())
+
+
+@pytest.mark.parametrize("contract", [[], [("contract_watts", {}, OVERFLOW)]])
+def test_a_tolerance_that_is_missing_or_impossible_vouches_for_no_reading(metrics, contract):
+    feed = Feed(metrics, tolerance=None, toleranceQuery="@contract_watts")
+
+    feed.read(*contract, ("watts", {"meter": "building"}, 800_000))
+
+    assert (feed.measured, feed.excess_to_shed) == (None, 0)
 
 
 def test_a_supply_that_vanishes_or_overflows_neither_admits_nor_sheds(metrics):
