@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick e2e bench lint format browser manifests
+.PHONY: demo test quick e2e bench soak lint format browser manifests
 
 demo: $(VENV)/.demo
 	@$(BIN)/berth demo $(ARGS)
@@ -25,6 +25,9 @@ e2e: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench.peers $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m bench.soak $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,65 @@
+"""Watching Berth's processes: their memory, their exits and their logs."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.soak.record import Footprint, Life, Record
+from bench.soak.stage import Stage
+from berth.sandbox.processes import Process
+
+# A scorer whose budgets would hold every pod says this, and exits, rather than start blind.
+_WILL_NOT_START = "Prometheus is unreachable"
+_LONGEST_QUOTE = 200
+
+
+def measure_memory(stage: Stage, record: Record, now: float) -> None:
+    leader = stage.leader()
+    leading = (leader.scheduler, leader.scorer) if leader else ()
+    for process in stage.berths_processes():
+        if process.exit_code is None:
+            life = Life(name=process.name, pid=process.pid, is_leading=process in leading)
+            footprint = Footprint(at=now, megabytes=_own_megabytes(process))
+            record.memory.setdefault(life, []).append(footprint)
+
+
+def restart_what_has_exited(stage: Stage, record: Record, now: float) -> None:
+    """As a kubelet would."""
+    processes = [stage.webhook]
+    for replica in stage.replicas:
+        if not replica.is_killed:
+            processes += [replica.scheduler, replica.scorer]
+    for process in processes:
+        if process.exit_code is None:
+            continue
+        last_words = process.log.read_text().rstrip().rpartition("\n")[2]
+        if _WILL_NOT_START not in last_words:
+            record.errors.append(f"{process.name} exited with {process.exit_code} at {now:.0f}s")
+        process.start()
+
+
+def errors_logged(stage: Stage) -> Iterator[str]:
+    for process in stage.berths_processes():
+        for line in process.log.read_text().splitlines():
+            if is_an_error(line):
+                yield f"{process.name}: {line[:_LONGEST_QUOTE]}"
+
+
+def is_an_error(line: str) -> bool:
+    if "Traceback" in line or "is forbidden: User" in line:
+        return True
+    try:
+        return json.loads(line)["level"] in ("error", "critical")
+    except ValueError:
+        return False
+
+
+def _own_megabytes(process: Process) -> float:
+    """Anonymous memory, with its workers'. A share of mapped files moves as others come and go."""
+    workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    kibibytes = 0
+    for pid in (process.pid, *workers):
+        _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("\nRssAnon:")
+        if found:  # One that has just exited has none.
+            kibibytes += int(rest.split()[0])
+    return kibibytes * 1024 / 1e6

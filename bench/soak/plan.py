@@ -1,0 +1,115 @@
+"""What is done to the cluster, and when. A seed decides it all. Times are seconds into the run."""
+
+import random
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from bench.soak import fleet
+
+Span = tuple[float, float]
+"""The least and the most seconds."""
+
+_SUPPLY_LASTS: Span = (25, 75)
+# The run ends in a cut at every site, so that there are pods to release and restore after it.
+_LAST_CUT_SECONDS = 25.0
+# Berth has this long with sound meters before the first fault.
+_FIRST_FAULT_AT = 15.0
+# No leader is killed between these shares of the run, so that one lives long enough to leak.
+_REIGN = (0.3, 0.85)
+_SHARE_OF_WHOLE_SITES = 0.3
+
+
+class Kind(Enum):
+    LEADER_KILLED = "Leader killed"
+    PROMETHEUS_STOPPED = "Prometheus stopped"
+    METER_VANISHES = "Meters vanished"
+    METER_FREEZES = "Meters froze"
+    METER_READS_ZERO = "Meters read 0"
+    METER_OVERFLOWS = "Meters overflowed"
+
+
+METER_KINDS = (Kind.METER_VANISHES, Kind.METER_FREEZES, Kind.METER_READS_ZERO, Kind.METER_OVERFLOWS)
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    start: float
+    end: float
+    nodes: tuple[str, ...] = ()
+    """Whose meters fail."""
+
+
+class SupplyChange(NamedTuple):
+    at: float
+    site: str
+    watts: float
+
+
+class Plan(NamedTuple):
+    seconds: float
+    supplies: list[SupplyChange]
+    """In order of time. The last ones give every site its full supply back."""
+    faults: list[Fault]
+    """Each is over by the end."""
+
+
+class _Pace(NamedTuple):
+    lasts: Span
+    pause: Span
+
+
+_KILLS = _Pace(lasts=(1, 10), pause=(20, 60))
+_OUTAGES = _Pace(lasts=(3, 25), pause=(40, 160))
+# Most outlast the warm-up, after which a pod would fade from a meter that was wrongly believed.
+_METER_FAULTS = _Pace(lasts=(10, 50), pause=(5, 40))
+
+
+def make_plan(seconds: float, seed: int) -> Plan:
+    rng = random.Random(seed)
+    supplies = [change for site in fleet.SITES for change in _supplies(site, seconds, rng)]
+    reign_start, reign_end = (share * seconds for share in _REIGN)
+    kills = [
+        *_spells(_KILLS, _FIRST_FAULT_AT, reign_start, rng),
+        *_spells(_KILLS, reign_end, seconds, rng),
+    ]
+    outages = _spells(_OUTAGES, _FIRST_FAULT_AT, seconds, rng)
+    faults = [
+        *(Fault(Kind.LEADER_KILLED, start, end) for start, end in kills),
+        *(Fault(Kind.PROMETHEUS_STOPPED, start, end) for start, end in outages),
+        *_meter_faults(seconds, rng),
+    ]
+    faults.sort(key=lambda fault: fault.start)
+    return Plan(seconds=seconds, supplies=sorted(supplies), faults=faults)
+
+
+def _supplies(site: str, seconds: float, rng: random.Random) -> Iterator[SupplyChange]:
+    last_cut_at = seconds - _LAST_CUT_SECONDS
+    at = rng.uniform(*_SUPPLY_LASTS)
+    while at < last_cut_at:
+        yield SupplyChange(at, site, round(rng.uniform(fleet.LOWEST_SUPPLY, fleet.FULL_SUPPLY)))
+        at += rng.uniform(*_SUPPLY_LASTS)
+    yield SupplyChange(last_cut_at, site, fleet.LOWEST_SUPPLY)
+    yield SupplyChange(seconds, site, fleet.FULL_SUPPLY)
+
+
+def _spells(pace: _Pace, first: float, last: float, rng: random.Random) -> Iterator[Span]:
+    """Starts and ends, which do not overlap."""
+    shortest_pause, _ = pace.pause
+    start = first + rng.uniform(0, shortest_pause)
+    while start < last:
+        end = min(start + rng.uniform(*pace.lasts), last)
+        yield start, end
+        start = end + rng.uniform(*pace.pause)
+
+
+def _meter_faults(seconds: float, rng: random.Random) -> Iterator[Fault]:
+    """Each kind comes once before any comes again, so that a short run has them all."""
+    kinds: list[Kind] = []
+    for start, end in _spells(_METER_FAULTS, _FIRST_FAULT_AT, seconds, rng):
+        if not kinds:
+            kinds = rng.sample(METER_KINDS, len(METER_KINDS))
+        nodes = fleet.nodes_at(rng.choice(fleet.SITES))
+        if rng.random() > _SHARE_OF_WHOLE_SITES:
+            nodes = [rng.choice(nodes)]
+        yield Fault(kinds.pop(), start, end, tuple(nodes))
