@@ -48,13 +48,24 @@ def command(
 def _ungate(client: Client, pods: Sequence[Json]) -> int:
     """Returns how many could not be."""
     failures = 0
-    for at, error in client.write_all([_removal(pod) for pod in pods]):
+    for at, failure in dict(client.write_all([_removal(pod) for pod in pods])).items():
+        is_turned_away = failure and failure.status == HTTPStatus.TOO_MANY_REQUESTS
+        error = _failure_alone(client, pods[at]) if is_turned_away else failure
         if error is None:
             click.echo(f"Ungated pod {key_of(pods[at])}.")
         elif error.status != HTTPStatus.NOT_FOUND:
             click.echo(f"Cannot ungate pod {key_of(pods[at])}: {error}", err=True)
             failures += 1
     return failures
+
+
+def _failure_alone(client: Client, pod: Json) -> ApiError | None:
+    """Unlike a wave, a single write waits out API priority and fairness."""
+    try:
+        client.write(_removal(pod))
+    except ApiError as error:
+        return error
+    return None
 
 
 def _removal(pod: Json) -> Write:
