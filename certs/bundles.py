@@ -15,7 +15,8 @@ class Strangers:
         self._seen_at: dict[bytes, float] = {}
 
     def bundle_for(self, own: bytes, published: Sequence[bytes], now: float) -> bytes:
-        mine, bundles = _CERTIFICATE.findall(own), [_CERTIFICATE.findall(e) for e in published]
+        mine = _CERTIFICATE.findall(own)
+        bundles = map(_CERTIFICATE.findall, published)
         others = (each for bundle in bundles for each in bundle if each not in mine)
         self._seen_at = {each: self._seen_at.get(each, now) for each in others}
         kept = [each for each, at in self._seen_at.items() if now - at < GRACE_SECONDS]

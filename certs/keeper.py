@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
 
 from prometheus_client import Gauge
@@ -61,7 +62,7 @@ class Keeper:
                 self._reconcile()
                 wait = self._interval
             except (ApiError, OSError) as error:
-                if getattr(error, "status", None) != 409:
+                if getattr(error, "status", None) != HTTPStatus.CONFLICT:
                     _log.warning("cannot keep the certificates", error=str(error))
             except Exception:
                 _log.exception("keeping the certificates failed")

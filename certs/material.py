@@ -12,6 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from certs.issuing import KeyPair, issue_authority, issue_serving
 
 NEXT_CA_KEY = "next-ca.key"
+# As with cert-manager, renewal comes with a third of a lifetime left.
+_SHARE_LEFT_AT_RENEWAL = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,9 @@ class Material:
     trusted: tuple[x509.Certificate, ...]
     """Every CA that has not expired. A replica may still be serving an older one's certificate."""
     authority: KeyPair
-    successor: KeyPair | None
+    successor: KeyPair | None = None
     """A new CA that is trusted, but signs nothing until every API server has heard of it."""
-    serving: KeyPair | None
+    serving: KeyPair | None = None
 
     @classmethod
     def parse(cls, files: Mapping[str, bytes]) -> "Material | None":
@@ -39,7 +41,7 @@ class Material:
             return None
         successor = _pair(trusted, files.get(NEXT_CA_KEY, b""))
         serving = _pair(_certificates(files.get("tls.crt", b"")), files.get("tls.key", b""))
-        return cls(trusted, authority, successor, serving)
+        return cls(trusted=trusted, authority=authority, successor=successor, serving=serving)
 
     @property
     def bundle(self) -> bytes:
@@ -62,7 +64,7 @@ def renewed(
         material = _starting_over(material, terms, now)
     if material.successor and successor_is_known:
         material = replace(material, authority=material.successor, successor=None)
-    is_ageing = _left(material.authority.certificate, now) < terms.authority_lifetime / 3
+    is_ageing = _is_due(material.authority.certificate, terms.authority_lifetime, now)
     if is_ageing and material.successor is None:
         successor = issue_authority(now=now, lifetime=terms.authority_lifetime)
         material = replace(
@@ -79,9 +81,9 @@ def renewed(
 def _starting_over(material: Material | None, terms: Terms, now: datetime) -> Material:
     """With no working CA there is no traffic to protect, so the switch is made at once."""
     if material and material.successor and _is_valid(material.successor.certificate, now):
-        return Material(material.trusted, material.successor, None, None)
+        return Material(trusted=material.trusted, authority=material.successor)
     authority = issue_authority(now=now, lifetime=terms.authority_lifetime)
-    return Material((authority.certificate,), authority, None, None)
+    return Material(trusted=(authority.certificate,), authority=authority)
 
 
 def _can_go_on_serving(material: Material, terms: Terms, now: datetime) -> bool:
@@ -94,15 +96,15 @@ def _can_go_on_serving(material: Material, terms: Terms, now: datetime) -> bool:
     except (ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
         return False
     is_named = terms.host in names.get_values_for_type(x509.DNSName)
-    return is_named and _left(certificate, now) >= terms.serving_lifetime / 3
+    return is_named and not _is_due(certificate, terms.serving_lifetime, now)
 
 
 def _is_valid(certificate: x509.Certificate, now: datetime) -> bool:
     return certificate.not_valid_after_utc > now
 
 
-def _left(certificate: x509.Certificate, now: datetime) -> timedelta:
-    return certificate.not_valid_after_utc - now
+def _is_due(certificate: x509.Certificate, lifetime: timedelta, now: datetime) -> bool:
+    return certificate.not_valid_after_utc - now < _SHARE_LEFT_AT_RENEWAL * lifetime
 
 
 def _certificates(pem: bytes) -> tuple[x509.Certificate, ...]:

@@ -1,6 +1,7 @@
 """The `caBundle` fields of Berth's two webhook configurations."""
 
 import base64
+from http import HTTPStatus
 
 from kube.client import STRATEGIC_PATCH, ApiError, Client
 from kube.objects import Json, dig
@@ -24,7 +25,7 @@ class Registrations:
             try:
                 self._by_path[path] = client.get(path)
             except ApiError as error:
-                if error.status != 404:
+                if error.status != HTTPStatus.NOT_FOUND:
                     raise
 
     @property

@@ -3,6 +3,7 @@
 import base64
 import time
 from datetime import UTC, datetime
+from http import HTTPStatus
 
 from certs.material import NEXT_CA_KEY, Material, Terms, renewed
 from certs.serving import Served
@@ -13,7 +14,11 @@ from runtime.logs import logger
 _log = logger("certs")
 
 # How long a new CA stays published before it signs, so that every API server has loaded it.
-_LONGEST_SETTLING = 300.0
+_LONGEST_SETTLING_SECONDS = 300.0
+# Short lifetimes shorten the waits, so that each renewal still comes in time.
+_SETTLINGS_IN_A_CA_LIFETIME = 10
+_CHECKS_IN_A_SETTLING = 2
+_CHECKS_IN_A_SERVING_LIFETIME = 10
 
 
 class ManagedSecret:
@@ -22,10 +27,12 @@ class ManagedSecret:
         self.name = name
         self.collection = f"/api/v1/namespaces/{client.namespace}/secrets"
         self.settling_seconds = min(
-            _LONGEST_SETTLING, terms.authority_lifetime.total_seconds() / 10
+            _LONGEST_SETTLING_SECONDS,
+            terms.authority_lifetime.total_seconds() / _SETTLINGS_IN_A_CA_LIFETIME,
         )
-        self.check_every = (
-            min(self.settling_seconds, terms.serving_lifetime.total_seconds() / 5) / 2
+        self.check_every = min(
+            self.settling_seconds / _CHECKS_IN_A_SETTLING,
+            terms.serving_lifetime.total_seconds() / _CHECKS_IN_A_SERVING_LIFETIME,
         )
         self._terms = terms
         self._served = served
@@ -44,7 +51,8 @@ class ManagedSecret:
             known = stored or self._material
             is_known = self._is_successor_known(known, published)
             material = renewed(known, self._terms, datetime.now(UTC), successor_is_known=is_known)
-            if material.files() == (stored and stored.files()) or self._write(secret, material):
+            is_unchanged = stored is not None and material.files() == stored.files()
+            if is_unchanged or self._write(secret, material):
                 break
         if material.serving:
             self._served.serve(material.serving.certificate_pem + material.serving.key_pem)
@@ -65,7 +73,7 @@ class ManagedSecret:
         try:
             return self.client.get(f"{self.collection}/{self.name}")
         except ApiError as error:
-            if error.status != 404:
+            if error.status != HTTPStatus.NOT_FOUND:
                 raise
             return {"metadata": {"name": self.name}}
 
@@ -81,7 +89,7 @@ class ManagedSecret:
             else:
                 self.client.post(self.collection, {**secret, "data": data})
         except ApiError as error:
-            if error.status != 409:
+            if error.status != HTTPStatus.CONFLICT:
                 raise
             return False
         _log.info(

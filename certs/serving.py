@@ -26,7 +26,8 @@ class Served:
         if pem != self._pem:
             with tempfile.TemporaryFile(buffering=0) as file:
                 file.write(pem)
-                self._current = _load(*[Path(f"/dev/fd/{file.fileno()}")] * 2)
+                path = Path(f"/dev/fd/{file.fileno()}")
+                self._current = _load(cert_file=path, key_file=path)
             if self._pem:
                 _log.info("serving a new certificate")
             self._pem = pem
@@ -48,7 +49,8 @@ class Served:
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts intermediates too.
         trust.load_verify_locations(cadata=bundle.decode())
-        to_client, to_server = ssl.MemoryBIO(), ssl.MemoryBIO()
+        to_client = ssl.MemoryBIO()
+        to_server = ssl.MemoryBIO()
         client = trust.wrap_bio(to_client, to_server, server_hostname=host)
         server = self._newest().wrap_bio(to_server, to_client, server_side=True)
         for side in (client, server) * _HANDSHAKE_ROUNDS:
@@ -69,7 +71,8 @@ class CertificateFiles(Served):
     def __init__(self, cert_file: Path, key_file: Path) -> None:
         self._files = cert_file, key_file
         try:
-            self._stamp, self._current = self._read_stamp(), _load(*self._files)
+            self._stamp = self._read_stamp()
+            self._current = _load(*self._files)
         except OSError as error:
             raise InputError(
                 f"The certificate {cert_file} and the key {key_file} are unusable: {error}. "
@@ -78,7 +81,8 @@ class CertificateFiles(Served):
 
     def _newest(self) -> ssl.SSLContext:
         try:
-            if (stamp := self._read_stamp()) != self._stamp:
+            stamp = self._read_stamp()
+            if stamp != self._stamp:
                 self._stamp = stamp
                 self._current = _load(*self._files)
                 _log.info("serving a new certificate", file=self._files[0])

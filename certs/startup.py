@@ -10,7 +10,8 @@ from kube.client import ApiError, Client
 from runtime.errors import InputError
 
 _DEFAULT_REGISTRATION = "berth"
-_SHORTEST, _LONGEST = 5.0, 100 * 365 * 86400.0
+_SHORTEST_LIFETIME_SECONDS = 5.0
+_LONGEST_LIFETIME_SECONDS = timedelta(days=100 * 365).total_seconds()
 
 Probe = Callable[[], str | None]
 
@@ -31,7 +32,9 @@ class TlsFlags:
             raise InputError("Give both --tls-cert-file and --tls-key-file, or neither.")
         if self.tls_ca_file and not (self.tls_cert_file and self.registration):
             raise InputError("--tls-ca-file needs --tls-cert-file and --registration. Add them.")
-        if not _SHORTEST <= self.certificate_lifetime <= self.ca_lifetime <= _LONGEST:
+        is_long_enough = self.certificate_lifetime >= _SHORTEST_LIFETIME_SECONDS
+        is_in_order = self.certificate_lifetime <= self.ca_lifetime <= _LONGEST_LIFETIME_SECONDS
+        if not (is_long_enough and is_in_order):
             raise InputError(
                 f"--certificate-lifetime is {self.certificate_lifetime:g}s and --ca-lifetime is "
                 f"{self.ca_lifetime:g}s. Use 5s to 100 years, with the CA's no shorter."
@@ -53,12 +56,13 @@ def prepare_tls(flags: TlsFlags, kubeconfig: str | None) -> tuple[Served, Callab
     host = f"{flags.service}.{client.namespace}.svc"
     authority: ManagedSecret | Path | None = flags.tls_ca_file
     if files is None:
-        lifetimes = (
-            timedelta(seconds=flags.certificate_lifetime),
-            timedelta(seconds=flags.ca_lifetime),
+        terms = Terms(
+            host=host,
+            serving_lifetime=timedelta(seconds=flags.certificate_lifetime),
+            authority_lifetime=timedelta(seconds=flags.ca_lifetime),
         )
         files = Served()
-        authority = ManagedSecret(client, flags.tls_secret, Terms(host, *lifetimes), files)
+        authority = ManagedSecret(client, flags.tls_secret, terms, files)
         try:
             authority.sync([])
         except ApiError as error:

@@ -11,18 +11,19 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from http import HTTPStatus
+from typing import Any, NamedTuple
 
 import flask
 
 Message = dict[str, Any]
-Reply = tuple[int, list[tuple[bytes, bytes]], bytes]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 Shortcut = Callable[[Message, bytes], tuple[int, bytes] | None]
 """Given a WSGI environment and a body: a status and JSON, if it need wait for nothing."""
 
 _LARGEST_INLINE_BODY = 128 * 1024
 _THREADS = 32
-_UNTIMED = contextlib.nullcontext()
 _PROBES = ("/healthz", "/readyz")
 # The API server gives a webhook no longer than this.
 BODY_SECONDS = 30.0
@@ -31,8 +32,20 @@ _LARGE_BODIES_HELD = 2
 _SPARE_BYTES = 16 * 2**20
 
 
+class _Reply(NamedTuple):
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    body: bytes
+
+
 class _RefusalError(Exception):
-    """Its arguments are a status, and the reason."""
+    def __init__(self, status: HTTPStatus, reason: str) -> None:
+        super().__init__(reason)
+        self.reply = _Reply(
+            status=status.value,
+            headers=[(b"content-type", b"text/plain")],
+            body=f"{reason}\n".encode(),
+        )
 
 
 class Bridge:
@@ -42,69 +55,67 @@ class Bridge:
         self._limit: int = app.config["MAX_CONTENT_LENGTH"]
         self._threads = ThreadPoolExecutor(_THREADS, "request")
         self._thread_for_large = ThreadPoolExecutor(1, "large request")
-        self._bytes_held = self.requests_open = 0
+        self._bytes_held = 0
+        self.requests_open = 0
         self.is_draining = False
 
-    async def __call__(
-        self,
-        scope: Message,
-        receive: Callable[[], Awaitable[Message]],
-        send: Callable[[Message], Awaitable[None]],
-    ) -> None:
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
         self.requests_open += 1
-        environ, chunks = _environ(scope), list[bytes]()
+        environ = _environ(scope)
+        chunks: list[bytes] = []
         try:
             try:
                 is_whole = await self._read(environ, receive, chunks)
-                status, headers, reply = await self._respond(environ, chunks)
+                reply = await self._respond(environ, chunks)
             except _RefusalError as refusal:
-                is_whole, (status, reason) = False, refusal.args
-                headers, reply = [(b"content-type", b"text/plain")], f"{reason}\n".encode()
+                is_whole = False
+                reply = refusal.reply
             if self.is_draining or not is_whole:
-                headers.append((b"connection", b"close"))
-            await send({"type": "http.response.start", "status": status, "headers": headers})
-            # A client that does not read must not keep its share of the memory.
-            async with (
-                asyncio.timeout(BODY_SECONDS) if len(reply) > _LARGEST_INLINE_BODY else _UNTIMED
-            ):
-                await send({"type": "http.response.body", "body": reply})
+                reply.headers.append((b"connection", b"close"))
+            await _send_reply(reply, send)
         except (ConnectionError, TimeoutError):
             return
         finally:
             self.requests_open -= 1
             self._bytes_held -= sum(map(len, chunks))
 
-    async def _read(
-        self, environ: Message, receive: Callable[[], Awaitable[Message]], chunks: list[bytes]
-    ) -> bool:
+    async def _read(self, environ: Message, receive: Receive, chunks: list[bytes]) -> bool:
         """A body past the limit is left unread; the app sees its length, and refuses it."""
-        declared, size = int(environ.get("CONTENT_LENGTH") or 0), 0
+        declared = int(environ.get("CONTENT_LENGTH") or 0)
+        size = 0
         deadline = time.monotonic() + BODY_SECONDS
         while max(declared, size) <= self._limit:
             message = await receive()
             # gunicorn reports a body that stalls as a client that has gone.
             if time.monotonic() > deadline and message.get("more_body", True):
-                raise _RefusalError(408, f"The body took over {BODY_SECONDS:g}s. Send it faster.")
+                reason = f"The body took over {BODY_SECONDS:g}s. Send it faster."
+                raise _RefusalError(HTTPStatus.REQUEST_TIMEOUT, reason)
             if message["type"] == "http.disconnect":
                 raise ConnectionResetError
-            chunks.append(message["body"])
-            size, self._bytes_held = size + len(chunks[-1]), self._bytes_held + len(chunks[-1])
+            chunk = message["body"]
+            chunks.append(chunk)
+            size += len(chunk)
+            self._bytes_held += len(chunk)
             is_crowded = self._bytes_held > _LARGE_BODIES_HELD * self._limit + _SPARE_BYTES
             if is_crowded and size > _LARGEST_INLINE_BODY:
-                raise _RefusalError(503, "Too many large requests at once. Try again.")
+                reason = "Too many large requests at once. Try again."
+                raise _RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, reason)
             if not message.get("more_body"):
                 break
         environ["CONTENT_LENGTH"] = str(max(declared, size))
         return max(declared, size) <= self._limit
 
-    async def _respond(self, environ: Message, chunks: list[bytes]) -> Reply:
-        chunks[:] = [body := b"".join(chunks)]
+    async def _respond(self, environ: Message, chunks: list[bytes]) -> _Reply:
+        body = b"".join(chunks)
+        chunks[:] = [body]  # So that it is in memory only once.
         is_small = len(body) <= _LARGEST_INLINE_BODY
-        if is_small and (answer := self._shortcut(environ, body)):
-            length = (b"content-length", b"%d" % len(answer[1]))
-            return answer[0], [(b"content-type", b"application/json"), length], answer[1]
+        answer = self._shortcut(environ, body) if is_small else None
+        if answer:
+            status, text = answer
+            length = (b"content-length", b"%d" % len(text))
+            return _Reply(status, [(b"content-type", b"application/json"), length], text)
         if is_small and environ["PATH_INFO"] in _PROBES:
             return self._call_app(environ, body)
         threads = self._threads if is_small else self._thread_for_large
@@ -112,15 +123,33 @@ class Bridge:
             threads, self._call_app, environ, body
         )
 
-    def _call_app(self, environ: Message, body: bytes) -> Reply:
+    def _call_app(self, environ: Message, body: bytes) -> _Reply:
         started: list[Any] = []
+
+        def start_response(*arguments: Any) -> Any:
+            started.extend(arguments)
+
         environ["wsgi.input"] = io.BytesIO(body)
-        start_response: Any = lambda *arguments: started.extend(arguments)  # noqa: E731
         chunks: Any = self._app(environ, start_response)
         with contextlib.closing(chunks):
             reply = b"".join(chunks)
-        headers = [(name.encode("latin-1"), text.encode("latin-1")) for name, text in started[1]]
-        return int(started[0][:3]), headers, reply
+        status_line, headers, *_ = started
+        return _Reply(
+            status=int(status_line.partition(" ")[0]),
+            headers=[(name.encode("latin-1"), text.encode("latin-1")) for name, text in headers],
+            body=reply,
+        )
+
+
+async def _send_reply(reply: _Reply, send: Send) -> None:
+    await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
+    message = {"type": "http.response.body", "body": reply.body}
+    if len(reply.body) <= _LARGEST_INLINE_BODY:
+        await send(message)
+        return
+    # A client that does not read must not keep its share of the memory.
+    async with asyncio.timeout(BODY_SECONDS):
+        await send(message)
 
 
 def _environ(scope: Message) -> Message:

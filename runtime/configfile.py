@@ -88,8 +88,9 @@ class ConfigFile:
         return result
 
     def failure(self) -> InputError:
-        count = f"{len(self.mistakes)} mistake{'s' if len(self.mistakes) > 1 else ''}"
-        return InputError(f"{self.name} has {count}:", *self.mistakes)
+        count = len(self.mistakes)
+        noun = "mistakes" if count > 1 else "mistake"
+        return InputError(f"{self.name} has {count} {noun}:", *self.mistakes)
 
 
 def _explain(error: Mapping[str, Any], model: type[Section]) -> str:

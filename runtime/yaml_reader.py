@@ -19,6 +19,7 @@ MAX_ALIASED_TEXT = 32 * 2**20
 # A document marker is one wherever it starts a line, even inside a block scalar.
 _MARKER = re.compile(r"(?m)^---(?=\s|$)[ \t]*\n?")
 _DIRECTIVE = re.compile(r"(?m)^%(?=(YAML|TAG) .*\n(?:[%#].*\n|\n)*---)")
+_NOT_A_SPACE = re.compile(r"\S")
 # Causes that are hard to see, or that the parser's own message does not name.
 _REMEDIES = (
     ("\t", "Indent with spaces, not tabs"),
@@ -65,12 +66,17 @@ class Aliased:
 
 
 def parse_documents(text: str, name: str, aliased: Aliased | None = None) -> list[Document]:
-    if text.lstrip().startswith("{") and (documents := _json_documents(text)):
-        return documents
+    as_json = _json_documents(text) if text.lstrip().startswith("{") else None
+    if as_json:
+        return as_json
+    text = _DIRECTIVE.sub("#", text)
     # kubectl ends the last line too, which matters inside a block scalar.
-    text = _DIRECTIVE.sub("#", text) + "\n" * (not text.endswith("\n"))
-    documents, aliased = [], aliased or Aliased()
-    start, line = 0, 1
+    if not text.endswith("\n"):
+        text += "\n"
+    aliased = aliased or Aliased()
+    documents = []
+    start = 0
+    line = 1
     for marker in [*_MARKER.finditer(text), None]:
         end, following = marker.span() if marker else (len(text), len(text))
         documents.append(parse_yaml(text[start:end], name, line, aliased))
@@ -100,9 +106,10 @@ def parse_yaml(text: str, name: str, line: int = 1, aliased: Aliased | None = No
 def _json_documents(text: str) -> list[Document] | None:
     """A stream of JSON values, or None where the text is better left to the YAML parser."""
     documents = []
-    position, line = 0, 1
+    position = 0
+    line = 1
     try:
-        while start := re.compile(r"\S").search(text, position):
+        while start := _NOT_A_SPACE.search(text, position):
             value, end = _JSON.raw_decode(text, start.start())
             if _height(value) > MAX_DEPTH:
                 return None
@@ -149,16 +156,19 @@ class _Reader:
         self._aliased = aliased
 
     def root(self) -> Node | None:
-        self._next()
+        self._next()  # The stream's start.
         if isinstance(self._next(), yaml.StreamEndEvent):
             return None
-        root, _, after = self._node(self._next()), self._next(), self._next()
+        root = self._node(self._next())
+        self._next()  # The document's end.
+        after = self._next()
         if not isinstance(after, yaml.StreamEndEvent):
             raise _fault(after.start_mark, "expected a single document, but found another")
         return root
 
     def _node(self, event: Any) -> Node:
-        if (kind := type(event)) is yaml.AliasEvent:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
             return self._alias(event)
         if len(self._path) > MAX_DEPTH:
             raise _fault(event.start_mark, _TOO_DEEP)
@@ -175,20 +185,36 @@ class _Reader:
     def _list(self, start: Any) -> Node:
         children: list[Node] = []
         self._path.append(0)
-        while type(event := self._next()) is not yaml.SequenceEndEvent:
+        event = self._next()
+        while type(event) is not yaml.SequenceEndEvent:
             self._path[-1] = len(children)
             children.append(self._node(event))
+            event = self._next()
         self._path.pop()
         data = [each.data for each in children]
-        return Node(data, start.start_mark, event.end_mark, children, (), start.flow_style)
+        return Node(
+            data=data,
+            start=start.start_mark,
+            end=event.end_mark,
+            children=children,
+            is_flow=start.flow_style,
+        )
 
     def _mapping(self, start: Any) -> Node:
-        data, spelled, keys, children = dict[str, Any](), set(), [], []
+        data: dict[str, Any] = {}
+        spelled = set()
+        keys = []
+        children = []
         self._path.append("")
-        while type(event := self._next()) is not yaml.MappingEndEvent:
-            keys.append(key := self._node(event))
-            name = self._path[-1] = key_text(key)
-            children.append(child := self._node(self._next()))
+        event = self._next()
+        while type(event) is not yaml.MappingEndEvent:
+            key = self._node(event)
+            name = key_text(key)
+            self._path[-1] = name
+            child = self._node(self._next())
+            keys.append(key)
+            children.append(child)
+            event = self._next()
             if key.is_merge_key:
                 data.update(_merged(key, child.data))
                 continue
@@ -197,11 +223,20 @@ class _Reader:
             spelled.add(name)
             data[name] = child.data
         self._path.pop()
-        return Node(data, start.start_mark, event.end_mark, children, keys, start.flow_style)
+        return Node(
+            data=data,
+            start=start.start_mark,
+            end=event.end_mark,
+            children=children,
+            keys=keys,
+            is_flow=start.flow_style,
+        )
 
     def _alias(self, event: Any) -> Node:
-        mark, name = event.start_mark, event.anchor
-        if (target := self._anchors.get(name)) is None:
+        mark = event.start_mark
+        name = event.anchor
+        target = self._anchors.get(name)
+        if target is None:
             raise _fault(mark, f"*{name} has no complete &{name} before it")
         values, characters, height = self._extent(target)
         self._aliased.values += values
@@ -217,13 +252,14 @@ class _Reader:
 
     def _extent(self, node: Node) -> _Extent:
         """With its own aliases spelled out."""
-        if (node := node.target or node) not in self._extents:
+        node = node.target or node
+        if node not in self._extents:
             parts = list(map(self._extent, node.children))
             texts = (each.data for each in (node, *node.keys) if isinstance(each.data, str))
             self._extents[node] = _Extent(
-                1 + sum(each.values for each in parts),
-                sum(map(len, texts)) + sum(each.characters for each in parts),
-                max((each.height + 1 for each in parts), default=0),
+                values=1 + sum(each.values for each in parts),
+                characters=sum(map(len, texts)) + sum(each.characters for each in parts),
+                height=max((each.height + 1 for each in parts), default=0),
             )
         return self._extents[node]
 

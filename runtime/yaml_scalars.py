@@ -26,6 +26,8 @@ _OCTAL = re.compile(r"[-+]?0[0-7]+")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 400
+# go-yaml takes what fits an int64 or a uint64, and reads any other as a float.
+_INTEGERS = range(-(2**63), 2**64)
 
 
 def resolve_plain(text: str) -> Scalar:
@@ -36,7 +38,7 @@ def resolve_plain(text: str) -> Scalar:
     digits = text.replace("_", "")
     if _INTEGER.fullmatch(digits) or _OCTAL.fullmatch(digits):
         number = int(digits, 8 if _OCTAL.fullmatch(digits) else 0)
-        if -(2**63) <= number < 2**64:
+        if number in _INTEGERS:
             return number
     if _FLOAT.fullmatch(digits) and math.isfinite(float(digits)):
         return float(digits)
