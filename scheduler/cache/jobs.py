@@ -32,7 +32,8 @@ class Job(NamedTuple):
         failures_per_index = spec.get("backoffLimitPerIndex", math.inf)
         action = _action_on_eviction(rules)
         if action != "Count":
-            failures_left = failures_per_index = math.inf if action == "Ignore" else 0
+            failures_left = math.inf if action == "Ignore" else 0
+            failures_per_index = failures_left
 
         is_suspended = SUSPENDED in annotations_of(job)
         # Pods that a suspension deletes are not marked as disrupted, so no rule shields them.

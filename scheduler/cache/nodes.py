@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 # Never used, so that every mask is false there.
 NO_SLOT = 0
+# Arrays grow by this share, or by so many slots if that is more.
+_GROWTH = 1 / 8
 _FEWEST_NEW_SLOTS = 16
 _MOST_CACHED = 2048
 # No label can have this value, so it stands for every value that a requirement does not list.
@@ -152,7 +154,7 @@ class NodeTable:
 
     def _grow(self) -> None:
         first_new = max(self.size, NO_SLOT + 1)
-        self.size += max(_FEWEST_NEW_SLOTS, self.size // 8)
+        self.size += max(_FEWEST_NEW_SLOTS, int(_GROWTH * self.size))
         self.names += [""] * (self.size - len(self.names))
         self._free_slots = list(reversed(range(first_new, self.size)))
         self._cache.clear()

@@ -163,8 +163,8 @@ def parse_pod(pod: Json, scheduler_name: str) -> Pod | None:
         return _parse(pod, is_own=is_own, is_bound=True, throttleability=throttleability)
     if "deletionTimestamp" in pod["metadata"]:
         return None
-    is_gates = BUDGET_GATE in gates_of(pod["spec"]) or released_of(pod)
-    if is_own or is_gates or dig(pod, "status", "nominatedNodeName") or gang_of(pod):
+    goes_by_gate = BUDGET_GATE in gates_of(pod["spec"]) or released_of(pod)
+    if is_own or goes_by_gate or dig(pod, "status", "nominatedNodeName") or gang_of(pod):
         return _parse(pod, is_own=is_own, is_bound=False)
     return None
 

@@ -24,13 +24,19 @@ _log = logger("scheduler")
 
 
 class Choice(NamedTuple):
-    queued: QueuedPod
-    snapshot: Snapshot
+    admission: Admission
     column: int
     totals: Floats
     """Scores plus preferences, by column; -inf for a node that is refused."""
     decision: Decision
-    admission: Admission
+
+    @property
+    def queued(self) -> QueuedPod:
+        return self.admission.queued
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.admission.accounts.snapshot
 
     @property
     def node(self) -> str:
@@ -59,14 +65,7 @@ def choose(admission: Admission, cluster: Cluster) -> Choice:
     contest = totals if favoured is None else np.where(favoured[slots], totals, -np.inf)
     column = ranker.best(ranking, contest)
     decision = decision_of(snapshot, ranking, totals, column, admission.refused_counts())
-    return Choice(
-        queued=queued,
-        snapshot=snapshot,
-        column=column,
-        totals=totals,
-        decision=decision,
-        admission=admission,
-    )
+    return Choice(admission=admission, column=column, totals=totals, decision=decision)
 
 
 def preferences(

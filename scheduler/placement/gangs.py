@@ -72,7 +72,9 @@ def place_gang(group: PodGroup, cluster: Cluster, accounts: Accounts | None) -> 
     ask = GangAsk(pods=tuple(each.pod for each in group if draws[each] or each is lead))
     lead.speaks_for = ask
     sites = _sites_to_span(lead, cluster, accounts)
-    group[0].speaks_for = lead.speaks_for = ask._replace(site_share=1 / sites)
+    lead.speaks_for = ask._replace(site_share=1 / sites)
+    # The queue knows a gang by its first pod, which reserves and asks for room in its name.
+    group[0].speaks_for = lead.speaks_for
     whole = admit_pod(lead, cluster, accounts)
     if isinstance(whole, Wait):
         return whole
@@ -121,9 +123,11 @@ def _sites_to_span(lead: QueuedPod, cluster: Cluster, accounts: Accounts) -> int
     holds = np.array([_how_many_fit(lead, slot, cluster) for slot in slots[usable].tolist()])
     cost = accounts.turn_to(lead)
     never = snapshot.could_never_take(cost)
-    is_too_small = any_row(never if cost.held_by is None else never & cost.held_by[:, np.newaxis])
-    room = np.bincount(site.ravel(), np.where(is_too_small[usable], 0, holds))
-    return 1 if (room >= len(alike)).any() else len(room)
+    if cost.held_by is not None:
+        never = never & cost.held_by[:, np.newaxis]
+    is_too_small = any_row(never)
+    pods_by_site = np.bincount(site.ravel(), np.where(is_too_small[usable], 0, holds))
+    return 1 if (pods_by_site >= len(alike)).any() else len(pods_by_site)
 
 
 def _how_many_fit(queued: QueuedPod, slot: int, cluster: Cluster) -> int:
@@ -175,23 +179,24 @@ def _place_among(
     costs = [cost_alone(each, snapshot) for each in members]
     draws = [budgets.draw(cost) for cost in costs]
     is_open = [snapshot.has_budget(cost._replace(demand=None)) for cost in costs]
-    room = budgets.account.headroom + SLACK * np.abs(budgets.account.tolerance)
+    headroom = budgets.account.headroom + SLACK * np.abs(budgets.account.tolerance)
     if costs[0].reserved is not None:
-        room = room - costs[0].reserved
+        headroom = headroom - costs[0].reserved
 
     choices: list[Choice] = []
     with contextlib.ExitStack() as placed_so_far:
         for member, cost, draw, allowed in zip(members, costs, draws, is_open, strict=True):
-            is_short = (draw > 0) & (draw > room[site_of])
+            is_short = (draw > 0) & (draw > headroom[site_of])
             if cost.held_by is not None:
                 is_short &= cost.held_by[:, np.newaxis]
             paid_for = nodes & allowed & ~any_row(is_short)
             admission = admit_pod(member, cluster, accounts, paid_for=paid_for)
             if isinstance(admission, Wait):
                 return None
-            choices.append(choose(admission, cluster))
-            room[site_of[:, choices[-1].column]] -= draw[:, choices[-1].column]
-            placed_so_far.enter_context(supposing(choices[-1], cluster))
+            choice = choose(admission, cluster)
+            choices.append(choice)
+            headroom[site_of[:, choice.column]] -= draw[:, choice.column]
+            placed_so_far.enter_context(supposing(choice, cluster))
     return choices
 
 

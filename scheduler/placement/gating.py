@@ -23,8 +23,9 @@ from scoring.model.arrays import Floats, Mask, any_row
 from scoring.model.draw import PodCost
 from scoring.model.snapshot import Snapshot
 
-# For the best node, the next and so on. They bound the size of a pod, as does the last.
+# For the best node, the next and so on.
 _PREFERENCE_WEIGHTS = (100, 20, 10)
+# This bounds the size of a pod.
 _MOST_NODES_BARRED = 200
 
 
@@ -80,19 +81,23 @@ def _devices_of(pod: Pod) -> dict[str, int]:
 def _other_sites(column: int, candidates: Mask, snapshot: Snapshot) -> tuple[str, ...]:
     """Few nodes, which between them are at every other site among the candidates."""
     layout = snapshot.budgets.layout
-    is_charged = np.zeros(len(layout.site_names) + 1, dtype=bool)
-    is_charged[[*layout.site_of[:, column], -1]] = True
-    nodes = []
-    while (left := candidates & any_row(~is_charged[layout.site_of])).any():
+    no_site = len(layout.site_names)
+    is_charged = np.zeros(no_site + 1, dtype=bool)
+    is_charged[[*layout.site_of[:, column], no_site]] = True
+    nodes: list[str] = []
+    while True:
+        left = candidates & any_row(~is_charged[layout.site_of])
+        if not left.any():
+            return tuple(nodes)
         other = int(left.argmax())
         is_charged[layout.site_of[:, other]] = True
         nodes.append(snapshot.criteria.nodes[other])
-    return tuple(nodes)
 
 
 def _narrowing(
     pod: Pod, column: int, cost: PodCost, cluster: Cluster, snapshot: Snapshot, totals: Floats
 ) -> Json:
+    """The fields of a spec that keep a pod to that node's sites, and off what limits refuse."""
     layout = snapshot.budgets.layout
     names = snapshot.criteria.nodes
     labels = cluster.nodes.nodes[cluster.nodes.slot_of(names[column])].labels

@@ -63,7 +63,8 @@ def _condition_of(queued: QueuedPod, wait: Wait) -> Condition:
 
 def _in_full(queued: QueuedPod, wait: Wait, line: Line | None) -> Condition:
     condition = _condition_of(queued, wait)
-    if line and (figures := line.figures_for(queued, wait)):
+    figures = line.figures_for(queued, wait) if line else None
+    if line and figures:
         message = with_figures(condition.message, figures, line.time_of_day)
         return condition._replace(message=message)
     return condition

@@ -8,6 +8,9 @@ from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import Pod
 from scoring.model.arrays import Floats, Mask
 
+# kube-scheduler's MaxNodeScore.
+BEST_SCORE = 100
+
 Refusals = Iterator[tuple[str, Mask]]
 """Reasons, in kube-scheduler's words, each with the slots that it rules out.
 
@@ -35,7 +38,7 @@ class Rule:
     eviction_helps: bool = False
     """Whether taking pods off a refused node could lift its refusal."""
     preference: Callable[[Pod, Cluster, Mask], Floats | None] = lambda *_: None
-    """0-100 for each candidate's slot; None if the pod has no such preference."""
+    """From 0 to BEST_SCORE for each candidate's slot; None if the pod has no such preference."""
     weight: float = 0
     """Of the preference, beside the ranking's 1."""
     reads: Reads = Reads.ANYTHING

@@ -4,7 +4,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import Pod
-from scheduler.placement.rules.interface import Reads, Refusals, Rule
+from scheduler.placement.rules.interface import BEST_SCORE, Reads, Refusals, Rule
 from scoring.model.arrays import Floats, Mask
 
 
@@ -28,7 +28,7 @@ def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
     for term, weight in pod.needs.preferred_nodes:
         sums += weight * table.matching_any([term])
     highest: float = sums[candidates].max()
-    return 100 * sums // highest if highest else None
+    return BEST_SCORE * sums // highest if highest else None
 
 
 RULE = Rule("NodeAffinity", refusals, preference=preference, weight=2, reads=Reads.NODES_AND_NEEDS)

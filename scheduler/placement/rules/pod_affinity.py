@@ -9,7 +9,7 @@ from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.constraints import PodTerm
 from scheduler.cache.pod_index import terms_selecting
 from scheduler.cache.pods import Pod
-from scheduler.placement.rules.interface import Refusals, Rule
+from scheduler.placement.rules.interface import BEST_SCORE, Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
 
@@ -42,7 +42,7 @@ def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
         sums += weight * table.domains(term.topology_key).totals(counts)
     lowest: float = sums[candidates].min()
     spread: float = sums[candidates].max() - lowest
-    return 100 * (sums - lowest) // spread if spread else None
+    return BEST_SCORE * (sums - lowest) // spread if spread else None
 
 
 def _satisfies_affinity(pod: Pod, cluster: Cluster) -> Mask:
@@ -74,5 +74,10 @@ def _matching_all(terms: Sequence[PodTerm], cluster: Cluster) -> Ints:
 
 _WAKES_ON = [Change.POD_LEFT, Change.POD_ADDED, Change.NAMESPACE]
 RULE = Rule(
-    "InterPodAffinity", refusals, _WAKES_ON, eviction_helps=True, preference=preference, weight=2
+    "InterPodAffinity",
+    refusals,
+    wakes_on=_WAKES_ON,
+    eviction_helps=True,
+    preference=preference,
+    weight=2,
 )

@@ -36,4 +36,6 @@ def taken_by(pod: Pod, resource: str) -> int:
 
 
 # A new DeviceClass can turn a lack of a resource into a reason to use the gate.
-RULE = Rule("NodeResourcesFit", refusals, [Change.POD_LEFT, Change.DEVICES], eviction_helps=True)
+RULE = Rule(
+    "NodeResourcesFit", refusals, wakes_on=[Change.POD_LEFT, Change.DEVICES], eviction_helps=True
+)

@@ -11,7 +11,7 @@ from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.constraints import Spread
 from scheduler.cache.pods import Pod
 from scheduler.placement.rules import node_affinity, taints
-from scheduler.placement.rules.interface import Refusals, Rule
+from scheduler.placement.rules.interface import BEST_SCORE, Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
 _REASON = "node(s) didn't match pod topology spread constraints"
@@ -91,7 +91,9 @@ def _weight_among(domains: int | np.intp) -> float:
 def _scores(crowding: Floats, scored: Mask) -> Floats:
     lowest = crowding[scored].min()
     highest = crowding[scored].max()
-    return np.where(scored, 100 * (highest + lowest - crowding) // highest if highest else 100.0, 0)
+    if not highest:
+        return np.where(scored, BEST_SCORE, 0.0)
+    return np.where(scored, BEST_SCORE * (highest + lowest - crowding) // highest, 0.0)
 
 
 def _with_every_key(constraints: Sequence[Spread], cluster: Cluster) -> Mask:
@@ -133,5 +135,10 @@ def _selected(selector: Requirements | None, pod: Pod, cluster: Cluster) -> Ints
 
 _WAKES_ON = [Change.POD_LEFT, Change.POD_ADDED]
 RULE = Rule(
-    "PodTopologySpread", refusals, _WAKES_ON, eviction_helps=True, preference=preference, weight=2
+    "PodTopologySpread",
+    refusals,
+    wakes_on=_WAKES_ON,
+    eviction_helps=True,
+    preference=preference,
+    weight=2,
 )

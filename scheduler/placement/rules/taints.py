@@ -8,7 +8,7 @@ from kube.taints import Taint, Toleration
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.nodes import NodeTable
 from scheduler.cache.pods import Pod
-from scheduler.placement.rules.interface import Reads, Refusals, Rule
+from scheduler.placement.rules.interface import BEST_SCORE, Reads, Refusals, Rule
 from scoring.model.arrays import Floats, Ints, Mask
 
 # It names no taint, since one tenant must not learn from its pods' status what others' are.
@@ -29,7 +29,7 @@ def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:
     most = 0 if counts is None else counts[candidates].max()
     if counts is None or not most:
         return None
-    result: Floats = 100.0 - 100 * counts // most
+    result: Floats = float(BEST_SCORE) - BEST_SCORE * counts // most
     return result
 
 
