@@ -17,6 +17,7 @@ from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.draw import Demand, Tariff, loads_of
 from scoring.model.in_flight import fading
 from scoring.model.load_kinds import LoadKinds
+from scoring.model.load_starts import Times, growths_of, starts_of
 from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
 from scoring.model.placed import Placed, place
 from scoring.model.pod_info import Load, PodInfo
@@ -24,8 +25,6 @@ from scoring.model.publication import Publication, Uses
 
 # Kubernetes cuts its timestamps down to the second.
 _TIMESTAMP_SECONDS = 1.0
-# A pod that is resized more often than this has the earlier growth counted with its main load.
-_MOST_GROWTHS = 4
 
 NamespaceLabels = dict[str, Mapping[str, str]]
 
@@ -99,12 +98,13 @@ class Ledger:
         is_new_bind = old is None or old.pod.node is None
         if is_new_bind and pod.scheduler == self._scheduler_name:
             self._last_bind = max(self._last_bind, min(bound_at + _TIMESTAMP_SECONDS, now))
-        self._add(key, pod, pod.node, old, _Times(now, bound_at, clock_offset))
+        times = Times(now=now, bound_at=bound_at, clock_offset=clock_offset)
+        self._add(key, pod, pod.node, old, times)
 
     def assume(self, pod: PodInfo, node: str, now: float) -> None:
         """Record a pending pod from the moment that its node is chosen."""
         old = self._remove(pod.key, pod, now)
-        self._add(pod.key, pod, node, old, _Times(now, bound_at=now, clock_offset=0.0))
+        self._add(pod.key, pod, node, old, Times(now, bound_at=now, clock_offset=0.0))
 
     def pod(self, key: str) -> PodInfo | None:
         entry = self._entries.get(key)
@@ -208,14 +208,12 @@ class Ledger:
         is_late = ~table.is_running & (table.start - LONGEST_START_SECONDS < window_ago)
         is_running = table.is_running & (table.column != NO_NODE) & np.isinf(table.ended)
         lines = np.flatnonzero(is_running & table.is_main)
+        main_pods = (table.pods[line] for line in lines.tolist())
+        times = table.start[lines].tolist()
+        columns = table.column[lines].tolist()
         starts = [
             Start(at=at, column=column, pod=pod, template=self._entries[pod.key].template)
-            for pod, at, column in zip(
-                (table.pods[line] for line in lines.tolist()),
-                table.start[lines].tolist(),
-                table.column[lines].tolist(),
-                strict=True,
-            )
+            for pod, at, column in zip(main_pods, times, columns, strict=True)
             if pod
         ]
         [pods] = self._by_node(["pods"], is_running)
@@ -252,8 +250,8 @@ class Ledger:
         is_same_pod = successor is not None and successor.uid == old.pod.uid
         going_on = set()
         if successor and is_same_pod:
-            going_on = {*_starts_of(successor), *(each.running_since for each in old.growths)}
-        for line, running_since in zip(old.lines, _starts_of(old.pod), strict=True):
+            going_on = {*starts_of(successor), *(each.running_since for each in old.growths)}
+        for line, running_since in zip(old.lines, starts_of(old.pod), strict=True):
             has_ended = running_since is not None and running_since not in going_on
             if has_ended and self._remembers_for:
                 self._table.end_line(line, now)
@@ -271,8 +269,8 @@ class Ledger:
         self._kinds.remove(self._table.kind.item(line))
         self._table.free_line(line)
 
-    def _add(self, key: str, pod: PodInfo, node: str, old: _Entry | None, times: "_Times") -> None:
-        growths = _growths(pod, old, times) if old else ()
+    def _add(self, key: str, pod: PodInfo, node: str, old: _Entry | None, times: Times) -> None:
+        growths = growths_of(pod, old.pod, old.growths, times) if old else ()
         if growths:
             pod = structs.replace(pod, other_loads=(*pod.other_loads, *growths))
         template = pod.template
@@ -334,36 +332,3 @@ class Ledger:
         for entry in entries:
             for line, load in zip(entry.lines, loads_of(entry.pod, self._uses), strict=True):
                 self._table.set_amounts(line, load.requests)
-
-
-class _Times(NamedTuple):
-    now: float
-    bound_at: float
-    clock_offset: float
-
-    def start_of(self, load: Load, *, is_seen_live: bool) -> float:
-        """A kubelet's clock may be far off, so a start lies between the bind and now."""
-        if load.running_since is None:
-            return self.bound_at + LONGEST_START_SECONDS
-        start = min(max(load.running_since - self.clock_offset, self.bound_at), self.now)
-        # A start that is seen to happen is now, though the node's clock be minutes behind.
-        if is_seen_live and self.now - start < LONGEST_START_SECONDS:
-            return self.now
-        return start
-
-
-def _starts_of(pod: PodInfo) -> list[float | None]:
-    return [pod.running_since, *(load.running_since for load in pod.other_loads)]
-
-
-def _growths(pod: PodInfo, old: _Entry, times: _Times) -> tuple[Load, ...]:
-    """What resizes have added to a running pod. Each is a new load, from when it was seen."""
-    if pod.requests is old.pod.requests or pod.requests == old.pod.requests:
-        return old.growths
-    changes = {name: pod.requests[name] - old.pod.requests.get(name, 0) for name in pod.requests}
-    added = {name: amount for name, amount in changes.items() if amount > 0}
-    if not added or old.pod.running_since is None:
-        return ()
-    # The kubelet's times are whole seconds, so this one can be no container's.
-    seen_at = math.nextafter(times.now + times.clock_offset, math.inf)
-    return (*old.growths, Load(added, running_since=seen_at))[-_MOST_GROWTHS:]

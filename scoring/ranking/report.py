@@ -51,16 +51,17 @@ def page_view(
     is_closed, _ = candidates_among(snapshot, list(closed))
     cost = snapshot.cost_of_no_pod()
     answer = answer_for(snapshot, cost, weights, ~is_closed)
-    apart = answer_for(snapshot, cost, weights, is_closed)
 
     def shown(columns: list[int]) -> list[int]:
         return [column for column in columns if search in criteria.nodes[column]][:_ROWS_ON_PAGE]
 
-    of_the_closed = _report(snapshot, apart, shown(apart.best_first), shown(apart.refused))
-    set_apart = [
-        node | {"closed": closed[node["name"]]}
-        for node in (*of_the_closed["nodes"], *of_the_closed["rejected"])
-    ]
+    set_apart = []
+    if is_closed.any():
+        # Scores are stretched over the nodes compared, and these must not move the others'.
+        apart = answer_for(snapshot, cost, weights, is_closed)
+        rows = _node_rows(snapshot, apart, shown(apart.best_first), shown(apart.refused))
+        for node in (*rows["nodes"], *rows["rejected"]):
+            set_apart.append(node | {"closed": closed[node["name"]]})
     # Where groups weigh a metric differently, its slider starts at the commonest weight.
     sliders = {
         metric: statistics.mode(criteria.weight[row, criteria.applies[row]].tolist())
@@ -99,11 +100,20 @@ def _blocked(snapshot: Snapshot, cost: PodCost, candidates: Mask) -> str | None:
 
 
 def _report(snapshot: Snapshot, answer: Answer, ranked: list[int], refused: list[int]) -> Json:
+    return {
+        "rankedBy": answer.ranking.basis,
+        **_node_rows(snapshot, answer, ranked, refused),
+        "clusterMetrics": _budget_details(snapshot, answer.ranking.projection.cost),
+        "units": units_of(snapshot.criteria, snapshot.budgets.layout),
+        "preferenceWeights": snapshot.criteria.preferences,
+    }
+
+
+def _node_rows(snapshot: Snapshot, answer: Answer, ranked: list[int], refused: list[int]) -> Json:
     names = snapshot.criteria.nodes
     ranking = answer.ranking
     details = _metric_details(snapshot, ranking, ranked + refused)
     return {
-        "rankedBy": ranking.basis,
         "nodes": [
             {
                 "name": names[column],
@@ -119,9 +129,6 @@ def _report(snapshot: Snapshot, answer: Answer, ranked: list[int], refused: list
             {"name": names[column], "reason": _reason(answer, column), "metrics": details[column]}
             for column in refused
         ],
-        "clusterMetrics": _budget_details(snapshot, ranking.projection.cost),
-        "units": units_of(snapshot.criteria, snapshot.budgets.layout),
-        "preferenceWeights": snapshot.criteria.preferences,
     }
 
 

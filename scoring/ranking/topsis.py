@@ -10,6 +10,7 @@ from scoring.model.arrays import Floats, ratio
 # Rounding must not be stretched into a difference between 0 and 100.
 _TIE = 1e-12
 _NEUTRAL = 0.5
+_BEST_SCORE = 100.0
 
 
 def normalised(weights: Floats) -> Floats:
@@ -41,8 +42,8 @@ def rescaled(values: Floats) -> Floats:
     lowest = values.min()
     spread = values.max() - lowest
     if spread <= _TIE:
-        return np.full_like(values, 100.0)
-    result: Floats = (values - lowest) / spread * 100.0
+        return np.full_like(values, _BEST_SCORE)
+    result: Floats = (values - lowest) / spread * _BEST_SCORE
     return result
 
 

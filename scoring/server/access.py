@@ -21,6 +21,7 @@ NAMES_WITHHELD = (
 _TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _REVIEW_TIMEOUT_SECONDS = 5.0
+_TURN_SECONDS = 1.0
 # A right that is taken away lasts this much longer here.
 _REMEMBERED_SECONDS = 30.0
 _MOST_REMEMBERED = 256
@@ -48,7 +49,7 @@ class Access:
         if answer and time.monotonic() < answer.until:
             return answer.is_allowed
         # Strangers can ask too, so they must not be able to take every thread.
-        if not self._reviewing.acquire(timeout=1.0):
+        if not self._reviewing.acquire(timeout=_TURN_SECONDS):
             return False
         try:
             is_allowed = self._may_list_pods(token)

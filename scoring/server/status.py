@@ -32,15 +32,16 @@ class StatusKeeper:
             self._refresh_activity()
             activity = self._activity
         whole = activity.beside(standing, search)
+        over_budget = list(filter(is_over, whole["budgets"]))
         lists = {name: each for name, each in whole.items() if isinstance(each, list)}
         return {
             **whole,
             **{name: each[:_MOST_ROWS] for name, each in lists.items()},
             "budgets": self._accounts(whole["budgets"], search),
-            "overBudget": list(filter(is_over, whole["budgets"]))[:_MOST_ROWS],
+            "overBudget": over_budget[:_MOST_ROWS],
             "totals": {
                 **{name: len(each) for name, each in lists.items()},
-                "overBudget": sum(map(is_over, whole["budgets"])),
+                "overBudget": len(over_budget),
                 "waiting": sum(each["count"] for each in activity.waiting),
             },
         }
