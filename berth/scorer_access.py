@@ -11,6 +11,8 @@ from runtime.errors import InputError
 from runtime.proxies import proxy_for
 
 SERVICE_LABELS = {"app.kubernetes.io/name": "berth", "app.kubernetes.io/component": "scorer"}
+_TIMEOUT_SECONDS = 30
+_LONGEST_QUOTE = 200
 
 Ask = Callable[[str, Json], Json]
 """Posts a question to a route."""
@@ -29,12 +31,15 @@ def _at_url(url: str) -> Ask:
 
     def ask(route: str, question: Json) -> Json:
         try:
-            reply = requests.post(url + route, json=question, timeout=30, proxies=proxies)
+            reply = requests.post(
+                url + route, json=question, timeout=_TIMEOUT_SECONDS, proxies=proxies
+            )
             answer: Json = reply.json()
         except requests.RequestException as error:
             raise InputError(f"No scorer answers at {url}. Check --scorer-url.") from error
         if not reply.ok or not (isinstance(answer, dict) and {"nodes", "budgets"} & answer.keys()):
-            raise InputError(f"{url} answered HTTP {reply.status_code}: {reply.text[:200]}")
+            text = reply.text[:_LONGEST_QUOTE]
+            raise InputError(f"{url} answered HTTP {reply.status_code}: {text}")
         return answer
 
     return ask
@@ -49,7 +54,8 @@ def _through_api_server(client: Client) -> Ask:
         raise _kind_of(error)(f"Cannot look for the scorer's Service: {error}. {remedy}") from error
     if len(services) != 1:
         raise InputError(f"{len(services)} Services are labelled {selector}, not one. {remedy}")
-    metadata, port = services[0]["metadata"], services[0]["spec"]["ports"][0]
+    metadata = services[0]["metadata"]
+    port = services[0]["spec"]["ports"][0]
     service = f"{metadata['name']}:{port.get('name') or port['port']}"
     path = f"/api/v1/namespaces/{metadata['namespace']}/services/{service}/proxy"
 

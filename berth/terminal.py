@@ -10,7 +10,8 @@ from rich.text import Text
 from runtime.errors import one_line
 
 _WIDTH_WHEN_PIPED = 130
-_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"))
+_FEWEST_OF_A_UNIT = 2
 
 Cell = str | list[str]
 """One line, or several."""
@@ -35,8 +36,10 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Cell]], *, lines: bool
 
 def age(seconds: float) -> str:
     """As kubectl shows one: 45s, 12m, 3h, 2d."""
-    size, unit = next(each for each in _UNITS if seconds >= 2 * each[0] or each[0] == 1)
-    return f"{seconds // size:.0f}{unit}"
+    for size, unit in _UNITS:
+        if seconds >= _FEWEST_OF_A_UNIT * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{seconds // 1:.0f}s"
 
 
 def _console() -> Console:

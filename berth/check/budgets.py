@@ -16,13 +16,13 @@ def budget_findings(
     state: State, accounts: BudgetAccounts, *, is_enforced: bool
 ) -> Iterator[Finding]:
     for row, name in enumerate(accounts.layout.names):
-        budget, subject = state.config.args.cluster_metrics[name], f"clusterMetrics.{name}"
+        budget = state.config.args.cluster_metrics[name]
+        subject = f"clusterMetrics.{name}"
         if failures := list(_failures(state, budget)):
             yield from (Finding("problem", subject, text) for text in failures)
         else:
-            yield from _sites(
-                subject, budget, accounts, row, _effect(budget) if is_enforced else ""
-            )
+            effect = _effect(budget) if is_enforced else None
+            yield from _sites(subject, budget, accounts, row, effect)
         yield from (Finding("note", subject, text) for text in _doubts(state, budget))
 
 
@@ -38,8 +38,9 @@ def _failures(state: State, budget: Budget) -> Iterator[str]:
 
 
 def _sites(
-    subject: str, budget: Budget, accounts: BudgetAccounts, row: int, effect: str
+    subject: str, budget: Budget, accounts: BudgetAccounts, row: int, effect: str | None
 ) -> Iterator[Finding]:
+    """`effect` says what being over does to pods, if the budget is enforced."""
     found: dict[str | None, Finding] = {}
     shown = accounts.shown()
     for at in accounts.layout.sites_of(row):
@@ -56,7 +57,12 @@ def _sites(
 
 
 def _standing(
-    subject: str, budget: Budget, site: str | None, value: float, tolerance: float, effect: str
+    subject: str,
+    budget: Budget,
+    site: str | None,
+    value: float,
+    tolerance: float,
+    effect: str | None,
 ) -> Finding:
     if math.isnan(value) or math.isnan(tolerance):
         key = "query" if math.isnan(value) else "toleranceQuery"
@@ -72,7 +78,7 @@ def _standing(
         f"It is {words_for_amount(value, unit)}, "
         f"and its tolerance is {words_for_amount(tolerance, unit)}."
     )
-    if value <= tolerance or not effect:
+    if value <= tolerance or effect is None:
         return Finding("ok", subject, standing)
     return Finding("problem", subject, f"{standing} {effect}")
 
@@ -95,7 +101,8 @@ def _doubts(state: State, budget: Budget) -> Iterator[str]:
             yield f"It does not cover the nodes that lack the label {key}. {listed(outside)}."
     else:
         for name, query in _queries(budget).items():
-            if (count := len(state.result(query).good)) > 1:
+            count = len(state.result(query).good)
+            if count > 1:
                 yield (
                     f"The {name} gives {count} series, and only the strictest counts, on every "
                     "node. Sum them, or set topologyKey for a budget at each site."

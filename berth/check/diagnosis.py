@@ -28,6 +28,10 @@ from scoring.model.wording import words_for_readings
 from scoring.readings.expectations import Role
 from scoring.server.state import State
 
+# A pod counts in full for half a window, which must hold a poll.
+_POLLS_IN_A_WINDOW = 2
+_LONGEST_LABELS = 300
+
 
 def diagnose(
     config: WrittenConfig,
@@ -50,7 +54,9 @@ def diagnose(
     findings += budget_findings(state, snapshot.budgets, is_enforced=config.stages.budgets)
     findings += reading_findings(state, now)
     findings += _pod_usage(state)
-    findings += [*_groups(state), *_limits(snapshot), *impact_findings(state, now)]
+    findings += _groups(state)
+    findings += _limits(snapshot)
+    findings += impact_findings(state, now)
     if engine:
         in_force = state if config.stages.budgets else _state_of(config, results, nodes)
         findings += rehearse(engine, in_force.publication(now), now)
@@ -66,7 +72,8 @@ def _state_of(config: WrittenConfig, results: Mapping[str, Result], nodes: Seque
 
 
 def stage_findings(config: WrittenConfig) -> Iterator[Finding]:
-    args, stages = config.args, config.stages
+    args = config.args
+    stages = config.stages
     for point, is_on, is_configured, effect in (
         ("preFilter", stages.budgets, args.cluster_metrics, "no tolerance is enforced"),
         ("filter", stages.limits, args.node_metrics(), "no worst value is enforced"),
@@ -79,12 +86,13 @@ def stage_findings(config: WrittenConfig) -> Iterator[Finding]:
         text = f"Pods' soft preferences are ignored for {', '.join(off)}. Take those off the list"
         yield Finding("note", "plugins.score.disabled", f"{text} to honour them.")
     for name, source in dict(args.sources()).items():
-        if (
-            not args.is_auto(source)
-            and 0 < (window := args.window_of(source.impact)) < 2 * args.scrape_interval
-        ):
-            text = f"Pods fade from it before the next poll: {window:g}s is under 2 x"
-            yield Finding("note", f"the window of {name}", f"{text} scrapeInterval. Lengthen it.")
+        window = args.window_of(source.impact)
+        if not args.is_auto(source) and 0 < window < _POLLS_IN_A_WINDOW * args.scrape_interval:
+            text = (
+                f"Pods fade from it before the next poll: {window:g}s is under "
+                f"{_POLLS_IN_A_WINDOW} x scrapeInterval. Lengthen it."
+            )
+            yield Finding("note", f"the window of {name}", text)
     if not args.sources():
         yield Finding("note", "metrics", "There are none, so nodes are ranked by least allocated.")
 
@@ -99,26 +107,28 @@ def _node_metric(state: State, subject: str, metric: Metric) -> Iterator[Finding
         yield Finding("note", subject, f"{len(result.good)} series, but it applies to no node.")
         return
     samples = state.measurer.samples(Role.METRIC, metric.query, metric.node_label)
-    names: dict[bool, list[str]] = defaultdict(list)
+    found: list[str] = []
+    missed: list[str] = []
     for node in np.sort(np.concatenate([cell.nodes for cell in cells])).tolist():
-        names[math.isfinite(samples.highest[node])].append(state.view.criteria.nodes[node])
-    matched = f"Matched {listed(names[True])}."
-    if not names[False]:
+        names = found if math.isfinite(samples.highest[node]) else missed
+        names.append(state.view.criteria.nodes[node])
+    matched = f"Matched {listed(found)}."
+    if not missed:
         yield Finding("ok", subject, matched)
         return
     if not result.good:
         why = "The query returned nothing: check its names, and that a range spans two scrapes."
-    elif samples.strays and not names[True]:
+    elif samples.strays and not found:
         labels = ", ".join(f"{key}={quote(text)}" for key, text in samples.strays[0].labels.items())
         why = (
-            f"{len(samples.strays)} series name no node, such as {{{labels[:300]}}}. "
+            f"{len(samples.strays)} series name no node, such as {{{labels[:_LONGEST_LABELS]}}}. "
             "Keep a label that names the node, and set nodeLabel if it is not node or instance."
         )
     else:
         why = "Each has no series, or one that is NaN, infinite or at fault."
         if samples.strays:
             why += f" {len(samples.strays)} other series name no node."
-    yield Finding("problem", subject, f"{matched} Missed {listed(names[False])}. {why}")
+    yield Finding("problem", subject, f"{matched} Missed {listed(missed)}. {why}")
 
 
 def _pod_usage(state: State) -> Iterator[Finding]:

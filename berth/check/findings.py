@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 MOST_LISTED = 20
+# What a finding says is indented past its level.
+LEVEL_WIDTH = len("problem")
 
 
 class Finding(NamedTuple):
@@ -18,4 +20,8 @@ def listed(names: Sequence[str], noun: str = "node") -> str:
     if not names:
         return f"no {noun}"
     more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
-    return f"{len(names)} {noun}{'s' * (len(names) > 1)}: {', '.join(names[:MOST_LISTED])}{more}"
+    return f"{counted(len(names), noun)}: {', '.join(names[:MOST_LISTED])}{more}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import yaml
 
-from berth.check.findings import Finding
+from berth.check.findings import Finding, counted
 from kube.objects import Json
 from scoring.config.schema import Args
 from scoring.learning.charges import Learnt
@@ -16,6 +15,7 @@ from scoring.learning.report import impact_report
 from scoring.server.learning import read_history
 from scoring.server.state import State
 
+# Of the learnt figure. A configured one that is further from it is remarked on.
 _FAR_OFF = 0.3
 
 
@@ -25,7 +25,8 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
     if not (args.in_flight.window and args.sources() and state.view.fleet.nodes):
         return
     for name, query in args.in_flight.usage.items():
-        if not (result := state.result(query)).good:
+        result = state.result(query)
+        if not result.good:
             why = f"failed: {result.error}" if result.error else "returned nothing."
             yield Finding("problem", f"inFlight.usage.{name}", f"The query {why}")
     usage = state.measurer.usage(now)
@@ -41,11 +42,12 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
     yield Finding(
         "ok" if history.is_read else "note", "learnt impact", f"History was {history.text}."
     )
-    report, to_paste = impact_report(state.view, estimator.knowledge), dict[str, Any]()
+    report = impact_report(state.view, estimator.knowledge)
+    to_paste: Json = {}
     for section in ("metrics", "clusterMetrics"):
-        for name, kinds in report[section].items():
-            for kind, entry in kinds.items():
-                yield from _of_kind(f"{section}.{name} on {kind}", entry)
+        for name, by_class in report[section].items():
+            for hardware_class, entry in by_class.items():
+                yield from _of_a_class(f"{section}.{name} on {hardware_class}", entry)
                 _add_to(to_paste, _path_to(args, section, name, entry["group"]), entry)
     if to_paste:
         text = yaml.safe_dump(
@@ -54,29 +56,25 @@ def impact_findings(state: State, now: float) -> Iterator[Finding]:
         yield Finding(
             "ok",
             "to paste",
-            "The sure figures, the largest where kinds share a key:",
+            "The sure figures, the largest where hardware classes share a key:",
             ["", *text.split("\n")],
         )
 
 
-def _of_kind(subject: str, entry: Json) -> Iterator[Finding]:
+def _of_a_class(subject: str, entry: Json) -> Iterator[Finding]:
     if not entry["observations"]:
         return
     figures = entry["perRequest"]
     parts = [f"{name} {_figure(each)}" for name, each in figures.items()]
-    basis = (
-        f"{entry['observations']} observations of {entry['nodes']} node{'s' * (entry['nodes'] > 1)}"
-    )
+    basis = f"{entry['observations']} observations of {counted(entry['nodes'], 'node')}"
     yield Finding(
         "ok", subject, f"{'; '.join(parts)}. It lags {entry['lagSeconds']:g}s. From {basis}."
     )
     for name, each in figures.items():
-        configured, learnt = each["configured"], each["likely"]
-        if (
-            each["sure"]
-            and configured is not None
-            and abs(configured - learnt) > _FAR_OFF * abs(learnt)
-        ):
+        configured = each["configured"]
+        learnt = each["likely"]
+        is_comparable = each["sure"] and configured is not None
+        if is_comparable and abs(configured - learnt) > _FAR_OFF * abs(learnt):
             remedy = "Correct it, or set impact: auto."
             yield Finding(
                 "note",

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-from berth.check.findings import MOST_LISTED, Finding, listed
+from berth.check.findings import LEVEL_WIDTH, MOST_LISTED, Finding, listed
 from kube.client import Client
 from kube.objects import key_of
 from kube.watch import NOT_ENDED
@@ -45,7 +45,7 @@ def _of_shedding(preview: Preview) -> Finding | None:
     victims = sorted(each.pod.key for each in offer.victims) if isinstance(offer, Plan) else []
     if victims and overload.on_breach < action.rung:
         words += f" This config has onBreach: {overload.on_breach.name.lower()}, so it would not."
-    lines = [f"{'':7} To {verb}, {listed(victims, 'pod')}."] if victims else []
+    lines = [f"{'':{LEVEL_WIDTH}} To {verb}, {listed(victims, 'pod')}."] if victims else []
     return Finding("note", f"now, {of_overload(overload)}", words, lines)
 
 

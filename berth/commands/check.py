@@ -11,7 +11,7 @@ from berth import options, terminal
 from berth.chart import parse_config_or_values
 from berth.check.budgets import fails_open
 from berth.check.diagnosis import diagnose, stage_findings
-from berth.check.findings import Finding
+from berth.check.findings import LEVEL_WIDTH, Finding, counted
 from berth.check.readings import syntax_findings
 from berth.check.rehearsal import engine_for
 from kube.client import ApiError, Client
@@ -53,10 +53,11 @@ def command(
     problems = 0
     findings = _findings(parsed, scheduler_name, kubeconfig, is_offline=offline)
     for level, subject, text, lines in findings:
-        terminal.say(f"{level:7} {subject}", style=_STYLES[level])
-        terminal.say([f"{'':7} {text}", *lines])
-        problems += level == "problem"
-    terminal.heading(f"{problems or 'No'} problem{'s' * (problems != 1)}.")
+        terminal.say(f"{level:{LEVEL_WIDTH}} {subject}", style=_STYLES[level])
+        terminal.say([f"{'':{LEVEL_WIDTH}} {text}", *lines])
+        if level == "problem":
+            problems += 1
+    terminal.heading(f"{counted(problems, 'problem')}." if problems else "No problems.")
     sys.exit(1 if problems else 0)
 
 

@@ -15,6 +15,8 @@ from berth.sandbox.tools import SandboxError, tool
 from kube.client import ApiError
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# As a shell reports it.
+_INTERRUPTED = 128 + signal.SIGINT
 
 
 @click.command("demo")
@@ -36,7 +38,7 @@ def command(keep: bool) -> None:
         raise click.ClickException(str(error)) from error
     except KeyboardInterrupt:
         terminal.say(["", "Stopped. Nothing is left running."])
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
 
 
 def _interrupt(_number: int, _frame: FrameType | None) -> None:

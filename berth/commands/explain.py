@@ -20,7 +20,7 @@ from berth.explain.workloads import find
 from berth.scorer_access import Ask, NotAllowedError, find_scorer
 from kube.annotations import DECISION, DEFAULT_SCHEDULER_NAME
 from kube.client import ApiError, Client
-from kube.objects import Json, annotations_of, condition, dig, is_subdomain
+from kube.objects import Json, annotations_of, condition, dig, is_subdomain, key_of
 from runtime.errors import InputError, quote
 from runtime.shape import check_shape, fields
 from scheduler.cache.cluster import Cluster
@@ -78,16 +78,18 @@ def command(
         settings = replace(settings, scheduler_name=scheduler_name)
     client = Client(kubeconfig)
     try:
-        subject, note = (
-            (only_workload(source), None)
-            if source
-            else find(client, str(name), namespace or client.namespace)
-        )
+        subject: Json | Workload
+        note = None
+        if source:
+            subject = only_workload(source)
+        else:
+            subject, note = find(client, str(name), namespace or client.namespace)
         if isinstance(subject, Workload):
             report, pod = _of_template(client, subject, namespace, settings)
         else:
             report, pod = _of_existing(client, subject, settings)
-        report["admission"]["notes"] += filter(None, [note])
+        if note:
+            report["admission"]["notes"].append(note)
         if not report["admission"]["denials"]:
             report |= _placement(client, pod, settings, scorer_url, report["admission"]["notes"])
     except ApiError as error:
@@ -102,7 +104,8 @@ def command(
 def _placement(
     client: Client, pod: Json, settings: Settings, scorer_url: str | None, notes: list[str]
 ) -> Json:
-    if (scheduler := pod["spec"].get("schedulerName")) != settings.scheduler_name:
+    scheduler = pod["spec"].get("schedulerName")
+    if scheduler != settings.scheduler_name:
         notes.append(f"Its scheduler is {quote(scheduler)}, so Berth's ranking does not place it.")
     try:
         ask = find_scorer(client, scorer_url)
@@ -133,11 +136,10 @@ def _read_cluster_if_allowed(client: Client, settings: Settings) -> Cluster | No
 
 
 def _of_existing(client: Client, pod: Json, settings: Settings) -> tuple[Json, Json]:
-    name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-    its_namespace, notes = _read_namespace(client, namespace)
+    its_namespace, notes = _read_namespace(client, pod["metadata"]["namespace"])
     message = dig(condition(pod, "PodScheduled"), "message")
     report = {
-        "pod": f"{namespace}/{name}",
+        "pod": key_of(pod),
         "node": pod["spec"].get("nodeName"),
         "status": f"Pending: {message}" if message else pod["status"]["phase"],
         "admission": admission.of_existing(pod, its_namespace, settings),
@@ -154,12 +156,13 @@ def _of_existing(client: Client, pod: Json, settings: Settings) -> tuple[Json, J
 def _of_template(
     client: Client, workload: Workload, namespace: str | None, settings: Settings
 ) -> tuple[Json, Json]:
-    metadata = (new_pod := pod_of(workload))["metadata"]
-    metadata["namespace"] = namespace = namespace or metadata["namespace"] or client.namespace
-    its_namespace, notes = _read_namespace(client, namespace)
+    new_pod = pod_of(workload)
+    metadata = new_pod["metadata"]
+    metadata["namespace"] = namespace or metadata["namespace"] or client.namespace
+    its_namespace, notes = _read_namespace(client, metadata["namespace"])
     verdict, pod = admission.of_manifest(client, workload, new_pod, its_namespace, settings)
     verdict["notes"] += notes
-    name = f"{namespace}/{metadata['name']}"
+    name = key_of(new_pod)
     return {"pod": name, "node": None, "status": "From a manifest.", "admission": verdict}, pod
 
 

@@ -98,17 +98,13 @@ def _mutate_all(
     for manifest, obj in sorted(found, key=lambda each: each[1]["kind"] != "Namespace"):
         where = f"{manifest.where}: {objects.describe(obj)}"
         try:
-            if (namespace := objects.namespace_of(obj)) and namespace.mode:
+            namespace = objects.namespace_of(obj)
+            if namespace and namespace.mode:
                 namespaces[namespace.name] = namespace
                 continue
-            built_in = objects.workload_of(obj)
-            for each in (
-                [built_in]
-                if built_in
-                else list(objects.custom_workloads(obj, are_wanted=with_custom))
-            ):
-                if isinstance(each, str):
-                    yield where, "warning", each
+            for each in objects.workloads_in(obj, with_custom=with_custom):
+                if isinstance(each, objects.Skipped):
+                    yield where, "warning", each.why
                     continue
                 verdict = objects.mutate_in_place(each, settings, namespaces, annotations)
                 yield from ((where, "denied", denial) for denial in verdict.denials)

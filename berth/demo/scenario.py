@@ -96,7 +96,8 @@ BURST = {
 
 def samples(cores_in_use: Callable[[str], float], solar_watts: float) -> Iterator[Sample]:
     for machine in FLEET:
-        cores, labels = cores_in_use(machine.name), {"node": machine.name, "site": machine.site}
+        cores = cores_in_use(machine.name)
+        labels = {"node": machine.name, "site": machine.site}
         yield "node_cpu_percent", labels, machine.idle_cpu + 100 * cores / _CORES
         yield "node_busy_cores", labels, machine.idle_cpu * _CORES / 100 + cores
         yield "node_celsius", labels, machine.idle_temperature + _DEGREES_PER_CORE * cores

@@ -36,7 +36,8 @@ def show_denial(stage: Stage) -> None:
 
 
 def show_burst(stage: Stage) -> None:
-    count, budget = scenario.BURST_SIZE, scenario.POWER_BUDGET
+    count = scenario.BURST_SIZE
+    budget = scenario.POWER_BUDGET
     terminal.heading(
         f"A burst of {count} one-core pods, against {budget} W in all and each site's supply"
     )
@@ -77,7 +78,8 @@ ACTS = (show_fleet, show_placements, show_denial, show_burst, show_cloud)
 def _placement_row(sent: Json, bound: Json) -> list[terminal.Cell]:
     injected = additions(sent, bound)
     decision = json.loads(annotations_of(bound)[DECISION])
-    name, node = bound["metadata"]["name"], bound["spec"]["nodeName"]
+    name = bound["metadata"]["name"]
+    node = bound["spec"]["nodeName"]
     return [name, _asked_for(bound), injected, node, f"{decision['score']:.0f}"]
 
 

@@ -16,10 +16,12 @@ from kube.objects import Json, condition, dig
 from kube.resources import cpu_limit
 from kube.throttled import record_of
 from scheduler.queue.waits import PAUSED
+from scoring.model.draw import MILLICORES_IN_A_CORE
 from scoring.server.activity import read_activity
 
 _IN_NAMESPACE = f"/namespaces/{scenario.NAMESPACE['metadata']['name']}"
 _PODS = f"/api/v1{_IN_NAMESPACE}/pods"
+_BURST_SECONDS = 120
 
 
 class Stage:
@@ -31,7 +33,8 @@ class Stage:
         self._sun: float = scenario.CLEAR_SKY_WATTS
         # Prometheus takes seconds to find its target, which it does while the rest starts.
         monitoring = Monitoring(sandbox, lambda: scenario.samples(self._cores_in_use, self._sun))
-        self.plane = plane = ControlPlane(sandbox)
+        plane = ControlPlane(sandbox)
+        self.plane = plane
         self._kubelets = Kubelets(plane)
         plane.start_controller_manager(["replicaset"])
         for machine in scenario.FLEET:
@@ -54,8 +57,8 @@ class Stage:
 
     def learnt_watts_per_core(self) -> Json:
         report = self._sandbox.http.request("GET", f"{self.scorer.url}/v1/impact").json()
-        [kind] = report["clusterMetrics"]["power"].values()
-        figure: Json = kind["perRequest"]["cpu"]
+        [hardware_class] = report["clusterMetrics"]["power"].values()
+        figure: Json = hardware_class["perRequest"]["cpu"]
         return figure
 
     def place(self, pod: Json) -> Json:
@@ -93,7 +96,7 @@ class Stage:
             is_whole = len(current) == scenario.BURST_SIZE
             return current if is_whole and all(map(_is_running_or_held, current)) else None
 
-        return wait_for(settled, "the burst to settle", timeout=120)
+        return wait_for(settled, "the burst to settle", timeout=_BURST_SECONDS)
 
     def settled_under(self, solar_watts: float) -> Json:
         """The solar site's figures, once it is within that supply and has room for no more."""
@@ -111,7 +114,9 @@ class Stage:
     def throttled(self) -> dict[str, float]:
         """The cores that each throttled pod is allowed."""
         pods = filter(record_of, self.plane.client.items(_PODS))
-        return {pod["metadata"]["name"]: (cpu_limit(pod) or 0) / 1000 for pod in pods}
+        return {
+            pod["metadata"]["name"]: (cpu_limit(pod) or 0) / MILLICORES_IN_A_CORE for pod in pods
+        }
 
     def evictions(self) -> list[Json]:
         return read_activity(self.plane.client, DEFAULT_SCHEDULER_NAME).evictions

@@ -1,6 +1,7 @@
 """What admission adds to a manifest, or has added to a pod."""
 
 from dataclasses import replace
+from http import HTTPStatus
 
 from kube.client import ApiError, Client
 from kube.gate import BUDGET_GATE, gates_of, released_of
@@ -31,14 +32,16 @@ def of_existing(pod: Json, namespace: Namespace, settings: Settings) -> Json:
     elif released := released_of(pod):
         notes.append(f"Berth's gate let it through, and charged it at {released.node}.")
     warnings = _warnings(Workload("Pod", pod, ()), namespace, settings)
-    return _report(namespace, added, [], warnings, notes)
+    return _report(namespace, added=added, denials=[], warnings=warnings, notes=notes)
 
 
 def of_manifest(
     client: Client, workload: Workload, pod: Json, namespace: Namespace, settings: Settings
 ) -> tuple[Json, Json]:
     """The report, and the pod as it would be stored. A dry run brings the cluster's defaults."""
-    stored, notes, denials = pod, [], []
+    stored = pod
+    notes = []
+    denials = []
     # The name may be taken, by the very pod that this manifest once made.
     name = pod["metadata"]["name"]
     unnamed = {**pod, "metadata": {**pod["metadata"], "name": "", "generateName": f"{name}-"}}
@@ -48,7 +51,7 @@ def of_manifest(
         )
         stored["metadata"]["name"] = name
     except ApiError as error:
-        if error.status == 403 and "cannot create resource" in str(error):
+        if error.status == HTTPStatus.FORBIDDEN and "cannot create resource" in str(error):
             notes.append("You may not dry-run pods here, so the cluster's defaults are left out.")
         else:
             denials.append(str(error))
@@ -60,7 +63,8 @@ def of_manifest(
         notes.append(f"spec.nodeName puts it on {node}, whatever the ranking says.")
     if workload.kind == "DaemonSet":
         notes.append("A DaemonSet runs on every node that fits, whatever the ranking says.")
-    return _report(namespace, added, verdict.denials or denials, warnings, notes), stored
+    denials = verdict.denials or denials
+    return _report(namespace, added=added, denials=denials, warnings=warnings, notes=notes), stored
 
 
 def _judge(pod: Json, namespace: Namespace, settings: Settings) -> Verdict:
@@ -89,6 +93,7 @@ def _unknown_profiles(pod: Json, namespace: Namespace, settings: Settings) -> li
 
 def _report(
     namespace: Namespace,
+    *,
     added: list[str],
     denials: list[str],
     warnings: list[str],

@@ -17,7 +17,8 @@ def only_workload(source: str) -> Workload:
     for manifest in read_manifests([source]):
         for obj in manifest.objects():
             try:
-                if (workload := workload_of(obj)) and workload.pod:
+                workload = workload_of(obj)
+                if workload and workload.pod:
                     found.append(workload)
             except InputError as error:
                 raise InputError(f"{manifest.where}: {describe(obj)}: {error}") from error
@@ -28,7 +29,8 @@ def only_workload(source: str) -> Workload:
 
 def pod_of(workload: Workload) -> Json:
     """As its controller would create it, without the traces of an earlier life."""
-    obj, template = workload.obj, workload.pod or {}
+    obj = workload.obj
+    template = workload.pod or {}
     name = dig(obj, "metadata", "name") or "unnamed"
     metadata = {
         "name": name,

@@ -47,7 +47,8 @@ def _standing(report: Json) -> str:
 
 
 def _print_decision(report: Json) -> None:
-    if "values" not in (decision := report.get("decision") or {}):
+    decision = report.get("decision") or {}
+    if "values" not in decision:
         return
     has_ranking = "nodes" in report
     terminal.heading("When it was placed, and now" if has_ranking else "When it was placed")
@@ -84,12 +85,13 @@ def _unit(report: Json, section: str, name: str) -> str:
 
 
 def _score(node: Json) -> str:
-    score, more = node.get("score"), node.get("preferences")
+    score = node.get("score")
+    more = node.get("preferences")
     if not isinstance(score, int | float):
         return "refused" if node else "gone"
-    return f"{score:.1f}" + (
-        f" {more:+.1f} preferences" if more and isinstance(more, float) else ""
-    )
+    if more and isinstance(more, float):
+        return f"{score:.1f} {more:+.1f} preferences"
+    return f"{score:.1f}"
 
 
 def _past(metric: Json | None, unit: str) -> str:
@@ -123,7 +125,7 @@ def _print_ranking(report: Json) -> None:
     shown = [n for at, n in enumerate(nodes) if at < _MOST_ROWS or n["name"] == report["node"]]
     rows: list[list[terminal.Cell]] = [
         [
-            [node["name"], *["(ranked last)"] * node["rankedLast"]],
+            [node["name"], "(ranked last)"] if node["rankedLast"] else node["name"],
             *(f"{node[key]:.1f}" for key in ("total", "score", "preferences")),
             [
                 _metric(name, each, _unit(report, "metrics", name))

@@ -19,7 +19,7 @@ _SPELLINGS = {
     f"{word}{suffix}": (group, kind)
     for (group, kind), short in _KINDS.items()
     for word in (short, kind.lower(), f"{kind.lower()}s")
-    for suffix in ("", f".{group}" * bool(group))
+    for suffix in (("", f".{group}") if group else ("",))
 }
 
 
@@ -28,14 +28,17 @@ def find(client: Client, text: str, namespace: str) -> tuple[Json | Workload, st
     word, slash, name = text.rpartition("/")
     if not is_subdomain(name):
         raise InputError(f"{quote(text)} is not a pod's or a workload's name. For a file, use -f.")
-    if (found := _SPELLINGS.get(word.lower() if slash else "pod")) is None:
+    found = _SPELLINGS.get(word.lower() if slash else "pod")
+    if found is None:
         remedy = nearest(word, _SPELLINGS) or f"one of {', '.join(_KINDS.values())}"
         raise InputError(f"{quote(word)} is not a kind of workload. Use {remedy}; for a file, -f.")
-    (group, kind), scope = found, f"v1/namespaces/{namespace}"
-    obj = client.get(f"{f'/apis/{group}' if group else '/api'}/{scope}/{kind.lower()}s/{name}")
+    group, kind = found
+    api = f"/apis/{group}" if group else "/api"
+    scope = f"v1/namespaces/{namespace}"
+    obj = client.get(f"{api}/{scope}/{kind.lower()}s/{name}")
     if kind == "Pod":
         return obj, None
-    pods = [e for e in client.items(f"/api/{scope}/pods") if _is_of(e, kind, obj)]
+    pods = [pod for pod in client.items(f"/api/{scope}/pods") if _is_of(pod, kind, obj)]
     if not pods:
         note = f"{kind} {name} has no pods, so this is for its template."
         return Workload(kind, obj, pod_path(group, kind) or ()), note
@@ -44,7 +47,8 @@ def find(client: Client, text: str, namespace: str) -> tuple[Json | Workload, st
 
 def _is_of(pod: Json, kind: str, workload: Json) -> bool:
     """A selector may match others' pods too, so this goes by their owners."""
-    metadata, owner = workload["metadata"], controller_of(pod) or {}
+    metadata = workload["metadata"]
+    owner = controller_of(pod) or {}
     middle = {"Deployment": "ReplicaSet", "CronJob": "Job"}.get(kind)
     if middle is None:
         return bool(owner.get("uid") == metadata["uid"])

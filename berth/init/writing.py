@@ -19,6 +19,7 @@ from scoring.model.wording import words_for_amount
 _WIDTH = 96
 _INDENT = "  "
 _DIGITS = 3
+_ALL_DIGITS = 15
 # With no budget given, there is room for as much again as is drawn now.
 _ROOM_TO_GROW = 2
 _IDEAL_DEGREES = 30
@@ -101,7 +102,7 @@ def _tolerance(draft: Draft) -> list[str]:
         remark = "A placeholder, twice the present draw. Put in what your supply allows."
         return [*_comment(remark), *_key("tolerance", guess)]
     remark = "More than this is drawn now, so new pods will wait."
-    tolerance = _key("tolerance", words_for_amount(draft.watts, "W", digits=15))
+    tolerance = _key("tolerance", words_for_amount(draft.watts, "W", _ALL_DIGITS))
     return [*_comment(remark), *tolerance] if drawn > draft.watts else tolerance
 
 

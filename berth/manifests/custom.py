@@ -40,7 +40,8 @@ def templates_in(
             return
         if _has_containers(value):
             yield Template(path, kind, scheduler, is_whole=False)
-        kind = own if isinstance(own := value.get("kind"), str) else kind
+        if isinstance(value.get("kind"), str):
+            kind = value["kind"]
         scheduler = _scheduler_named_by(value) or scheduler
         for key in (key for key in value if key not in _NOT_TEMPLATES):
             yield from templates_in(value[key], (*path, key), kind, scheduler)

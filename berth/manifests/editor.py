@@ -13,6 +13,8 @@ from runtime.errors import InputError
 from runtime.yaml_reader import Document, Node, key_text, parse_yaml
 from runtime.yaml_scalars import resolve_plain
 
+_INDENT = 2
+
 
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
@@ -73,12 +75,14 @@ def _end(node: Node) -> int:
 
 class _Editor:
     def __init__(self, document: Document) -> None:
-        self._text, self._has_aliases = document.text, document.has_aliases
+        self._text = document.text
+        self._has_aliases = document.has_aliases
         self._edits: list[tuple[int, int, str]] = []
         self._changed: set[Node] = set()
 
     def result(self) -> str:
-        parts, position = [], 0
+        parts = []
+        position = 0
         # The sort is stable: of two insertions at one place, the more deeply nested goes first.
         for start, end, replacement in sorted(self._edits, key=lambda edit: edit[0]):
             parts += [self._text[position:start], replacement]
@@ -116,7 +120,7 @@ class _Editor:
                 self._changed.add(child)
                 start = len(self._text[: child.start.index].rstrip(" "))
                 self._edits.append((start, child.end.index, ""))
-                self._insert_lines(child.end.index, wanted, column + 2)
+                self._insert_lines(child.end.index, wanted, column + _INDENT)
             else:
                 self.update(child, wanted, in_flow=in_flow)
         # A key that came from a merge is overridden by spelling it out.

@@ -14,22 +14,29 @@ _PERGOLA = (keys.PROJECT, keys.STAGE, keys.STAGE_TYPE, keys.BUILD)
 
 def leftovers(pod: Json, context: Context) -> list[str]:
     """One warning, if there are any. Without any such annotation they may well be the author's."""
-    own, has = annotations_of(pod), list(phrases_of(pod))
+    own = annotations_of(pod)
+    has = list(phrases_of(pod))
     if keys.normalised(keys.INJECT, own.get(keys.INJECT, "")) == "false":
         return []
     suspects = {phrase for group in _traces(own, has, context) for phrase in group}
-    stale = suspects and suspects - _written_for(own, context)
+    if not suspects:
+        return []
+    stale = suspects - _written_for(own, context)
     found = "; ".join(dict.fromkeys(each for each in has if each in stale))
+    if not found:
+        return []
     return [
         f"the spec still holds what its annotations no longer ask for: {found}. "
         "If an earlier run wrote that, remove it, or mutate the original manifest."
-    ] * bool(found)
+    ]
 
 
 def _traces(own: dict[str, str], has: list[str], context: Context) -> Iterator[set[str]]:
     """Groups of phrases that the pod has, and that look like Berth's."""
     has_class = not own.keys().isdisjoint(keys.spellings_of(keys.WORKLOAD_CLASS))
-    choices = [{keys.WORKLOAD_CLASS: "eco"}, *[{keys.WORKLOAD_CLASS: "performance"}] * has_class]
+    choices = [{keys.WORKLOAD_CLASS: "eco"}]
+    if has_class:
+        choices.append({keys.WORKLOAD_CLASS: "performance"})
     if keys.PROFILE in own:
         choices += [{keys.PROFILE: name} for name in context.settings.profiles]
     if keys.SCHEDULE in own:

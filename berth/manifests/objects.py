@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jsonpatch
 
@@ -25,6 +25,14 @@ from webhook.rules.shape import NAMESPACE
 from webhook.rules.workloads import Workload, kinds_in, pod_path
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+# Stricter than for keys, since a custom kind may well resemble a built-in one.
+_LIKENESS_OF_A_MISSPELT_KIND = 0.85
+
+
+class Skipped(NamedTuple):
+    """A part of an object that makes pods, and that admission leaves as it is."""
+
+    why: str
 
 
 @dataclass
@@ -66,27 +74,38 @@ def describe(obj: Json) -> str:
 
 def workload_of(obj: Json) -> Workload | None:
     """Raises InputError where a field that admission reads is mistyped."""
-    group, kind = obj["apiVersion"].rpartition("/")[0], obj["kind"]
-    if (path := pod_path(group, kind)) is not None:
+    group = _group_of(obj)
+    kind = obj["kind"]
+    path = pod_path(group, kind)
+    if path is not None:
         return Workload(kind, obj, path)
     # Passed through, a misspelt workload would silently go without its constraints.
-    if near := nearest(unicodedata.normalize("NFKC", kind.strip()), kinds_in(group), cutoff=0.85):
+    plain_kind = unicodedata.normalize("NFKC", kind.strip())
+    if near := nearest(plain_kind, kinds_in(group), cutoff=_LIKENESS_OF_A_MISSPELT_KIND):
         raise InputError(f"kind {quote(kind)} is unknown. Did you mean {near}?")
     return None
 
 
-def custom_workloads(obj: Json, *, are_wanted: bool) -> Iterator[Workload | str]:
-    """Or for each that is skipped, a warning."""
+def workloads_in(obj: Json, *, with_custom: bool) -> list[Workload | Skipped]:
+    built_in = workload_of(obj)
+    return [built_in] if built_in else list(_custom_workloads(obj, are_wanted=with_custom))
+
+
+def _custom_workloads(obj: Json, *, are_wanted: bool) -> Iterator[Workload | Skipped]:
     for path, kind, scheduler, is_whole in templates_in(obj):
         where = format_path(path) or "the top"
         if not is_whole:
-            yield f"{where} is a bare pod spec, and is skipped. Write its constraints by hand."
+            yield Skipped(
+                f"{where} is a bare pod spec, and is skipped. Write its constraints by hand."
+            )
         elif are_wanted:
             yield Workload(kind, obj, path, scheduler)
         else:
-            yield f"the pod template at {where} is skipped. Pass --custom-workloads to include it."
+            yield Skipped(
+                f"the pod template at {where} is skipped. Pass --custom-workloads to include it."
+            )
     if loose := next(loose_containers_in(obj), None):
-        yield (
+        yield Skipped(
             f"{format_path(loose)} is a container with no pod template, and is skipped. "
             "Have its operator annotate its pods, and leave them to the webhook."
         )
@@ -106,7 +125,8 @@ def mutate_in_place(
     annotations: Mapping[str, str],
 ) -> Verdict:
     """`annotations` are set first, where the pod lacks them."""
-    if (pod := workload.pod) is None:
+    pod = workload.pod
+    if pod is None:
         return Verdict()
     defaults = Patch(pod)
     for key in annotations:
@@ -116,7 +136,8 @@ def mutate_in_place(
     name = dig(workload.obj, "metadata", "namespace") or ""
     context = Context(namespaces.get(name) or Namespace(name), settings)
     verdict = workload.admit(context, into_template=True)
-    verdict.warnings += [] if verdict.denials else leftovers(pod, context)
+    if not verdict.denials:
+        verdict.warnings += leftovers(pod, context)
     if workload.scheduler and verdict.patch:  # The patch takes its spec to be there.
         pod["spec"] = pod.get("spec") or {}
     jsonpatch.apply_patch(pod, verdict.patch, in_place=True)
@@ -154,22 +175,32 @@ def _unshared(document: Document, name: str) -> Any:
 def _objects_in(value: Any, where: str, implied: Json | None = None) -> Iterator[Json]:
     if not isinstance(value, dict):
         raise InputError(f"{where}: found {quote(value)}. Write a Kubernetes object there.")
-    if implied and pod_path(implied["apiVersion"].rpartition("/")[0], implied["kind"]) is None:
+    if implied and pod_path(_group_of(implied), implied["kind"]) is None:
         value = {**implied, **value}  # Its text stays as it is.
     for key in ("apiVersion", "kind"):
         if key not in value and implied:
             value[key] = implied[key]
         if not value.get(key) or not isinstance(value[key], str):
             raise InputError(f"{where}: {key} is {quote(value.get(key))}. Every object needs one.")
-    # The items of a typed list, such as a PodList, leave out their type.
-    kind, group = value["kind"].removesuffix("List"), value["apiVersion"].rpartition("/")[0]
-    items = value.get("items", 0)
-    is_list = kind != value["kind"] and isinstance(items, list | None)
-    is_known = not kind or kind in kinds_in(group)
-    if is_list and (is_known or all(isinstance(each, dict) for each in items or ())):
-        for item in items or ():
-            yield from _objects_in(
-                item, where, {"apiVersion": value["apiVersion"], "kind": kind} if kind else None
-            )
-    else:
+    if not _is_a_list(value):
         yield value
+        return
+    # The items of a typed list, such as a PodList, leave out their type.
+    kind = value["kind"].removesuffix("List")
+    item_type = {"apiVersion": value["apiVersion"], "kind": kind} if kind else None
+    for item in value["items"] or ():
+        yield from _objects_in(item, where, item_type)
+
+
+def _is_a_list(obj: Json) -> bool:
+    """A custom kind's name may end in List too, as an allow-list's does."""
+    has_items = "items" in obj and isinstance(obj["items"], list | None)
+    if not (has_items and obj["kind"].endswith("List")):
+        return False
+    kind = obj["kind"].removesuffix("List")
+    is_known = not kind or kind in kinds_in(_group_of(obj))
+    return is_known or all(isinstance(each, dict) for each in obj["items"] or ())
+
+
+def _group_of(obj: Json) -> str:
+    return str(obj["apiVersion"].rpartition("/")[0])
