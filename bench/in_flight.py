@@ -20,11 +20,13 @@ from scoring.server.state import State
 
 _NODES = [f"n{index}" for index in range(1000)]
 _REQUESTS = {"cpu": 10, "memory": 2**20}
+_ROUNDS = 200
 
 
 def _publication() -> Publication:
     world = World(SCENARIOS["heat"], seed=0)
-    state = State(config := BY_HAND.config(world))
+    config = BY_HAND.config(world)
+    state = State(config)
     for index, name in enumerate(_NODES):
         labels = {GROUP_LABEL: world.kinds[index % len(world.kinds)].name}
         state.set_node(name, Node.parse(objects.node(name, labels)))
@@ -66,7 +68,7 @@ def main() -> None:
     for batch in (32, 1):
         rounds = [
             [_seconds_per_placement(publication, each, batch) for each in ledgers.values()]
-            for _ in range(200)
+            for _ in range(_ROUNDS)
         ]
         medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
         for count, seconds in zip(ledgers, medians, strict=True):

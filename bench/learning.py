@@ -15,7 +15,13 @@ from scoring.model.fleet import Node, Series
 from scoring.model.ledger import Ledger
 from scoring.server.state import State
 
-_NODES, _KINDS, _SITES = 5000, 10, 500
+_NODES = 5000
+_HARDWARE_CLASSES = 10
+_SITES = 500
+_STEPS_TIMED = 40
+_STEPS_TRACED = 80
+_POLLS_TRACED = 3
+_BYTES_IN_A_MB = 1e6
 _METRICS = [f"m{number}" for number in range(6)]
 _USAGE = "rate(busy[2m])"
 
@@ -33,7 +39,7 @@ def _state() -> State:
     for number in range(_NODES):
         labels = {
             "site": str(number % _SITES),
-            "kubernetes.io/arch": str(number // _SITES % _KINDS),
+            "kubernetes.io/arch": str(number // _SITES % _HARDWARE_CLASSES),
         }
         state.set_node(f"n{number}", Node.parse(objects.node(f"n{number}", labels)))
     return state
@@ -54,9 +60,17 @@ def _poll(state: State, rng: np.random.Generator) -> dict[str, Result]:
 
 
 def main() -> None:
-    state, ledger, rng = _state(), Ledger(""), np.random.default_rng(0)
-    estimator, rounds = Estimator(state.view), []
-    for step in range(40):
+    state = _state()
+    ledger = Ledger("")
+    rng = np.random.default_rng(0)
+    _print_time(state, ledger, rng)
+    _print_memory(state, ledger, rng)
+
+
+def _print_time(state: State, ledger: Ledger, rng: np.random.Generator) -> None:
+    estimator = Estimator(state.view)
+    rounds = []
+    for step in range(_STEPS_TIMED):
         _poll(state, rng)
         marks = [time.process_time()]
         learn = state.estimate(estimator, step * estimator.step, ledger)
@@ -68,18 +82,18 @@ def main() -> None:
     gathering, fitting, publishing = (statistics.median(each) for each in zip(*rounds, strict=True))
     print(f"{(gathering + fitting + publishing) / estimator.step:.1%} of a core")
     print(f"{1000 * (gathering + publishing):.0f} ms under the lock, {1000 * fitting:.0f} outside")
-    polls = [_poll(state, rng) for _ in range(3)]
+
+
+def _print_memory(state: State, ledger: Ledger, rng: np.random.Generator) -> None:
+    polls = [_poll(state, rng) for _ in range(_POLLS_TRACED)]
     tracemalloc.start()
     estimator = Estimator(state.view)
-    for step in range(80):
+    for step in range(_STEPS_TRACED):
         state.set_results(state.config, polls[step % len(polls)])
         state.learnt = state.estimate(estimator, step * estimator.step, ledger)()
         state.publication(0.0)
-    print(
-        "{:.0f} MB kept, {:.0f} MB at the peak".format(
-            *np.divide(tracemalloc.get_traced_memory(), 1e6)
-        )
-    )
+    kept, peak = tracemalloc.get_traced_memory()
+    print(f"{kept / _BYTES_IN_A_MB:.0f} MB kept, {peak / _BYTES_IN_A_MB:.0f} MB at the peak")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,13 @@ from scoring.learning.metric_models import NodeModel, Readings
 from scoring.learning.node_load import LoadTracker, Use
 from scoring.model.arrays import Floats
 
-_WINDOW, _STEP = 60.0, 15.0
+# In seconds.
+_WINDOW = 60.0
+_STEP = 15.0
+_SHORTEST_LAG = 1e-9
+_SHORTEST_RUN = 8 * _STEP
+# From a board's ideal temperature to its worst.
+_SPAN_DEGREES = 50
 
 
 def errors(times: Floats, load: Floats, values: Floats, span: float, part: float) -> Floats:
@@ -35,10 +41,12 @@ def errors(times: Floats, load: Floats, values: Floats, span: float, part: float
         use = Use(np.array([[load[at]], [0.0]]), np.ones((2, 1), dtype=bool))
         readings = Readings(node, values[at : at + 1], np.array([span]), guess)
         figures = model.observe(readings, tracker.observe(node, np.zeros(1, np.int64), use)).gains
-    kept, lagged = np.exp(-_STEP / max(figures.lag[0] * _WINDOW, 1e-9)), load.copy()
+    kept = np.exp(-_STEP / max(figures.lag[0] * _WINDOW, _SHORTEST_LAG))
+    lagged = load.copy()
     for at in range(1, len(load)):
         lagged[at] = kept * lagged[at - 1] + (1 - kept) * load[at]
-    found, ahead = [], round(_WINDOW / _STEP)
+    found = []
+    ahead = round(_WINDOW / _STEP)
     ends = np.arange(last + 1, len(load))
     for starts in (np.full_like(ends, last), ends - ahead):
         change = values[ends] - values[starts]
@@ -48,16 +56,17 @@ def errors(times: Floats, load: Floats, values: Floats, span: float, part: float
 
 
 def _boards(folder: Path, part: float) -> Floats:
-    path, runs = folder / "sbc_load_temperature.csv", defaultdict(list)
+    path = folder / "sbc_load_temperature.csv"
+    runs = defaultdict(list)
     for run, *cells in rows(path, ["run", "t_s", "cpu_percent", "temp_c"]):
         if all(cells):
             runs[run].append([float(cell) for cell in cells])
     series = (np.array(samples).T for samples in runs.values())
     return np.array(
         [
-            errors(t, cpu / 100, heat, 50, part)
-            for t, cpu, heat in series
-            if t[-1] - t[0] > 8 * _STEP
+            errors(times, percent / 100, heat, _SPAN_DEGREES, part)
+            for times, percent, heat in series
+            if times[-1] - times[0] > _SHORTEST_RUN
         ]
     )
 

@@ -93,9 +93,10 @@ def main(
 
 def _cells(outcomes: list[Outcome]) -> list[str]:
     total = Outcome(*np.sum(outcomes, axis=0))
+    longest = max(each.longest_over for each in outcomes)
     return [
         f"{total.seconds_over:,.0f}",
-        f"{max(each.longest_over for each in outcomes):,.0f}" * bool(total.longest_over),
+        f"{longest:,.0f}" if longest else "",
         f"{total.work - total.thrown_away:,.1f}",
         f"{total.thrown_away:,.1f}",
         f"{total.evictions:,.0f}",

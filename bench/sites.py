@@ -32,11 +32,9 @@ class _Placer:
         feed = {"query": "watts", "tolerance": 1e6, "impact": {"perRequest": {"cpu": 9}}, **budget}
         args = {"metrics": {"temp": temp}, "clusterMetrics": {"feed": feed}}
         config = parse_config(json.dumps({"prometheusURL": "http://127.0.0.1", **args}), "config")
-        self._scorer, self._numbers, self._chosen = (
-            State(config),
-            itertools.count(),
-            list[Command](),
-        )
+        self._scorer = State(config)
+        self._numbers = itertools.count()
+        self._chosen: list[Command] = []
         self._publication: Publication | None = None
         self._engine = Engine("berth", time.monotonic)
         for name, site in _SITE_OF.items():
@@ -54,7 +52,10 @@ class _Placer:
             pod["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
             self._engine.pods.on_pod(f"ns/p{number}", parse_with_rejections(pod, "berth"))
         started = time.process_time()
-        take_turn(self._engine, self._fetch, self._chosen.append)
+        # On a busy machine a cycle ends early, and the next is then due at once.
+        while not take_turn(self._engine, self._fetch, self._chosen.append):
+            if not self._engine.pods.queue.groups():
+                break
         seconds = time.process_time() - started
         binds = [each for each in self._chosen if isinstance(each, Bind)]
         if len(binds) != batch:
