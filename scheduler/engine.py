@@ -12,8 +12,10 @@ from scheduler.accounting.statement import statement_of
 from scheduler.cache.cluster import Change
 from scheduler.commands import Command
 from scheduler.cycle import MOST_WRITES_OPEN, Cycle
+from scheduler.placement import released
 from scheduler.queue import statuses
 from scheduler.queue.lifecycle import Lifecycle
+from scheduler.queue.queued_pod import State
 from scheduler.shedding.shedder import Shedder
 from scoring.model.publication import Publication
 from scoring.model.snapshot import Snapshot
@@ -45,6 +47,8 @@ class Engine:
         self._rests_until = -math.inf
         self._accounts: Accounts | None = None
         """Of the last complete cycle, for what it reserved."""
+        self._layout_versions: tuple[str, str] | None = None
+        """Of the scorer's nodes and sites, when released pods were last checked against them."""
 
     @property
     def last_progress(self) -> float:
@@ -64,6 +68,8 @@ class Engine:
         if now >= self._next_review:
             self._next_review = now + _REVIEW_SECONDS
             self._review_statuses(now)
+        if Change.NODE in self.cluster.changes:
+            self.pods.on_nodes()
         if Change.DEVICES in self.cluster.changes:
             self.pods.on_devices()
         if self.cluster.changes and self.pods.queue.wake(self.cluster.changes):
@@ -83,6 +89,8 @@ class Engine:
     def decide(self, publication: Publication | None) -> Iterator[Command]:
         """There is no publication while the scorer is down."""
         now = self._clock()
+        if publication:
+            self._follow_released_pods(publication)
         shedding = self.shedder.step(publication, now) if now >= self.shedder.due else []
         if shedding:
             yield from shedding  # The cycle waits a turn, for any news that these bring.
@@ -110,10 +118,18 @@ class Engine:
         waiting = self._accounts.still_reserved(publication) if self._accounts else []
         return statement_of(snapshot, self.pods, waiting, leader=leader, made_at=made_at)
 
+    def _follow_released_pods(self, publication: Publication) -> None:
+        versions = (publication.criteria.version, publication.budgets.version)
+        if versions != self._layout_versions:
+            self._layout_versions = versions
+            self.pods.on_nodes()
+        released.move_charges(self.pods, publication)
+
     def _review_statuses(self, now: float) -> None:
         pods = self.pods
         line = pods.line()
         pods.commands += statuses.review(pods.pending.values(), now, line)
+        pods.commands += statuses.tell_the_stranded(pods.in_state[State.STRANDED], now)
         if now >= self._next_figures:
             self._next_figures = now + _FIGURES_SECONDS
             pods.commands += statuses.refresh_figures(pods.pending.values(), now, line)

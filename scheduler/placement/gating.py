@@ -21,6 +21,7 @@ from scheduler.placement.rules.unsupported import is_sure_of
 from scheduler.queue.queued_pod import QueuedPod
 from scoring.model.arrays import Floats, Mask, any_row
 from scoring.model.draw import PodCost
+from scoring.model.publication import Publication
 from scoring.model.snapshot import Snapshot
 
 # For the best node, the next and so on.
@@ -49,7 +50,7 @@ def release_of(choice: Choice, cluster: Cluster) -> Release:
     snapshot = choice.snapshot
     cost = admission.projection.cost
     if not is_sure_of(pod, cluster):
-        also_at = _other_sites(choice.column, admission.candidates, snapshot)
+        also_at = other_sites(choice.column, admission.candidates, snapshot.publication)
         released = Released(node=choice.node, also_at=also_at, devices=_devices_of(pod))
         return Release(pod=pod, released=released, narrowing={}, decision=choice.decision)
     narrowing = _narrowing(pod, choice.column, cost, cluster, snapshot, choice.totals)
@@ -78,9 +79,9 @@ def _devices_of(pod: Pod) -> dict[str, int]:
     return {name: count for name, count in pod.requests.items() if own.get(name) != count}
 
 
-def _other_sites(column: int, candidates: Mask, snapshot: Snapshot) -> tuple[str, ...]:
+def other_sites(column: int, candidates: Mask, publication: Publication) -> tuple[str, ...]:
     """Few nodes, which between them are at every other site among the candidates."""
-    layout = snapshot.budgets.layout
+    layout = publication.budgets
     no_site = len(layout.site_names)
     is_charged = np.zeros(no_site + 1, dtype=bool)
     is_charged[[*layout.site_of[:, column], no_site]] = True
@@ -91,7 +92,7 @@ def _other_sites(column: int, candidates: Mask, snapshot: Snapshot) -> tuple[str
             return tuple(nodes)
         other = int(left.argmax())
         is_charged[layout.site_of[:, other]] = True
-        nodes.append(snapshot.criteria.nodes[other])
+        nodes.append(publication.criteria.nodes[other])
 
 
 def _narrowing(

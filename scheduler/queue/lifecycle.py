@@ -49,6 +49,8 @@ class Lifecycle:
         """By key: every pod that is this scheduler's to place, in whatever state."""
         self.in_state: dict[State, set[QueuedPod]] = {state: set() for state in State}
         self.nominees: set[QueuedPod] = set()
+        self.releases_to_check: set[QueuedPod] = set()
+        """Released pods that may no longer be charged where they can go."""
         self.throttled: dict[str, Pod] = {}
         """By key: the pods that have something to be restored, whoever bound them."""
         self.departures: deque[Departure] = deque(maxlen=_MOST_DEPARTURES)
@@ -113,6 +115,11 @@ class Lifecycle:
             if pod.requests != queued.pod.requests:
                 self._update(queued, pod)
 
+    def on_nodes(self) -> None:
+        """Some have changed, here or for the scorer."""
+        for state in (State.RELEASING, State.RELEASED, State.STRANDED):
+            self.releases_to_check |= self.in_state[state]
+
     def on_written(self, pod: Pod, failure: str | None) -> None:
         queued = self.find(pod)
         if queued is None or queued.state not in _AFTER_WRITING:
@@ -146,6 +153,7 @@ class Lifecycle:
     def enqueue(self, queued: QueuedPod, nominated: str | None = None) -> None:
         if released := queued.pod.released:
             self.enter(queued, State.RELEASED, released.node, also_at=released.also_at)
+            self.releases_to_check.add(queued)
         elif queued.pod.needs.is_gated:
             self.enter(queued, State.GATED)
         elif nominated and not queued.pod.at_the_gate:
@@ -213,6 +221,8 @@ class Lifecycle:
         old = queued.pod
         has_changed = (pod.footprint, pod.needs, pod.gang) != (old.footprint, old.needs, old.gang)
         queued.pod = pod
+        if pod.released:
+            self.releases_to_check.add(queued)
         # A release may land after it was given up on, and one of Berth's own is then yet to bind.
         is_through = old.at_the_gate is not None and pod.at_the_gate is None
         if is_through and (pod.is_own or queued.state is not State.RELEASING):
@@ -226,6 +236,7 @@ class Lifecycle:
 
     def _forget(self, queued: QueuedPod) -> None:
         del self.pending[queued.pod.key]
+        self.releases_to_check.discard(queued)
         self.enter(queued, State.GONE)
         self.commands.append(SetStatus(pod=queued.pod, condition=None, nominated_node=None))
 

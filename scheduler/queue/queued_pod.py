@@ -28,6 +28,8 @@ class State(IntEnum):
     RELEASING = auto()
     RELEASED = auto()
     """Until its own scheduler binds it."""
+    STRANDED = auto()
+    """Released, but no node is left that its narrowing allows. It holds nothing."""
     GONE = auto()
     """Bound or deleted."""
 

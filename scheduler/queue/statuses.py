@@ -6,7 +6,7 @@ from scheduler.cache.pods import Condition
 from scheduler.commands import Report, ReportWaiting, SetStatus
 from scheduler.queue.line import Line
 from scheduler.queue.queued_pod import QueuedPod
-from scheduler.queue.waits import REWORD_SECONDS, Wait
+from scheduler.queue.waits import REWORD_SECONDS, UNSCHEDULABLE, Wait
 from scoring.model.wording import with_figures, without_figures
 
 # The API server drops an event after an hour, and a new leader starts this count again.
@@ -14,6 +14,14 @@ RENEW_SECONDS = 1500.0
 # Figures move with every reading, so one pod's are rewritten this seldom.
 _FIGURES_SECONDS = 300.0
 _GATED = "SchedulingGated"
+_STRANDED = Condition(
+    reason=UNSCHEDULABLE,
+    message=(
+        "No node is left of those that Berth released this pod to, and Kubernetes does not let "
+        "its node affinity be widened. It holds no share of a budget until one returns. "
+        "To run it elsewhere, replace the pod."
+    ),
+)
 
 
 def tell(queued: QueuedPod, wait: Wait, now: float, line: Line | None = None) -> list[Report]:
@@ -40,6 +48,17 @@ def review(pods: Iterable[QueuedPod], now: float, line: Line) -> list[Report]:
     if outdated:
         stalest, wait = min(outdated, key=lambda pair: pair[0].told_at)
         reports += _set_condition(stalest, wait, now, line)
+    return reports
+
+
+def tell_the_stranded(pods: Iterable[QueuedPod], now: float) -> list[Report]:
+    """By events alone, since a released pod's condition is its own scheduler's."""
+    reports: list[Report] = []
+    for queued in pods:
+        was_told = queued.told_at >= queued.since
+        if not was_told or now - queued.told_at >= RENEW_SECONDS:
+            reports.append(ReportWaiting(pod=queued.pod, condition=_STRANDED, is_renewal=was_told))
+            queued.told_at = now
     return reports
 
 

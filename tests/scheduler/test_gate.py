@@ -8,6 +8,7 @@ import pytest
 from berth.explain.placement import explain_placement
 from kube.selectors import REQUIRED
 from scheduler.queue.queued_pod import State
+from scheduler.queue.statuses import RENEW_SECONDS
 from scoring.ranking.report import rank_report
 from scoring.server.questions import read_question
 from tests.support.rig import GATED
@@ -60,6 +61,88 @@ def test_a_released_pod_keeps_its_share_until_it_is_bound_or_gone_whoever_leads(
     rig.end("p0")
     rig.run(5)
     assert rig.released().keys() == {"p1", "p2"}
+
+
+@pytest.mark.parametrize("fails_over", [False, True])
+def test_a_released_pod_keeps_its_share_when_the_node_it_was_charged_on_is_deleted(fails_over):
+    rig = Sites({"a": 10})
+    rig.several("p", 2, **GATED)
+    rig.run(5)
+
+    rig.delete_node(rig.released()["p0"])
+    if fails_over:
+        rig.fail_over()
+    rig.run(5)
+
+    assert rig.released().keys() == {"p0"}
+
+
+def in_flight(rig):
+    return {each.site: each.in_flight for each in rig.statement().sites}
+
+
+def test_its_share_moves_to_a_node_that_the_budget_covers():
+    room = {"query": "room", "tolerance": 10, "impact": TEN_WATTS, "nodeSelector": {"room": "x"}}
+    rig = Sites({"a": 500}, budgets={"room": room})
+    for name in ("x1", "x2"):
+        rig.node(name, {"site": "a", "room": "x"})
+    for name in ("a1", "a2"):
+        rig.node(name, {"site": "a"}, unschedulable=True)
+    rig.read(room=0)
+    rig.see("first", requests={"cpu": "1"}, **GATED)
+    rig.node("a1", {"site": "a"})
+
+    rig.delete_node(rig.released()["first"])
+    rig.see("second", requests={"cpu": "1"}, nodeSelector={"room": "x"}, **GATED)
+
+    assert rig.released().keys() == {"first"}
+
+
+@pytest.mark.parametrize("fails_over", [False, True])
+@pytest.mark.parametrize("is_relabelled", [False, True], ids=["deleted", "relabelled"])
+def test_a_pod_whose_nodes_have_all_gone_holds_nothing_until_one_returns(is_relabelled, fails_over):
+    rig = Sites({"a": 10, "b": 0})
+    rig.see("stranded", requests={"cpu": "1"}, **GATED)
+    rig.read(supply={"a": 10, "b": 10})
+    for name in ("a1", "a2"):
+        if is_relabelled:
+            rig.node(name, {"site": "b"})
+        else:
+            rig.delete_node(name)
+    if fails_over:
+        rig.fail_over()
+    rig.run(5)
+    assert not any(in_flight(rig).values())
+
+    rig.node("a3", {"site": "a"})
+    rig.see("next", requests={"cpu": "1"}, nodeSelector={"site": "a"}, **GATED)
+
+    assert (rig.released().keys(), in_flight(rig)["a"]) == ({"stranded"}, 10)
+
+
+def test_a_stranded_pod_says_why_in_events_and_its_condition_is_left_alone():
+    rig = Sites({"a": 10, "b": 0})
+    rig.see("p", requests={"cpu": "1"}, **GATED)
+    rig.delete_node("a1")
+    rig.delete_node("a2")
+    rig.run(5)
+    assert len(rig.events) == 1
+
+    rig.now += RENEW_SECONDS
+    rig.run(5)
+
+    assert (len(rig.events), rig.conditions) == (2, [])
+
+
+def test_a_cordon_does_not_free_a_released_pods_share():
+    rig = Sites({"a": 10})
+    rig.see("p", requests={"cpu": "1"}, **GATED)
+
+    rig.delete_node("a1")
+    rig.node("a2", {"site": "a"}, unschedulable=True)
+    rig.run(5)
+
+    assert in_flight(rig) == {"a": 10}
 
 
 @pytest.mark.parametrize("lands", [True, False])
@@ -238,3 +321,17 @@ def test_a_claim_that_berth_cannot_judge_is_not_narrowed_and_is_charged_at_every
 
     rig.bind(name, "a2")
     assert [each.in_flight for each in rig.statement().sites] == [800, 0]
+
+
+@pytest.mark.parametrize("fails_over", [False, True])
+@pytest.mark.parametrize("deleted", ["a1", "b1"])
+def test_a_pod_that_is_not_narrowed_stays_charged_at_a_site_that_loses_a_node(deleted, fails_over):
+    large = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
+    rig = with_gpus({"a": 9000, "b": 900}, ["a1", "a2", "b1", "b2"], large)
+
+    rig.delete_node(deleted)
+    if fails_over:
+        rig.fail_over()
+    rig.run(5)
+
+    assert (len(rig.released()), in_flight(rig)) == (1, {"a": 800, "b": 800})

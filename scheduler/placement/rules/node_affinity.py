@@ -9,15 +9,18 @@ from scoring.model.arrays import Floats, Mask
 
 
 def refusals(pod: Pod, cluster: Cluster) -> Refusals:
+    if pod.needs.node_selector or pod.needs.node_terms is not None:
+        yield "node(s) didn't match Pod's node affinity/selector", ~matching_nodes(pod, cluster)
+
+
+def matching_nodes(pod: Pod, cluster: Cluster) -> Mask:
     table = cluster.nodes
     selector = pod.needs.node_selector
     terms = pod.needs.node_terms
-    if selector or terms is not None:
-        mismatched = table.cached(
-            ("node affinity", selector, terms),
-            lambda: ~(table.meeting(selector) & table.matching_any(terms)),
-        )
-        yield "node(s) didn't match Pod's node affinity/selector", mismatched
+    return table.cached(
+        ("node affinity", selector, terms),
+        lambda: table.meeting(selector) & table.matching_any(terms),
+    )
 
 
 def preference(pod: Pod, cluster: Cluster, candidates: Mask) -> Floats | None:

@@ -1,0 +1,65 @@
+"""Keeping a released pod's charge where the pod can still go, as nodes come and go.
+
+Its record names the nodes that it was charged on. While those stand, so does the charge. Otherwise
+it moves to nodes that the pod's narrowing allows. With none, the pod is *stranded* and holds
+nothing, until one appears. All this follows from the pod and the nodes, so a new leader agrees.
+"""
+
+import numpy as np
+
+from kube.gate import Released
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.pods import Pod
+from scheduler.placement.filtering import usable_nodes
+from scheduler.placement.gating import other_sites
+from scheduler.placement.rules import node_affinity
+from scheduler.placement.rules.unsupported import is_sure_of
+from scheduler.queue.lifecycle import Lifecycle
+from scheduler.queue.queued_pod import QueuedPod, State
+from scoring.model.publication import Publication
+
+
+def move_charges(pods: Lifecycle, publication: Publication) -> None:
+    """Of the released pods that are new, or whose nodes may have changed."""
+    for queued in sorted(pods.releases_to_check, key=lambda each: each.order):
+        released = queued.pod.released
+        if released and queued.state in (State.RELEASING, State.RELEASED, State.STRANDED):
+            _charge(pods, queued, released, publication)
+    pods.releases_to_check.clear()
+
+
+def _charge(
+    pods: Lifecycle, queued: QueuedPod, released: Released, publication: Publication
+) -> None:
+    nodes = _nodes_to_charge(queued.pod, released, pods.cluster, publication)
+    if not nodes:
+        pods.enter(queued, State.STRANDED)
+    elif nodes != (queued.node, *queued.also_at):
+        pods.enter(queued, State.RELEASED, nodes[0], also_at=nodes[1:])
+
+
+def _nodes_to_charge(
+    pod: Pod, released: Released, cluster: Cluster, publication: Publication
+) -> tuple[str, ...]:
+    criteria = publication.criteria
+    # A cordon or a taint can lift at any moment, so neither frees the pod's share.
+    allowed = node_affinity.matching_nodes(pod, cluster)
+    recorded = (released.node, *released.also_at)
+    if all(node in criteria.columns and allowed[cluster.nodes.slot_of(node)] for node in recorded):
+        return recorded
+    if not allowed.any():
+        return ()
+
+    slots = cluster.slots_of(criteria)
+    usable = usable_nodes(pod, cluster)[slots]
+    candidates = usable if usable.any() else allowed[slots]
+    if not candidates.any():
+        return recorded  # No pod is admitted to those nodes until the scorer has seen them.
+
+    # It may be allowed nodes outside a budget too, and those would not hold its share of that.
+    layout = publication.budgets
+    budgets_over = (layout.site_of < len(layout.site_names)).sum(axis=0)
+    column = int(np.where(candidates, budgets_over, -1).argmax())
+    is_narrowed = is_sure_of(pod, cluster) and not released.also_at
+    also_at = () if is_narrowed else other_sites(column, candidates, publication)
+    return (criteria.nodes[column], *also_at)
