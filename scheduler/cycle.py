@@ -161,12 +161,18 @@ class Cycle:
             return
         elif isinstance(outcome, Candidate):
             committing.preempt(self._pods, first, outcome)
-        elif self._gives_up_its_node(first, outcome):
-            self._pods.enqueue(first)
         else:
-            alike.set_wait(outcome, self._now)
-            if outcome.on_snapshot:  # A fresh answer gets its own chance of a reservation.
-                self._refused.discard(outcome.on_snapshot.question)
+            self._refuse(alike, outcome)
+
+    def _refuse(self, alike: SignatureGroup, wait: Wait) -> None:
+        if wait.on_snapshot:  # A fresh answer gets its own chance of a reservation.
+            self._refused.discard(wait.on_snapshot.question)
+        # This comes first, since a nominee keeps its node while headroom is reserved there.
+        self._reserve_for(alike, wait)
+        if self._gives_up_its_node(alike.first, wait):
+            self._pods.enqueue(alike.first)
+        else:
+            alike.set_wait(wait, self._now)
 
     def _assume(self, choices: list[Choice]) -> None:
         for choice in choices:
@@ -200,12 +206,15 @@ class Cycle:
 
     def _keep_waiting(self, alike: SignatureGroup) -> None:
         wait = alike.wait
-        accounts = self.accounts
         if wait is None:
             return
         self._awaits_time |= wait.reason.cause is Cause.GANG and math.isfinite(wait.good_for)
         if alike.has_untold:
             committing.tell_all(self._pods, alike, wait, self._now, self._line)
+        self._reserve_for(alike, wait)
+
+    def _reserve_for(self, alike: SignatureGroup, wait: Wait) -> None:
+        accounts = self.accounts
         if accounts and wait.on_snapshot and wait.on_snapshot.question not in self._refused:
             self._refused.add(wait.on_snapshot.question)
             accounts.reserve_for(alike, wait.on_snapshot.candidates)

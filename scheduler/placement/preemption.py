@@ -27,6 +27,8 @@ from scoring.model.snapshot import Snapshot
 
 # How long a nominated pod keeps to its node while only a limit or a budget refuses it there.
 PATIENCE_SECONDS = 120.0
+# Or for this long, if that is longer, so that a slow reading can show that its victims have gone.
+_PATIENCE_WINDOWS = 2
 # As in kube-scheduler, a large cluster is searched until this many nodes, or this share, would do.
 _FEWEST_CANDIDATES = 100
 _SHARE_SEARCHED = 0.1
@@ -88,6 +90,8 @@ def is_worth_keeping(
     nodes = wait.on_snapshot.candidates
     if not _includes_its_node(nodes, queued, accounts.snapshot):
         return False
+    if _is_being_saved_for(queued, accounts):
+        return True
     return not _are_surely_refused(queued, nodes, cluster, accounts)
 
 
@@ -127,12 +131,33 @@ def _awaits_victims(queued: QueuedPod, cluster: Cluster) -> bool:
     return bool(apply_rules(RULES_BEYOND_EVICTION, pod, cluster, node).feasible.any())
 
 
+def _is_being_saved_for(queued: QueuedPod, accounts: Accounts) -> bool:
+    """Whether budgets refuse a nominee its node, and each keeps what frees from lesser pods.
+
+    Its turn will then come, and to give the node up would cost a second set of victims.
+    """
+    snapshot = accounts.snapshot
+    kept = snapshot.reservations.kept_from(queued.pod.priority - 1)
+    if kept is None:
+        return False
+    column = snapshot.criteria.columns[str(queued.nominated)]
+    is_short = snapshot.budgets.refuses(accounts.turn_to(queued).as_if_first())[:, column]
+    sites = snapshot.budgets.layout.site_of[is_short, column]
+    return bool(is_short.any() and kept[sites].all())
+
+
+def _patience(snapshot: Snapshot) -> float:
+    impact = snapshot.impact
+    longest_window = max(impact.windows.max(initial=0), impact.budget_windows.max(initial=0))
+    return max(PATIENCE_SECONDS, _PATIENCE_WINDOWS * float(longest_window))
+
+
 def _are_surely_refused(
     queued: QueuedPod, nodes: Mask, cluster: Cluster, accounts: Accounts
 ) -> bool:
     """Whether fresh values refuse every node that has room. Missing data must cost no victim."""
     snapshot = accounts.snapshot
-    is_patient = snapshot.now - queued.since < PATIENCE_SECONDS
+    is_patient = snapshot.now - queued.since < _patience(snapshot)
     if is_patient and _includes_its_node(nodes, queued, snapshot):
         return False
     known = cluster.nodes.mask_of(cluster.slots_of(snapshot.criteria))

@@ -282,6 +282,55 @@ def test_patience_runs_from_when_the_victims_go_and_then_the_room_is_given_up():
     assert (rig.nominations(), rig.victims) == ({}, ["a3"])
 
 
+def refused_by_a_budget_after_its_victims(power):
+    """The budget does not hold pods labelled `tier: free`."""
+    selector = {"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]}
+    budgets = {"power": POWER["power"] | {"podSelector": selector}}
+    rig = crowded({"clusterMetrics": budgets}, power=60)
+    rig.see("urgent", **cores(2, 9))
+    rig.measure(power=power)
+    end_victims(rig)
+    return rig
+
+
+def test_a_preemptor_keeps_its_room_while_a_budget_is_being_saved_up_for_it():
+    rig = refused_by_a_budget_after_its_victims(power=95)
+    rig.see("lesser", labels={"tier": "free"}, **cores(2))
+    rig.run(200)
+    rig.fail_over()
+    rig.run(200)
+
+    rig.measure(power=40)
+    rig.run(70)
+
+    assert (rig.victims, rig.bound().get("urgent")) == (["a3"], "a")
+
+
+def test_a_preemptor_gives_its_room_up_if_no_lesser_pods_end_would_let_it_in():
+    rig = refused_by_a_budget_after_its_victims(power=500)
+
+    rig.run(200)
+
+    assert (rig.victims, rig.nominations()) == (["a3"], {})
+
+
+def test_a_preemptor_waits_for_a_slow_reading_to_show_that_its_victims_have_gone():
+    slow = {
+        "metrics": {"temp": metric("temp", impact={"perRequest": {"cpu": 0.1}, "window": "5m"})}
+    }
+    rig = crowded(slow, temp={"a": 99, "b": 0})
+    rig.now += 3600
+    rig.see("urgent", **cores(2, 9))
+    rig.measure(temp={"a": 101, "b": 0})
+    end_victims(rig)
+    rig.run(300)
+
+    rig.measure(temp={"a": 90, "b": 0})
+    rig.run(1)
+
+    assert (rig.victims, rig.bound()["urgent"]) == (["a3"], "a")
+
+
 def test_a_victims_replacement_keeps_off_a_nominee_that_cannot_be_beside_it():
     rig = Rig("a", preempts=True)
     rig.see("victim", labels={"app": "web"})
