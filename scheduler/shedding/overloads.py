@@ -3,7 +3,6 @@
 Shedding treats the two alike, and goes on following one after its reading has come back down.
 """
 
-import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -44,6 +43,8 @@ class Overload(NamedTuple):
     """By entry of a demand, and column. Without its doubt, which would shed too little."""
     has_impact: bool
     poll_seconds: float
+    surplus: float = 0.0
+    """What meters at fault may add to `value`. Nothing is shed for it, and it is no room."""
     next_cut: float = 0.0
     next_cut_in: float = math.inf
     """How far a curtailment is about to lower the limit, and the seconds until then."""
@@ -73,7 +74,7 @@ class Overloads:
         self._responses = publication.responses
         self._pod_usage = publication.pod_usage
         self._made: dict[Index, Overload] = {}
-        self._impact_on = functools.cache(self._likely_impact_on)
+        self._impacts: dict[int, Floats] = {}
 
     def breached(self) -> Iterator[Overload]:
         """Those that fresh readings show to be over, now or once curtailed, and not ignored."""
@@ -120,7 +121,8 @@ class Overloads:
         row = int(self._budgets.site_rows[site])
         budget, name = self._budgets.site_keys[site]
         columns = np.flatnonzero(self._budgets.site_of[row] == site)
-        value = float(self._measured.budget_values[site] - self._measured.budget_surplus[site])
+        surplus = float(self._measured.budget_surplus[site])
+        value = float(self._measured.budget_values[site]) - surplus
         limit = float(self._measured.tolerances[site])
         demand_row = self._impact.budget_rows.start + row
         has_impact = self._has_impact(demand_row, columns)
@@ -143,6 +145,7 @@ class Overloads:
             impact=self._impact_on(demand_row),
             has_impact=has_impact,
             poll_seconds=self._responses.scrape_interval,
+            surplus=surplus,
             next_cut=float(self._measured.next_cut[site]),
             next_cut_in=float(self._measured.next_cut_in[site]),
         )
@@ -176,6 +179,12 @@ class Overloads:
             has_impact=has_impact,
             poll_seconds=self._responses.scrape_interval,
         )
+
+    def _impact_on(self, row: int) -> Floats:
+        # A cached method would make a cycle, which keeps each publication until a collection.
+        if row not in self._impacts:
+            self._impacts[row] = self._likely_impact_on(row)
+        return self._impacts[row]
 
     def _likely_impact_on(self, row: int) -> Floats:
         """A resource that has no likely figure yet has its first guess."""

@@ -70,6 +70,11 @@ class Step:
         accounts = self.snapshot.budgets if overload.key.is_site else self.snapshot.limits
         return float(accounts.account.in_flight[overload.at])
 
+    def is_unseen(self, overload: Overload, column: int) -> bool:
+        """Whether a meter at fault keeps what happens on that node out of a site's reading."""
+        is_silent = self.snapshot.measured.budget_is_silent
+        return overload.key.is_site and bool(is_silent[overload.row, column])
+
     def draw(
         self, overload: Overload, pod: Pod, column: int, millicores: float | None = None
     ) -> float:
@@ -95,6 +100,16 @@ class Step:
             for pod, column in pods
             if (pod.running_since or pod.started or -math.inf) > since
         )
+
+    def draw_of_leavers(self, overload: Overload, since: float) -> float:
+        columns = self.snapshot.criteria.columns
+        here = set(overload.columns.tolist())
+        leavers = {
+            pod.uid: Bound(pod, columns[pod.node])
+            for at, pod in self.departures
+            if at > since and pod.node and columns.get(pod.node) in here
+        }
+        return sum(self.draw(overload, pod, column) for pod, column in leavers.values())
 
     def demand_of(self, pod: Pod, column: int) -> Demand:
         """Of its replacement, which is likely to use no less than this pod does."""

@@ -1,10 +1,13 @@
 """Throttling in a closed loop. Twenty one-core pods fill 500 W, over 300 W of idle."""
 
+import weakref
+
 import pytest
 
 from kube.objects import format_time
 from kube.throttled import Size, sizes_of
 from scheduler.commands import Direction
+from scheduler.shedding.overloads import Overloads
 from scoring.metrics.results import Result
 from scoring.model.refusals import BudgetCause
 from tests.support.feed import GPU, POLL, STEP, TRUE_IMPACT, WINDOW, Feed, Load
@@ -116,6 +119,62 @@ def test_pods_that_grew_busier_while_throttled_are_not_let_go_all_at_once():
 
     assert max(watts_over(feed, 1200)) <= 1.05 * 405
     assert feed.rig.evicted == []
+
+
+@pytest.mark.parametrize("after", [POLL, WINDOW])
+def test_a_pod_that_ends_beside_a_raise_does_not_make_raises_look_free(after):
+    feed = site()
+    running(feed, 16)
+    others = running(feed, 2, 2, annotations={}, workload="other")
+    feed.run(SETTLED).supply = 390
+    feed.run(600).supply = 415
+
+    feed.run(after).end(others[0])
+
+    assert max(watts_over(feed, 900)) <= 415
+
+
+@pytest.mark.parametrize("supply", [430, 470])
+def test_a_silent_meter_makes_no_room_for_throttled_pods(supply):
+    feed = full_site(sees=["meters"])
+    feed.supply = 430
+    feed.run(600).silent = {"c"}
+    feed.supply = supply
+
+    assert max(watts_over(feed, 900)) <= supply
+
+    feed.silent = set()
+    feed.supply = 500
+    assert feed.run(600).throttled() == set()
+
+
+@pytest.mark.parametrize("supply", [475, 495])
+def test_a_new_leader_does_not_restore_pods_that_only_nearly_fit(supply):
+    feed = full_site()
+    feed.supply = 430
+    feed.run(600).supply = supply
+    feed.rig.fail_over()
+
+    assert max(watts_over(feed, 900)) <= supply
+
+
+def test_a_meter_that_freezes_as_pods_are_raised_does_not_make_raises_look_free():
+    feed = full_site(sees=["meters"])
+    feed.supply = 400
+    feed.run(600).supply = 440
+    feed.frozen = set(feed.nodes)
+
+    assert max(watts_over(feed, 600)) <= 440
+
+
+def test_pods_do_not_fit_as_before_once_another_has_come():
+    feed = full_site()
+    feed.supply = 430
+    feed.run(600).add(1, Load(0.5), workload="urgent", priority=10)
+    feed.run(600).supply = 500
+
+    assert len(feed.bound("urgent")) == 1
+    assert max(watts_over(feed, 900)) <= 500
 
 
 def test_pods_are_restored_in_steps_to_their_own_requests():
@@ -321,6 +380,17 @@ def test_a_guaranteed_pod_stays_guaranteed_and_a_burstable_one_burstable():
     feed.supply = 500
     feed.run(300)
     assert sizes_of(feed.rig.pods[guaranteed]) == {"app": Size(request=1500, limit=1500)}
+
+
+def test_shedding_leaves_no_publication_for_the_garbage_collector():
+    feed = site()
+    overloads = Overloads(feed.rig.scorer.publication(feed.rig.now))
+    overloads.at_site(0)
+    reference = weakref.ref(overloads)
+
+    del overloads
+
+    assert reference() is None
 
 
 def test_a_load_that_comes_and_goes_does_not_make_it_chatter():

@@ -6,6 +6,7 @@ By default three nodes idle at 300 W in all, a busy core adds 10 W, and the tole
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from kube.objects import format_time
@@ -13,10 +14,12 @@ from kube.throttled import size_of
 from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
+from scoring.readings.witnesses import Witnesses
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of
 
 GPU = "nvidia.com/gpu"
+SUMMED = "sum(node_watts)"
 STEP = 5
 POLL = 15
 WINDOW = 60
@@ -58,11 +61,14 @@ class Feed:
     def __init__(
         self, *, idle=300, nodes="abc", room=None, sees=(), budget=None, steps_behind=2, **args
     ):
-        """`sees` may hold "usage" and "podQuery". Otherwise there is only the budget's query.
+        """`sees` may hold "usage" and "podQuery". Otherwise there is only the budget's query,
+        which with "meters" is a sum of the nodes' own.
 
         A reading is `steps_behind` old when it is polled.
         """
         power = {"query": "drawn", "tolerance": 500, **(budget or {})}
+        if "meters" in sees:
+            power["query"] = SUMMED
         if "podQuery" in sees:
             power["podQuery"] = "pod_watts"
         in_flight = {"usage": {"cpu": "cores"}, **args.pop("inFlight", {})}
@@ -78,6 +84,10 @@ class Feed:
         self.idle = idle
         self.nodes = nodes
         self.loads = {}
+        self.silent = set()
+        self.frozen = set()
+        """The nodes whose meters have vanished, and those whose meters stand still."""
+        self._metered = {}
         self.peak = idle
         self.hottest = IDLE_DEGREES
         self.seconds = 0
@@ -173,6 +183,13 @@ class Feed:
         here = (name for name in self._started_at if pods[name]["spec"]["nodeName"] == node)
         return sum(map(self._cores_of, here))
 
+    def _meter_on(self, node):
+        if node not in self.frozen:
+            flicker = self.seconds % 7 / 10_000
+            watts = self.idle / len(self.nodes) + WATTS_FOR_A_CORE * self._cores_on(node)
+            self._metered[node] = watts - flicker
+        return self._metered[node]
+
     def _degrees_on(self, node):
         return IDLE_DEGREES + DEGREES_FOR_A_CORE * self._cores_on(node)
 
@@ -190,6 +207,9 @@ class Feed:
             readings |= {"cores": by_node(self._cores_on), "pod_cores": by_pod(self._cores_of)}
         if "podQuery" in self._sees:
             readings["pod_watts"] = by_pod(self._watts_of)
+        if "meters" in self._sees:
+            meters = [it for it in by_node(self._meter_on) if it.labels["node"] not in self.silent]
+            readings |= {"meters": meters, SUMMED: [Series({}, sum(it.value for it in meters))]}
         return readings
 
     def _poll(self):
@@ -197,5 +217,8 @@ class Feed:
         scorer = rig.scorer
         readings = self._readings[0].items()
         results = {query: Result(series, rig.now, None) for query, series in readings}
+        if SUMMED in results:
+            witnesses = Witnesses(rig.now, parts=results["meters"].good)
+            results[SUMMED] = replace(results[SUMMED], witnesses=witnesses)
         scorer.set_results(scorer.config, results)
         scorer.learnt = scorer.estimate(self._estimator, rig.now, rig.engine.pods.ledger)()

@@ -71,16 +71,16 @@ class Throttling:
                 del self.lately_throttled[uid]
         for key, feedback in list(self._feedbacks.items()):
             overload = step.overloads.find(key)
-            feedback.debts = {uid: debt for uid, debt in feedback.debts.items() if uid in uids}
-            feedback.unbound &= uids
+            feedback.keep_only(uids)
             is_past = not feedback.debts and step.now > feedback.last_at + REST_SECONDS
             if overload is None or is_past:
                 del self._feedbacks[key]
                 continue
             progress = step.checkpoint.progress.get(key)
             is_evicting = bool(progress and progress.rounds)
-            arrived = functools.partial(step.draw_of_newcomers, overload)
-            feedback.settle(overload, step.now, arrived, is_evicting=is_evicting)
+            turnover = functools.partial(_turnover, overload, step)
+            unseen = _unseen_pods(overload, step) if feedback.changes else set()
+            feedback.settle(overload, step.now, turnover, unseen=unseen, is_evicting=is_evicting)
 
     def offer(self, goal: Goal, step: Step) -> Offer:
         overload = goal.overload
@@ -108,7 +108,8 @@ class Throttling:
                 feedback = self._feedbacks.setdefault(overload.key, Feedback())
                 feedback.debts[pod.uid] = feedback.likely_owed(pod.uid, slope * dial.withheld)
                 is_for_a_pod = goal.for_pod and overload.key == goal.overload.key
-                peak = overload.limit + goal.amount if is_for_a_pod else overload.value
+                uncut = overload.value + overload.surplus + step.in_flight(overload)
+                peak = overload.limit + goal.amount if is_for_a_pod else uncut
                 planned = {pod.uid: slope * (dial.setting - victim.cut_to)}
                 feedback.note_cut(planned, overload, step.now, peak=peak)
         return True
@@ -162,6 +163,16 @@ class Throttling:
     def _ask(self, resize: Resize, step: Step) -> None:
         self._decided.append(resize)
         self._asked.add(resize, step.now)
+
+
+def _turnover(overload: Overload, step: Step, since: float) -> float:
+    return step.draw_of_newcomers(overload, since) + step.draw_of_leavers(overload, since)
+
+
+def _unseen_pods(overload: Overload, step: Step) -> set[str]:
+    if not any(step.is_unseen(overload, column) for column in overload.columns.tolist()):
+        return set()
+    return {pod.uid for pod, column in step.pods_at(overload) if step.is_unseen(overload, column)}
 
 
 def _cut(dial: Dial, setting: float, goal: Goal) -> Resize:

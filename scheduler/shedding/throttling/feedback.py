@@ -6,7 +6,7 @@ figures, and they are then learnt again.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,6 +29,10 @@ _MOST_RAISE_GAIN_GROWTH = 3
 _RAISE_GAIN_DECAY = 0.7
 # Less than this share of what a change was to bring is as good as nothing.
 _NOTHING = 0.1
+# A raise that shows less than this share may have met a meter that has only just frozen.
+_MOSTLY = 0.8
+# By then such a meter is known to be stuck.
+_WINDOWS_FOR_A_SHORT_RISE = 2
 # A cut that comes within this many windows of a raise has undone it.
 _RELAPSE_WINDOWS = 2
 
@@ -38,7 +42,8 @@ class Change:
     at: float
     is_cut: bool
     value: float
-    """The reading when it was made."""
+    surplus: float
+    """These two are the overload's, when it was made."""
     start: float
     """Where the reading would have gone without it."""
     planned: dict[str, float]
@@ -50,6 +55,19 @@ class Change:
     @property
     def expected(self) -> float:
         return self.gain * sum(self.planned.values())
+
+    def due(self, overload: Overload) -> float:
+        """When it can be judged."""
+        is_short = not self.is_cut and overload.value - self.start < _MOSTLY * self.expected
+        windows = _WINDOWS_FOR_A_SHORT_RISE if is_short else 1
+        return self.at + windows * overload.window
+
+
+class Peak(NamedTuple):
+    value: float
+    """The highest that the reading would have been, without a cut."""
+    since: float
+    """The first cut. Pods that have come since then may not be in it."""
 
 
 class LastRaise(NamedTuple):
@@ -68,8 +86,8 @@ class Feedback:
     """By the pod's UID: how far the reading has fallen by it, if this leader has cut it."""
     unbound: set[str] = field(default_factory=set)
     """The UIDs of pods whose last raise brought nothing, and so use less than their limits."""
-    peak: float = -math.inf
-    """The highest that the reading would have been, without a cut."""
+    peak: Peak | None = None
+    """None until this leader has made a cut."""
     last_at: float = -math.inf
     last_raise: LastRaise | None = None
     rest: float = 0.0
@@ -97,7 +115,11 @@ class Feedback:
         """A load that grew as the pod was cut has hidden a part of its debt."""
         if uid in self.unbound:
             return 0.0
-        return max(self.likely_owed(uid, planned), self.cut_gain * planned)
+        return max(self.likely_owed(uid, planned), self.raise_gain * planned)
+
+    def keep_only(self, uids: Set[str]) -> None:
+        self.debts = {uid: debt for uid, debt in self.debts.items() if uid in uids}
+        self.unbound &= uids
 
     def is_resting(self, room: float, now: float) -> bool:
         """After a relapse, until there is twice the room that proved too little."""
@@ -118,7 +140,8 @@ class Feedback:
             self.rests_until = now + self.rest
             self.raise_gain = min(2 * self.raise_gain, _MOST_GAIN)
         self.unbound -= planned.keys()
-        self.peak = max(self.peak, peak)
+        earlier = self.peak or Peak(value=peak, since=now)
+        self.peak = earlier._replace(value=max(earlier.value, peak))
         start = overload.value - self.fall_to_come(overload.value)
         self._add(planned, overload, now, is_cut=True, start=start)
 
@@ -140,23 +163,27 @@ class Feedback:
         self,
         overload: Overload,
         now: float,
-        arrived: Callable[[float], float],
+        turnover: Callable[[float], float],
         *,
+        unseen: Set[str],
         is_evicting: bool,
     ) -> None:
         """Judge the changes that a fresh reading has had time to show.
 
-        `arrived` gives the draw of the pods that have started there since a time.
+        `turnover` gives the draw of the pods that have started or ended there since a time.
+        `unseen` are the UIDs of the pods whose meters are at fault.
         """
         for change in list(self.changes):
-            change.is_alone &= not is_evicting
-            if not overload.is_fresh or now < change.at + overload.window:
+            is_seen = unseen.isdisjoint(change.planned)
+            has_the_same_meters = overload.surplus == change.surplus
+            change.is_alone &= is_seen and has_the_same_meters and not is_evicting
+            if not overload.is_fresh or now < change.due(overload):
                 continue
+            if not (is_seen or change.is_cut):
+                continue  # Its rise is still to come, as far as the reading knows.
             self.changes.remove(change)
-            if (
-                change.is_alone
-                and arrived(change.at - overload.window) <= _NOTHING * change.expected
-            ):
+            others = turnover(change.at - overload.window)
+            if change.is_alone and others <= _NOTHING * change.expected:
                 self._judge(change, overload)
 
     def _add(
@@ -180,6 +207,7 @@ class Feedback:
             at=now,
             is_cut=is_cut,
             value=overload.value,
+            surplus=overload.surplus,
             start=start,
             planned=planned,
             gain=self.cut_gain if is_cut else self.raise_gain,

@@ -49,15 +49,12 @@ class _Account:
     overload: Overload
     feedback: Feedback
     room: float
+    is_as_before: bool
+    """Whether the limit is back above the peak, so that the pods fit as they did."""
     slopes: dict[str, float] = field(default_factory=dict)
     """Of its throttled pods, by UID."""
     planned: dict[str, float] = field(default_factory=dict)
     """In this step, by UID."""
-
-    @property
-    def is_as_before(self) -> bool:
-        """Whether the limit is back above the peak, so that the pods fit as they did."""
-        return self.overload.curtailed().limit >= self.feedback.peak - SLACK * self.overload.span
 
     def owed(self, dial: Dial) -> float:
         uid = dial.pod.uid
@@ -79,6 +76,8 @@ class Raises:
         self._step = step
         self._accounts: dict[AccountKey, _Account] = {}
         self._accounts_of: dict[str, list[_Account]] = {}
+        self._unseen: set[str] = set()
+        """The UIDs of pods whose raise would not show, since a meter is at fault."""
         slopes = Slopes(step)
         for dial in dials:
             own = self._accounts_of[dial.pod.uid] = []
@@ -90,6 +89,8 @@ class Raises:
                     self._accounts[overload.key] = _opened(overload, feedback or Feedback(), step)
                 own.append(self._accounts[overload.key])
                 own[-1].slopes[dial.pod.uid] = slope
+                if step.is_unseen(overload, dial.column):
+                    self._unseen.add(dial.pod.uid)
 
     def owed(self) -> list[Owed]:
         totals: dict[tuple[AccountKey, int], float] = {}
@@ -105,6 +106,7 @@ class Raises:
 
     def plan(self, busy: Set[str]) -> list[Raise]:
         """`busy` are the UIDs of pods that are to stay as they are for now."""
+        busy = busy | self._unseen
         raises = []
         for priority, tier in itertools.groupby(self._dials, key=lambda each: each.pod.priority):
             raises += self._plan_tier(list(tier), priority, busy)
@@ -169,11 +171,11 @@ class Raises:
         is_cut_unjudged = any(each.is_cut for each in feedback.changes)
         if not is_as_before and (is_cut_unjudged or feedback.is_resting(room, self._step.now)):
             return 0.0
-        if owed <= room + (margin if is_as_before else 0.0):
+        if owed <= room + (margin if is_as_before else SLACK * overload.span):
             return math.inf
         if feedback.changes:
             return 0.0
-        if is_as_before and math.isfinite(feedback.peak):  # A new leader has seen no peak.
+        if is_as_before:
             return max(room, 0.0) + margin
         if room <= 2 * margin:
             return 0.0
@@ -192,12 +194,25 @@ class Raises:
 
 
 def _opened(overload: Overload, feedback: Feedback, step: Step) -> _Account:
-    return _Account(overload, feedback, _room(overload, feedback, step))
+    return _Account(
+        overload=overload,
+        feedback=feedback,
+        room=_room(overload, feedback, step),
+        is_as_before=_is_as_before(overload, feedback, step),
+    )
+
+
+def _is_as_before(overload: Overload, feedback: Feedback, step: Step) -> bool:
+    peak = feedback.peak
+    if peak is None:
+        return False
+    added = step.draw_of_newcomers(overload, peak.since) + step.in_flight(overload)
+    return peak.value + added <= overload.curtailed().limit + SLACK * overload.span
 
 
 def _room(overload: Overload, feedback: Feedback, step: Step) -> float:
     coming = step.in_flight(overload) + feedback.rise_to_come(overload.value)
-    return -overload.curtailed().excess - coming
+    return -overload.curtailed().excess - overload.surplus - coming
 
 
 def _has_no_sensor(overload: Overload, step: Step) -> bool:
