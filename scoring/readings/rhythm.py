@@ -9,6 +9,8 @@ _MOST_GROWTH = 2.0
 _FALL_AT_A_TIME = 0.1
 # A meter is lively once it has changed this often in a row, at least twice in a window.
 _CHANGES_OF_A_LIVELY_METER = 20
+# In history, where outages and a freeze that has already begun take their share.
+_SHARE_OF_LIVELY_WINDOWS = 2 / 3
 _GAPS_UNTIL_STUCK = 4
 _GAPS_UNTIL_OVERDUE = 2
 # A coarse meter on a machine that has gone idle looks stuck too. It has settled after this long,
@@ -24,17 +26,26 @@ class Rhythm(NamedTuple):
     changes: int = 0
     streak: int = 0
     """Of changes, with no long stillness between."""
+    seen_still_for: float = 0.0
+    """Since its last change. A time in which it could not be read says nothing against it."""
 
-    def after(self, value: float, now: float) -> "Rhythm":
+    def after(self, value: float, now: float, *, age: float = 0.0) -> "Rhythm":
+        """`age` is that of the value's sample."""
         if value == self.value:
-            return self
+            return self._replace(seen_still_for=now - age - self.changed_at)
         seen = now - self.changed_at
         gap = seen
         if self.changes:
             fallen = self.gap - _FALL_AT_A_TIME * (self.gap - seen)
             gap = min(seen, _MOST_GROWTH * self.gap) if seen > self.gap else fallen
-        streak = self.streak + 1 if seen <= _MOST_GROWTH * self.gap else 0
+        streak = self.streak + 1 if self.seen_still_for <= _MOST_GROWTH * self.gap else 0
         return Rhythm(value, changed_at=now, gap=gap, changes=self.changes + 1, streak=streak)
+
+    def recalling(self, *, changes: float, windows: float, window: float) -> "Rhythm":
+        """For one that changed in so many of the windows before Berth began to look."""
+        if changes < max(_CHANGES_OF_A_LIVELY_METER, _SHARE_OF_LIVELY_WINDOWS * windows):
+            return self
+        return self._replace(gap=window / 2, changes=int(changes), streak=int(changes))
 
     def is_overdue(self, now: float, poll_interval: float) -> bool:
         """For a sample's time."""

@@ -103,7 +103,7 @@ class Sums:
     def _recall(
         self, witnesses: Witnesses, present: list[Part], scene: Scene, expected: Expectation
     ) -> None:
-        """Take up the parts that left before Berth began to look, as if it had seen them go."""
+        """Take up the parts from before Berth began to look, as if it had seen them move or go."""
         clock_offset = witnesses.evaluated_at - scene.now
         earlier = sorted(witnesses.earlier_parts, key=lambda each: each.last_seen)
         began = min((each.first_seen for each in earlier), default=math.inf)
@@ -111,7 +111,7 @@ class Sums:
             each.is_newcomer = True
 
         gone: dict[tuple[Meter, str], Part] = {}
-        for labels, value, first_seen, last_seen in earlier:
+        for labels, value, first_seen, last_seen, changes in earlier:
             part = self._known.get(frozenset(labels.items()))
             if part is None and expected.could_be(value):
                 part = self._new_part(Series(labels, value), scene, expected, at=scene.now)
@@ -120,6 +120,10 @@ class Sums:
             if part:
                 part.appeared_at = first_seen - clock_offset
                 part.is_newcomer = first_seen > began
+                windows = (last_seen - first_seen) / scene.window
+                part.rhythm = part.rhythm.recalling(
+                    changes=changes, windows=windows, window=scene.window
+                )
 
         recalled = sorted(gone.values(), key=lambda each: each.seen_at)
         missed = [*not_replaced(_not_of_deleted_nodes(recalled, present))]
@@ -155,8 +159,9 @@ class Sums:
             return
         # A range may have begun to fade a poll or two before its samples were seen to be overdue.
         fades_over = self._fades_over + scene.window if self._fades_over else 0.0
-        part.believe(age.since if age else scene.now, fades_over)
-        part.rhythm = part.rhythm.after(part.value, scene.now)
+        sampled_at = age.since if age else scene.now
+        part.believe(sampled_at, fades_over)
+        part.rhythm = part.rhythm.after(part.value, scene.now, age=scene.now - sampled_at)
         if not part.follows and part.rhythm.is_stuck(scene, part.meter.node):
             part.seen_at = part.rhythm.changed_at
             yield part.flaw(Kind.STUCK, counted=part.value, held=part.value)

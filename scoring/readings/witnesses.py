@@ -29,6 +29,8 @@ class EarlierPart(NamedTuple):
     last_value: float
     first_seen: float
     last_seen: float
+    changes: float
+    """From one window to the next."""
 
 
 class Witnesses(NamedTuple):
@@ -58,13 +60,14 @@ def parts_query(shape: Shape) -> str | None:
 
 
 def with_earlier_parts(query: str, window: float) -> str:
-    """For a first poll, since a meter may have gone silent before Berth started."""
+    """For a first poll, since a meter may have gone silent, or frozen, before Berth started."""
     step = max(round(window), 1)
     past = f"[{_WINDOWS_RECALLED * step}s:{step}s]"
     figures = {
         "last_value": f"last_over_time(({query}){past})",
         "first_seen": f"min_over_time(timestamp({query}){past})",
         "last_seen": f"max_over_time(timestamp({query}){past})",
+        "changes": f"changes(({query}){past})",
     }
     return " or ".join([query, *(_labelled(it, EARLIER, name) for name, it in figures.items())])
 

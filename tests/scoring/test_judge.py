@@ -13,7 +13,7 @@ from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Kind
 from scoring.readings.judge import Judge
 from scoring.readings.meters import Scene
-from scoring.readings.witnesses import Witnesses
+from scoring.readings.witnesses import EarlierPart, Witnesses
 from tests.support.snapshots import pod_info
 
 POLL = 15
@@ -43,6 +43,41 @@ def test_a_lively_meter_that_stands_still_shows_no_new_pod_but_is_no_outage():
     assert kinds([last]) == [[Kind.STUCK]]
     assert (last.series[0].value, doubt.unseen_since) == (305, {None: 600})
     assert doubt.is_late
+
+
+def faults_of_a_part(values, earlier=()):
+    """At the last poll. Values are by time, and None is a series that has vanished."""
+    judge = Judge("sum(watts)", is_a_budget=True)
+    for now, value in values.items():
+        scene = Scene(Fleet([]), Ledger(""), window=60, poll_interval=POLL, now=now)
+        parts = [] if value is None else [Series({"pdu": "a"}, value)]
+        witnesses = Witnesses(evaluated_at=now, parts=parts, earlier_parts=earlier)
+        reading = judge.read([Series({}, value or 0)], witnesses, Expectation("p", 120), scene)
+    return [fault.kind for fault in reading.faults]
+
+
+@pytest.mark.parametrize(
+    ("between", "expected"),
+    [
+        ({}, [Kind.STUCK]),
+        (dict.fromkeys(range(600, 900, POLL)), [Kind.STUCK]),
+        (dict.fromkeys(range(600, 900, POLL), math.nan), [Kind.STUCK]),
+        (dict.fromkeys(range(600, 900, POLL), 250), []),
+    ],
+    ids=["an outage", "vanished", "impossible", "seen to rest"],
+)
+def test_a_meter_stays_lively_through_a_time_in_which_it_cannot_be_read(between, expected):
+    lively = {now: 300 + now % 7 for now in range(0, 600, POLL)}
+    frozen = dict.fromkeys(range(900, 1200, POLL), 310)
+
+    assert faults_of_a_part(lively | between | frozen) == expected
+
+
+@pytest.mark.parametrize(("changes", "expected"), [(55, [Kind.STUCK]), (25, []), (0, [])])
+def test_history_says_which_meters_are_lively_after_a_restart(changes, expected):
+    earlier = EarlierPart({"pdu": "a"}, 310, first_seen=-3600, last_seen=0, changes=changes)
+
+    assert faults_of_a_part(dict.fromkeys(range(0, 300, POLL), 310), [earlier]) == expected
 
 
 def test_a_meter_that_has_settled_is_believed_in_the_end():
