@@ -19,10 +19,10 @@ WATTS_PER_CORE = 10.0
 _CORES_OF_A_NODE = "32"
 
 # A site idles at 180 W. Even its lowest supply carries the pods that may never be evicted.
-LOWEST_SUPPLY = 300.0
+LOWEST_SUPPLY = 260.0
 FULL_SUPPLY = 600.0
 # Less than three full feeds, so that it is sometimes the room that holds pods.
-ROOM_WATTS = 1500.0
+ROOM_WATTS = 1400.0
 
 # Berth's times are a tenth of its defaults or less, so that a run holds many cycles.
 SCRAPE_SECONDS = 1

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.soak.record import Footprint, Life, Record
+from bench.soak.record import Life, Record
 from bench.soak.stage import Stage
 from berth.sandbox.processes import Process
 
@@ -13,14 +13,14 @@ _WILL_NOT_START = "Prometheus is unreachable"
 _LONGEST_QUOTE = 200
 
 
-def measure_memory(stage: Stage, record: Record, now: float) -> None:
+def megabytes_by_life(stage: Stage) -> dict[Life, float]:
     leader = stage.leader()
     leading = (leader.scheduler, leader.scorer) if leader else ()
-    for process in stage.berths_processes():
-        if process.exit_code is None:
-            life = Life(name=process.name, pid=process.pid, is_leading=process in leading)
-            footprint = Footprint(at=now, megabytes=_own_megabytes(process))
-            record.memory.setdefault(life, []).append(footprint)
+    return {
+        Life(name=each.name, pid=each.pid, is_leading=each in leading): _own_megabytes(each)
+        for each in stage.berths_processes()
+        if each.exit_code is None
+    }
 
 
 def restart_what_has_exited(stage: Stage, record: Record, now: float) -> None:

@@ -1,5 +1,6 @@
 """What is done to the cluster, and when. A seed decides it all. Times are seconds into the run."""
 
+import itertools
 import random
 from collections.abc import Iterator
 from enum import Enum
@@ -10,7 +11,6 @@ from bench.soak import fleet
 Span = tuple[float, float]
 """The least and the most seconds."""
 
-_SUPPLY_LASTS: Span = (25, 75)
 # The run ends in a cut at every site, so that there are pods to release and restore after it.
 _LAST_CUT_SECONDS = 25.0
 # Berth has this long with sound meters before the first fault.
@@ -59,6 +59,16 @@ class _Pace(NamedTuple):
     pause: Span
 
 
+class _Weather(NamedTuple):
+    lasts: Span
+    watts: tuple[float, float]
+    """The least and the most."""
+
+
+# A site has time to fill in the sun, and a cloud takes more than throttling alone can bring.
+_SUN = _Weather(lasts=(40, 100), watts=(450, fleet.FULL_SUPPLY))
+_CLOUD = _Weather(lasts=(15, 70), watts=(fleet.LOWEST_SUPPLY, 380))
+
 _KILLS = _Pace(lasts=(1, 10), pause=(20, 60))
 _OUTAGES = _Pace(lasts=(3, 25), pause=(40, 160))
 # Most outlast the warm-up, after which a pod would fade from a meter that was wrongly believed.
@@ -85,10 +95,12 @@ def make_plan(seconds: float, seed: int) -> Plan:
 
 def _supplies(site: str, seconds: float, rng: random.Random) -> Iterator[SupplyChange]:
     last_cut_at = seconds - _LAST_CUT_SECONDS
-    at = rng.uniform(*_SUPPLY_LASTS)
+    at = rng.uniform(*_SUN.lasts)
+    skies = itertools.cycle((_CLOUD, _SUN))
     while at < last_cut_at:
-        yield SupplyChange(at, site, round(rng.uniform(fleet.LOWEST_SUPPLY, fleet.FULL_SUPPLY)))
-        at += rng.uniform(*_SUPPLY_LASTS)
+        weather = next(skies)
+        yield SupplyChange(at, site, round(rng.uniform(*weather.watts)))
+        at += rng.uniform(*weather.lasts)
     yield SupplyChange(last_cut_at, site, fleet.LOWEST_SUPPLY)
     yield SupplyChange(seconds, site, fleet.FULL_SUPPLY)
 

@@ -11,7 +11,7 @@ from bench.soak.jobs import Jobs
 from bench.soak.plan import make_plan
 from bench.soak.pods import Pods
 from bench.soak.power import Power, new_budgets
-from bench.soak.record import Happening, Record, Stall
+from bench.soak.record import Footprint, Happening, Record, Stall
 from bench.soak.stage import Stage
 from berth.sandbox.core import Sandbox
 from kube.annotations import ACCOUNTS
@@ -23,7 +23,7 @@ _SECONDS_BETWEEN_CHECK_UPS = 2.0
 # A scrape that takes longer than this fails.
 _STALL_SECONDS = 1.0
 # Time for the backlog of Jobs to run several times over.
-_LONGEST_CALM_SECONDS = 240.0
+_LONGEST_CALM_SECONDS = 480.0
 _LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{accounts.HOME}/leases"
 
 
@@ -75,10 +75,17 @@ class Soak:
         if now >= self._next_check_up:
             self._next_check_up = now + _SECONDS_BETWEEN_CHECK_UPS
             health.restart_what_has_exited(self._stage, self._record, now)
-            health.measure_memory(self._stage, self._record, now)
+            self._measure_memory(now)
             figures = (f"{name} {it.watts:.0f}/{it.supply:.0f}" for name, it in draws.items())
             self._diary.write(f"DRAW {', '.join(figures)}")
         self._rest()
+
+    def _measure_memory(self, now: float) -> None:
+        sizes = health.megabytes_by_life(self._stage)
+        for life, megabytes in sizes.items():
+            self._record.memory.setdefault(life, []).append(Footprint(now, megabytes))
+        figures = (f"{life.name}/{life.pid} {size:.1f}" for life, size in sizes.items())
+        self._diary.write(f"MEGABYTES {', '.join(figures)}")
 
     def _rest(self) -> None:
         """Only a late waking is a stall. A wait for Berth's answer must not excuse Berth."""

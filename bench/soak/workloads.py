@@ -17,9 +17,10 @@ IMPORTANT = "important"
 # Both are within Berth's warm-up, which is the longest that it promises to wait for a load.
 _LATE_BY = 8.0
 _RAMPS_FOR = 12.0
-_JOB_POD_SECONDS = (20, 45)
+# Most far outlast the warm-up. Otherwise half of each budget is in flight, and it never fills.
+_JOB_POD_SECONDS = (15, 120)
 _JOB_SIZES = (2, 3, 4, 6)
-_THROTTLED_TO = "25%"
+_THROTTLED_TO = "40%"
 _KEPT_WHEN_DONE_SECONDS = 10
 _IGNORE_DISRUPTIONS = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
 
