@@ -226,8 +226,9 @@ def _cheapest_first(
 
 def _truly_spreads(pod: Pod, found: Candidate, cluster: Cluster) -> bool:
     """kube-scheduler's search credits a terminating pod to a spread that never counted it."""
-    alive = [each for each in found.victims if not each.is_terminating]
-    if not pod.needs.spread or len(alive) == len(found.victims) + len(found.leaving):
+    here = [each for each in found.victims if each.key in cluster.pods_on[found.slot]]
+    alive = [each for each in here if not each.is_terminating]
+    if not pod.needs.spread or len(alive) == len(here) + len(found.leaving):
         return True
     with cluster.supposing(cluster.nodes.names[found.slot], removed=alive):
         node = cluster.nodes.mask_of([found.slot])

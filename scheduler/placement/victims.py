@@ -1,4 +1,8 @@
-"""Which pods a preemption would cost on each node, by kube-scheduler's rules."""
+"""Which pods a preemption would cost on each node, by kube-scheduler's rules.
+
+Berth adds one rule: a gang goes whole. So it ranks as its most important member, and among equals
+a pod in no gang goes first.
+"""
 
 import math
 from collections import Counter
@@ -11,6 +15,7 @@ from kube.selectors import selects
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import Pod
 from scheduler.placement.fit import apply_rules
+from scheduler.placement.gang_victims import GangVictims
 from scheduler.placement.rules.interface import Rule
 from scheduler.placement.rules.registry import RULES, RULES_BEYOND_EVICTION
 from scheduler.placement.trial import Trial
@@ -30,6 +35,7 @@ class Cost(NamedTuple):
     is_new_node: bool
     """A pod that was interrupted goes on where it has already cost victims."""
     top_priority: float
+    takes_a_gang: bool
     priority_sum: int
     victims: int
     seniority: float
@@ -40,6 +46,7 @@ class Candidate(NamedTuple):
     cost: Cost
     slot: int
     victims: list[Pod]
+    """In the order to delete them. A gang's members on other nodes are among them."""
     leaving: list[Pod]
     """The victims of earlier preemptions, whose room comes for nothing."""
 
@@ -71,12 +78,13 @@ def candidates(pod: Pod, cluster: Cluster, among: Mask) -> Iterator[Candidate]:
     if not len(slots):
         return
     concerned = rules_at_stake(pod, cluster)
+    gangs = GangVictims(pod, cluster)
     # Among equals, nodes that other preemptors have been to are the least likely to do.
     for node in cluster.nominated_on:
         lowest[table.slot_of(node)] += _VISITED_PENALTY
     lowest[table.slot_of(pod.nominated_node)] = -np.inf
     for slot in slots[np.argsort(lowest[slots], kind="stable")].tolist():
-        if found := _on_node(pod, cluster, slot, Trial(pod, cluster, slot, concerned)):
+        if found := _on_node(pod, cluster, slot, Trial(pod, cluster, slot, concerned), gangs):
             yield found
 
 
@@ -106,25 +114,52 @@ def _lowest_priorities(cluster: Cluster, *, below: int) -> Floats:
     return lowest
 
 
-def _on_node(pod: Pod, cluster: Cluster, slot: int, trial: Trial) -> Candidate | None:
-    lower = [each for each in cluster.pods_on[slot].values() if each.priority < pod.priority]
+def _on_node(
+    pod: Pod, cluster: Cluster, slot: int, trial: Trial, gangs: GangVictims
+) -> Candidate | None:
+    here = cluster.pods_on[slot]
+    lower = [each for each in here.values() if gangs.priority_of(each) < pod.priority]
     leaving = [each for each in lower if each.is_preempted]
     undecided = sorted((each for each in lower if not each.is_preempted), key=importance)
     # Pods are put back in this order, so those that a disruption budget protects come first.
     protected = protected_among(undecided, cluster)
+    undecided.sort(key=lambda each: (-gangs.priority_of(each), gangs.gang_of(each) is None))
     undecided.sort(key=lambda each: each.uid not in protected)
-    victims = trial.victims_among(undecided, leaving)
+    victims = _in_whole_gangs(trial, undecided, leaving, gangs)
     if victims is None or not (victims or leaving):
         return None
 
     victims.sort(key=importance)
     top = importance(victims[0]) if victims else _NOBODY
+    takes_a_gang = any(map(gangs.gang_of, victims))
+    if takes_a_gang:
+        protected |= protected_among(victims, cluster)
+        # A leader that takes over half-way then still needs the room, and finishes the gang.
+        victims.sort(key=lambda each: each.key in here)
     cost = Cost(
         violations=len([each for each in victims if each.uid in protected]),
         is_new_node=cluster.nodes.names[slot] != pod.nominated_node,
         top_priority=-top.negated_priority,
+        takes_a_gang=takes_a_gang,
         priority_sum=sum(each.priority + _PRIORITY_OFFSET for each in victims),
         victims=len(victims),
         seniority=-top.started,
     )
     return Candidate(cost=cost, slot=slot, victims=victims, leaving=leaving)
+
+
+def _in_whole_gangs(
+    trial: Trial, undecided: list[Pod], leaving: list[Pod], gangs: GangVictims
+) -> list[Pod] | None:
+    """Each gang that must go may free more than was asked, so the rest are then chosen afresh."""
+    members: list[Pod] = []
+    while True:
+        victims = trial.victims_among(undecided, leaving)
+        if victims is None:
+            return None
+        gang = next(filter(None, map(gangs.gang_of, reversed(victims))), None)
+        if gang is None:
+            return [*members, *victims]
+        members += gang.members
+        leaving = [*leaving, *(each for each in undecided if gangs.gang_of(each) is gang)]
+        undecided = [each for each in undecided if gangs.gang_of(each) is not gang]

@@ -7,7 +7,8 @@ import pytest
 
 from kube.selectors import REQUIRED
 from scheduler.placement import trial, victims
-from tests.support.rig import Rig
+from tests.support.rig import GATED, Rig
+from tests.support.sites import gang
 from tests.support.snapshots import config_of, result_of
 from tests.support.specs import PROMPT_LOADS, metric, pod_term, spreading
 
@@ -329,6 +330,103 @@ def test_a_preemptor_waits_for_a_slow_reading_to_show_that_its_victims_have_gone
     rig.run(1)
 
     assert (rig.victims, rig.bound()["urgent"]) == (["a3"], "a")
+
+
+def with_a_gang(*others, size=2, far_priority=0):
+    """`near` is on node `a`, beside the others. `far` is on a node that no preemptor can use."""
+    rig = Rig("a", preempts=True)
+    rig.node("b", unschedulable=True)
+    for name, priority in others:
+        rig.add(name, **cores(4, priority, nodeName="a"))
+        rig.start(name)
+        rig.run(1)
+    member = {"annotations": gang("g", size)}
+    rig.add("near", **cores(4, nodeName="a"), **member)
+    rig.add("far", labels={"app": "far"}, **cores(4, far_priority, nodeName="b"), **member)
+    return rig
+
+
+@pytest.mark.parametrize(
+    ("others_priority", "far_priority", "lost"),
+    [
+        pytest.param(0, 0, ["other"], id="among equals the pod in no gang goes"),
+        pytest.param(1, 0, ["far", "near"], id="priority comes first"),
+        pytest.param(1, 2, ["other"], id="a gang ranks as its top member"),
+        pytest.param(9, 9, [], id="a member that must stay keeps the rest"),
+    ],
+)
+def test_a_gang_is_preempted_whole_or_not_at_all(others_priority, far_priority, lost):
+    rig = with_a_gang(("other", others_priority), far_priority=far_priority)
+
+    rig.see("urgent", **cores(4, 9))
+    end_victims(rig)
+
+    assert (rig.victims, "urgent" in rig.bound()) == (lost, bool(lost))
+
+
+def test_a_gang_of_one_ties_no_pods_together():
+    rig = with_a_gang(("other", 9), size=1)
+
+    rig.see("urgent", **cores(4, 9))
+
+    assert rig.victims == ["near"]
+
+
+def test_a_node_whose_victims_are_in_no_gang_is_preferred_though_they_are_more():
+    rig = with_a_gang(("other", 9))
+    rig.node("c")
+    for number in range(8):
+        rig.add(f"c{number}", **cores(1, nodeName="c"))
+
+    rig.see("urgent", **cores(4, 9))
+
+    assert rig.nominations() == {"urgent": "c"}
+
+
+def test_no_other_pod_goes_for_room_that_the_rest_of_a_gang_frees():
+    rig = Rig("a", preempts=True)
+    rig.add("loner", **cores(2, nodeName="a"))
+    for name in ("first", "second"):
+        rig.add(name, annotations=gang("g", 2), **cores(3, nodeName="a"))
+
+    rig.see("urgent", **cores(5, 9))
+
+    assert sorted(rig.victims) == ["first", "second"]
+
+
+def test_a_disruption_budget_counts_a_gangs_members_on_other_nodes():
+    rig = with_a_gang(("other", 9))
+    spec = {"selector": {"matchLabels": {"app": "far"}}}
+    rig.store("poddisruptionbudgets", {"metadata": {"namespace": "ns", "name": "b"}, "spec": spec})
+    rig.node("c")
+    rig.add("dearer", **cores(8, 5, nodeName="c"))
+
+    rig.see("urgent", **cores(4, 9))
+
+    assert rig.victims == ["dearer"]
+
+
+def test_a_failover_part_of_the_way_through_a_gang_leaves_none_of_it_running():
+    rig = with_a_gang(("other", 9))
+    rig.lands = False
+    rig.see("urgent", **cores(4, 9))
+    rig.nominate("urgent", "a")
+    rig.preempt(rig.unlanded[0].victims[0].name)
+
+    finish_under_a_new_leader(rig)
+
+    assert rig.bound().keys() == {"other", "urgent"}
+
+
+def test_a_gated_pods_victims_are_those_that_its_own_scheduler_would_take():
+    rig = with_a_gang(("other", 9))
+    rig.add("urgent", **cores(4, 9), **GATED)
+    cluster = rig.engine.cluster
+    pod = rig.engine.pods.pending["ns/urgent"].pod
+
+    [found] = victims.candidates(pod, cluster, cluster.nodes.present)
+
+    assert [each.name for each in found.victims] == ["near"]
 
 
 def test_a_victims_replacement_keeps_off_a_nominee_that_cannot_be_beside_it():
