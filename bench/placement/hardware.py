@@ -74,7 +74,8 @@ class Traits:
             if self.curves:
                 shape = self.curves[rng.integers(len(self.curves))]
             else:
-                idle, bend = rng.uniform(0.15, 0.45), rng.uniform(0.05, 0.65)
+                idle = rng.uniform(0.15, 0.45)
+                bend = rng.uniform(0.05, 0.65)
                 shape = idle + (1 - idle) * ((1 - bend) * LOADS + bend * LOADS**3)
             watts = shape / shape[-1] * cores * rng.uniform(3, 14)
             rise = rng.uniform(60, 85)

@@ -15,6 +15,7 @@ _CORES_WITHOUT_REQUESTS = 0.75
 _HOG_REQUEST = 0.1
 _HOG_CORES = (0.6, 1.0)
 _CORES_FOR_A_GPU = 4
+_MIXED_GPU_SHARES = (0.3, 1.0)
 # A registry is down from the run's start until then.
 _OUTAGE_ENDS = 540.0
 
@@ -80,6 +81,12 @@ def training(job: Job, rng: np.random.Generator) -> Job:
         works_for=rng.uniform(300, 600),
         pauses_for=rng.uniform(20, 60),
     )
+
+
+def mixed_training(job: Job, rng: np.random.Generator) -> Job:
+    """One job says little about the next."""
+    job = training(job, rng)
+    return job._replace(gpu_use=job.gpus * rng.uniform(*_MIXED_GPU_SHARES))
 
 
 def _using(job: Job, cores: float) -> Job:

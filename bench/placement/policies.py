@@ -138,10 +138,11 @@ QUERY_ALONE = Policy(
     "From nothing", past=Past.NONE, has_limits=False, sees_usage=False, sees_pod_usage=False
 )
 TRUE_FIGURES = QUERY_ALONE._replace(name="True figures", impact="by hand", past=Past.WATCHED)
+QUERY_WITH_HISTORY = QUERY_ALONE._replace(name="With history", past=Past.WATCHED)
 QUERY_POLICIES = (
     TRUE_FIGURES,
     QUERY_ALONE,
-    QUERY_ALONE._replace(name="With history", past=Past.WATCHED),
+    QUERY_WITH_HISTORY,
     QUERY_ALONE._replace(name="From nothing, with usage", sees_usage=True, sees_pod_usage=True),
     QUERY_ALONE._replace(name="From nothing, with `podQuery`", has_pod_query=True),
     QUERY_ALONE._replace(name="From nothing, with one meter", has_one_meter=True),

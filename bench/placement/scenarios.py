@@ -80,6 +80,7 @@ def _by_name(*scenarios: Scenario) -> dict[str, Scenario]:
 
 _BACKLOG = Scenario("budget", 2000, budget_share=0.3)
 _LONGER = replace(_BACKLOG, lives=(600, 1200))
+_GPU_ROOM = replace(_BACKLOG, nodes=16, has_gpus=True, lives=(900, 2400))
 
 SCENARIOS = _by_name(
     Scenario("heat", 2000),
@@ -95,9 +96,8 @@ LOADS = _by_name(
     replace(_LONGER, name="late", load=loads.late),
     replace(_LONGER, name="ramping", load=loads.ramping),
     replace(_LONGER, name="pausing", load=loads.pausing),
-    replace(
-        _BACKLOG, name="gpu-room", load=loads.training, nodes=16, has_gpus=True, lives=(900, 2400)
-    ),
+    replace(_GPU_ROOM, name="gpu-room", load=loads.training),
+    replace(_GPU_ROOM, name="gpu-mixed", load=loads.mixed_training),
     replace(_BACKLOG, name="no-requests", load=loads.without_requests),
     replace(_BACKLOG, name="far-more", load=loads.far_more),
     replace(_BACKLOG, name="some-far-more", load=loads.some_far_more),

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 
+import numpy as np
+
+from scoring.model.arrays import Floats, Ints
 from scoring.model.snapshot import Snapshot
 
 Use = dict[tuple[str, str, str], float]
@@ -15,11 +18,19 @@ def use_by_namespace(snapshot: Snapshot) -> Use:
     if not len(placed.lines):
         return use
     pods = [placed.all_pods[line] for line in placed.lines.tolist()]
-    namespaces = [pod and pod.key.partition("/")[0] for pod in pods]
     for row, site_of in enumerate(layout.site_of):
-        draws = placed.likely_draws(snapshot.impact.budget_rows.start + row).tolist()
-        sites = site_of[placed.column].tolist()
-        for namespace, site, draw in zip(namespaces, sites, draws, strict=True):
-            if namespace and site < len(layout.site_keys):
-                use[*layout.site_keys[site], namespace] += draw
+        sites = site_of[placed.column]
+        draws = placed.likely_draws(snapshot.impact.budget_rows.start + row)
+        draws *= _within_the_readings(draws, sites, snapshot.budgets.shown().measured)
+        for pod, site, draw in zip(pods, sites.tolist(), draws.tolist(), strict=True):
+            if pod and site < len(layout.site_keys):
+                use[*layout.site_keys[site], pod.namespace] += draw
     return use
+
+
+def _within_the_readings(draws: Floats, sites: Ints, readings: Floats) -> Floats:
+    """By load: a factor. A first guess errs high, and pods draw no more than their site does."""
+    totals = np.bincount(sites, draws, len(readings))
+    is_too_high = (readings > 0) & (totals > readings)
+    factors: Floats = np.divide(readings, totals, out=np.ones(len(totals)), where=is_too_high)
+    return factors[sites]

@@ -20,6 +20,8 @@ from scoring.learning.metric_models import (
     SiteModel,
     Sites,
 )
+from scoring.learning.shapes import Room
+from scoring.learning.signals import Carried
 from scoring.model.arrays import LARGEST, Floats, Ints, ratio
 from scoring.model.publication import Measurements, Meters
 
@@ -44,6 +46,8 @@ class Fitted(NamedTuple):
     is_by_site: bool
     account_of: Ints
     """By node: its position among the readings, or NOT_COVERED."""
+    room: Room
+    """Over all its sites."""
 
 
 class BudgetModel:
@@ -54,6 +58,7 @@ class BudgetModel:
         """Its largest site's, as last known."""
         self._surplus: Floats = np.zeros(0)
         """By site, at the last step."""
+        self._highest = Carried()
 
     def observe(self, step: BudgetStep, load: NodeLoad) -> Fitted:
         view = step.view
@@ -64,10 +69,12 @@ class BudgetModel:
         site_of = np.where(is_heard, position, NOT_COVERED)
         sizes = ratio(view.sizes.T, step.class_sizes[load.slots])
 
+        room = self._room(step, by_site)
+
         self._choose_the_model(step)
         if isinstance(self._model, SiteModel):
             estimate = self._model.observe(by_site, Sites(site_of=site_of, sizes=sizes), load)
-            return Fitted(estimate, by_site, is_by_site=True, account_of=site_of)
+            return Fitted(estimate, by_site, is_by_site=True, account_of=site_of, room=room)
 
         measured = step.measured
         is_whole = measured.value_is_whole[view.budgets.site_of[step.row]]
@@ -81,7 +88,17 @@ class BudgetModel:
         )
         estimate = self._model.observe(by_node, load._replace(changes=load.changes * sizes))
         account_of = np.where(is_heard, np.arange(len(site_of)), NOT_COVERED)
-        return Fitted(estimate, by_node, is_by_site=False, account_of=account_of)
+        return Fitted(estimate, by_node, is_by_site=False, account_of=account_of, room=room)
+
+    def _room(self, step: BudgetStep, by_site: Readings) -> Room:
+        sites = step.view.budgets.sites_of(step.row)
+        tolerances = step.measured.tolerances[sites]
+        values = by_site.values
+        highest = self._highest.update(by_site.keys, values, lambda last: np.fmax(last, values))
+        return Room(
+            headroom=float(np.fmax(tolerances - step.measured.budget_values[sites], 0.0).sum()),
+            untried=float(np.fmax(tolerances - highest, 0.0).sum()),
+        )
 
     def _readings_by_site(self, step: BudgetStep) -> Readings:
         measured = step.measured

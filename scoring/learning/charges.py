@@ -168,7 +168,7 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
             responses=watched.by_template,
             cautious=shares @ impact.on_rows[:, row, nodes].T,
             likely=shares @ impact.likely_on_rows[:, row, nodes].T,
-            headroom=watched.headroom,
+            room=watched.room,
         )
     return habits_of(knowledge.templates, rows, Tariff(impact, plain, view.criteria.allocatable))
 

@@ -26,6 +26,7 @@ from scoring.learning.metric_models import (
 from scoring.learning.node_load import LoadTracker, Use
 from scoring.learning.node_rises import NodeRises
 from scoring.learning.pod_learner import PodLearner, Pods
+from scoring.learning.shapes import Room
 from scoring.learning.signals import Carried
 from scoring.learning.watching import Scene
 from scoring.model.arrays import Floats, Mask, ratio
@@ -184,7 +185,7 @@ class Estimator:
                     readings=readings,
                     is_budget=False,
                     is_by_site=False,
-                    headroom=span,
+                    room=Room(headroom=span),
                     account_of=np.arange(len(criteria.nodes)),
                     lag=max(lag, float(estimate.gains.lag[self._slot_of].mean())),
                     slots=self._slot_of,
@@ -205,13 +206,11 @@ class Estimator:
             fitted = self._budget_models[name].observe(
                 BudgetStep(view, row, measured, sample.meters[row], self._sizes), load
             )
-            sites = view.budgets.sites_of(row)
-            headrooms = np.fmax(measured.tolerances - measured.budget_values, 0.0)[sites]
             scene = Scene(
                 readings=fitted.readings,
                 is_budget=True,
                 is_by_site=fitted.is_by_site,
-                headroom=float(headrooms.sum()),
+                room=fitted.room,
                 account_of=fitted.account_of,
                 lag=self._lag_of(view, budget.query),
                 slots=self._slot_of,

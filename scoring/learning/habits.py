@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.pod_series import Drawn
-from scoring.learning.shapes import GROWTH, Response
+from scoring.learning.shapes import GROWTH, Response, Room
 from scoring.model.arrays import Floats
 from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff
 from scoring.model.pod_info import PodInfo
@@ -58,7 +58,7 @@ class Evidence(NamedTuple):
     cautious: Floats
     likely: Floats
     """These two are pools by resources: the impact on the node that a pool's pods usually get."""
-    headroom: float
+    room: Room
 
 
 class Template(NamedTuple):
@@ -177,7 +177,7 @@ def _by_its_part(
     lasting = most
     if evidence.is_budget and part.pods < _PODS_ON_EVERY_CLASS:
         # These may all be on the hardware that draws least, so the next wave is kept small.
-        lasting = max(most, min(charge, evidence.headroom / (GROWTH * part.pods)))
+        lasting = max(most, min(charge, evidence.room.headroom / (GROWTH * part.pods)))
     figures = _Figures(
         lasting=lasting * own_unit,
         likely=part.mean * own_unit,
@@ -228,7 +228,7 @@ def _by_the_reading(
         return figures
     margins = _AT_A_SITE if evidence.is_budget else _ON_A_NODE
     is_watched = response.is_watched and bool(template.pod.workload) and not is_settled
-    most = response.cautious(charge, evidence.headroom)
+    most = response.cautious(charge, evidence.room)
     # A figure that the config gives yields only to firm evidence.
     shown = response.least / _NOTABLE if evidence.is_by_hand else response.likely
     is_more = response.has_shown and shown > charge

@@ -38,6 +38,8 @@ GROWTH = 8.0
 _FOR_A_WAVE = 0.4
 # Where loads are late, several waves are let in first.
 _FOR_A_LATE_WAVE = 0.6
+# However many pods have come and gone, they say little of a level that the reading has never had.
+_FOR_A_NEW_LEVEL = 0.2
 # Doubt takes a figure above the first guess only up to this many times the likely draw.
 _MOST_OVER_LIKELY = 2.0
 # While it is new, what a template has shown falls at this share of the usual pace.
@@ -53,6 +55,14 @@ class Exposure(NamedTuple):
     passed: Floats
     """By band."""
     completed: float
+
+
+class Room(NamedTuple):
+    """How large the next wave of pods can be."""
+
+    headroom: float
+    untried: float = 0.0
+    """The part of it that lies above the highest reading so far."""
 
 
 class Response(NamedTuple):
@@ -98,25 +108,25 @@ class Response(NamedTuple):
             most=max(self.most, fall * last.most), took=max(self.took, fall * last.took)
         )
 
-    def cautious(self, guess: float, headroom: float) -> float:
+    def cautious(self, guess: float, room: Room) -> float:
         """It rises as soon as the reading does, and falls from the guess only as it is proven."""
-        as_it_stands = self._as_it_stands(guess, headroom)
+        as_it_stands = self._as_it_stands(guess, room)
         if not self.risen:
             return as_it_stands
-        as_it_rises = max(self.if_it_goes_on, self.most, headroom / (GROWTH * self.risen))
+        as_it_rises = max(self.if_it_goes_on, self.most, room.headroom / (GROWTH * self.risen))
         return min(as_it_stands, as_it_rises)
 
-    def _as_it_stands(self, guess: float, headroom: float) -> float:
+    def _as_it_stands(self, guess: float, room: Room) -> float:
         most = min(self.most, max(guess, _MOST_OVER_LIKELY * self.likely))
         if not self.proven:
             return max(most, guess) if self.has_shown else guess
         if self.took:
-            most *= _for_a_wave(_FOR_A_LATE_WAVE, drawn=most * self.proven, headroom=headroom)
-        return max(most, min(guess, headroom / (GROWTH * self.proven)))
+            most *= _for_a_wave(_FOR_A_LATE_WAVE, room, drawn=most * self.proven)
+        return max(most, min(guess, room.headroom / (GROWTH * self.proven)))
 
 
 def first_window_margin(
-    pools: Sequence[Response], members: Sequence[Response], headroom: float, *, is_by_use: bool
+    pools: Sequence[Response], members: Sequence[Response], room: Room, *, is_by_use: bool
 ) -> float:
     """What a new pod's charge is multiplied by. Late loads have theirs, unless it is by use."""
     if not is_by_use and any(each.has_shown and each.took for each in pools):
@@ -125,11 +135,15 @@ def first_window_margin(
     if not any(shown):
         return 1.0  # The first guess errs high enough.
     drawn = max(sum(each.likely * each.seen for each in group) for group in shown)
-    return _for_a_wave(_FOR_A_WAVE, drawn=drawn, headroom=headroom)
+    return _for_a_wave(_FOR_A_WAVE, room, drawn=drawn)
 
 
-def _for_a_wave(margin: float, *, drawn: float, headroom: float) -> float:
-    return 1 + margin * headroom / (headroom + drawn) if headroom > 0 else 1.0
+def _for_a_wave(margin: float, room: Room, *, drawn: float) -> float:
+    if room.headroom <= 0:
+        return 1.0
+    for_its_size = margin * room.headroom / (room.headroom + drawn)
+    for_its_level = _FOR_A_NEW_LEVEL * min(room.untried / room.headroom, 1.0)
+    return 1 + max(for_its_size, for_its_level)
 
 
 class ClearFigure:

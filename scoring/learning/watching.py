@@ -15,7 +15,7 @@ from scoring.learning.bounds import CPU, MEMORY, Gains
 from scoring.learning.lives import Lives, Moves
 from scoring.learning.metric_models import Readings
 from scoring.learning.responses import Inputs, Member, ResponseModel
-from scoring.learning.shapes import ClearFigure, Response, first_window_margin
+from scoring.learning.shapes import ClearFigure, Response, Room, first_window_margin
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
 # A class is taken to cost between these many times what the usual one does.
@@ -43,7 +43,7 @@ class Scene(NamedTuple):
     readings: Readings
     is_budget: bool
     is_by_site: bool
-    headroom: float
+    room: Room
     account_of: Ints
     """By node: its position among the keys, or a negative number."""
     lag: float
@@ -71,7 +71,7 @@ class Watched(NamedTuple):
     """Pools by hardware classes: the shares of the pods that were seen."""
     covers_the_pod: Mask
     """By resource: a device whose figure is for all that its pods draw."""
-    headroom: float
+    room: Room
     first_window_margin: float
 
 
@@ -101,7 +101,8 @@ class Watcher:
         self._seen = np.pad(self._seen, ((0, 0), (0, len(scene.sizes) - self._seen.shape[1])))
         self._seen_lately.append(self._seen.sum(axis=1))
         if moves:
-            started = np.maximum(moves.progress[:, 0], 0) * (scene.account_of[moves.column] >= 0)
+            is_covered = scene.account_of[moves.column] >= 0
+            started = np.where(is_covered, np.maximum(moves.progress[:, 0], 0), 0.0)
             np.add.at(self._seen, (moves.pool, scene.slots[moves.column]), started * moves.size)
         totals = self._seen.sum(axis=1, keepdims=True)
         usual_node = ratio(self._seen, totals, otherwise=1 / len(scene.sizes))
@@ -127,11 +128,11 @@ class Watcher:
             by_template=self._by_template,
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
-            headroom=scene.headroom,
+            room=scene.room,
             first_window_margin=first_window_margin(
                 self._pools,
                 list(self._by_template.values()),
-                scene.headroom,
+                scene.room,
                 is_by_use=is_measured[CPU],
             ),
         )
@@ -187,7 +188,7 @@ class Watcher:
         """With one resource's gains set by its pool's response."""
         response = self._pools[pool]
         for_a_node = weights * scene.sizes[:, pool]
-        cautious = response.cautious(guess, scene.headroom)
+        cautious = response.cautious(guess, scene.room)
         # A wave that outnumbers all before it drags the fit down, until the reading has caught up.
         is_surging = self._seen[pool].sum() > _SURGE * self._seen_lately[0][pool]
         fall = 1.0 if is_surging else self._fall
@@ -201,7 +202,8 @@ class Watcher:
         if response.proven:
             # A class that has yet to be seen is in doubt, which takes it only as far as its guess.
             ceiling = np.maximum(cautious / guess, 1.0) * scene.guess[:, pool]
-            ceiling = np.maximum(ceiling, response.most * for_a_node * response.is_clear)
+            if response.is_clear:
+                ceiling = np.maximum(ceiling, response.most * for_a_node)
             most[:, pool] = np.minimum(cautious * for_a_node, ceiling)
         else:
             most[:, pool] = cautious / guess * scene.guess[:, pool]

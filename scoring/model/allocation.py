@@ -1,27 +1,32 @@
-"""How much of each node's CPU and memory is requested, and how much of that is in flight."""
+"""How much of each node's CPU and memory is requested, and how much of that is in flight.
+
+A pod whose template has been seen to draw more than its requests explain counts as that much
+larger. Otherwise such pods would all be packed onto the nodes that look emptiest.
+"""
 
 import numpy as np
 
 from scoring.model.arrays import Floats
 from scoring.model.draw import Demand
 from scoring.model.ledger import Ledger
+from scoring.model.placed import Placed
 from scoring.model.publication import CPU_AND_MEMORY, Publication
 
 
 class Allocation:
     """Matrices are CPU and memory by nodes."""
 
-    def __init__(self, publication: Publication, ledger: Ledger, now: float) -> None:
+    def __init__(self, publication: Publication, ledger: Ledger, placed: Placed) -> None:
         resources = publication.impact.resources[CPU_AND_MEMORY]
         self._window = publication.impact.default_window
         self._share_of_unit = 1.0 / np.maximum(publication.criteria.allocatable, 1.0)
-        self.requested = ledger.requested(resources)
-        self.arriving = ledger.arriving(resources, self._window, now)
+        self.requested = ledger.requested(resources) + placed.excess(CPU_AND_MEMORY)
+        self.arriving = ledger.arriving(resources, self._window, placed.now)
         self.share_in_flight: Floats = (self.arriving * self._share_of_unit).max(axis=0)
         """By node: the larger of its two shares."""
 
     def add(self, demand: Demand, column: int) -> None:
-        self.requested[:, column] += demand.requests[CPU_AND_MEMORY]
+        self.requested[:, column] += _size_of(demand)
         if self._window:
             self.arriving[:, column] += demand.requests[CPU_AND_MEMORY]
             shares = self.arriving[:, column] * self._share_of_unit[:, column]
@@ -31,6 +36,10 @@ class Allocation:
         """By node, with that demand added. This is kube-scheduler's least allocated."""
         requested = self.requested
         if demand is not None:
-            requested = requested + demand.requests[CPU_AND_MEMORY, np.newaxis]
+            requested = requested + _size_of(demand)[:, np.newaxis]
         free: Floats = 1.0 - (requested * self._share_of_unit).mean(axis=0)
         return free
+
+
+def _size_of(demand: Demand) -> Floats:
+    return demand.requests[CPU_AND_MEMORY] + demand.excess[CPU_AND_MEMORY]

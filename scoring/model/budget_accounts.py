@@ -61,7 +61,7 @@ class BudgetAccounts:
         """By budget: whether it may hold the pod, which counts toward the others all the same."""
         layout = self.layout
         # A namespace that is not known yet is no way out of a budget.
-        of_its_namespace = self._namespace_labels.get(pod.key.partition("/")[0])
+        of_its_namespace = self._namespace_labels.get(pod.namespace)
         is_selected = [
             selects(each.pods, pod.labels)
             and (of_its_namespace is None or selects(each.namespaces, of_its_namespace))

@@ -44,6 +44,8 @@ _REQUESTED_FOR_A_CORE_USED = 3
 _MARGIN_WHEN_ALONE = 1.25
 # A pod may draw this many times its charge, as nodes and loads differ.
 _MOST_OF_A_CHARGE = 1.1
+# Of a pod's charge. A likely draw below this only stands in for one that has yet to be learnt.
+_TOKEN = 0.005
 _MOST_REMEMBERED = 4096
 
 
@@ -63,6 +65,8 @@ class Demand(NamedTuple):
     """By row: the seconds from its start for which its load is waited for."""
     requests: Floats
     """By resource: what it takes of its node."""
+    excess: Floats
+    """By resource: how far its template's pods have been seen to exceed that."""
 
     def negated(self) -> "Demand":
         return Demand._make(-each for each in self)
@@ -111,6 +115,7 @@ class Tariff:
                 least=least,
                 most=most,
                 took=self.habits.took[at],
+                excess=np.maximum(likely.max(axis=0) - demand.requests, 0.0),
             )
             if not (self.habits.is_doubted[at] and self._requests_cpu(pod)):
                 return demand
@@ -144,6 +149,7 @@ class Tariff:
             most=_MOST_OF_A_CHARGE * lasting,
             took=np.where(impact.is_held, impact.warm_up, 0.0),
             requests=requests,
+            excess=np.zeros_like(requests),
         )
 
     def _with_margin(self, demand: Demand) -> Demand:
@@ -220,6 +226,12 @@ def draw_of(figure: Floats, impact: Floats) -> Floats:
     """`impact` is by resource and row, and perhaps by node. The result lacks its first axis."""
     draw: Floats = np.einsum("rd,dr...->r...", figure, impact)
     return draw
+
+
+def is_unlearnt(likely: Floats | float, charge: Floats | float) -> Mask:
+    """Where nothing is known of a draw yet, so that the charge is all that there is to go by."""
+    unlearnt: Mask = np.abs(likely) < _TOKEN * np.abs(charge)
+    return unlearnt
 
 
 class PodCost(NamedTuple):

@@ -21,6 +21,7 @@ class KindDemands(NamedTuple):
     least: Floats
     most: Floats
     took: Floats
+    excess: Floats
 
 
 @dataclass
@@ -90,6 +91,7 @@ def _no_demands(tariff: Tariff) -> KindDemands:
         least=figure,
         most=figure,
         took=np.zeros((0, rows)),
+        excess=np.zeros((0, len(tariff.impact.resources))),
     )
 
 
@@ -102,6 +104,7 @@ def _price(kind: _Kind, tariff: Tariff, demands: KindDemands, number: int) -> No
     demands.least[number] = share * demand.least
     demands.most[number] = share * demand.most
     demands.took[number] = demand.took
+    demands.excess[number] = share * demand.excess
 
 
 def _share_of_its_pod(kind: _Kind, tariff: Tariff) -> Floats:

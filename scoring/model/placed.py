@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model.arrays import Floats, Ints, Mask, ratio
-from scoring.model.draw import MILLICORES_IN_A_CORE, Tariff, as_measured
+from scoring.model.draw import MILLICORES_IN_A_CORE, Tariff, as_measured, is_unlearnt
 from scoring.model.in_flight import Loads
 from scoring.model.load_kinds import KindDemands, LoadKinds
 from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
@@ -106,17 +106,32 @@ class Placed:
         lines = self.lines[chosen].tolist()
         for line, amount in zip(lines, self._drawn[row, chosen].tolist(), strict=True):
             if pod := self.all_pods[line]:
-                totals[pod.key.partition("/")[0]] += amount
+                totals[pod.namespace] += amount
         return totals
+
+    def excess(self, resources: slice) -> Floats:
+        """Resources by nodes: how far pods are known to exceed their requests."""
+        nodes = len(self.publication.criteria.nodes)
+        is_live = np.isinf(self.ended)
+        by_kind = self.demands.excess[:, resources].T
+        columns = self.column[is_live]
+        kinds = self.kind[is_live]
+        return np.array([np.bincount(columns, each[kinds], nodes) for each in by_kind], dtype=float)
 
     def likely_draws(self, row: int) -> Floats:
         """What each draws now, as measured where it is, and without the margins of a charge."""
         impact = self.publication.impact
-        figures = self.demands.likely[self.kind]
-        figures[..., CPU_ENTRY] *= self.pace[:, np.newaxis]
-        measured = as_measured(figures, self._millicores, self._parts, impact)[:, row]
         likely = self._toward_the_limit(impact.likely_on_rows, row)
-        draws = np.einsum("ld,dl->l", measured, likely)
+        cautious = self._toward_the_limit(impact.on_rows, row)
+        is_guess = is_unlearnt(
+            self._draws(self.demands.likely, row, likely),
+            self._draws(self.demands.lasting, row, cautious),
+        )
+        draws = np.where(
+            is_guess,
+            self._draws_now(self.demands.lasting, row, cautious),
+            self._draws_now(self.demands.likely, row, likely),
+        )
         return np.where(self.is_running & np.isinf(self.ended), draws, 0.0)
 
     def is_guessed(self, row: int) -> Mask:
@@ -171,6 +186,14 @@ class Placed:
     def _parts(self) -> Floats:
         """Loads by rows."""
         return np.array([self._by_load(each) for each in self.publication.pod_usage.parts]).T
+
+    def _draws_now(self, by_kind: Floats, row: int, prices: Floats) -> Floats:
+        """With throttles and measurements taken into account."""
+        figures = by_kind[self.kind]
+        figures[..., CPU_ENTRY] *= self.pace[:, np.newaxis]
+        measured = as_measured(figures, self._millicores, self._parts, self.publication.impact)
+        draws: Floats = np.einsum("ld,dl->l", measured[:, row], prices)
+        return draws
 
     def _by_load(self, by_pod: dict[str, float]) -> Floats:
         """All that is measured of a pod is put down to its main load."""

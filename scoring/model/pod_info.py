@@ -98,6 +98,10 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return min(self.throttle.limit / self.throttle.used, 1.0) if self.throttle else 1.0
 
     @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
     def name(self) -> str:
         return self.key.partition("/")[2]
 

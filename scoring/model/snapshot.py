@@ -47,7 +47,7 @@ class Snapshot:
         self.placed = ledger.placed(publication, now)
         self.budgets = BudgetAccounts(publication, self.placed, ledger.namespace_labels)
         self.limits = LimitAccounts(publication, self.placed)
-        self.allocation = Allocation(publication, ledger, now)
+        self.allocation = Allocation(publication, ledger, self.placed)
         self.reservations = Reservations()
         self._holdbacks: list[Holdback] = []
         self._nominees: Mapping[Nomination, PodInfo] = {}

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from bench.placement.hardware import LOADS, Traits
-from bench.placement.policies import BY_HAND, FROM_NOTHING, LEAST_ALLOCATED
+from bench.placement.policies import BY_HAND, FROM_NOTHING, LEAST_ALLOCATED, QUERY_WITH_HISTORY
+from bench.placement.scenarios import LOADS as LOADS_BY_NAME
 from bench.placement.scenarios import SCENARIOS
 from bench.placement.shedding import SheddingSimulation
 from bench.placement.simulation import Simulation
@@ -48,6 +49,13 @@ def test_a_meters_fault_neither_opens_the_budget_nor_evicts(fault):
 
     assert kinds
     assert (judged.peak_over_budget < 0.02, judged.evictions - judged.needed) == (True, 0)
+
+
+@pytest.mark.slow
+def test_a_wave_to_a_level_that_history_never_reached_is_held():
+    scenario = replace(LOADS_BY_NAME["ordinary"], horizon=300)
+
+    assert outcome(QUERY_WITH_HISTORY, 702, scenario).peak_over_budget < 0.02
 
 
 def test_the_model_has_the_traits_of_measured_hardware_and_jobs():

@@ -4,12 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scheduler.accounting.use import use_by_namespace
 from scoring.learning.report import habits_report
 from scoring.model.refusals import BudgetCause
+from scoring.model.snapshot import Snapshot
 from scoring.server.standing import standing
 from tests.support.feed import (
     DEGREES_FOR_A_CORE,
     GPU,
+    POLL,
     STEP,
     TRUE_IMPACT,
     WARM_UP,
@@ -273,6 +276,30 @@ def test_a_watched_workload_is_charged_less_than_it_requests(sees):
     [habit] = habits_report(feed.rig.scorer.publication(feed.rig.now))
     assert habit["clusterMetrics"]["power"]["charged"] == pytest.approx(5, rel=0.3)
     assert feed.run(5 * WINDOW).peak <= 500
+
+
+def test_pods_that_exceed_their_requests_are_spread_by_what_they_draw():
+    feed = Feed(sees=["usage"], budget={"tolerance": 5000})
+    [first] = feed.add(1, Load(cores=8), requests={"cpu": "100m"}, workload="hog")
+    feed.run(3 * WINDOW)
+    feed.add(2, Load(cores=0.5), requests={"cpu": "2"}, workload="modest")
+    feed.run(WINDOW)
+
+    later = feed.add(2, Load(cores=8), requests={"cpu": "100m"}, workload="hog")
+    bound = feed.run(WINDOW).bound()
+
+    assert len({bound[name] for name in (first, *later)}) == 3
+
+
+def test_use_by_namespace_is_within_the_reading_before_anything_is_learnt():
+    feed = Feed(idle=30, budget={"unit": "W"})
+    feed.add(20, CORE)
+    rig = feed.run(POLL + 3 * STEP).rig
+    snapshot = Snapshot(rig.scorer.publication(rig.now), rig.engine.pods.ledger, rig.now)
+
+    [used] = use_by_namespace(snapshot).values()
+
+    assert 0 < used == pytest.approx(snapshot.measured.budget_values[0])
 
 
 def test_room_is_given_again_as_soon_as_pods_end():
