@@ -4,6 +4,7 @@ Half a window is allowed for scraping. Past that a sample is *old*, and shows no
 since. It is *overdue* once its meter has missed its usual rhythm, and then nothing rests on it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +14,9 @@ from scoring.model.fleet import Series
 from scoring.readings.meters import Labels, Meter, Outputs, Scene
 from scoring.readings.rhythm import Rhythm
 from scoring.readings.witnesses import Witnesses
+
+# With no result for longer than this, Berth has not seen when samples came.
+_POLLS_IN_A_LAPSE = 2
 
 
 class Age(NamedTuple):
@@ -41,6 +45,7 @@ class Stamps:
     def __init__(self, shape: Shape) -> None:
         self._selectors = shape.selectors
         self._known: dict[Meter, _Stamp] = {}
+        self._looked_at = -math.inf
 
     def observe(
         self, result: Sequence[Series], witnesses: Witnesses, scene: Scene, node_label: str | None
@@ -69,6 +74,8 @@ class Stamps:
         return Ages(of_outputs=of_outputs, under_sums=under_sums)
 
     def _note(self, witnesses: Witnesses, scene: Scene, node_label: str | None) -> None:
+        has_lapsed = scene.now - self._looked_at > _POLLS_IN_A_LAPSE * scene.poll_interval
+        self._looked_at = scene.now
         before = self._known
         # A series that has ended still counts for as long as a range goes on answering for it.
         self._known = {
@@ -81,8 +88,22 @@ class Stamps:
             meter = scene.meter_of(labels, node_label)
             since = scene.now - max(witnesses.evaluated_at - stamp, 0.0)
             old = before.get(meter)
-            rhythm = old.rhythm.after(stamp, scene.now) if old else Rhythm(stamp, changed_at=since)
+            if old:
+                came_at = _arrival(stamp, old.rhythm, scene.now) if has_lapsed else scene.now
+                rhythm = old.rhythm.after(stamp, came_at)
+            else:
+                rhythm = Rhythm(stamp, changed_at=since)
             self._known[meter] = _Stamp(labels=labels, rhythm=rhythm, since=since)
+
+
+def _arrival(stamp: float, last: Rhythm, now: float) -> float:
+    """A sample that is first seen after a lapse is taken to have come with its usual delay.
+
+    A Prometheus that has been down answers at first with the last samples from before that.
+    """
+    if stamp > last.value:
+        return min(last.changed_at + stamp - last.value, now)
+    return now
 
 
 def _newest_of_each(

@@ -119,6 +119,21 @@ def test_samples_that_stop_are_overdue_and_then_missing_and_an_outage_is_not_tak
     assert runs[1][1] == runs[4][1]
 
 
+@pytest.mark.parametrize("delay", [0, 90])
+@pytest.mark.parametrize(("last_scrape", "is_missing"), [(300, True), (900, False)])
+def test_a_sample_that_was_taken_as_an_outage_began_is_old_when_it_ends(
+    last_scrape, is_missing, delay
+):
+    judge = Judge("supply", is_a_budget=False)
+
+    for now in (*range(0, 300, POLL), 900):
+        scene = Scene(Fleet([]), Ledger(""), window=60, poll_interval=POLL, now=now)
+        witnesses = Witnesses(evaluated_at=now, stamps=[Series({}, min(now, last_scrape) - delay)])
+        reading = judge.read([Series({}, 500)], witnesses, Expectation("p", 120), scene)
+
+    assert math.isnan(reading.series[0].value) == is_missing
+
+
 @pytest.mark.parametrize(
     ("query", "factors"),
     [
