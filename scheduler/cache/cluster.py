@@ -73,6 +73,7 @@ class Cluster:
         self._nominations: dict[str, str] = {}
         self._gang_of_unheld: dict[str, str] = {}
         self._unheld_by_gang = Counter[str]()
+        self._jobs_by_gang: dict[str, dict[str, Job]] = {}
         self._free: dict[str, Ints] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -105,12 +106,17 @@ class Cluster:
                 self.changes.add(Change.POD_GROUP)
 
     def set_job(self, key: str, job: Job | None) -> None:
-        self.jobs.pop(key, None)
+        old = self.jobs.pop(key, None)
         self.suspended_jobs.pop(key, None)
         if job:
             self.jobs[key] = job
         if job and job.is_suspended:
             self.suspended_jobs[key] = job
+        self._set_gang_job(key, old, job)
+
+    def jobs_naming(self, gang: Gang) -> Iterable[Job]:
+        """In their templates."""
+        return self._jobs_by_gang.get(gang.key, {}).values()
 
     def job_of(self, pod: Pod) -> Job | None:
         if not (pod.owner and pod.is_a_jobs):
@@ -212,6 +218,19 @@ class Cluster:
             # A nominee that takes the room that it held frees none.
             frees_room = old_node not in (None, placed_on)
             self.changes.add(Change.POD_LEFT if frees_room else Change.POD_ADDED)
+
+    def _set_gang_job(self, key: str, old: Job | None, job: Job | None) -> None:
+        if old and old.gang_key:
+            del self._jobs_by_gang[old.gang_key][key]
+            if not self._jobs_by_gang[old.gang_key]:
+                del self._jobs_by_gang[old.gang_key]
+        if job is None:
+            return
+        if job.gang_key:
+            self._jobs_by_gang.setdefault(job.gang_key, {})[key] = job
+        is_news = old is None or old.pods_wanted != job.pods_wanted
+        if is_news and job.pods_wanted < job.parallelism:
+            self.changes.add(Change.POD_GROUP)
 
     def _set_unheld(self, key: str, pending: Pod | None) -> None:
         if old_gang := self._gang_of_unheld.pop(key, None):

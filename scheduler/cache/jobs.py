@@ -1,10 +1,11 @@
-"""A batch Job, as shedding sees it: what losing pods would do to it, and who may suspend it."""
+"""A batch Job: what it has left to run, what losing pods would do to it, and who may suspend it."""
 
 import math
 from typing import NamedTuple
 
 from kube.annotations import SUSPENDED
-from kube.objects import Json, annotations_of, controller_of, dig
+from kube.gangs import gang_of
+from kube.objects import Json, annotations_of, condition, controller_of, dig, parse_time
 
 _DEFAULT_BACKOFF_LIMIT = 6
 _FATAL = ("FailJob", "FailIndex")
@@ -22,6 +23,14 @@ class Job(NamedTuple):
     may_suspend: bool
     is_suspended: bool
     """By Berth."""
+    parallelism: int
+    pods_wanted: int
+    """How many it runs at once from now on. Near its end that is less than its parallelism."""
+    gang_key: str | None
+    """Of the gang that its template names, which other Jobs' pods may be in too."""
+    created: float
+    ended: float
+    """Infinite until it completes or fails."""
 
     @classmethod
     def parse(cls, job: Json) -> "Job":
@@ -39,6 +48,8 @@ class Job(NamedTuple):
         # Pods that a suspension deletes are not marked as disrupted, so no rule shields them.
         could_fail = any(rule["action"] in _FATAL and rule.get("onExitCodes") for rule in rules)
         is_someone_elses = _has_a_manager(job) or (spec.get("suspend") and not is_suspended)
+        parallelism = spec.get("parallelism", 1)
+        created = metadata.get("creationTimestamp")
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
@@ -47,7 +58,41 @@ class Job(NamedTuple):
             failures_per_index=failures_per_index,
             may_suspend=not (could_fail or is_someone_elses),
             is_suspended=is_suspended,
+            parallelism=parallelism,
+            pods_wanted=_pods_wanted(job, parallelism),
+            gang_key=_gang_key(job),
+            created=parse_time(created) if created else -math.inf,
+            ended=_ended(job),
         )
+
+
+def _pods_wanted(job: Json, parallelism: int) -> int:
+    status = job.get("status") or {}
+    uncounted = len(dig(status, "uncountedTerminatedPods", "succeeded") or ())
+    succeeded = (status.get("succeeded") or 0) + uncounted
+    completions = job["spec"].get("completions")
+    if completions is None:  # A work queue makes no more pods once one has succeeded.
+        return (status.get("active") or 0) if succeeded else parallelism
+    left: int = completions - succeeded - _count_of(status.get("failedIndexes") or "")
+    return min(max(left, 0), parallelism)
+
+
+def _count_of(indexes: str) -> int:
+    """They are written as `1,3-5`."""
+    spans = (each.split("-") for each in indexes.split(",") if each)
+    return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
+
+
+def _gang_key(job: Json) -> str | None:
+    metadata = dig(job, "spec", "template", "metadata") or {}
+    gang = gang_of({"metadata": metadata | {"namespace": job["metadata"]["namespace"]}})
+    return gang.key if gang else None
+
+
+def _ended(job: Json) -> float:
+    failed_at = dig(condition(job, "Failed"), "lastTransitionTime")
+    ended = dig(job, "status", "completionTime") or failed_at
+    return parse_time(ended) if ended else math.inf
 
 
 def _failures_left(job: Json) -> float:

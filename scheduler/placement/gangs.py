@@ -41,6 +41,7 @@ def members_to_place(
     size = cluster.size_of(gang)
     placed = len(cluster.members_of(gang))
     if size is not None:
+        size = _size_from_now_on(gang, size, waiting, cluster)
         # A member that no budget concerns has passed the gate alone, and may await the others.
         missing = size - placed - cluster.unheld_in(gang)
         # A gang that has started gains nothing by keeping its other pods out.
@@ -85,6 +86,19 @@ def place_gang(group: PodGroup, cluster: Cluster, accounts: Accounts | None) -> 
         if outcome is not None:
             return outcome
     return _without_room(group)
+
+
+def _size_from_now_on(gang: Gang, size: int, waiting: Sequence[QueuedPod], cluster: Cluster) -> int:
+    """A Job near its end makes fewer pods, and the gang must not wait for the others."""
+    jobs = {cluster.job_of(each.pod) for each in waiting}
+    own_jobs = {job for job in jobs if job}
+    if not own_jobs:
+        return size
+    began = min(job.created for job in own_jobs)
+    # A Job that had ended by then was of an earlier run under the same name.
+    of_this_run = own_jobs | {job for job in cluster.jobs_naming(gang) if job.ended > began}
+    from_elsewhere = max(size - sum(job.parallelism for job in of_this_run), 0)
+    return min(size, from_elsewhere + sum(job.pods_wanted for job in of_this_run))
 
 
 def _stand_in(leader: QueuedPod, number: int) -> QueuedPod:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kube.objects import format_time
 from scheduler.accounting.accounts import PATIENCE_SECONDS
 from tests.support.rig import GATED
 from tests.support.shedding import READY, first_round, pass_time, said
@@ -166,6 +167,92 @@ def test_a_replacement_and_an_extra_pod_join_a_gang_that_runs():
     rig.run(2)
 
     assert len(rig.bound()) == 4
+
+
+def pods_of_a_job(rig, name, count, annotations, way):
+    rig.several(name, count, owner="Job", workload=name, annotations=annotations, **way)
+    rig.run(5)
+
+
+def report_on_job(rig, name, status):
+    rig.store("jobs", rig.jobs[name] | {"status": status})
+    rig.run(5)
+
+
+OF_FOUR = {"berth.dev/gang-size": "4"}
+UNCOUNTED = {"uncountedTerminatedPods": {"succeeded": ["uid"]}}
+
+
+@either_way
+@pytest.mark.parametrize(
+    ("spec", "status", "left"),
+    [
+        pytest.param({"completions": 6}, {"succeeded": 4}, 2, id="the last, partial gang"),
+        pytest.param({"completions": 4}, {"succeeded": 3}, 1, id="a replacement"),
+        pytest.param({"completions": 4}, {"succeeded": 2, **UNCOUNTED}, 1, id="yet to be counted"),
+        pytest.param({"completions": 3}, {}, 3, id="fewer than one gang"),
+        pytest.param({"completions": 8}, {"succeeded": 2, "failedIndexes": "0,2-4"}, 2, id="index"),
+        pytest.param({}, {"succeeded": 3, "active": 1}, 1, id="a work queue"),
+        pytest.param({"completions": 9, "parallelism": 8}, {"succeeded": 3}, 4, id="two at once"),
+    ],
+)
+def test_a_jobs_gang_waits_only_for_pods_that_the_job_will_make(way, spec, status, left):
+    rig = Sites({"a": 100})
+    rig.job("j", {"parallelism": 4, **spec})
+    report_on_job(rig, "j", status)
+    pods_of_a_job(rig, "j", left - 1, OF_FOUR, way)
+    assert rig.admitted() == {}
+
+    pods_of_a_job(rig, "j", left, OF_FOUR, way)
+
+    assert len(rig.admitted()) == left
+
+
+def test_a_jobs_last_gang_is_woken_by_the_jobs_status_and_still_goes_all_or_none():
+    rig = Sites({"a": 10})
+    rig.job("j", {"parallelism": 4, "completions": 6})
+    pods_of_a_job(rig, "j", 2, OF_FOUR, {})
+    report_on_job(rig, "j", {"succeeded": 4})
+    assert rig.admitted() == {}
+
+    rig.read(supply={"a": 20})
+    rig.run(5)
+
+    assert len(rig.admitted()) == 2
+
+
+def job_in_a_gang(rig, name, pods, status=None):
+    template = {"metadata": {"annotations": gang("g", 4)}}
+    rig.job(name, {"parallelism": pods, "completions": pods, "template": template})
+    report_on_job(rig, name, status or {})
+
+
+def succeeded(rig, pods):
+    return {"succeeded": pods, "completionTime": format_time(rig.now)}
+
+
+def test_a_gang_of_two_jobs_waits_for_both_but_not_for_one_that_has_succeeded():
+    rig = Sites({"a": 100})
+    job_in_a_gang(rig, "launcher", 1)
+    job_in_a_gang(rig, "workers", 3)
+    pods_of_a_job(rig, "launcher", 1, gang("g", 4), {})
+    assert rig.admitted() == {}
+
+    report_on_job(rig, "workers", succeeded(rig, 3))
+
+    assert len(rig.admitted()) == 1
+
+
+def test_an_earlier_run_under_the_same_gang_name_does_not_count():
+    rig = Sites({"a": 100})
+    job_in_a_gang(rig, "old", 3, succeeded(rig, 3))
+    job_in_a_gang(rig, "launcher", 1)
+    rig.jobs["launcher"]["metadata"]["creationTimestamp"] = format_time(rig.now)
+    report_on_job(rig, "launcher", {})
+
+    pods_of_a_job(rig, "launcher", 1, gang("g", 4), {})
+
+    assert rig.admitted() == {}
 
 
 LWS = "leaderworkerset.sigs.k8s.io"
