@@ -41,7 +41,9 @@ class TlsFlags:
             )
 
 
-def prepare_tls(flags: TlsFlags, kubeconfig: str | None) -> tuple[Served, Callable[[], Probe]]:
+def prepare_tls(
+    flags: TlsFlags, connect: Callable[[], Client]
+) -> tuple[Served, Callable[[], Probe]]:
     """What to serve, and what each worker calls to start keeping it."""
     files: Served | None = None
     if flags.tls_cert_file and flags.tls_key_file:
@@ -52,7 +54,7 @@ def prepare_tls(flags: TlsFlags, kubeconfig: str | None) -> tuple[Served, Callab
     from certs.material import Terms
     from certs.secret import ManagedSecret
 
-    client = Client(kubeconfig)
+    client = connect()
     host = f"{flags.service}.{client.namespace}.svc"
     authority: ManagedSecret | Path | None = flags.tls_ca_file
     if files is None:

@@ -33,8 +33,11 @@ SUSPENDED = "berth.dev/suspended"
 # On the leader's Lease.
 ACCOUNTS = "berth.dev/accounts"
 # Shedding's events: their reasons, their action, and their annotations.
-BREACHED, EVICTED, RELIEVING = "Breached", "Evicted", "Relieving"
-BREACH_METRIC, BREACH_PLACE = "berth.dev/metric", "berth.dev/place"
+BREACHED = "Breached"
+EVICTED = "Evicted"
+RELIEVING = "Relieving"
+BREACH_METRIC = "berth.dev/metric"
+BREACH_PLACE = "berth.dev/place"
 
 _CLASSES = ("performance", "eco", "standard", "best-effort")
 _CLASS_SPELLINGS = (WORKLOAD_CLASS, POWER_PROFILE)

@@ -46,9 +46,10 @@ class Write(NamedTuple):
 
 
 class Client:
-    def __init__(self, kubeconfig: str | None = None) -> None:
+    def __init__(self, kubeconfig: str | None = None, *, is_of_a_server: bool = False) -> None:
+        """A server makes its client before it starts any thread."""
         self._kubeconfig = kubeconfig
-        self._transport = Transport(load_credentials(kubeconfig))
+        self._transport = Transport(load_credentials(kubeconfig, in_a_child=is_of_a_server))
         self._loaded_at = time.monotonic()
         self._reloading = threading.Lock()
         self._may_write: Callable[[], bool] | None = None
@@ -73,8 +74,8 @@ class Client:
     def get(self, path: str, query: Query | None = None, *, timeout: float = _TIMEOUT) -> Json:
         return self.request("GET", path, query=query, timeout=timeout)
 
-    def post(self, path: str, body: Json, query: Query | None = None, *, retries: int = 10) -> Json:
-        return self.request("POST", path, body, query=query, retries=retries)
+    def post(self, path: str, body: Json, query: Query | None = None) -> Json:
+        return self.request("POST", path, body, query=query)
 
     def patch(self, path: str, body: Json, content_type: str = MERGE_PATCH) -> Json:
         return self.request("PATCH", path, body, content_type=content_type)
@@ -118,7 +119,8 @@ class Client:
             except orjson.JSONDecodeError as error:
                 raise ApiError(0, f"the API server's reply is not JSON: {error}") from error
             except ApiError as error:
-                wait, retries = error.retry_after or 1.0, retries - 1
+                wait = error.retry_after or 1.0
+                retries -= 1
                 if error.status != 429 or retries < 0 or time.monotonic() + wait >= deadline:
                     raise
             time.sleep(wait)
@@ -170,7 +172,9 @@ class Client:
         self, path: str, query: Query, on_events: Callable[[list[Json]], None], *, silence: float
     ) -> None:
         """Pass on a watch's events in the groups that they arrive in. The first group is empty."""
-        status, unread, failures = b"", [b""], []
+        status = b""
+        unread = [b""]
+        failures: list[BaseException] = []
 
         def on_header(line: bytes) -> None:
             nonlocal status

@@ -10,15 +10,28 @@ from runtime.errors import InputError
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
-def load_credentials(kubeconfig: str | None) -> Credentials:
-    """Try `kubeconfig`, then $KUBECONFIG, the pod's service account, and ~/.kube/config."""
+def load_credentials(kubeconfig: str | None, *, in_a_child: bool = False) -> Credentials:
+    """Try `kubeconfig`, then $KUBECONFIG, the pod's service account, and ~/.kube/config.
+
+    The official loader takes 11 MB, which `in_a_child` gives back. That forks, so it is only for a
+    process that has no threads yet.
+    """
     paths = kubeconfig or os.environ.get("KUBECONFIG")
     if not paths and os.environ.get("KUBERNETES_SERVICE_HOST"):
         return _from_service_account()
     paths = paths or "~/.kube/config"
     if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
         raise InputError(f"There is no kubeconfig at {paths}. Pass --kubeconfig or set KUBECONFIG.")
-    from kube.kubeconfig import read_kubeconfig  # 11 MB that a webhook in a pod does without.
+    if not in_a_child:
+        return _from_kubeconfig(paths)
+    import multiprocessing
+
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        return child.apply(_from_kubeconfig, [paths])
+
+
+def _from_kubeconfig(paths: str) -> Credentials:
+    from kube.kubeconfig import read_kubeconfig
 
     try:
         with tempfile.TemporaryDirectory() as scratch:

@@ -16,7 +16,8 @@ from kube.objects import Json
 
 def read_kubeconfig(paths: str, scratch: str) -> Credentials:
     """The loader writes inline certificates into `scratch`."""
-    merged, found = kube_config.KubeConfigMerger(paths).config, Configuration()
+    merged = kube_config.KubeConfigMerger(paths).config
+    found = Configuration()
     found.proxy = None
     loader = kube_config.KubeConfigLoader(merged, config_base_path=None, temp_file_path=scratch)
     loader.load_and_set(found)

@@ -71,7 +71,8 @@ class Lease:
 
     def _is_available(self, spec: Json) -> bool:
         if spec != self._seen_spec:
-            self._seen_spec, self._seen_at = spec, time.monotonic()
+            self._seen_spec = spec
+            self._seen_at = time.monotonic()
         duration: int = spec.get("leaseDurationSeconds") or self.duration
         is_free = spec.get("holderIdentity") in (None, "", self.identity)
         return is_free or time.monotonic() - self._seen_at > duration

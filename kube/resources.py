@@ -39,7 +39,8 @@ def pod_requests(pod: Json) -> Resources:
     running = [
         _held(pod, each, statuses.get(each.get("name"))) for each in spec.get("containers") or ()
     ]
-    sidecars, starting = [], []
+    sidecars = []
+    starting = []
     for container in spec.get("initContainers") or ():
         if is_sidecar(container):
             sidecars.append(_held(pod, container, statuses.get(container.get("name"))))

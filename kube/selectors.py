@@ -49,7 +49,8 @@ class Requirement(NamedTuple):
             case "DoesNotExist":
                 return value is None
             case "Gt" | "Lt" if value is not None:
-                number, bound = as_int64(value), self.bound
+                number = as_int64(value)
+                bound = self.bound
                 if number is not None and bound is not None:
                     return number > bound if self.operator == "Gt" else number < bound
         return False
@@ -78,7 +79,8 @@ class NodeTerm(NamedTuple):
 
     @classmethod
     def parse(cls, term: Json | None) -> "NodeTerm":
-        return cls(_parsed(dig(term, "matchExpressions")), _parsed(dig(term, "matchFields")))
+        term = term or {}
+        return cls(_parsed(term.get("matchExpressions")), _parsed(term.get("matchFields")))
 
     @property
     def is_empty(self) -> bool:
@@ -87,9 +89,10 @@ class NodeTerm(NamedTuple):
 
 def equalities(labels: Mapping[str, str | None] | None) -> Requirements:
     """A `nodeSelector` or `matchLabels` mapping, as requirements."""
+    if not labels:
+        return ()
     return tuple(
-        Requirement(key, "In", frozenset([value or ""]))
-        for key, value in sorted((labels or {}).items())
+        Requirement(key, "In", frozenset([value or ""])) for key, value in sorted(labels.items())
     )
 
 

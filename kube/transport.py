@@ -14,7 +14,9 @@ from kube.credentials import Credentials
 
 T = TypeVar("T")
 
+_FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.02
+_CHECKS_THE_NAME = 2
 
 
 class Request(NamedTuple):
@@ -48,7 +50,8 @@ class Transport:
         self._idle: list[pycurl.Curl] = []
         self._idle_groups: list[pycurl.CurlMulti] = []
         self._idle_members: list[pycurl.Curl] = []
-        url, name = urlsplit(credentials.server), credentials.tls_server_name
+        url = urlsplit(credentials.server)
+        name = credentials.tls_server_name
         self._base = (url._replace(netloc=name) if name else url).geturl()
         self._headers = [f"Host: {url.netloc}", "Expect:", *credentials.headers]
         system = ssl.get_default_verify_paths()
@@ -64,7 +67,7 @@ class Transport:
             pycurl.SSLCERT_BLOB: credentials.certificate,
             pycurl.SSLKEY_BLOB: credentials.key,
             pycurl.SSL_VERIFYPEER: credentials.verifies,
-            pycurl.SSL_VERIFYHOST: 2 * credentials.verifies,
+            pycurl.SSL_VERIFYHOST: _CHECKS_THE_NAME if credentials.verifies else 0,
             # Only the kubeconfig's proxy, which resolves names as it does for kubectl.
             pycurl.PROXY: (credentials.proxy or "").replace("socks5://", "socks5h://"),
             pycurl.NOPROXY: "",
@@ -97,7 +100,8 @@ class Transport:
         places = {self._aimed(curls[at], request): at for at, request in enumerate(requests)}
         for curl in places:
             multi.add_handle(curl)
-        pause, is_sound = 0.001, True
+        pause = _FIRST_PAUSE
+        is_sound = True
         while places:
             multi.perform()
             _, answered, failed = multi.info_read()
@@ -109,7 +113,8 @@ class Transport:
                 yield places.pop(curl), outcome
             # Waking for each reply would cost more than reading it.
             if places:
-                time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+                pause = min(2 * pause, _LONGEST_PAUSE)
+                time.sleep(pause)
         if is_sound:
             self._idle_groups.append(multi)
             self._idle_members += curls

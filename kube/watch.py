@@ -86,7 +86,9 @@ class Watch(Generic[T]):
             _log.info("going on without a collection", path=self.path, error=str(error))
         for key in list(self._keys):
             self._report(key, None)
-        self._version, self.failing_for, self._failed_at = None, 0.0, 0.0
+        self._version = None
+        self.failing_for = 0.0
+        self._failed_at = 0.0
         self.is_current = self.is_unavailable = True
         self._stopped.wait(self.watch_seconds)
 
@@ -94,7 +96,8 @@ class Watch(Generic[T]):
         now = time.monotonic()
         if not self._failed_at or (self.is_current and now - self._opened_at > _LONGEST_DELAY):
             self._failed_at = now
-        self.is_current, self.failing_for = False, now - self._failed_at
+        self.is_current = False
+        self.failing_for = now - self._failed_at
         self._stopped.wait(max(at_least, self._delay * random.uniform(0.5, 1.0)))
         self._delay = min(self._delay * 2, _LONGEST_DELAY)
 
@@ -137,7 +140,9 @@ class Watch(Generic[T]):
             self._delay = _FIRST_DELAY
         self.is_unavailable = False
         if not self.is_current:
-            self.is_current, self.failing_for, self._opened_at = True, 0.0, time.monotonic()
+            self.is_current = True
+            self.failing_for = 0.0
+            self._opened_at = time.monotonic()
 
     def _report(self, key: str, obj: Json | None) -> None:
         try:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 120
+_ENCODER = json.JSONEncoder(default=str)
 _PLAIN_STEP = re.compile(r"[A-Za-z0-9_-]{1,63}")
 
 
@@ -27,7 +28,7 @@ def quote(value: object) -> str:
         return "a mapping"
     if isinstance(value, list):
         return "a list"
-    text = json.dumps(value[:_LONGEST_QUOTE] if isinstance(value, str) else value, default=str)
+    text = _ENCODER.encode(value[:_LONGEST_QUOTE] if isinstance(value, str) else value)
     return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
 
 

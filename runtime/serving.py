@@ -83,7 +83,8 @@ def serve(
         application.run()
     else:
         _hold_sigterm()
-        config, log = application.cfg, _Logger(application.cfg)
+        config = application.cfg
+        log = _Logger(config)
         _Worker(0, None, create_sockets(config, log), application, 0, config, log).init_process()
 
 

@@ -30,7 +30,8 @@ def check_shape(value: Any, shape: TypeAdapter[Any], path: tuple[str | int, ...]
         shape.validate_python(value, strict=True)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        found, wanted = error["input"], _WANTED.get(error["type"], "text")
+        found = error["input"]
+        wanted = _WANTED.get(error["type"], "text")
         remedy = f"Write {wanted} there."
         if wanted == "text" and isinstance(found, bool | int | float):
             remedy = "Quote it, exactly as it is written."

@@ -97,7 +97,8 @@ def _reply(reviewer: Reviewer, route: str, environ: Json, body: bytes) -> tuple[
 
 
 def _answer(reviewer: Reviewer, route: str, environ: Json, body: bytes) -> Answer:
-    length, content_type = int(environ["CONTENT_LENGTH"]), environ.get("CONTENT_TYPE", "")
+    length = int(environ["CONTENT_LENGTH"])
+    content_type = environ.get("CONTENT_TYPE", "")
     if length > MAX_BODY_BYTES:
         return unreadable(f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB.", code=413)
     if content_type.partition(";")[0].strip().lower() != "application/json":

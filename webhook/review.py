@@ -1,7 +1,6 @@
 """The AdmissionReview protocol: a request's bytes in, a response out, with no I/O."""
 
 import base64
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -24,7 +23,8 @@ _API_VERSION = "admission.k8s.io/v1"
 # The API server cuts warnings short once they pass 4,096 characters in all.
 _MOST_MESSAGES = 10
 _LONGEST_WARNING = 400
-_MOST_REMEMBERED, _LONGEST_REMEMBERED = 64, 4096
+_MOST_REMEMBERED = 64
+_LONGEST_REMEMBERED = 4096
 _REVIEW = TypeAdapter(fields(apiVersion=str, request=fields(uid=str)))
 _REQUEST = TypeAdapter(
     fields(
@@ -81,7 +81,7 @@ class Reviewer:
     def __init__(self, settings: Settings, *, namespaces: NamespaceLookup) -> None:
         self._settings = settings
         self._namespaces = namespaces
-        self._remembered = functools.lru_cache(_MOST_REMEMBERED)(self._judge)
+        self._remembered: dict[bytes, Verdict] = {}
 
     def review(self, request: Json, *, mutating: bool) -> Answer:
         try:
@@ -93,7 +93,8 @@ class Reviewer:
             return unreadable("the object is nested too deeply. Flatten it.", uid=request["uid"])
 
     def _review(self, request: Json, *, mutating: bool) -> Answer:
-        uid, operation = request["uid"], request.get("operation")
+        uid = request["uid"]
+        operation = request.get("operation")
         kind = dig(request, "kind", "kind") or dig(request, "object", "kind") or ""
         path = pod_path(dig(request, "kind", "group") or "", kind)
         in_scope = (
@@ -142,16 +143,18 @@ class Reviewer:
 
     def _verdict(self, workload: Workload, context: Context) -> Verdict:
         """Pods come in bursts from one template, and the rules give each the same answer."""
-        if workload.kind == "Pod":
-            pod = as_far_as_read(workload.obj, context.namespace.annotations)
-            question = pod, context.namespace, context.from_node
-            if len(text := orjson.dumps(question)) <= _LONGEST_REMEMBERED:
-                return self._remembered(text)
-        return workload.admit(context)
-
-    def _judge(self, question: bytes) -> Verdict:
-        pod, namespace, from_node = orjson.loads(question)
-        return admit(pod, Context(Namespace(**namespace), self._settings, from_node))
+        if workload.kind != "Pod":
+            return workload.admit(context)
+        pod = as_far_as_read(workload.obj, context.namespace.annotations)
+        question = orjson.dumps((pod, context.namespace, context.from_node))
+        if verdict := self._remembered.get(question):
+            return verdict
+        verdict = admit(pod, context)
+        if len(question) <= _LONGEST_REMEMBERED:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered = {}
+            self._remembered[question] = verdict
+        return verdict
 
 
 def _workload(request: Json, which: str, kind: str, path: tuple[str, ...]) -> Workload:

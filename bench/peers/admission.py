@@ -45,7 +45,8 @@ def run(rounds: int) -> None:
         for name in _CONTENDERS:
             mode = "enabled" if name in ("mutated", "validated") else None
             plane.client.post("/api/v1/namespaces", objects.namespace(name, mode=mode))
-        berth, opa = servers.start_webhook(plane), _start_opa(sandbox)
+        berth = servers.start_webhook(plane)
+        opa = _start_opa(sandbox)
         for server in (berth, opa):
             server.process.wait_ready()
         _compare_directly(plane, berth, opa, rounds)
@@ -61,8 +62,7 @@ def _pod() -> Json:
     term = {
         "matchExpressions": [{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}]
     }
-    asks = {WORKLOAD_CLASS: "eco", PROJECT: "shop", STAGE_TYPE: "prod", SCHEDULE: "true"}
-    asks["example.com/serial"] = SERIAL
+    asks = {WORKLOAD_CLASS: "eco", PROJECT: f"shop{SERIAL}1", STAGE_TYPE: "prod", SCHEDULE: "true"}
     affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
     pod = objects.pod("", asks, labels={"app": "web"}, containers=containers, affinity=affinity)
     pod["metadata"]["generateName"] = "web-"
@@ -82,7 +82,8 @@ def _start_opa(sandbox: Sandbox) -> Server:
 
 
 def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: int) -> None:
-    pod, sandbox = _create(plane, "none"), plane.sandbox
+    pod = _create(plane, "none")
+    sandbox = plane.sandbox
     request = {
         "uid": "1",
         "kind": {"kind": "Pod"},
@@ -91,7 +92,8 @@ def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: i
         "object": pod,
     }
     review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
-    body, urls = orjson.dumps(review), (f"{berth.url}/mutate", opa.url)
+    body = orjson.dumps(review)
+    urls = (f"{berth.url}/mutate", opa.url)
     replies = [sandbox.http.request("POST", url, json=review).json()["response"] for url in urls]
     results = [patched(pod, orjson.loads(base64.b64decode(each["patch"]))) for each in replies]
     require(results[0] == results[1] != pod, "Berth and OPA patch the pod differently")

@@ -68,7 +68,7 @@ def command(
 
     if not 1 <= lease_duration <= 3600:
         raise click.BadParameter("use between 1s and 1h", param_hint="--lease-duration")
-    client = Client(kubeconfig)
+    client = Client(kubeconfig, is_of_a_server=True)
 
     def start() -> Service:
         identity = f"{socket.gethostname()}_{uuid.uuid4()}"

@@ -34,7 +34,7 @@ def command(
 
     text = read_text(config)
     args = parse_config(text, str(config)).args
-    client = Client(kubeconfig)
+    client = Client(kubeconfig, is_of_a_server=True)
     _probe(args)
 
     def start() -> Service:

@@ -1,5 +1,6 @@
 """`berth webhook`."""
 
+import functools
 import os
 import shutil
 import tempfile
@@ -45,7 +46,8 @@ def command(
 ) -> None:
     """Serve the admission webhook."""
     settings = options.read_settings(config)
-    master, scratch = os.getpid(), tempfile.mkdtemp(prefix="berth-")
+    master = os.getpid()
+    scratch = tempfile.mkdtemp(prefix="berth-")
     # Workers add up their counters through files. The library reads this when it is imported.
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
     try:
@@ -53,8 +55,10 @@ def command(
         from webhook.app import Reviews, create_webhook_app
         from webhook.namespaces import Namespaces
 
-        tls, start_keeping = prepare_tls(TlsFlags(**tls_flags), kubeconfig)
-        client = Client(kubeconfig)
+        flags = TlsFlags(**tls_flags)
+        connect = functools.cache(lambda: Client(kubeconfig, is_of_a_server=True))
+        tls, start_keeping = prepare_tls(flags, connect)
+        client = connect()
 
         def start() -> Service:
             namespaces = Namespaces(client)

@@ -19,6 +19,7 @@ from kube.annotations import (
 from tests.support.reviews import SETTINGS, judge, review
 from tests.support.specs import expression, requiring, spreading, term, terms_of
 from webhook.review import Reviewer
+from webhook.rules.admission import admit
 from webhook.rules.joulie import DRAINING
 from webhook.rules.merge import MAX_TERMS
 from webhook.rules.model import Namespace, Placement
@@ -306,3 +307,17 @@ def test_a_remembered_verdict_is_given_only_for_the_same_question():
     ]
 
     assert (patches[0] == patches[1], len(set(patches))) == (True, 3)
+
+
+def test_pods_that_differ_only_in_what_others_have_written_share_a_verdict(monkeypatch):
+    judged = []
+    monkeypatch.setattr("webhook.review.admit", lambda *args: judged.append(args) or admit(*args))
+    reviewer = Reviewer(SETTINGS, namespaces=lambda name: Namespace(name, "enabled"))
+
+    def warnings_of(others):
+        subject = pod("p", {PROJECT: "shop", **others})
+        return reviewer.review(review(subject)["request"], mutating=True).warnings
+
+    alike = [warnings_of({"example.com/index": index}) for index in "012"]
+    assert (alike, len(judged)) == ([[], [], []], 1)
+    assert "Did you mean" in warnings_of({"pergola.cloud/stag": "0"})[0]

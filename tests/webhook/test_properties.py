@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 
 from kube.annotations import POWER_PROFILE, PROFILE, PROJECT, STAGE_TYPE, WORKLOAD_CLASS
 from kube.objects import dig
-from kube.selectors import PREFERRED, REQUIRED, NodeTerm
+from kube.selectors import PREFERRED, REQUIRED
 from tests.support.reviews import judge
 from tests.support.specs import expression, term
 from webhook.rules.contradictions import contradiction
 from webhook.rules.joulie import DRAINING
 from webhook.rules.model import Placement, Settings
+from webhook.rules.terms import Term
 
 VALUES = {POWER_PROFILE: ["eco", "performance"], DRAINING: ["true", "false"], "size": ["1", "3"]}
 # Each label also takes values that no requirement lists, and may be absent.
@@ -171,6 +172,6 @@ def test_merging_narrows_exactly_keeps_everything_and_is_idempotent(spec, power,
 @settings(max_examples=300)
 @given(st.lists(requirements, min_size=1, max_size=5))
 def test_a_contradiction_is_found_exactly_when_no_node_matches(expressions):
-    found = contradiction(None, [NodeTerm.parse(term(*expressions))])
+    found = contradiction(None, [Term.parse(term(*expressions))])
 
     assert (found is None) == bool(matching_terms([term(*expressions)]))

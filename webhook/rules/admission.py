@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from kube.annotations import EVICT, INJECT, SCHEDULE, THROTTLE, parse_weight, unknown_weights
 from kube.objects import Json, annotations_of, dig
-from kube.selectors import NodeTerm, Requirement, required_node_terms
+from kube.selectors import Requirement
 from runtime.errors import quote
 from webhook.rules.contradictions import contradiction
 from webhook.rules.joulie import power_placement
@@ -14,7 +14,14 @@ from webhook.rules.model import Namespace, Placement, Settings, Verdict
 from webhook.rules.patch import Patch
 from webhook.rules.pergola import dedication_placement
 from webhook.rules.pins import Pins
-from webhook.rules.scheduling import Scheduling, check_gang, gate_wish
+from webhook.rules.scheduling import (
+    DAEMONS_HAVE_NODES,
+    NODE_IS_NAMED,
+    Scheduling,
+    check_gang,
+    gate_wish,
+)
+from webhook.rules.terms import Term, own_terms
 from webhook.rules.throttling import make_resizable
 from webhook.rules.wishes import Wish, Wishes, choose_from
 
@@ -51,6 +58,7 @@ class _Admission:
     ) -> None:
         self._pod = pod
         self._spec: Json = pod.get("spec") or {}
+        self._terms = own_terms(self._spec)
         self._annotations = annotations_of(pod)
         self._context = context
         self._verdict = Verdict()
@@ -62,11 +70,11 @@ class _Admission:
         self._is_unwritten_template = of_daemon_set and not into_template
         if self._is_daemon and not (of_daemon_set and into_template):
             self._node_is_chosen = (
-                "a DaemonSet's pods already have their nodes. "
+                f"{DAEMONS_HAVE_NODES} "
                 "Write it into the DaemonSet's template, as `berth mutate` does."
             )
         elif self._spec.get("nodeName"):
-            self._node_is_chosen = "spec.nodeName already chooses the node. Remove one of the two."
+            self._node_is_chosen = NODE_IS_NAMED
 
     def run(self, *, is_template: bool) -> Verdict:
         verdict = self._verdict
@@ -98,12 +106,11 @@ class _Admission:
         wishes = self._wishes
         verdict = self._verdict
         verdict.warnings += misspelt_keys(self._annotations)
-        verdict.warnings += [
-            f"namespace {quote(self._context.namespace.name)}'s {warning}"
-            for warning in misspelt_keys(self._context.namespace.annotations)
-        ]
+        namespace = self._context.namespace
+        for warning in misspelt_keys(namespace.annotations):
+            verdict.warnings.append(f"namespace {quote(namespace.name)}'s {warning}")
         built_in = [
-            power_placement(wishes, self._spec, verdict),
+            power_placement(wishes, self._spec, self._terms or (), verdict),
             dedication_placement(wishes, verdict),
         ]
         profiles = self._profiles()
@@ -161,24 +168,24 @@ class _Admission:
         try:
             if self._node_is_chosen:
                 placements = list(map(self._for_a_chosen_node, placements))
-            merged = merge(self._spec, placements)
+            merged = merge(self._spec, self._terms, placements)
         except TooManyTermsError as error:
             self._verdict.denials.append(str(error))
             return
         self._check_pins({"tolerations": merged.tolerations}, {})
         self._check_possible(merged, placements)
         self._warn_of_kept_spread(placements)
-        write_merged(self._patch, self._spec, merged)
+        write_merged(self._patch, self._terms or (), merged)
 
     def _for_a_chosen_node(self, placement: Placement) -> Placement:
         """Anyone can name a DaemonSet as an owner, so under grants a namespace's profile binds."""
         kept = Placement(placement.source, tolerations=placement.tolerations)
-        if placement.is_own and merge(self._spec, [placement]).steers:
+        if placement.is_own and merge(self._spec, self._terms, [placement]).steers:
             warning = f"{placement.source} adds no affinity or spread: {self._node_is_chosen}"
             self._verdict.warnings.append(warning)
         if not (placement.binds and self._is_daemon):
             return kept
-        if self._is_unwritten_template and not _is_spelled_out(placement, self._spec):
+        if self._is_unwritten_template and not _is_spelled_out(placement, self._spec, self._terms):
             self._verdict.denials.append(
                 f"{placement.source} binds DaemonSets too, and this one would make pods for "
                 "other nodes. Write its node affinity into the template, as `berth mutate` does."
@@ -189,9 +196,9 @@ class _Admission:
         if merged.terms is None:
             return
         selector = self._spec.get("nodeSelector")
-        clash = contradiction(selector, [NodeTerm.parse(term) for term in merged.terms])
+        clash = contradiction(selector, merged.terms)
         # A pod that was impossible already is not Berth's to deny.
-        if clash and contradiction(selector, required_node_terms(self._spec)) is None:
+        if clash and contradiction(selector, self._terms) is None:
             to_blame = (each for each in placements if _asks_for_any(each, clash))
             sources = " and ".join(each.source for each in to_blame)
             needs = " and ".join(quote(str(requirement)) for requirement in clash[:4])
@@ -201,7 +208,9 @@ class _Admission:
             )
 
     def _warn_of_kept_spread(self, placements: list[Placement]) -> None:
-        own = self._spec.get("topologySpreadConstraints") or ()
+        own = self._spec.get("topologySpreadConstraints")
+        if not own:
+            return
         skews = {spread_identity(each): each.get("maxSkew") for each in own}
         self._verdict.warnings += [
             f"{placement.source} adds no spread over {each['topologyKey']}, because the pod has "
@@ -212,18 +221,19 @@ class _Admission:
         ]
 
 
-def _is_spelled_out(placement: Placement, spec: Json) -> bool:
+def _is_spelled_out(placement: Placement, spec: Json, own: list[Term] | None) -> bool:
     selector = spec.get("nodeSelector") or {}
-    return merge(spec, [placement]).terms is None or any(
+    return merge(spec, own, [placement]).terms is None or any(
         not term.fields
         and all(e.key in selector and e.accepts(selector[e.key]) for e in term.labels)
-        for term in map(NodeTerm.parse, placement.required)
+        for term in placement.terms
     )
 
 
 def _asks_for_any(placement: Placement, requirements: list[Requirement]) -> bool:
-    terms = map(NodeTerm.parse, placement.required)
-    return any(each in requirements for term in terms for each in (*term.labels, *term.fields))
+    return any(
+        each in requirements for term in placement.terms for each in term.labels | term.fields
+    )
 
 
 def _is_daemon_set_pod(pod: Json) -> bool:

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from kube.selectors import NodeTerm, Requirement, Requirements, equalities
+from kube.selectors import Requirement, Requirements, equalities
+from webhook.rules.terms import Term
 
 
 def contradiction(
-    node_selector: Mapping[str, str] | None, terms: Sequence[NodeTerm] | None
+    node_selector: Mapping[str, str] | None, terms: Sequence[Term] | None
 ) -> list[Requirement] | None:
     """None if some term can hold. Otherwise requirements that cannot hold together."""
     if terms is None:
@@ -15,8 +16,8 @@ def contradiction(
     selected = {requirement.key: requirement for requirement in equalities(node_selector)}
     first: list[Requirement] = []
     for term in terms:
-        if not term.is_empty:
-            clash = _clash(term.labels, selected) or _clash(term.fields, {})
+        if not term.parsed.is_empty:
+            clash = _clash(term.parsed.labels, selected) or _clash(term.parsed.fields, {})
             if not clash:
                 return None
             first = first or clash
@@ -43,7 +44,8 @@ def _can_hold(requirements: Sequence[Requirement]) -> bool:
         by_operator[requirement.operator].append(requirement)
     if by_operator["DoesNotExist"]:
         return all(each.accepts(None) for each in requirements)
-    above, below = by_operator["Gt"], by_operator["Lt"]
+    above = by_operator["Gt"]
+    below = by_operator["Lt"]
     if any(each.bound is None for each in above + below):
         return False
     by_bound = sorted(above + below, key=lambda each: each.bound or 0)

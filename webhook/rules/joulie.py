@@ -1,12 +1,18 @@
 """Joulie's power profiles, as node affinity."""
 
+import functools
+from collections.abc import Sequence
+
 from kube.annotations import POWER_PROFILE, WORKLOAD_CLASS
 from kube.objects import Json
-from kube.selectors import Requirement, equalities, required_node_terms
+from kube.selectors import Requirement, equalities
 from webhook.rules.model import Placement, Verdict
-from webhook.rules.wishes import Wishes
+from webhook.rules.terms import Term
+from webhook.rules.wishes import Wish, Wishes
 
 DRAINING = "joulie.io/draining"
+# There is one for each class that a pod, or a namespace, asks for.
+_MOST_PLACEMENTS_KEPT = 256
 
 # NotIn also matches the nodes that Joulie does not manage.
 _NOT_ECO = {"key": POWER_PROFILE, "operator": "NotIn", "values": ["eco"]}
@@ -21,19 +27,26 @@ _BETTER_SPELLINGS = {
 }
 
 
-def power_placement(wishes: Wishes, spec: Json, verdict: Verdict) -> Placement | None:
+def power_placement(
+    wishes: Wishes, spec: Json, terms: Sequence[Term], verdict: Verdict
+) -> Placement | None:
     spelled_out = set(equalities(spec.get("nodeSelector")))
-    for term in required_node_terms(spec) or ():
-        spelled_out.update(term.labels)
-    verdict.warnings += [
-        f"requiring {narrow} excludes nodes without that label. Require {better} instead."
-        for narrow, better in _BETTER_SPELLINGS.items()
-        if narrow in spelled_out
-    ]
+    for term in terms:
+        spelled_out |= term.labels
+    for narrow, better in _BETTER_SPELLINGS.items():
+        if narrow in spelled_out:
+            verdict.warnings.append(
+                f"requiring {narrow} excludes nodes without that label. Require {better} instead."
+            )
     wish = wishes.get(WORKLOAD_CLASS)
     if wish is None or wish.value not in _REQUIREMENTS:
         return None
     if not wish.is_own and any(each.key == POWER_PROFILE for each in spelled_out):
         return None
+    return _placement_for(wish)
+
+
+@functools.lru_cache(maxsize=_MOST_PLACEMENTS_KEPT)
+def _placement_for(wish: Wish) -> Placement:
     terms = [{"matchExpressions": _REQUIREMENTS[wish.value]}]
     return Placement(str(wish), is_own=wish.is_own, required=terms)

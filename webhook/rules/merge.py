@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+import orjson
 
 from kube.objects import Json, dig
-from kube.selectors import PREFERRED, REQUIRED, NodeTerm, Requirement
+from kube.selectors import PREFERRED, REQUIRED, NodeTerm
 from kube.taints import Toleration
 from webhook.rules.model import Placement
 from webhook.rules.patch import Patch
+from webhook.rules.terms import TERM_PARTS, Term
 
 MAX_TERMS = 128
 # The API server takes no larger object.
@@ -16,7 +18,6 @@ _MOST_BYTES = 3 * 2**20
 
 _NODE_AFFINITY = ("affinity", "nodeAffinity")
 _TERMS = (*_NODE_AFFINITY, REQUIRED, "nodeSelectorTerms")
-_TERM_PARTS = ("matchExpressions", "matchFields")
 
 
 class TooManyTermsError(Exception):
@@ -27,33 +28,9 @@ class TooManyTermsError(Exception):
         )
 
 
-class _Term(NamedTuple):
-    """A term is parsed and weighed once, however often it is multiplied."""
-
-    json: Json
-    parts: tuple[frozenset[Requirement], ...]
-    size: int
-
-    @classmethod
-    def parse(cls, term: Json) -> "_Term":
-        return cls(term, tuple(map(frozenset, NodeTerm.parse(term))), len(repr(term)))
-
-    def implies(self, other: "_Term") -> bool:
-        return all(own >= asked for own, asked in zip(self.parts, other.parts, strict=True))
-
-    def with_(self, other: "_Term") -> "_Term":
-        combined = dict(self.json)
-        for name, own in zip(_TERM_PARTS, self.parts, strict=True):
-            asked = _missing((), other.json.get(name) or (), Requirement.parse)
-            if added := [each for each in asked if Requirement.parse(each) not in own]:
-                combined[name] = [*(self.json.get(name) or ()), *added]
-        parts = tuple(own | asked for own, asked in zip(self.parts, other.parts, strict=True))
-        return _Term(combined, parts, self.size + other.size)
-
-
 @dataclass
 class Merged:
-    terms: list[Json] | None = None
+    terms: list[Term] | None = None
     """All of the required terms, where they change. The pod's own keep their places."""
     preferred: list[Json] = field(default_factory=list)
     tolerations: list[Json] = field(default_factory=list)
@@ -65,32 +42,32 @@ class Merged:
         return bool(self.terms or self.preferred or self.spread)
 
 
-def merge(spec: Json, placements: Sequence[Placement]) -> Merged:
-    own_terms = _own_terms(spec)
-    terms, narrowing = own_terms, [each for each in placements if each.required]
-    if narrowing:
-        parsed = None if own_terms is None else list(map(_Term.parse, own_terms))
-        for placement in narrowing:
-            parsed = _narrowed(parsed, placement)
-        terms = [each.json for each in parsed or ()]
+def merge(spec: Json, own: list[Term] | None, placements: Sequence[Placement]) -> Merged:
+    """`own` are the spec's required terms."""
+    terms = own
+    preferred: list[Json] = []
+    tolerations: list[Json] = []
+    spread: list[Json] = []
+    for placement in placements:
+        if placement.required:
+            terms = _narrowed(terms, placement)
+        preferred += placement.preferred
+        tolerations += placement.tolerations
+        spread += placement.spread
     return Merged(
-        terms=None if terms == own_terms else terms,
-        preferred=_missing(
-            dig(spec, *_NODE_AFFINITY, PREFERRED),
-            (each for placement in placements for each in placement.preferred),
-            lambda each: (each.get("weight"), NodeTerm.parse(each.get("preference"))),
-        ),
-        tolerations=_missing(
-            spec.get("tolerations"),
-            (each for placement in placements for each in placement.tolerations),
-            lambda each: (Toleration.parse(each), each.get("tolerationSeconds")),
-        ),
-        spread=_missing(
-            spec.get("topologySpreadConstraints"),
-            (each for placement in placements for each in placement.spread),
-            spread_identity,
-        ),
+        terms=None if terms == own else terms,
+        preferred=_missing(dig(spec, *_NODE_AFFINITY, PREFERRED), preferred, _preference_identity),
+        tolerations=_missing(spec.get("tolerations"), tolerations, _toleration_identity),
+        spread=_missing(spec.get("topologySpreadConstraints"), spread, spread_identity),
     )
+
+
+def _preference_identity(preference: Json) -> Hashable:
+    return preference.get("weight"), NodeTerm.parse(preference.get("preference"))
+
+
+def _toleration_identity(toleration: Json) -> Hashable:
+    return Toleration.parse(toleration), toleration.get("tolerationSeconds")
 
 
 def spread_identity(constraint: Json) -> Hashable:
@@ -98,56 +75,61 @@ def spread_identity(constraint: Json) -> Hashable:
     return constraint.get("topologyKey"), constraint.get("whenUnsatisfiable")
 
 
-def write_merged(patch: Patch, spec: Json, merged: Merged) -> None:
+def write_merged(patch: Patch, own: Sequence[Term], merged: Merged) -> None:
     if merged.terms is not None:
-        own_terms = _own_terms(spec) or []
-        for index, (own, term) in enumerate(zip(own_terms, merged.terms, strict=False)):
-            for part in _TERM_PARTS:
-                added = (term.get(part) or [])[len(own.get(part) or ()) :]
+        for index, (before, after) in enumerate(zip(own, merged.terms, strict=False)):
+            for part in TERM_PARTS:
+                added = (after.json.get(part) or [])[len(before.json.get(part) or ()) :]
                 patch.extend(("spec", *_TERMS, index, part), added)
-        patch.extend(("spec", *_TERMS), merged.terms[len(own_terms) :])
+        patch.extend(("spec", *_TERMS), [each.json for each in merged.terms[len(own) :]])
     patch.extend(("spec", *_NODE_AFFINITY, PREFERRED), merged.preferred)
     patch.extend(("spec", "tolerations"), merged.tolerations)
     patch.extend(("spec", "topologySpreadConstraints"), merged.spread)
 
 
-def _own_terms(spec: Json) -> list[Json] | None:
-    if dig(spec, *_NODE_AFFINITY, REQUIRED) is None:
-        return None
-    return dig(spec, *_TERMS) or []
-
-
-def _narrowed(terms: list[_Term] | None, placement: Placement) -> list[_Term]:
+def _narrowed(terms: list[Term] | None, placement: Placement) -> list[Term]:
     """(a or b) and (x or y) is ax or bx or ay or by."""
-    first, *others = alternatives = list(map(_Term.parse, placement.required))
     if terms is None:
-        return alternatives
+        return placement.terms
     unmet = [
         index
         for index, term in enumerate(terms)
         # An empty term matches no node, and adding to it would make it match some.
-        if any(term.parts) and not any(map(term.implies, alternatives))
+        if not (term.parsed.is_empty or any(map(term.implies, placement.terms)))
     ]
-    count = len(terms) + len(unmet) * len(others)
-    if count > max(MAX_TERMS, len(terms)):
-        raise TooManyTermsError(placement, f"{count} terms", MAX_TERMS)
-    added = sum(terms[index].size * len(others) for index in unmet)
-    added += len(unmet) * sum(each.size for each in alternatives)
-    if added and (size := added + sum(each.size for each in terms)) > _MOST_BYTES:
-        raise TooManyTermsError(placement, f"{size / 2**20:.1f} MiB", f"{_MOST_BYTES >> 20} MiB")
+    if not unmet:
+        return terms
+    _check_size(terms, [terms[index] for index in unmet], placement)
+    first, *others = placement.terms
     narrowed = list(terms)
     for index in unmet:
         narrowed[index] = terms[index].with_(first)
     return narrowed + [terms[index].with_(other) for other in others for index in unmet]
 
 
+def _check_size(terms: list[Term], unmet: list[Term], placement: Placement) -> None:
+    """Before they are multiplied."""
+    copies = len(placement.terms) - 1
+    count = len(terms) + copies * len(unmet)
+    if count > max(MAX_TERMS, len(terms)):
+        raise TooManyTermsError(placement, f"{count} terms", MAX_TERMS)
+    size = _bytes_of(terms) + copies * _bytes_of(unmet) + len(unmet) * _bytes_of(placement.terms)
+    if size > _MOST_BYTES:
+        raise TooManyTermsError(placement, f"{size / 2**20:.1f} MiB", f"{_MOST_BYTES >> 20} MiB")
+
+
+def _bytes_of(terms: list[Term]) -> int:
+    return len(orjson.dumps([each.json for each in terms], default=str))
+
+
 def _missing(
-    present: Iterable[Json] | None, wanted: Iterable[Json], identity: Callable[[Json], Hashable]
+    present: Iterable[Json] | None, wanted: list[Json], identity: Callable[[Json], Hashable]
 ) -> list[Json]:
+    if not wanted:
+        return []
     missing: dict[Hashable, Json] = {}
     for entry in wanted:
         missing.setdefault(identity(entry), entry)
-    if missing:
-        for entry in present or ():
-            missing.pop(identity(entry), None)
+    for entry in present or ():
+        missing.pop(identity(entry), None)
     return list(missing.values())

@@ -1,10 +1,12 @@
 """The plain data that admission's rules take and give."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import Json, annotations_of, dig
+from webhook.rules.terms import Term
 
 INJECTION_LABEL = "berth.dev/injection"
 ENABLED = "enabled"
@@ -26,6 +28,10 @@ class Placement:
     spread: Sequence[Json] = ()
     binds: bool = False
     """Whether no pod may go without its required terms."""
+
+    @functools.cached_property
+    def terms(self) -> list[Term]:
+        return [Term.parse(each) for each in self.required]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """Building a JSON Patch directly, which is far cheaper than finding one by comparison."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from kube.objects import Json
 
 Path = tuple[str | int, ...]
+
+_MOST_POINTERS_KEPT = 256
 
 
 class Patch:
@@ -32,9 +35,11 @@ class Patch:
 
     def extend(self, path: Path, items: Sequence[Any]) -> None:
         """Append to a list. Call it once for each list."""
-        if items and self._existing_steps(path) < len(path):
+        if not items:
+            return
+        if self._existing_steps(path) < len(path):
             self.set(path, list(items))
-        elif items:
+        else:
             self._add((*path, "-"), *items)
 
     def _existing_steps(self, path: Path) -> int:
@@ -46,5 +51,11 @@ class Patch:
         return len(path)
 
     def _add(self, path: Path, *values: Any) -> None:
-        pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
-        self.operations += [{"op": "add", "path": pointer, "value": value} for value in values]
+        pointer = _pointer(path)
+        for value in values:
+            self.operations.append({"op": "add", "path": pointer, "value": value})
+
+
+@functools.lru_cache(maxsize=_MOST_POINTERS_KEPT)
+def _pointer(path: Path) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)

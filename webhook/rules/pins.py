@@ -15,7 +15,7 @@ _PINNABLE = (PROJECT, STAGE, STAGE_TYPE)
 
 class Pins:
     def __init__(self, namespace: Namespace, *, require_grant: bool) -> None:
-        self._namespace = f"namespace {quote(namespace.name)}"
+        self._name = namespace.name
         given = {
             key: normalised(key, namespace.annotations[key])
             for key in (*_PINNABLE, BUILD)
@@ -27,6 +27,10 @@ class Pins:
         }
         if require_grant and given.get(BUILD) not in ("true", "allowed"):
             self._permitted[BUILD] = None
+
+    @property
+    def _namespace(self) -> str:
+        return f"namespace {quote(self._name)}"
 
     def broken_by(
         self, annotations: Mapping[str, str], spec: Json, *, from_node: bool

@@ -11,7 +11,9 @@ from webhook.rules.model import Settings, Verdict
 from webhook.rules.patch import Patch
 from webhook.rules.wishes import Wish, Wishes
 
-_DAEMONS = "a DaemonSet's pods already have their nodes. Remove the annotation."
+NODE_IS_NAMED = "spec.nodeName already chooses the node. Remove one of the two."
+DAEMONS_HAVE_NODES = "a DaemonSet's pods already have their nodes."
+_DAEMONS = f"{DAEMONS_HAVE_NODES} Remove the annotation."
 _NO_GATE = "the gate is switched off in this install. Set the chart's scheduler.gate: true."
 
 
@@ -48,7 +50,7 @@ class Scheduling:
             return False
         obstacle = None
         if self._spec.get("nodeName"):
-            obstacle = "spec.nodeName already chooses the node. Remove one of the two."
+            obstacle = NODE_IS_NAMED
         if self.is_daemon:  # A node's exporter would wait for the sample that it is to supply.
             obstacle = _DAEMONS
         if self._scheduler != DEFAULT_SCHEDULER:

@@ -4,12 +4,12 @@ The API server only sends well-typed objects. Files and other clients may not.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from kube.annotations import THROTTLE
+from kube.annotations import THROTTLE, is_berths
 from kube.objects import Json, dig
 from kube.selectors import PREFERRED, REQUIRED
 from runtime.shape import TEXTS, fields, list_of
@@ -45,6 +45,7 @@ _RESIZING_FIELDS = {
     "resources": _RESOURCES,
     "os": fields(),
 }
+_ALL_SPEC_FIELDS = (*_SPEC_FIELDS, *_RESIZING_FIELDS)
 RESIZABLE_SPEC = TypeAdapter(fields(**_RESIZING_FIELDS))
 _METADATA = {
     **dict.fromkeys(("name", "generateName", "namespace"), str),
@@ -64,11 +65,20 @@ def with_pod_at(path: tuple[str, ...]) -> TypeAdapter[Any]:
 
 def as_far_as_read(pod: Json, defaults: Mapping[str, str]) -> Json:
     """The pod without what the rules never look at. A patch for the one fits the other."""
-    read = {"metadata": ["annotations", "ownerReferences"], "spec": [*_SPEC_FIELDS]}
-    if THROTTLE in defaults or dig(pod, "metadata", "annotations", THROTTLE) is not None:
-        read["spec"] += _RESIZING_FIELDS
-    return {
-        part: {key: pod[part][key] for key in keys if key in pod[part]}
-        for part, keys in read.items()
-        if pod.get(part) is not None
-    }
+    annotations = dig(pod, "metadata", "annotations")
+    may_be_throttled = THROTTLE in defaults or THROTTLE in (annotations or ())
+    read = {}
+    if (metadata := pod.get("metadata")) is not None:
+        read["metadata"] = _only(metadata, ("annotations", "ownerReferences"))
+    if annotations:
+        # Others' annotations often differ from pod to pod, and only their keys are looked at.
+        read["metadata"]["annotations"] = {
+            key: text if is_berths(key) else "" for key, text in annotations.items()
+        }
+    if (spec := pod.get("spec")) is not None:
+        read["spec"] = _only(spec, _ALL_SPEC_FIELDS if may_be_throttled else _SPEC_FIELDS)
+    return read
+
+
+def _only(part: Json, keys: Iterable[str]) -> Json:
+    return {key: part[key] for key in keys if key in part}

@@ -20,6 +20,9 @@ class Wish(NamedTuple):
     def is_own(self) -> bool:
         return self.inherited_from is None
 
+    def with_value(self, value: str) -> "Wish":
+        return self if value == self.value else Wish(self.key, value, self.inherited_from)
+
     def __str__(self) -> str:
         owner = "" if self.is_own else f"namespace {quote(self.inherited_from)}'s "
         key = self.key if self.key in keys.KEYS else quote(self.key)
@@ -46,27 +49,36 @@ class Wishes:
         spellings = keys.spellings_of(annotation)
         if self._keys.isdisjoint(spellings):
             return None
-        found = [Wish(key, self._own[key]) for key in spellings if key in self._own]
-        valid = [wish for wish in map(self._checked, found or self._defaults(spellings)) if wish]
-        if len({wish.value for wish in valid}) > 1:
+        valid = []
+        for wish in self._of_the_pod(spellings) or self._defaults(spellings):
+            if checked := self._checked(wish):
+                valid.append(checked)
+        if not valid:
+            return None
+        if valid[0].value != valid[-1].value:
             self._verdict.denials.append(
-                f"{valid[0]} and {valid[1]} differ. They mean the same thing, so keep one."
+                f"{valid[0]} and {valid[-1]} differ. They mean the same thing, so keep one."
             )
             return None
-        return valid[0] if valid else None
+        return valid[0]
 
     def default(self, annotation: str) -> Wish | None:
         """The namespace's, whatever the pod says."""
-        return next(map(self._checked, self._defaults([annotation])), None)
+        if annotation not in self._namespace.annotations:
+            return None
+        [wish] = self._defaults([annotation])
+        return self._checked(wish)
 
     def profiles(self) -> list[Wish]:
         """One wish for each profile named: the namespace's, then the pod's."""
+        if not self.has(keys.PROFILE):
+            return []
         lists = [
             *self._defaults([keys.PROFILE]),
             Wish(keys.PROFILE, self._own.get(keys.PROFILE, "")),
         ]
         named = [
-            wish._replace(value=name)
+            wish.with_value(name)
             for wish in lists
             for name in dict.fromkeys(part.strip() for part in wish.value.split(","))
             if name
@@ -96,6 +108,9 @@ class Wishes:
         ]
         return weights
 
+    def _of_the_pod(self, names: Sequence[str]) -> list[Wish]:
+        return [Wish(key, self._own[key]) for key in names if key in self._own]
+
     def _defaults(self, names: Sequence[str]) -> list[Wish]:
         defaults = self._namespace.annotations
         return [Wish(key, defaults[key], self._namespace.name) for key in names if key in defaults]
@@ -112,12 +127,12 @@ class Wishes:
         elif choices is not None and value not in choices:
             self._verdict.denials.append(f"{wish} is unknown. {choose_from(value, choices)}")
         else:
-            return wish._replace(value=value)
+            return wish.with_value(value)
         return None
 
     def _checked_throttle(self, wish: Wish, value: str) -> Wish | None:
         if value == "false" or keys.throttle_share(value):
-            return wish._replace(value=value)
+            return wish.with_value(value)
         self._verdict.denials.append(
             f"{wish} is not a share of the CPU request. "
             'Use a percentage above 0 and up to 100, like "25%", or "false".'
