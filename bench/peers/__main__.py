@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench.peers import admission, footprint, gate, preemption, scheduling, unrest
+from bench.peers import admission, footprint, gate, preemption, scale, scheduling, unrest
 from bench.peers.measuring import WrongResultError
 from bench.peers.workload import from_trace, generated
 from berth.sandbox.tools import SandboxError
@@ -23,6 +23,7 @@ _NAMES = (
     "nodes",
     "preemption",
     "gate",
+    "scale",
 )
 _PODS = 3000
 
@@ -50,6 +51,7 @@ def main(names: tuple[str, ...], rounds: int, trace: Path | None) -> None:
         "nodes": lambda: unrest.run_node_churn(rounds),
         "preemption": lambda: preemption.run(rounds),
         "gate": lambda: gate.run(rounds),
+        "scale": scale.run,
         "idle": footprint.run_idle,
         "churn": lambda: footprint.run_churn(minutes=10),
     }

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bench.peers.checking import check_placement
 from bench.peers.measuring import cpu_seconds, megabytes
-from bench.peers.workload import Workload
+from bench.peers.workload import ZONE, Workload
 from berth.sandbox import servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox
@@ -30,6 +30,14 @@ _METRICS = {
     "network": None,
 }
 
+# One for each zone, with room for every pod.
+AMPLE_BUDGET = {
+    "query": "sum by (zone) (label_replace(watts, 'zone', 'zone-$1', 'node', '.*([0-2]).*'))",
+    "tolerance": "100MW",
+    "topologyKey": ZONE,
+    "topologyLabel": "zone",
+}
+
 Start = Callable[[], Sequence[Process]]
 
 
@@ -41,6 +49,12 @@ class Turn(NamedTuple):
     """Timed to the last Scheduled event, where that comes after the last bind."""
     cpu_ms_per_pod: float
     megabytes: float
+
+
+def create_all(plane: ControlPlane, path: str, items: Iterable[Json]) -> None:
+    with ThreadPoolExecutor(8) as pool:
+        for _ in pool.map(lambda item: bool(plane.client.post(path, item)), items):
+            pass
 
 
 class Arena:
@@ -60,9 +74,7 @@ class Arena:
         wait_for(lambda: sandbox.http.request("GET", url).json()["data"]["result"], "a scrape")
 
     def create_all(self, path: str, items: Iterable[Json]) -> None:
-        with ThreadPoolExecutor(8) as pool:
-            for _ in pool.map(lambda item: bool(self.plane.client.post(path, item)), items):
-                pass
+        create_all(self.plane, path, items)
 
     def start_berth(self, **args: object) -> list[Process]:
         metrics = {
@@ -81,6 +93,10 @@ class Arena:
         scheduler = servers.start_scheduler(self.plane, scorer.url, ["--no-leader-elect"])
         return [scheduler.process, scorer.process]
 
+    def start_berth_under_a_budget(self) -> list[Process]:
+        """With default settings, so each pod stays charged a first guess, as none ever starts."""
+        return self.start_berth(clusterMetrics={"feed": AMPLE_BUDGET}, inFlight={})
+
     def start_kube_scheduler(self, percentage: int = 0) -> list[Process]:
         profile = {"schedulerName": DEFAULT_SCHEDULER_NAME}
         settings = {"profiles": [profile], "percentageOfNodesToScore": percentage}
@@ -93,11 +109,13 @@ class Arena:
         launched = time.monotonic()
         processes = start()
         wait_for(lambda: progress.node_of, "the first bind", timeout=300)
-        cpu_before, bound_before = cpu_seconds(*processes), len(progress.node_of)
+        cpu_before = cpu_seconds(*processes)
+        bound_before = len(progress.node_of)
         wait_for(lambda: len(progress.tried) == len(workload.pods), "every pod", timeout=900)
         if has_events:
             wait_for(lambda: progress.events >= len(progress.node_of), "every event", timeout=300)
-        bound, first = len(progress.node_of), progress.bind_times[0]
+        bound = len(progress.node_of)
+        first = progress.bind_times[0]
         turn = Turn(
             start_up_seconds=first - launched,
             rate=bound / (progress.bind_times[-1] - first),
@@ -133,7 +151,8 @@ class _Progress:
         self.node_of: dict[str, str] = {}
         self.tried: set[str] = set()
         self.bind_times: list[float] = []
-        self.events, self.last_event = 0, 0.0
+        self.events = 0
+        self.last_event = 0.0
         scheduled = {"fieldSelector": "reason=Scheduled"}
         events = "/api/v1/namespaces/default/events"
         self._watches = [
@@ -151,7 +170,8 @@ class _Progress:
     def _on_pod(self, _key: str, pod: Json | None) -> None:
         if pod is None:
             return
-        name, node = pod["metadata"]["name"], pod["spec"].get("nodeName")
+        name = pod["metadata"]["name"]
+        node = pod["spec"].get("nodeName")
         if node and name not in self.node_of:
             self.bind_times.append(time.monotonic())
             self.node_of[name] = node
@@ -161,4 +181,5 @@ class _Progress:
 
     def _on_event(self, _key: str, event: Json | None) -> None:
         if event:
-            self.events, self.last_event = self.events + 1, time.monotonic()
+            self.events = self.events + 1
+            self.last_event = time.monotonic()

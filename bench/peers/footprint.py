@@ -19,7 +19,8 @@ _CHURN_POD_SECONDS = 10
 
 def run_growth(rounds: int) -> None:
     workload = generated(1000, 1000)
-    rows, running = [], 0
+    rows = []
+    running = 0
     with Sandbox() as sandbox:
         arena = Arena(sandbox, workload.nodes)
         arena.plane.client.post("/api/v1/namespaces", objects.namespace("running", mode=None))
@@ -69,11 +70,13 @@ def run_churn(minutes: int) -> None:
     """Each pod is created through the webhook, runs for ten seconds, and is deleted."""
     with Sandbox() as sandbox:
         arena = Arena(sandbox, generated(100, 0).nodes)
-        api, processes = arena.plane.client, _start_all(arena)
+        api = arena.plane.client
+        processes = _start_all(arena)
         Kubelets(arena.plane)
         api.patch("/api/v1/namespaces/default", objects.namespace("default", {SCHEDULE: "true"}))
         alive: deque[str] = deque()
-        started, rows = time.monotonic(), []
+        started = time.monotonic()
+        rows = []
         per_minute = 60 * _CHURN_PODS_PER_SECOND
         for number in range(1, minutes * per_minute + 1):
             time.sleep(max(started + number / _CHURN_PODS_PER_SECOND - time.monotonic(), 0))

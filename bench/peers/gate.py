@@ -6,9 +6,9 @@ import threading
 import time
 from collections import defaultdict
 
-from bench.peers.arena import PODS, Arena
+from bench.peers.arena import AMPLE_BUDGET, PODS, Arena
 from bench.peers.measuring import median, print_table, ratio, require
-from bench.peers.workload import ZONE, Workload, generated
+from bench.peers.workload import Workload, generated
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process, wait_for
 from kube.gate import BUDGET_GATE, DEFAULT_SCHEDULER
@@ -19,14 +19,8 @@ _NODES = 1000
 _PODS = 5000
 _SINGLE_PODS = 50
 _LONGEST_WAIT_SECONDS = 60.0
-# It has room for every pod, so each is narrowed to its zone and none waits.
-_BUDGET = {
-    "query": "sum by (zone) (label_replace(watts, 'zone', 'zone-$1', 'node', '.*([0-2]).*'))",
-    "tolerance": 1e6,
-    "topologyKey": ZONE,
-    "topologyLabel": "zone",
-    "impact": {"perRequest": {"cpu": 10}},
-}
+# Each pod is narrowed to its zone, and none waits.
+_BUDGET = AMPLE_BUDGET | {"impact": {"perRequest": {"cpu": 10}}}
 _ALONE = "kube-scheduler alone"
 _GATED = "Behind the gate"
 _UNGATED = "Its gates removed, and nothing else"

@@ -37,7 +37,8 @@ def run_load(
         f"POST {target.path or '/'} HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\n"
     )
     request = f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
-    latencies, serials = list[float](), itertools.count()
+    latencies = list[float]()
+    serials = itertools.count()
 
     async def client(
         reader: asyncio.StreamReader, writer: asyncio.StreamWriter, end: float

@@ -15,7 +15,9 @@ from kube.objects import Json, dig
 from kube.resources import pod_requests
 from kube.watch import Watch
 
-_NODES, _PREEMPTORS, _CORES = 1000, 500, 8
+_NODES = 1000
+_PREEMPTORS = 500
+_CORES = 8
 
 
 def run(rounds: int) -> None:
@@ -73,7 +75,8 @@ def _take_turn(arena: Arena, start: Start) -> tuple[float, float, float]:
     for process in processes:
         process.kill()
     watch.stop()
-    left, used = list(arena.plane.client.items(PODS)), Counter[str]()
+    left = list(arena.plane.client.items(PODS))
+    used = Counter[str]()
     for pod in left:
         used[pod["spec"]["nodeName"]] += pod_requests(pod)["cpu"]
     require(max(used.values()) <= 1000 * _CORES, "a node is overcommitted")

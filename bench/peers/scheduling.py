@@ -24,7 +24,7 @@ def run(workloads: list[Workload], rounds: int, *, all_nodes: bool = False) -> N
         arena = Arena(sandbox, workloads[0].nodes)
         for workload in workloads:
             contenders: dict[str, Start] = {
-                _BERTH: arena.start_berth,
+                _BERTH: arena.start_berth_under_a_budget,
                 _PEER: arena.start_kube_scheduler,
             }
             if all_nodes and workload is workloads[0]:

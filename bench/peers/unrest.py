@@ -27,7 +27,8 @@ _numbers = itertools.count()
 
 def run_backlog(rounds: int) -> None:
     """Every node but one is past a limit, by a changing reading. No peer has limits."""
-    workload, rng = generated(1000, _BACKLOG), random.Random(0)
+    workload = generated(1000, _BACKLOG)
+    rng = random.Random(0)
     reserved = objects.node("cool", taints=[objects.taint("reserved")])
     with Sandbox() as sandbox:
         arena = Arena(sandbox, [*workload.nodes, reserved], scrape="1s")
@@ -47,7 +48,8 @@ def run_backlog(rounds: int) -> None:
 
         wobble()
         arena.create_all(PODS, workload.pods)
-        reported, writes = set(), []
+        reported = set()
+        writes = []
 
         def on_pod(key: str, pod: Json | None) -> None:
             if pod and condition(pod, "PodScheduled") and "nodeName" not in pod["spec"]:
@@ -103,7 +105,8 @@ def run_node_churn(rounds: int) -> None:
             if next(steps) % _NODES_PER_SECOND == 0:
                 api.post(PODS, _new_pod())
 
-        passing, steps = [f"node-{n}" for n in range(10)], itertools.count()
+        passing = [f"node-{n}" for n in range(10)]
+        steps = itertools.count()
         contenders: dict[str, Start] = {
             "Berth": arena.start_berth,
             "kube-scheduler": arena.start_kube_scheduler,
@@ -133,7 +136,8 @@ def _new_pod(**fields: Any) -> Json:
 
 
 def _time_to_bind(arena: Arena) -> float:
-    api, started = arena.plane.client, time.monotonic()
+    api = arena.plane.client
+    started = time.monotonic()
     path = f"{PODS}/{api.post(PODS, _new_pod())['metadata']['name']}"
     wait_for(lambda: api.get(path)["spec"].get("nodeName"), "a new pod to be bound")
     return time.monotonic() - started

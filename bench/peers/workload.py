@@ -89,7 +89,8 @@ def _rows(path: Path, texts: tuple[str, ...], numbers: tuple[str, ...]) -> list[
     """The named columns of each row."""
     reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
     filled = (row for row in ([cell.strip() for cell in each] for each in reader) if any(row))
-    header, columns = next(filled, []), (*texts, *numbers)
+    header = next(filled, [])
+    columns = (*texts, *numbers)
     if missing := [name for name in columns if name not in header]:
         raise InputError(f"{path}: no column {missing[0]}. Start with {','.join(columns)}.")
     rows = []

@@ -17,8 +17,10 @@ from kube.objects import Json
 class ControlPlane:
     def __init__(self, sandbox: Sandbox, *, flags: Sequence[str] = ()) -> None:
         self.sandbox = sandbox
-        etcd, api_server = tool("etcd"), tool("kube-apiserver")
-        self.etcd_url, peer_url = f"http://{HOST}:{free_port()}", f"http://{HOST}:{free_port()}"
+        etcd = tool("etcd")
+        api_server = tool("kube-apiserver")
+        self.etcd_url = f"http://{HOST}:{free_port()}"
+        peer_url = f"http://{HOST}:{free_port()}"
         sandbox.start(
             "etcd",
             [
@@ -34,7 +36,8 @@ class ControlPlane:
             ready_url=f"{self.etcd_url}/health",
         ).wait_ready()
 
-        port, token = free_port(), secrets.token_hex(16)
+        port = free_port()
+        token = secrets.token_hex(16)
         self.url = f"https://{HOST}:{port}"
         tokens = sandbox.write("tokens.csv", f"{token},admin,admin,system:masters\n")
         public_key = sandbox.authority.key.public_key().public_bytes(

@@ -70,7 +70,8 @@ class Sandbox:
         ready_url: str,
         env: Mapping[str, str] | None = None,
     ) -> Process:
-        log, env = self.path(f"{name}.log"), {**self.env, **(env or {})}
+        log = self.path(f"{name}.log")
+        env = {**self.env, **(env or {})}
         process = Process(name, command, log, env, lambda: self._answers(ready_url))
         self.on_exit(process.kill)
         process.start()

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 
 from berth.sandbox.control_plane import ControlPlane
@@ -21,8 +22,14 @@ class Kubelets:
         self.watch.start()
 
     def cores_in_use(self, node: str) -> float:
+        return self.cores_by_node()[node]
+
+    def cores_by_node(self) -> defaultdict[str, float]:
         """Running pods are taken to use what they request, as far as their limits allow."""
-        return sum(cores for name, cores in list(self._running.values()) if name == node)
+        by_node = defaultdict[str, float](float)
+        for node, cores in list(self._running.values()):
+            by_node[node] += cores
+        return by_node
 
     def _on_pod(self, key: str, pod: Json | None) -> None:
         if pod is None:

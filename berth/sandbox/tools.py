@@ -40,7 +40,8 @@ def tool(name: str) -> Path:
     package = _PACKAGES[name]
     cache = cache_folder()
     prefix = cache / package.replace("=", "-")
-    program, finished = prefix / "bin" / name, prefix / ".installed"
+    program = prefix / "bin" / name
+    finished = prefix / ".installed"
     if finished.exists() and program.exists():
         return program
     try:
