@@ -84,6 +84,7 @@ class Loop(Follower):
         self._follow(cluster, parse, self._engine.pods.on_pod)
         self._disruption_budgets = self._watch(DISRUPTION_BUDGETS, cluster)
         self._jobs = self._watch(JOBS, cluster)
+        self.watches.append(self._jobs)
         if preempts:
             self.watches.append(self._disruption_budgets)
 
@@ -120,9 +121,9 @@ class Loop(Follower):
             self._resizer.prepare()
         if self._publication and self._publication.responses.evicts and self._may_act():
             self._evictor.prepare()
-            for watch in {self._disruption_budgets, self._jobs}.difference(self.watches):
-                self.watches.append(watch)
-                watch.start()
+            if self._disruption_budgets not in self.watches:
+                self.watches.append(self._disruption_budgets)
+                self._disruption_budgets.start()
         return self._publication
 
     def _write(self, command: Command) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scheduler.queue.queued_pod import QueuedPod
-from scoring.model.draw import Demand, PodCost
+from scoring.model.draw import PodCost
 from scoring.model.snapshot import Snapshot
 
 _FIGURES = ("at_first", "lasting", "likely", "least", "most")
@@ -28,6 +28,4 @@ def cost_of(queued: QueuedPod, snapshot: Snapshot) -> PodCost:
     for name in _FIGURES:
         figures[name] = getattr(cost.demand, name).copy()
         figures[name][rows] = shares * sum(getattr(each, name)[rows] for each in demands)
-    return cost._replace(
-        demand=Demand(**figures, took=cost.demand.took, requests=cost.demand.requests)
-    )
+    return cost._replace(demand=cost.demand._replace(**figures))

@@ -158,7 +158,7 @@ class Shedder:
                 for each in pods.departures
                 if clock - each.at < REST_SECONDS
             ],
-            # Jobs are watched only where something evicts, and a mere report does not need them.
+            # A mere report does not need Jobs to be readable.
             sees_jobs=self.sees_jobs or not publication.responses.evicts,
             may_suspend=self.may_suspend,
             lately_throttled=self.throttling.lately_throttled,

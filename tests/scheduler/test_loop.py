@@ -281,6 +281,19 @@ def test_a_deployment_and_a_job_go_through_the_webhook_and_are_placed(lab, webho
     assert placed == [("job", "eco")] * 2 + [("web", "fast")] * 3
 
 
+def test_a_job_with_fewer_completions_than_its_gangs_size_runs(lab):
+    lab.node("n")
+    lab.start_berth()
+    lab.adopt(lab.plane.start_controller_manager(["job"]))
+    template = berth_pod("", {"berth.dev/gang-size": "4"}, restartPolicy="Never")
+    spec = {"parallelism": 4, "completions": 2, "template": template}
+    job = {"metadata": {"name": "j"}, "spec": spec}
+
+    lab.api.post(lab.path("jobs", group="/apis/batch/v1"), job)
+
+    lab.wait_bound(2)
+
+
 def test_each_freed_slot_goes_to_the_pod_of_higher_priority_while_others_come_and_go(lab):
     lab.node("n", allocatable={"cpu": "1"})
     lab.start_berth()

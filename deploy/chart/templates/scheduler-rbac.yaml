@@ -34,6 +34,7 @@ rules:
     verbs: [list, watch]
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
   - {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   {{- if $writes }}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -53,7 +54,7 @@ rules:
   {{- end }}
   {{- if $evicts }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
   {{- end }}
   {{- if or $evicts (include "berth.preempts" .) }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
