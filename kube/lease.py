@@ -29,7 +29,8 @@ class Lease:
         # The holder gives up a third of the duration before anyone may take over.
         self._renew_deadline = self.duration * 2 / 3
         self._timeout = self._renew_deadline / 2
-        self._held_until = self._seen_at = 0.0
+        self._held_until = 0.0
+        self._seen_at = 0.0
         self._seen_spec: Json | None = None
         self.holders_note: str | None = None
         """What another holder had stored, at the last look."""

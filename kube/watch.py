@@ -49,11 +49,13 @@ class Watch(Generic[T]):
         self._delay = _FIRST_DELAY
         self.synced = threading.Event()
         """Set once the first list has been reported in full."""
-        self.is_current = self.is_unavailable = False
-        """`is_current` is False from any fault until the watch is open again."""
+        self.is_unavailable = False
+        self.is_current = False
+        """False from any fault until the watch is open again."""
         self.failing_for = 0.0
         """From the first to the latest of a run of faults. A watch that soon fails ends no run."""
-        self._failed_at = self._opened_at = 0.0
+        self._failed_at = 0.0
+        self._opened_at = 0.0
 
     def start(self) -> None:
         threading.Thread(target=self._run, name=f"watch {self.path}", daemon=True).start()

@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 
 from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import NAME_RULE, Json, dig, is_label_key, is_name, is_subdomain
-from kube.selectors import PREFERRED, REQUIRED, as_int64
-from kube.validators import KEY_RULE, LabelKey, LabelValue, must
+from kube.selectors import PREFERRED, REQUIRED
+from kube.validators import KEY_RULE, LabelKey, LabelValue, check_values, must
 from runtime.configfile import ConfigFile, Section
 from runtime.errors import quote
 from webhook.rules.merge import MAX_TERMS, spread_identity
@@ -30,13 +30,7 @@ class _Expression(Section):
 
     @model_validator(mode="after")
     def _values_suit_operator(self) -> Self:
-        if self.operator in ("In", "NotIn") and not self.values:
-            raise ValueError(f"{self.operator} has no values; add at least one")
-        if self.operator in ("Exists", "DoesNotExist") and self.values:
-            raise ValueError(f"{self.operator} takes no values; remove them")
-        is_one_integer = len(self.values) == 1 and as_int64(self.values[0]) is not None
-        if self.operator in ("Gt", "Lt") and not is_one_integer:
-            raise ValueError(f'{self.operator} takes one whole number; write values: ["4"]')
+        check_values(self.operator, self.values)
         return self
 
 

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from kube.objects import Json
 from kube.selectors import Requirements, label_selector
-from kube.validators import LabelKey, LabelValue
+from kube.validators import LabelKey, LabelValue, check_values
 from runtime.configfile import Section
 from scoring.config.fields import Labels
 
@@ -20,11 +20,7 @@ class _Expression(Section):
 
     @model_validator(mode="after")
     def _values_suit_operator(self) -> Self:
-        takes_values = self.operator in ("In", "NotIn")
-        if takes_values and not self.values:
-            raise ValueError(f"{self.operator} has no values; add at least one")
-        if self.values and not takes_values:
-            raise ValueError(f"{self.operator} takes no values; remove them")
+        check_values(self.operator, self.values)
         return self
 
 

@@ -12,7 +12,7 @@ from scoring.learning.signals import Carried, Recent
 from scoring.model.arrays import LARGEST, Floats, Mask
 
 # In spans. No load makes such a jump in one step.
-_JUMP = 3.0
+JUMP = 3.0
 # A reading that stands still for fewer windows than this may come from a slow meter.
 _CONSTANT_WINDOWS = 10
 
@@ -50,7 +50,7 @@ class ChangeFilter:
         self._raw.push(keys, np.array([values, spans]))
         last_values, last_spans = self._raw.past[0]
         step = np.abs(values - last_values)
-        is_jump = step > _JUMP * np.fmin(spans, last_spans)
+        is_jump = step > JUMP * np.fmin(spans, last_spans)
         self._screened.push(keys, np.where(is_jump, np.nan, values))
 
         def windows_still(so_far: Floats) -> Floats:

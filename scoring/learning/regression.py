@@ -28,7 +28,7 @@ _HANDICAP = 3 * _CHANCE**2
 # Between these counts of observations, the standard error itself ceases to be in doubt.
 _FEW_OBSERVATIONS = (4, 8)
 # Evidence fades over this many steps that bring more. An idle night costs none.
-_MEMORY_STEPS = 240
+MEMORY_STEPS = 240
 # The gains and the noise each depend on the other, and agree after this many rounds.
 _ROUNDS = 4
 _FEWEST_DEGREES_OF_FREEDOM = 0.5
@@ -99,7 +99,7 @@ class Evidence:
     def add(self, group: int, changes: Floats, uses: Floats, weight: float) -> None:
         """`uses` is lags by rows by features. A row is worth `weight` independent observations."""
         rows = np.insert(uses, 0, changes, axis=2)
-        kept = 1 - 1 / _MEMORY_STEPS
+        kept = 1 - 1 / MEMORY_STEPS
         self._sums[group] = kept * self._sums[group] + weight * rows.transpose(0, 2, 1) @ rows
         self.observations[group] = kept * self.observations[group] + weight * len(changes)
 

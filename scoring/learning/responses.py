@@ -15,7 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scoring.learning.changes import JUMP
 from scoring.learning.lives import BAND_ENDS, MOST_SLOTS, NO_SLOT, Lives, Moves
+from scoring.learning.regression import MEMORY_STEPS
 from scoring.learning.shapes import CAUTION, Exposure, Response, response_of
 from scoring.learning.signals import Recent
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
@@ -27,15 +29,12 @@ _FILTER_WINDOWS = 3.0
 _WINDOWS_PER_OBSERVATION = 1.0
 # More of a node's noise is slow drift, which is alike for longer.
 _WINDOWS_ON_A_NODE = 2.0
-# Evidence fades over this many steps that bring more. An idle night costs none.
-_MEMORY_STEPS = 240
 # This bounds the cost on a large fleet: only so many nodes or sites are followed at once.
 _MOST_ACCOUNTS = 256
 # Of a pod. An account whose filtered inputs are all smaller has nothing more to teach.
 _QUIET = 0.02
-# In spans: a reading's least error, and a jump that no load makes in one step.
+# In spans: a reading's least error.
 _LEAST_NOISE = 0.001
-_JUMP = 3.0
 # The weights and the noise each depend on the other, and agree after this many rounds.
 _ROUNDS = 5
 # The prior's standard deviation for each band, as a share of the first guess.
@@ -111,7 +110,7 @@ class ResponseModel:
         self._share = inputs.share
         self._is_by_site = inputs.is_by_site
         change = self._values.change(over=1, smoothed=1)
-        is_good = np.abs(change) <= _JUMP * self._span
+        is_good = np.abs(change) <= JUMP * self._span
 
         positions = {key: at for at, key in enumerate(inputs.keys)}
         self._accounts = {
@@ -221,7 +220,7 @@ class ResponseModel:
             state.unseen[:] *= still_unseen
 
         signals = np.array([state.signals for state in self._accounts.values()])
-        remembered = 1 - 1 / _MEMORY_STEPS
+        remembered = 1 - 1 / MEMORY_STEPS
         self._sums = remembered * self._sums + signals.T @ signals
         self._steps = remembered * self._steps + len(signals)
 
