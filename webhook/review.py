@@ -25,6 +25,10 @@ _MOST_MESSAGES = 10
 _LONGEST_WARNING = 400
 _MOST_REMEMBERED = 64
 _LONGEST_REMEMBERED = 4096
+_DAEMON_SET_CONTROLLERS = (
+    "system:serviceaccount:kube-system:daemon-set-controller",
+    "system:kube-controller-manager",
+)
 _REVIEW = TypeAdapter(fields(apiVersion=str, request=fields(uid=str)))
 _REQUEST = TypeAdapter(
     fields(
@@ -115,7 +119,10 @@ class Reviewer:
         if namespace.mode is None:
             return Answer("skipped", uid)
 
-        context = Context(namespace, self._settings, from_node=_is_from_node(request))
+        user = request.get("userInfo") or {}
+        context = Context(
+            namespace, self._settings, from_node=_is_a_node(user), from_a_tenant=_is_a_tenant(user)
+        )
         verdict = self._verdict(workload, context)
         if operation == "UPDATE" and (verdict.denials or verdict.warnings):
             verdict = _introduced(
@@ -146,7 +153,7 @@ class Reviewer:
         if workload.kind != "Pod":
             return workload.admit(context)
         pod = as_far_as_read(workload.obj, context.namespace.annotations)
-        question = orjson.dumps((pod, context.namespace, context.from_node))
+        question = orjson.dumps((pod, context.namespace, context.from_node, context.from_a_tenant))
         if verdict := self._remembered.get(question):
             return verdict
         verdict = admit(pod, context)
@@ -163,8 +170,12 @@ def _workload(request: Json, which: str, kind: str, path: tuple[str, ...]) -> Wo
     return Workload(kind, request[which], path)
 
 
-def _is_from_node(request: Json) -> bool:
-    user = request.get("userInfo") or {}
+def _is_a_tenant(user: Json) -> bool:
+    is_an_administrator = "system:masters" in (user.get("groups") or ())
+    return not (is_an_administrator or user.get("username") in _DAEMON_SET_CONTROLLERS)
+
+
+def _is_a_node(user: Json) -> bool:
     is_named_as_node = (user.get("username") or "").startswith("system:node:")
     return is_named_as_node and "system:nodes" in (user.get("groups") or ())
 

@@ -4,7 +4,9 @@ import pytest
 
 from berth.sandbox.objects import pod
 from kube.annotations import DEFAULT_SCHEDULER_NAME, GANG, GANG_SIZE, GATE, INJECT, SCHEDULE
-from tests.support.reviews import SETTINGS, judge
+from tests.support.reviews import SETTINGS, judge, review
+from webhook.review import Reviewer
+from webhook.rules.model import Namespace
 from webhook.rules.summary import additions
 
 ON = {GATE: "true"}
@@ -72,6 +74,19 @@ def test_a_daemon_sets_pod_is_not_gated():
     sent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet"}]
 
     assert added(sent, ON) == []
+
+
+def test_a_daemon_set_as_its_owner_spares_only_a_pod_that_the_controller_makes():
+    sent = pod("p")
+    sent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet"}]
+    reviewer = Reviewer(SETTINGS, namespaces=lambda name: Namespace(name, "enabled", ON))
+
+    def is_gated(username):
+        request = review(sent, userInfo={"username": username})["request"]
+        return b"berth.dev/budget" in reviewer.review(request, mutating=True).patch
+
+    assert not is_gated("system:serviceaccount:kube-system:daemon-set-controller")
+    assert is_gated("alice")
 
 
 @pytest.mark.parametrize("require_grant", [False, True])

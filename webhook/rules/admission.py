@@ -34,6 +34,8 @@ class Context:
     settings: Settings
     from_node: bool = False
     """Whether a kubelet sent the request."""
+    from_a_tenant: bool = False
+    """Whether it is known to come from neither the DaemonSet controller nor an administrator."""
 
 
 def admit(
@@ -67,6 +69,7 @@ class _Admission:
         self._pins = Pins(context.namespace, require_grant=context.settings.require_grant)
         self._node_is_chosen: str | None = None
         self._is_daemon = of_daemon_set or _is_daemon_set_pod(pod)
+        self._is_false_daemon = context.from_a_tenant and self._is_daemon and not of_daemon_set
         self._is_unwritten_template = of_daemon_set and not into_template
         if self._is_daemon and not (of_daemon_set and into_template):
             self._node_is_chosen = (
@@ -146,6 +149,7 @@ class _Admission:
             patch=self._patch,
             verdict=self._verdict,
             is_daemon=self._is_daemon,
+            is_false_daemon=self._is_false_daemon,
         )
         scheduling.apply(askers, gate)
 

@@ -24,6 +24,8 @@ class Scheduling:
     patch: Patch
     verdict: Verdict
     is_daemon: bool
+    is_false_daemon: bool
+    """Anyone can name a DaemonSet as an owner, and that is no way around the gate."""
 
     def __post_init__(self) -> None:
         self._spec: Json = self.pod.get("spec") or {}
@@ -66,7 +68,7 @@ class Scheduling:
             self.verdict.warnings.append(f"{wish} has no effect: {_NO_GATE}")
         elif node := self._spec.get("nodeName"):
             self._pass_with_a_node(wish, node)
-        elif not self.is_daemon:
+        elif self.is_false_daemon or not self.is_daemon:
             self._add_the_gate()
         elif wish.is_own:
             self.verdict.warnings.append(f"{wish} has no effect: {_DAEMONS}")
