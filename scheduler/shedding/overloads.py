@@ -61,6 +61,11 @@ class Overload(NamedTuple):
         return self.value - self.limit
 
     @property
+    def most(self) -> float:
+        """What admission goes by. It does not jump when a meter fails, or returns."""
+        return self.value + self.surplus
+
+    @property
     def is_over(self) -> bool:
         return self.excess > SLACK * self.span
 

@@ -73,7 +73,7 @@ class Shedder:
         now = clock + self.clock_offset
         overloads = Overloads(publication)
         after_evictions = aftermath.holdbacks(self.checkpoint, overloads, now)
-        return self.throttling.holdbacks(overloads) + after_evictions
+        return self.throttling.holdbacks(overloads, now) + after_evictions
 
     def step(self, publication: Publication | None, clock: float) -> list[Command]:
         now = clock + self.clock_offset

@@ -8,6 +8,7 @@ from kube.objects import format_time
 from kube.throttled import Size, sizes_of
 from scheduler.commands import Direction
 from scheduler.shedding.overloads import Overloads
+from scheduler.shedding.throttling.feedback import Feedback
 from scoring.metrics.results import Result
 from scoring.model.refusals import BudgetCause
 from tests.support.feed import GPU, POLL, STEP, TRUE_IMPACT, WINDOW, Feed, Load
@@ -156,6 +157,19 @@ def test_a_new_leader_does_not_restore_pods_that_only_nearly_fit(supply):
     feed.rig.fail_over()
 
     assert max(watts_over(feed, 900)) <= supply
+
+
+def test_neither_a_meter_that_returns_nor_an_early_rise_is_taken_for_a_raise_that_has_shown():
+    rig = site().rig
+    sound = Overloads(rig.scorer.publication(rig.now)).at_site(0)._replace(window=WINDOW)
+    feedback = Feedback()
+
+    feedback.note_raise({"pod": 10}, sound._replace(value=200, surplus=100), room=20, now=0)
+
+    risen = sound._replace(value=310)
+    assert feedback.rise_to_come(sound._replace(value=300)) == 10
+    assert feedback.rise_to_come(risen) == 0
+    assert [feedback.newest_rise(risen, now) for now in (POLL, WINDOW)] == [10, 0]
 
 
 def test_a_meter_that_freezes_as_pods_are_raised_does_not_make_raises_look_free():

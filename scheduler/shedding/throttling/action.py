@@ -108,7 +108,7 @@ class Throttling:
                 feedback = self._feedbacks.setdefault(overload.key, Feedback())
                 feedback.debts[pod.uid] = feedback.likely_owed(pod.uid, slope * dial.withheld)
                 is_for_a_pod = goal.for_pod and overload.key == goal.overload.key
-                uncut = overload.value + overload.surplus + step.in_flight(overload)
+                uncut = overload.most + step.in_flight(overload)
                 peak = overload.limit + goal.amount if is_for_a_pod else uncut
                 planned = {pod.uid: slope * (dial.setting - victim.cut_to)}
                 feedback.note_cut(planned, overload, step.now, peak=peak)
@@ -136,7 +136,7 @@ class Throttling:
     def words_for(self, offer: Offer, *, is_allowed: bool) -> str:
         return wording.of_throttling(offer, is_allowed=is_allowed)
 
-    def holdbacks(self, overloads: Overloads) -> list[Holdback]:
+    def holdbacks(self, overloads: Overloads, now: float) -> list[Holdback]:
         """What is owed to throttled pods, and what their raises have yet to show."""
         found = []
         for key, priority, amount in self._owed:
@@ -144,7 +144,10 @@ class Throttling:
                 found.append(Holdback(overload.at, key.is_site, amount, False, below=priority + 1))
         for key, feedback in self._feedbacks.items():
             overload = overloads.find(key) if feedback.changes else None
-            if overload and (amount := feedback.rise_to_come(overload.value)) > 0:
+            if overload is None:
+                continue
+            amount = max(feedback.rise_to_come(overload), feedback.newest_rise(overload, now))
+            if amount > 0:
                 found.append(Holdback(overload.at, key.is_site, amount, closes=False))
         return found
 

@@ -58,7 +58,7 @@ class Change:
 
     def due(self, overload: Overload) -> float:
         """When it can be judged."""
-        is_short = not self.is_cut and overload.value - self.start < _MOSTLY * self.expected
+        is_short = not self.is_cut and overload.most - self.start < _MOSTLY * self.expected
         windows = _WINDOWS_FOR_A_SHORT_RISE if is_short else 1
         return self.at + windows * overload.window
 
@@ -100,12 +100,17 @@ class Feedback:
         heading_for = cuts[-1].start - cuts[-1].expected
         return min(max(value - heading_for, 0.0), sum(each.expected for each in cuts))
 
-    def rise_to_come(self, value: float) -> float:
+    def rise_to_come(self, overload: Overload) -> float:
         raises = [each for each in self.changes if not each.is_cut]
         if not raises:
             return 0.0
         heading_for = raises[-1].start + raises[-1].expected
-        return min(max(heading_for - value, 0.0), sum(each.expected for each in raises))
+        return min(max(heading_for - overload.most, 0.0), sum(each.expected for each in raises))
+
+    def newest_rise(self, overload: Overload, now: float) -> float:
+        """Of the raises that no reading need show yet. A rise so soon may be another pod's."""
+        since = now - overload.window / 2
+        return sum(each.expected for each in self.changes if not each.is_cut and each.at > since)
 
     def likely_owed(self, uid: str, planned: float) -> float:
         """What restoring a pod would add, where the impact says `planned`."""
@@ -149,7 +154,7 @@ class Feedback:
         self, planned: dict[str, float], overload: Overload, room: float, now: float
     ) -> None:
         self.last_raise = LastRaise(now, value=overload.value, limit=overload.limit, room=room)
-        start = overload.value + self.rise_to_come(overload.value)
+        start = overload.most + self.rise_to_come(overload)
         self._add(planned, overload, now, is_cut=False, start=start)
 
     def withdraw(self, uid: str, at: float) -> None:

@@ -211,8 +211,8 @@ def _is_as_before(overload: Overload, feedback: Feedback, step: Step) -> bool:
 
 
 def _room(overload: Overload, feedback: Feedback, step: Step) -> float:
-    coming = step.in_flight(overload) + feedback.rise_to_come(overload.value)
-    return -overload.curtailed().excess - overload.surplus - coming
+    coming = step.in_flight(overload) + feedback.rise_to_come(overload)
+    return overload.curtailed().limit - overload.most - coming
 
 
 def _has_no_sensor(overload: Overload, step: Step) -> bool:
