@@ -1,5 +1,6 @@
 """The tables that a run ends with."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -20,6 +21,7 @@ def print_report(record: Record, verdicts: Sequence[Verdict]) -> None:
         *([each.value, f"{record.counts[each]:,}"] for each in Happening),
         ["Supply above idle that was used", f"{_share_used(record):.0%}"],
         ["Stalls of the harness", f"{len(record.stalls)}, for {stalled_for:.0f} s"],
+        ["Longest time between two looks at the draw", f"{_longest_gap(record):.1f} s"],
     ]
     print_table("What happened", ["", "Count"], rows)
     outcomes = [[verdict.claim, verdict.outcome.value] for verdict in verdicts]
@@ -32,6 +34,11 @@ def print_report(record: Record, verdicts: Sequence[Verdict]) -> None:
             print(f"- {detail}")
         if len(verdict.details) > _MOST_DETAILS:
             print(f"- and {len(verdict.details) - _MOST_DETAILS} more")
+
+
+def _longest_gap(record: Record) -> float:
+    pairs = itertools.pairwise(record.budgets[fleet.ROOM].draws)
+    return max(after.at - before.at for before, after in pairs)
 
 
 def _share_used(record: Record) -> float:
