@@ -51,6 +51,13 @@ class Turn(NamedTuple):
     megabytes: float
 
 
+def _metrics() -> dict[str, Json]:
+    return {
+        name: {"query": name, "ideal": 0, "worst": 100, "weight": 1, "impact": impact}
+        for name, impact in _METRICS.items()
+    }
+
+
 def create_all(plane: ControlPlane, path: str, items: Iterable[Json]) -> None:
     with ThreadPoolExecutor(8) as pool:
         for _ in pool.map(lambda item: bool(plane.client.post(path, item)), items):
@@ -77,13 +84,9 @@ class Arena:
         create_all(self.plane, path, items)
 
     def start_berth(self, **args: object) -> list[Process]:
-        metrics = {
-            name: {"query": name, "ideal": 0, "worst": 100, "weight": 1, "impact": impact}
-            for name, impact in _METRICS.items()
-        }
         config = {
             "prometheusURL": self._monitoring.url,
-            "metrics": metrics,
+            "metrics": _metrics(),
             # No pod runs here, so a learnt impact would wait for ever for their load to show.
             "inFlight": {"impact": "none"},
         }
@@ -94,8 +97,15 @@ class Arena:
         return [scheduler.process, scorer.process]
 
     def start_berth_under_a_budget(self) -> list[Process]:
-        """With default settings, so each pod stays charged a first guess, as none ever starts."""
-        return self.start_berth(clusterMetrics={"feed": AMPLE_BUDGET}, inFlight={})
+        """With default settings. No pod starts, so each stays charged a first guess.
+
+        At that guess a node's limits would soon be full. So metrics without an impact only rank, as
+        the chart's own do.
+        """
+        metrics = {
+            name: each | {"limit": each["impact"] is not None} for name, each in _metrics().items()
+        }
+        return self.start_berth(metrics=metrics, clusterMetrics={"feed": AMPLE_BUDGET}, inFlight={})
 
     def start_kube_scheduler(self, percentage: int = 0) -> list[Process]:
         profile = {"schedulerName": DEFAULT_SCHEDULER_NAME}

@@ -11,7 +11,7 @@ from bench.peers.measuring import median, print_table, ratio, require
 from bench.peers.workload import Workload, generated
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process, wait_for
-from kube.gate import BUDGET_GATE, DEFAULT_SCHEDULER
+from kube.gate import BUDGET_GATE, DEFAULT_SCHEDULER, gates_of
 from kube.objects import Json
 from kube.watch import ON_A_NODE, Watch
 
@@ -19,17 +19,20 @@ _NODES = 1000
 _PODS = 5000
 _SINGLE_PODS = 50
 _LONGEST_WAIT_SECONDS = 60.0
+_LONGEST_DRAIN_SECONDS = 900.0
 # Each pod is narrowed to its zone, and none waits.
 _BUDGET = AMPLE_BUDGET | {"impact": {"perRequest": {"cpu": 10}}}
 _ALONE = "kube-scheduler alone"
 _GATED = "Behind the gate"
 _UNGATED = "Its gates removed, and nothing else"
+_RELEASING = "In turn: Berth releases them all"
+_BINDING = "Then kube-scheduler binds them"
 
 
 def run(rounds: int) -> None:
     plain = _with(generated(_NODES, _PODS), schedulerName=DEFAULT_SCHEDULER)
     gated = _with(plain, schedulingGates=[{"name": BUDGET_GATE}])
-    rates = defaultdict(list)
+    rates = defaultdict[str, list[float]](list)
     with Sandbox() as sandbox:
         arena = Arena(sandbox, plain.nodes)
 
@@ -50,10 +53,17 @@ def run(rounds: int) -> None:
             )
             return [peer]
 
+        def start_in_turn() -> list[Process]:
+            """Neither takes CPU from the other, as on a control plane with cores to spare."""
+            rates[_RELEASING].append(_rate_of_releases(arena))
+            return start_alone()
+
         for _ in range(rounds):
             rates[_ALONE].append(arena.take_turn(plain, start_alone).rate_with_events)
             rates[_GATED].append(arena.take_turn(gated, start_both).rate_with_events)
             rates[_UNGATED].append(arena.take_turn(gated, start_ungating).rate_with_events)
+            in_turn = arena.take_turn(gated, start_in_turn)
+            rates[_BINDING].append(in_turn.rate_with_events)
 
         for process in start_both():
             process.wait_ready()
@@ -74,6 +84,23 @@ def run(rounds: int) -> None:
     ]
     columns = ["", "Pods/s", "Of its own rate", "One pod, median ms", "The slowest"]
     print_table(f"The gate: {plain.title}", columns, rows)
+
+
+def _rate_of_releases(arena: Arena) -> float:
+    released_at: dict[str, float] = {}
+
+    def on_pod(key: str, gates: list[str] | None) -> None:
+        if not gates:
+            released_at.setdefault(key, time.monotonic())
+
+    watch = Watch(arena.plane.client, PODS, lambda pod: gates_of(pod["spec"]), on_pod)
+    watch.start()
+    berth = arena.start_berth(clusterMetrics={"feed": _BUDGET})
+    wait_for(lambda: len(released_at) == _PODS, "every release", timeout=_LONGEST_DRAIN_SECONDS)
+    watch.stop()
+    for process in berth:
+        process.kill()
+    return _PODS / (max(released_at.values()) - min(released_at.values()))
 
 
 def _with(workload: Workload, **fields: object) -> Workload:

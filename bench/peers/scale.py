@@ -125,6 +125,7 @@ class _Fleet:
             "prometheusURL": self._monitoring.url,
             "scrapeInterval": _POLL,
             "inFlight": {"window": _WINDOW},
+            "breachFor": _WINDOW,
             "clusterMetrics": {"feed": feed},
         }
         scorer = servers.start_scorer(self._plane, config)
