@@ -15,13 +15,10 @@ from scheduler.queue.ordering import Queue
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.overloads import Overload, Overloads
 from scoring.model.arrays import Floats
-from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, as_measured
+from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, as_measured, is_unlearnt
 from scoring.model.publication import CPU_ENTRY
 from scoring.model.reservations import Reservations
 from scoring.model.snapshot import Snapshot
-
-# Of a pod's charge. A likely draw below this only stands in for one that has yet to be learnt.
-_TOKEN = 0.005
 
 
 class Bound(NamedTuple):
@@ -84,7 +81,7 @@ class Step:
         figure = demand.likely
         prices = overload.impact[:, column]
         cautious = self.snapshot.impact.on_rows[:, row, column]
-        if abs(figure[row] @ prices) < _TOKEN * abs(demand.lasting[row] @ cautious):
+        if is_unlearnt(figure[row] @ prices, demand.lasting[row] @ cautious):
             figure = demand.lasting
             prices = cautious
         if pod.throttle:

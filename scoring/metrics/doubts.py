@@ -41,11 +41,11 @@ def doubt_values(
 
 
 def doubt_tolerances(measured: Measurements, view: View, row: int, doubts: Iterable[Doubt]) -> None:
-    fixed = view.budgets.fixed_tolerances[row]
+    written = view.budgets.written_tolerances[row]
     for site, doubt in _at_their_sites(view, row, doubts, serves_all=True):
-        _doubt_site(
-            measured, site, doubt, np.fmin(doubt.surplus, fixed - measured.tolerances[site])
-        )
+        # Whatever the silent series supply, a written tolerance is still the ceiling.
+        surplus = np.fmin(doubt.surplus, written - measured.tolerances[site])
+        _doubt_site(measured, site, doubt, surplus)
 
 
 def _doubt_site(measured: Measurements, site: int, doubt: Doubt, surplus: float) -> None:

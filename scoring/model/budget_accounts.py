@@ -3,6 +3,7 @@
 A budget without a topology has one site. Matrices are budgets by nodes.
 """
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -17,12 +18,18 @@ from scoring.model.placed import Placed
 from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
 
+# Of a tolerance. A quiet site with this much free takes a pod of unknown size.
+_MOST_KEPT_FOR_DOUBT = 0.1
+# So does one with this much free, of all the room that there is for pods.
+_MOST_OF_THE_ROOM_FOR_PODS = 0.5
+
 
 class BudgetAccounts:
     def __init__(
         self, publication: Publication, placed: Placed, namespace_labels: NamespaceLabels
     ) -> None:
         self._namespace_labels = namespace_labels
+        self._placed = placed
         impact = publication.impact
         self.layout = publication.budgets
         self._impact = impact
@@ -76,11 +83,11 @@ class BudgetAccounts:
         """The headroom that the pod needs of each budget, on each node."""
         if not self.prices.is_in_doubt(cost.demand):
             return self.prices.charge(cost.demand)
-        return self.prices.needed(cost.demand, self.account.committed[self.layout.site_of])
+        return self._needed(cost, self.account.committed[self.layout.site_of])
 
     def draw_when_alone(self, cost: PodCost) -> Floats:
         """The same at a quiet site, which gives the benefit of the doubt."""
-        return self.prices.needed(cost.demand, committed=np.zeros(self.layout.site_of.shape))
+        return self._needed(cost, committed=np.zeros(self.layout.site_of.shape))
 
     def is_mostly_doubt(self, cost: PodCost) -> Mask:
         """Where most of the pod's charge is doubt, and its likely draw would fit the reading."""
@@ -130,6 +137,26 @@ class BudgetAccounts:
         """Add a pod's charge on one node to a term of the account."""
         if self.layout.names:
             term[self.layout.site_of[:, column]] += self.prices.charge_on(demand, column)
+
+    def _needed(self, cost: PodCost, committed: Floats) -> Floats:
+        """The likely draw of a pod without a request is a token, which fits any full site."""
+        demand = cost.demand
+        if demand is None or not self.prices.may_draw_far_more(demand):
+            return self.prices.needed(demand, committed)
+        at_least = np.minimum(self.prices.lasting_draw(demand), self._most_kept_for_doubt)
+        return self.prices.needed(demand, committed, at_least)
+
+    @functools.cached_property
+    def _most_kept_for_doubt(self) -> Floats:
+        """Budgets by nodes. A site that has no pods always takes one, however little is free."""
+        drawn = self._placed.drawn(np.isinf(self._placed.ended))[self._impact.budget_rows]
+        room_for_pods = self._headroom_after_a_fall(self._by_site(drawn))
+        most = np.minimum(
+            _MOST_KEPT_FOR_DOUBT * self.account.tolerance,
+            _MOST_OF_THE_ROOM_FOR_PODS * room_for_pods,
+        )
+        by_node: Floats = np.nan_to_num(most)[self.layout.site_of]
+        return by_node
 
     def _headroom_after_a_fall(self, fall: Floats) -> Floats:
         account = self.account

@@ -276,7 +276,20 @@ class Prices(NamedTuple):
             return False
         return self.likely is not self.cautious or demand.likely is not demand.at_first
 
-    def needed(self, demand: Demand | None, committed: Floats) -> Floats:
+    def may_draw_far_more(self, demand: Demand) -> bool:
+        """Than it is likely to, and for longer than its first window."""
+        if demand.lasting is demand.likely:
+            return False
+        rows = self.rows
+        return bool((demand.lasting[rows] > _MARGIN_WHEN_ALONE * demand.likely[rows]).any())
+
+    def lasting_draw(self, demand: Demand) -> Floats:
+        """With the doubt of a missing request, but none of the impact."""
+        return draw_of(demand.lasting[self.rows], self.likely)
+
+    def needed(
+        self, demand: Demand | None, committed: Floats, at_least: Floats | float = 0.0
+    ) -> Floats:
         """The headroom that the pod needs, beside what is committed already.
 
         That is its charge. But doubt must slow Berth and never stop it, so where nothing of the
@@ -286,6 +299,7 @@ class Prices(NamedTuple):
         charge = self.charge(demand)
         if not self.is_in_doubt(demand):
             return charge
-        hopeful = np.minimum(charge, _MARGIN_WHEN_ALONE * self.likely_draw(demand))
+        likely = np.maximum(_MARGIN_WHEN_ALONE * self.likely_draw(demand), at_least)
+        hopeful = np.minimum(charge, likely)
         is_alone = (committed < charge / 2) & (charge > 0)
         return np.where(is_alone, hopeful, charge)

@@ -6,7 +6,7 @@ the other, so doubt neither opens a budget nor evicts a pod. A value that cannot
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -136,9 +136,15 @@ class Judge:
                 self._mend_one(verdict, output, flaw, expected)
 
         if any(each.factor is None for each in self._shape.operands):
-            for output, (labels, value) in enumerate(verdict.result):
-                if output not in by_output:
-                    self._last_whole[frozenset(labels.items())] = value
+            self._remember_the_whole(verdict, flawed=by_output.keys())
+
+    def _remember_the_whole(self, verdict: _Verdict, *, flawed: Set[int]) -> None:
+        """A series that has left the result is forgotten, once no part is missed."""
+        if not verdict.faults:
+            self._last_whole = {}
+        for output, (labels, value) in enumerate(verdict.result):
+            if output not in flawed:
+                self._last_whole[frozenset(labels.items())] = value
 
     def _outputs(self, verdict: _Verdict) -> Outputs:
         return Outputs(

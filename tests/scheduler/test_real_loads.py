@@ -184,6 +184,25 @@ def test_a_pod_that_fits_with_a_quarter_to_spare_starts_at_a_quiet_site():
     assert large in feed.run(STEP).bound()
 
 
+@pytest.mark.parametrize(("cores_running", "bound"), [(19, 0), (16, 1)])
+def test_a_pod_that_requests_nothing_is_not_tried_out_at_a_full_site(cores_running, bound):
+    feed = Feed(budget={"impact": TRUE_IMPACT})
+    feed.add(cores_running, Load(1), nodeName="a")
+    feed.run(WARM_UP + 2 * WINDOW).add(1, Load(2), workload="unsized", requests={})
+
+    feed.run(WINDOW)
+
+    assert len(feed.bound("unsized")) == bound
+    assert feed.peak <= 500
+
+
+def test_a_pod_that_requests_nothing_starts_at_an_empty_site_with_little_to_spare():
+    feed = Feed(idle=470, budget=BY_HAND)
+    feed.add(1, Load(2), requests={})
+
+    assert len(feed.run(WINDOW).bound()) == 1
+
+
 def test_what_a_resize_adds_is_in_flight():
     feed = Feed(idle=400, budget=BY_HAND)
     [grown] = feed.add(1, CORE, workload="grown")

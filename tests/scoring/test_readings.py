@@ -499,6 +499,18 @@ def test_a_supply_that_vanishes_or_overflows_neither_admits_nor_sheds(metrics):
         assert feed.excess_to_shed == 0
 
 
+def test_a_supply_that_vanishes_does_not_lift_the_written_tolerance(metrics):
+    def sun(*watts):
+        return [("solar_watts", {"inverter": str(at)}, each) for at, each in enumerate(watts)]
+
+    feed = Feed(metrics, tolerance=250, toleranceQuery="sum(@solar_watts)")
+    feed.read(*sun(200, 200), watts=IDLE)
+
+    feed.read(*sun(200), watts=IDLE)
+
+    assert feed.excess_to_shed == pytest.approx(50)
+
+
 @pytest.mark.parametrize(("name", "values"), [("watts", [-400, 0]), ("grid_import_watts", [0])])
 def test_a_net_meter_may_be_negative_or_0(metrics, name, values):
     feed = Feed(metrics, f"sum(@{name})")
