@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import gc
+import itertools
 import logging
 import os
 import signal
@@ -26,6 +27,8 @@ from runtime.errors import InputError
 KEEP_ALIVE_SECONDS = 120
 _UNREAD_MILLISECONDS = 30_000
 _FINISH_SECONDS = 3.0
+_CLOSED_PER_COLLECTION = 8
+_CLOSING_SECONDS = 0.2
 _M_ARENA_MAX = -8
 
 # 2 MB of text that gunicorn can format when it needs it.
@@ -64,12 +67,15 @@ def serve(
         "worker_class": _Worker,
         "logger_class": _Logger,
         "asgi_lifespan": "off",
+        # No request is worth finishing for a client that has gone, and each holds its buffers.
+        "asgi_disconnect_grace_period": 0,
         "keepalive": KEEP_ALIVE_SECONDS,
         "graceful_timeout": int(shutdown_delay) + 20,
         "forwarded_allow_ips": "",
         "control_socket_disable": True,
         **(tls or {}),
     }
+    gc.collect()
     # The collector writes to each object that it visits, which would unshare the workers' pages.
     gc.freeze()
     # Parsed JSON has no cycles, so collecting after every 700 objects finds nothing.
@@ -137,12 +143,20 @@ class _Application(BaseApplication):  # type: ignore[misc]
 class _Protocol(ASGIProtocol):  # type: ignore[misc]
     """The stock one starts to time a connection only after its first request."""
 
+    _closed_so_far = itertools.count(1)
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._arm_keepalive_timer()
         # Otherwise a reply that is never read stays in memory, even once the connection is closed.
         own = transport.get_extra_info("socket")
         own.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MILLISECONDS)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        # Reference cycles keep 80 KB for each, and a quiet collector would let hundreds pile up.
+        if self.cfg.is_ssl and next(self._closed_so_far) % _CLOSED_PER_COLLECTION == 0:
+            self.worker.loop.call_later(_CLOSING_SECONDS, gc.collect)
 
 
 class _Worker(gasgi.ASGIWorker):  # type: ignore[misc]

@@ -4,8 +4,6 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 
-from quantiphy import Quantity
-
 from scoring.model.refusals import (
     AwaitingVictims,
     AwaitingVolumes,
@@ -157,6 +155,8 @@ def words_for_readings(readings: Iterable[NodeReading]) -> str:
 
 def words_for_amount(value: float, unit: str, digits: int = _DIGITS) -> str:
     if unit == "W" and abs(value) >= _KILO:
+        from quantiphy import Quantity  # A scheduler with no such budget does without it.
+
         return Quantity(value, unit).render(prec=digits - 1)
     rounded = float(f"{value:.{digits}g}")
     return f"{rounded:g} {unit}".rstrip()
