@@ -1,6 +1,7 @@
 """Berth's own cost on a large fleet of sites, against a tenth of it, with gates and throttling.
 
-Each budget has only its queries, so impacts are learnt as they are by default.
+Each budget has only its queries, so impacts are learnt as they are by default. Both fleets get the
+same time for each phase, since Berth also has a cost for every second that it runs.
 """
 
 import time
@@ -32,7 +33,11 @@ _AMPLE_WATTS = 10 * _FULL_SITE_WATTS
 _CUT_WATTS = 0.85 * _FULL_SITE_WATTS
 _POLL = "2s"
 _WINDOW = "8s"
-_STEADY_SECONDS = 30
+_STEADY_SECONDS = 20
+_RELEASING_SECONDS = 20
+_THROTTLING_SECONDS = 60
+# Looking at every pod would otherwise starve the stand-in for kubelets.
+_SECONDS_BETWEEN_LOOKS = 0.5
 _LONGEST_WAIT_SECONDS = 900
 
 
@@ -49,8 +54,8 @@ class _Costs(NamedTuple):
 _COLUMNS = (
     "Starting, CPU s",
     f"{_STEADY_SECONDS} s of running",
-    "Releasing",
-    "Throttling",
+    f"Releasing, in {_RELEASING_SECONDS} s",
+    f"A cut, over {_THROTTLING_SECONDS} s",
     "Memory, MB",
 )
 
@@ -88,15 +93,18 @@ class _Fleet:
         self._release("first", 1)
         return _Costs(
             start_up=cpu_seconds(*self._berth),
-            steady=self._cpu_for(lambda: time.sleep(_STEADY_SECONDS)),
-            releasing=self._cpu_for(self._release_at_each_site),
-            throttling=self._cpu_for(self._meet_a_cut),
+            steady=self._cpu_for(lambda: None, _STEADY_SECONDS),
+            releasing=self._cpu_for(self._release_at_each_site, _RELEASING_SECONDS),
+            throttling=self._cpu_for(self._meet_a_cut, _THROTTLING_SECONDS),
             megabytes=megabytes(*self._berth),
         )
 
-    def _cpu_for(self, work: Callable[[], None]) -> float:
+    def _cpu_for(self, work: Callable[[], None], seconds: float) -> float:
+        """Over that time, or until the work is done if that is later."""
         before = cpu_seconds(*self._berth)
+        started = time.monotonic()
         work()
+        time.sleep(max(started + seconds - time.monotonic(), 0))
         return cpu_seconds(*self._berth) - before
 
     def _fill(self) -> None:
@@ -184,4 +192,4 @@ class _Fleet:
 
 
 def _wait(check: Callable[[], bool], what: str) -> None:
-    wait_for(check, what, timeout=_LONGEST_WAIT_SECONDS)
+    wait_for(check, what, timeout=_LONGEST_WAIT_SECONDS, pause=_SECONDS_BETWEEN_LOOKS)

@@ -26,13 +26,15 @@ _spawner = ThreadPoolExecutor(1, "spawner")
 _ports_given: set[int] = set()
 
 
-def wait_for(check: Callable[[], T | None], what: str, *, timeout: float = 60.0) -> T:
+def wait_for(
+    check: Callable[[], T | None], what: str, *, timeout: float = 60.0, pause: float = 0.05
+) -> T:
     """Return the first truthy result of `check`."""
     deadline = time.monotonic() + timeout
     while not (result := check()):
         if time.monotonic() > deadline:
             raise SandboxError(f"Gave up after {timeout:g}s of waiting for {what}.")
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 

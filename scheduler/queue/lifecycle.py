@@ -172,6 +172,7 @@ class Lifecycle:
         """Every change of state is made here."""
         now = self._clock()
         old_node = queued.node
+        holds_the_same = (queued.state, state) == (State.BINDING, State.AWAITING_WATCH)
         self.in_state[queued.state].discard(queued)
         self.nominees.discard(queued)
         self.queue.discard(queued)
@@ -195,7 +196,8 @@ class Lifecycle:
             return
 
         self.in_state[state].add(queued)
-        assumed.hold(queued, self.cluster, self.ledger, now)
+        if not holds_the_same:
+            assumed.hold(queued, self.cluster, self.ledger, now)
         if queued.nominated:
             self.nominees.add(queued)
         if state in _IN_THE_QUEUE:

@@ -274,7 +274,11 @@ class Prices(NamedTuple):
     def is_in_doubt(self, demand: Demand | None) -> bool:
         if demand is None:
             return False
-        return self.likely is not self.cautious or demand.likely is not demand.at_first
+        if self.likely is not self.cautious:
+            return True
+        if demand.likely is demand.at_first:
+            return False
+        return bool((demand.likely != demand.at_first)[self.rows].any())
 
     def may_draw_far_more(self, demand: Demand) -> bool:
         """Than it is likely to, and for longer than its first window."""
@@ -299,7 +303,8 @@ class Prices(NamedTuple):
         charge = self.charge(demand)
         if not self.is_in_doubt(demand):
             return charge
-        likely = np.maximum(_MARGIN_WHEN_ALONE * self.likely_draw(demand), at_least)
-        hopeful = np.minimum(charge, likely)
         is_alone = (committed < charge / 2) & (charge > 0)
-        return np.where(is_alone, hopeful, charge)
+        if not is_alone.any():
+            return charge
+        likely = np.maximum(_MARGIN_WHEN_ALONE * self.likely_draw(demand), at_least)
+        return np.where(is_alone, np.minimum(charge, likely), charge)

@@ -39,8 +39,9 @@ class Positions:
         sign = criteria.sign[moves]
         cautious = self._scaled(sign * impact.on_metrics[:, moves])
         likely = cautious
-        if impact.likely_on_metrics is not None:
-            likely = self._scaled(sign * impact.likely_on_metrics[:, moves])
+        hoped = impact.likely_on_metrics
+        if hoped is not None and not np.array_equal(hoped, impact.on_metrics):
+            likely = self._scaled(sign * hoped[:, moves])
         rows = np.pad(moves, (0, len(impact.budget_windows)))
         self._prices = Prices(rows=rows, cautious=cautious, likely=likely)
 

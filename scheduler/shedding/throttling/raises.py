@@ -55,15 +55,21 @@ class _Account:
     """Of its throttled pods, by UID."""
     planned: dict[str, float] = field(default_factory=dict)
     """In this step, by UID."""
+    _most_owed: dict[str, float] = field(default_factory=dict)
+    _owed: dict[str, float] = field(default_factory=dict)
+
+    def add(self, dial: Dial, slope: float) -> None:
+        uid = dial.pod.uid
+        most = self.feedback.most_owed(uid, slope * dial.most_withheld)
+        self.slopes[uid] = slope
+        self._most_owed[uid] = most
+        self._owed[uid] = min(self.feedback.likely_owed(uid, slope * dial.withheld), most)
 
     def owed(self, dial: Dial) -> float:
-        uid = dial.pod.uid
-        planned = self.slopes[uid] * dial.withheld
-        return min(self.feedback.likely_owed(uid, planned), self.most_owed(dial))
+        return self._owed[dial.pod.uid]
 
     def most_owed(self, dial: Dial) -> float:
-        uid = dial.pod.uid
-        return self.feedback.most_owed(uid, self.slopes[uid] * dial.most_withheld)
+        return self._most_owed[dial.pod.uid]
 
 
 class Raises:
@@ -80,7 +86,7 @@ class Raises:
         """The UIDs of pods whose raise would not show, since a meter is at fault."""
         slopes = Slopes(step)
         for dial in dials:
-            own = self._accounts_of[dial.pod.uid] = []
+            own = self._accounts_of.setdefault(dial.pod.uid, [])
             for overload, slope in slopes.around(dial):
                 feedback = feedbacks.get(overload.key)
                 if feedback is None and _has_no_sensor(overload, step):
@@ -88,7 +94,7 @@ class Raises:
                 if overload.key not in self._accounts:
                     self._accounts[overload.key] = _opened(overload, feedback or Feedback(), step)
                 own.append(self._accounts[overload.key])
-                own[-1].slopes[dial.pod.uid] = slope
+                own[-1].add(dial, slope)
                 if step.is_unseen(overload, dial.column):
                     self._unseen.add(dial.pod.uid)
 

@@ -16,13 +16,19 @@ class Slopes:
 
     def __init__(self, step: Step) -> None:
         self._step = step
+        self._has_covering_devices = bool(step.snapshot.impact.covers_the_pod.any())
         self._guesses: dict[AccountKey, float] = {}
+        self._throttling: dict[int, list[Overload]] = {}
+        """By column: its accounts that throttle."""
 
     def of(self, dial: Dial, overload: Overload) -> float:
         """0 where a device's figure covers the pod: its CPU is then not what draws."""
         impact = self._step.snapshot.impact
         requests = self._step.snapshot.demand_of(dial.pod).requests
-        if impact.covers_the_pod[requests > 0, overload.demand_row].any():
+        if (
+            self._has_covering_devices
+            and impact.covers_the_pod[requests > 0, overload.demand_row].any()
+        ):
             return 0.0
         slope = overload.sign * overload.impact.item(CPU_ENTRY, dial.column)
         if slope:
@@ -33,9 +39,12 @@ class Slopes:
 
     def around(self, dial: Dial) -> list[tuple[Overload, float]]:
         """The accounts on its node that throttle, and that it has a slope in."""
-        covering = self._step.overloads.covering(dial.column)
-        throttling = (each for each in covering if each.on_breach >= OnBreach.THROTTLE)
-        slopes = ((each, self.of(dial, each)) for each in throttling)
+        if dial.column not in self._throttling:
+            covering = self._step.overloads.covering(dial.column)
+            self._throttling[dial.column] = [
+                each for each in covering if each.on_breach >= OnBreach.THROTTLE
+            ]
+        slopes = ((each, self.of(dial, each)) for each in self._throttling[dial.column])
         return [(each, slope) for each, slope in slopes if slope > 0]
 
     def _guess(self, overload: Overload) -> float:
