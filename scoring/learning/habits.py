@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.pod_series import Drawn
-from scoring.learning.shapes import GROWTH, Response, Room
+from scoring.learning.shapes import CAUTION, GROWTH, Response, Room
 from scoring.model.arrays import Floats
 from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff
 from scoring.model.pod_info import PodInfo
@@ -107,12 +107,26 @@ def _is_doubted(template: Template, rows: Mapping[int, Evidence], tariff: Tariff
             continue
         if response.is_clear or response.is_watched:
             continue
-        charge = tariff.by_requests(template.pod).lasting[row] @ evidence.cautious[template.pool]
-        # It may seem to draw more before that is sure, and a figure for used cores will not follow.
-        may_draw_more = response.likely > charge and not response.has_shown
-        if response.seen < enough or (may_draw_more and tariff.impact.is_per_core_used[row]):
+        if response.seen < enough or _may_draw_more(template, evidence, response, tariff, row):
             return True
     return False
+
+
+def _may_draw_more(
+    template: Template, evidence: Evidence, response: Response, tariff: Tariff, row: int
+) -> bool:
+    """Than its charge will come to, on a figure that is not clear yet."""
+    impact = tariff.impact
+    asked = tariff.by_requests(template.pod).lasting[row]
+    charge = float(asked @ evidence.cautious[template.pool])
+    if impact.is_per_core_used[row]:
+        # A figure for used cores does not follow it until it has shown.
+        return response.likely > charge and not response.has_shown
+    if template.has_devices:
+        return False
+    # It may be using more than it requests, and then the first readings say little of how much.
+    at_the_first_guess = charge * impact.guess_over_figure.item(row)
+    return bool(response.likely + CAUTION * response.error > at_the_first_guess)
 
 
 def _demand_of(template: Template, rows: Mapping[int, Evidence], tariff: Tariff) -> Demand:

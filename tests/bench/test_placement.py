@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 from bench.placement.hardware import LOADS, Traits
-from bench.placement.policies import BY_HAND, FROM_NOTHING, LEAST_ALLOCATED, QUERY_WITH_HISTORY
+from bench.placement.policies import (
+    BY_HAND,
+    FROM_NOTHING,
+    LEAST_ALLOCATED,
+    QUERY_ALONE,
+    QUERY_WITH_HISTORY,
+)
 from bench.placement.scenarios import LOADS as LOADS_BY_NAME
 from bench.placement.scenarios import SCENARIOS
 from bench.placement.shedding import SheddingSimulation
@@ -56,6 +62,14 @@ def test_a_wave_to_a_level_that_history_never_reached_is_held():
     scenario = replace(LOADS_BY_NAME["ordinary"], horizon=300)
 
     assert outcome(QUERY_WITH_HISTORY, 702, scenario).peak_over_budget < 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [804, 1001])
+def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
+    scenario = replace(LOADS_BY_NAME["far-more"], horizon=200)
+
+    assert outcome(QUERY_ALONE, seed, scenario).peak_over_budget < 0.02
 
 
 def test_the_model_has_the_traits_of_measured_hardware_and_jobs():
