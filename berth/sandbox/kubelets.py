@@ -47,6 +47,8 @@ class Kubelets:
                     resized = {"containerStatuses": _with_resources(statuses, pod)}
                     self._client.patch(f"{path}/status", {"status": resized})
             else:
+                # Its own write may come back only after a long queue of others.
+                self._running[key] = (pod["spec"]["nodeName"], _cores_of(pod))
                 self._client.patch(f"{path}/status", running_status(pod), STRATEGIC_PATCH)
 
 

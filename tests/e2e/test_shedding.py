@@ -122,7 +122,9 @@ def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab
 
     assert node not in {pod["spec"]["nodeName"] for pod in site.ready("web")}
     assert site.fewest_web == 2
-    assert not lab.api.get(lab.path("jobs", "j", "/apis/batch/v1"))["status"].get("conditions")
+    # Where its last pods go in one round, the Job is suspended and then resumed.
+    conditions = lab.api.get(lab.path("jobs", "j", "/apis/batch/v1"))["status"].get("conditions")
+    assert {(it["type"], it["status"]) for it in conditions or ()} <= {("Suspended", "False")}
     notes = [
         each["message"] for each in json.loads(status(lab, scorer, "-ojson").stdout)["evictions"]
     ]
