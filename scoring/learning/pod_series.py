@@ -46,6 +46,8 @@ class _Track(NamedTuple):
     notable: float
     reached_at: float
     """The age at which it was last notably higher."""
+    seen_at: float
+    """Its age at its latest value."""
 
 
 class PodSeries:
@@ -96,14 +98,17 @@ class PodSeries:
     def _follow(self, uid: str, value: float, age: float) -> _Track:
         track = self._tracks.get(uid)
         if track is None or value > _NOTABLE_RISE * track.notable:
-            track = _Track(peak=value, notable=value, reached_at=age)
-        self._tracks[uid] = track._replace(peak=max(track.peak, value))
+            track = _Track(peak=value, notable=value, reached_at=age, seen_at=age)
+        self._tracks[uid] = track._replace(peak=max(track.peak, value), seen_at=age)
         return self._tracks[uid]
 
     def _finish(self, life: Life, weight: float) -> None:
         track = self._tracks.pop(life.start.pod.uid, None)
+        # One that was lost from sight, as in an outage, may have gone on rising.
+        if track is None or life.age - track.seen_at > self._window:
+            return
         # A pod that ends before the query has caught up with it reads too low.
-        if track and weight and life.age >= self._delay:
+        if weight and life.age >= self._delay:
             took = max(track.reached_at - self._delay, 0.0)
             self._watched[life.start.template].append(Sample(track.peak, took, weight))
 
