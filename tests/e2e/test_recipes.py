@@ -27,6 +27,27 @@ def at(site, cpu):
     return {"nodeSelector": {ZONE: site}, "requests": {"cpu": cpu}}
 
 
+def test_a_demand_response_cut(lab, kubelets):
+    """It comes first: Berth would take other tests' ended `pdu_watts` for silent meters."""
+    grid = {"asks": 0}
+
+    def watts():
+        return 30_000 + 10 * kubelets.cores_in_use("n")
+
+    def samples():
+        return [("pdu_watts", {}, watts()), ("demand_response_watts", {}, grid["asks"])]
+
+    with lab.metrics.following(samples):
+        lab.start_berth(clusterMetrics=recipe("A demand-response cut"), **BRISK)
+        lab.pod("batch", {"berth.dev/throttle": "25%"}, requests={"cpu": "1000"})
+        wait_for(lambda: watts() == 40_000, "it to run")
+
+        grid["asks"] = 24_000
+        wait_for(lambda: 32_500 < watts() <= 36_000, "the cut to be met")
+        grid["asks"] = 0
+        wait_for(lambda: not record_of(lab.get("batch")), "it to be restored")
+
+
 def test_a_feed_for_each_site(lab):
     for site in ("full", "quiet", "frozen"):
         lab.node(site, {ZONE: site})
@@ -160,26 +181,6 @@ def test_a_gpu_room_with_racks(lab):
 
     assert lab.settled() == {"r2": 2, None: 1}
     assert lab.waiting("third", "it needs 6.8 kW of rack at r1, which has 5 kW free")
-
-
-def test_a_demand_response_cut(lab, kubelets):
-    grid = {"asks": 0}
-
-    def watts():
-        return 30_000 + 10 * kubelets.cores_in_use("n")
-
-    def samples():
-        return [("pdu_watts", {}, watts()), ("demand_response_watts", {}, grid["asks"])]
-
-    with lab.metrics.following(samples):
-        lab.start_berth(clusterMetrics=recipe("A demand-response cut"), **BRISK)
-        lab.pod("batch", {"berth.dev/throttle": "25%"}, requests={"cpu": "1000"})
-        wait_for(lambda: watts() == 40_000, "it to run")
-
-        grid["asks"] = 24_000
-        wait_for(lambda: 32_500 < watts() <= 36_000, "the cut to be met")
-        grid["asks"] = 0
-        wait_for(lambda: not record_of(lab.get("batch")), "it to be restored")
 
 
 def test_energy_by_namespace(lab, kubelets):
