@@ -18,10 +18,11 @@ def use_by_namespace(snapshot: Snapshot) -> Use:
     if not len(placed.lines):
         return use
     pods = [placed.all_pods[line] for line in placed.lines.tolist()]
+    readings = snapshot.budgets.shown().measured
     for row, site_of in enumerate(layout.site_of):
         sites = site_of[placed.column]
         draws = placed.likely_draws(snapshot.impact.budget_rows.start + row)
-        draws *= _within_the_readings(draws, sites, snapshot.budgets.shown().measured)
+        draws *= _within_the_readings(draws, sites, readings)
         for pod, site, draw in zip(pods, sites.tolist(), draws.tolist(), strict=True):
             if pod and site < len(layout.site_keys):
                 use[*layout.site_keys[site], pod.namespace] += draw

@@ -14,7 +14,7 @@ from scheduler.placement.filtering import usable_nodes
 from scheduler.placement.gating import other_sites
 from scheduler.placement.rules import node_affinity
 from scheduler.placement.rules.unsupported import is_sure_of
-from scheduler.queue.lifecycle import Lifecycle
+from scheduler.queue.lifecycle import PAST_THE_GATE, Lifecycle
 from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.publication import Publication
 
@@ -23,7 +23,7 @@ def move_charges(pods: Lifecycle, publication: Publication) -> None:
     """Of the released pods that are new, or whose nodes may have changed."""
     for queued in sorted(pods.releases_to_check, key=lambda each: each.order):
         released = queued.pod.released
-        if released and queued.state in (State.RELEASING, State.RELEASED, State.STRANDED):
+        if released and queued.state in PAST_THE_GATE:
             _charge(pods, queued, released, publication)
     pods.releases_to_check.clear()
 

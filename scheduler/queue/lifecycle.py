@@ -23,6 +23,7 @@ SHUN_SECONDS = 300.0
 # After the first failure, the second, and so on.
 _BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0, 5.0)
 _MOST_DEPARTURES = 500
+PAST_THE_GATE = (State.RELEASING, State.RELEASED, State.STRANDED)
 _IN_THE_QUEUE = (State.QUEUED, State.NOMINATED, State.KEEPING_ROOM)
 _AFTER_WRITING = {
     State.PREEMPTING: State.NOMINATED,
@@ -117,7 +118,7 @@ class Lifecycle:
 
     def on_nodes(self) -> None:
         """Some have changed, here or for the scorer."""
-        for state in (State.RELEASING, State.RELEASED, State.STRANDED):
+        for state in PAST_THE_GATE:
             self.releases_to_check |= self.in_state[state]
 
     def on_written(self, pod: Pod, failure: str | None) -> None:
