@@ -1,5 +1,6 @@
 """Writes that nothing waits for. They go in the background, and are tried again after a fault."""
 
+import threading
 import time
 from collections.abc import Callable
 from http import HTTPStatus
@@ -26,6 +27,8 @@ class Outbox:
         self._may_act = may_act
         self._writes: dict[str, Write] = {}
         self._keys = Waves(self._send, threads=threads, gap=gap)
+        self._waves_under_way = 0
+        self._wave_ended = threading.Condition()
 
     def __len__(self) -> int:
         return len(self._writes)
@@ -41,8 +44,15 @@ class Outbox:
         self._keys.close(wait=False)
 
     def flush(self, *, within: float) -> None:
-        """After `close`: one try at each write that still waits, for that many seconds in all."""
+        """After `close`: sees each write through one try, for that many seconds in all."""
         deadline = time.monotonic() + within
+        self._try_each_that_waits(deadline)
+        with self._wave_ended:
+            self._wave_ended.wait_for(
+                lambda: not self._waves_under_way, deadline - time.monotonic()
+            )
+
+    def _try_each_that_waits(self, deadline: float) -> None:
         for key in list(self._writes):
             write = self._writes.pop(key, None)
             left = deadline - time.monotonic()
@@ -53,12 +63,25 @@ class Outbox:
                     _log.warning("cannot report on a pod", error=str(error))
 
     def _send(self, keys: list[str]) -> None:
+        # Counted before it takes any write, so that `flush` finds each either waiting or under way.
+        with self._wave_ended:
+            self._waves_under_way += 1
+        try:
+            pause = self._write(keys)
+        finally:
+            with self._wave_ended:
+                self._waves_under_way -= 1
+                self._wave_ended.notify_all()
+        time.sleep(pause)
+
+    def _write(self, keys: list[str]) -> float:
+        """Gives the seconds to rest for, after a fault."""
         due = []
         for key in keys:
             if write := self._writes.pop(key, None):
                 due.append((key, write))
         if not (due and self._may_act()):
-            return
+            return 0.0
 
         pause = 0.0
         for position, error in self._client.write_all([write for _, write in due]):
@@ -69,7 +92,7 @@ class Outbox:
                 pause = max(pause, error.retry_after, _RETRY_SECONDS)
             elif error and error.status not in _OVERTAKEN:
                 _log.warning("cannot report on a pod", error=str(error))
-        time.sleep(pause)
+        return pause
 
 
 def _is_passing(error: ApiError) -> bool:
