@@ -13,6 +13,7 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
     budget_model.py   chooses between a budget's sites and its nodes' meters
     metric_models.py  sets up the regression for one metric or budget
     regression.py     fits it
+    skew.py           corrects it for queries that are out of step
     bounds.py         turns a fit into likely and cautious gains
 
 **What a template's pods do, and when.** `pod_learner.py` gathers this from each source there is.

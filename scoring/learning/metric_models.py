@@ -21,6 +21,7 @@ from scoring.learning.bounds import (
 )
 from scoring.learning.changes import ChangeFilter, Pace
 from scoring.learning.regression import Evidence
+from scoring.learning.skew import Skew
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask
 
 NOT_COVERED = -1
@@ -100,6 +101,7 @@ class MetricModel:
         self._pace = pace
         self._filter = ChangeFilter(pace)
         self._evidence = Evidence(usual_lag=self.usual_lag, caution=self.caution)
+        self._skew = Skew()
         self._moving_groups = np.zeros(0, np.int64)
         self._noises = deque([_USUAL_NOISE], maxlen=_POINTS_KEPT)
         self._points: dict[int, deque[Floats]] = defaultdict(lambda: deque(maxlen=_POINTS_KEPT))
@@ -128,8 +130,14 @@ class MetricModel:
             point = np.insert(uses[:, largest], 0, changes.amounts[largest], axis=1)
             self._points[group].append(point)
 
+        self._skew.observe(
+            readings.keys,
+            of_readings=changes.amounts,
+            of_use=(uses[0] * guess[groups]).sum(axis=1),
+            is_news=bool(is_evidence.any()),
+        )
         self._noise = max(float(np.mean(self._noises)), _LEAST_NOISE) * spans
-        self._fit = self._evidence.fit(guess, self._noise)
+        self._fit = self._evidence.fit(guess, self._noise, for_skew=self._skew.factor)
         self._moving_groups = np.flatnonzero(self._fit.moves.any(axis=1))
 
     def _points_of(self, group: int, feature: int) -> Floats:
@@ -206,7 +214,9 @@ class SiteModel(MetricModel):
         self._learn(readings, load.smoothed, problem)
 
         as_one_class = (guess[..., np.newaxis] * np.eye(resources)).reshape(guess.size, resources)
-        pooled = self._evidence.pooled(as_one_class).fit(np.ones((1, resources)), self._noise)
+        pooled = self._evidence.pooled(as_one_class).fit(
+            np.ones((1, resources)), self._noise, for_skew=self._skew.factor
+        )
         most_nodes = np.bincount(sites.site_of[sites.site_of != NOT_COVERED]).max(initial=1)
         span_per_node = problem.spans / most_nodes
         return Estimate(

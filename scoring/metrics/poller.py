@@ -29,6 +29,7 @@ class Poller:
         self.untried = set(self.results)
         self._prometheus = Prometheus(config.args)
         self._stopped = threading.Event()
+        self._began = time.monotonic()
 
     def start(self) -> None:
         for query in self.results:
@@ -40,7 +41,7 @@ class Poller:
     def _poll(self, query: str) -> None:
         due = 0.0
         while not self._stopped.wait(max(due - time.monotonic(), 0.0)):
-            due = time.monotonic() + self.config.args.scrape_interval
+            due = self._next_round()
             try:
                 self.results[query] = self._prometheus.refreshed(query, self.results[query])
                 self.untried.discard(query)
@@ -49,3 +50,9 @@ class Poller:
                 _log.exception("polling failed", query=query)
             if self.results[query].error:
                 due = min(due, time.monotonic() + _RETRY_SECONDS)
+
+    def _next_round(self) -> float:
+        """All queries are asked together, since learning compares their answers."""
+        interval = self.config.args.scrape_interval
+        rounds = round((time.monotonic() - self._began) / interval)
+        return self._began + (rounds + 1) * interval

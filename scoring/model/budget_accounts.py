@@ -190,9 +190,10 @@ class BudgetAccounts:
             )
             loads = placed.loads(first_row + budget, site_of, windows, self.layout.covers(budget))
             if measured.budget_unseen_for[budget].any():
-                loads = loads.unseen_for(
-                    measured.budget_unseen_for[budget, placed.column], placed.now
-                )
+                seconds = measured.budget_unseen_for[budget, placed.column]
+                loads = loads.unseen_for(seconds, placed.now)
+                raises = loads.unseen_raises(seconds, placed.now)
+                total += np.bincount(loads.account, raises, len(total))
             total += in_flight(loads, readings, self._impact.warm_up)
         return total
 

@@ -56,6 +56,9 @@ class Loads(NamedTuple):
     """How far it is measured to be below its own recent peak."""
     throttled_by: Floats
     """This part of a fall is no pause. It comes back only when shedding lets it."""
+    raised_by: Floats
+    raised_at: Floats
+    """What shedding has given back to it, and when it last did."""
 
     @property
     def settles(self) -> Floats:
@@ -63,8 +66,18 @@ class Loads(NamedTuple):
 
     def unseen_for(self, seconds: Floats, now: float) -> "Loads":
         """No reading has shown those that were new when their meters stopped. 0 is for no stop."""
-        is_unseen = (seconds > 0) & (self.start > now - seconds - self.window)
-        return self._replace(is_running=self.is_running & ~is_unseen)
+        return self._replace(
+            is_running=self.is_running & ~self._is_unseen(self.start, seconds, now)
+        )
+
+    def unseen_raises(self, seconds: Floats, now: float) -> Floats:
+        """The same for raises, of loads that are not unseen as a whole."""
+        is_unseen = self._is_unseen(self.raised_at, seconds, now)
+        counts = is_unseen & self.is_held & self.is_running & np.isinf(self.ended)
+        return np.where(counts, self.raised_by, 0.0)
+
+    def _is_unseen(self, began: Floats, seconds: Floats, now: float) -> Mask:
+        return (seconds > 0) & (began > now - seconds - self.window)
 
     def where(self, chosen: Mask) -> "Loads":
         positions = np.flatnonzero(chosen)

@@ -17,7 +17,7 @@ from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.draw import Demand, Tariff, loads_of
 from scoring.model.in_flight import fading
 from scoring.model.load_kinds import LoadKinds
-from scoring.model.load_starts import Times, growths_of, starts_of
+from scoring.model.load_starts import Raised, Times, growths_of, starts_of
 from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
 from scoring.model.placed import Placed, place
 from scoring.model.pod_info import Load, PodInfo
@@ -57,6 +57,7 @@ class _Entry(NamedTuple):
     """Whether it had when it was placed."""
     node: str
     growths: tuple[Load, ...]
+    raised: Raised
     lines: list[int]
     """One for each of its loads."""
     starts: dict[float | None, float]
@@ -280,6 +281,7 @@ class Ledger:
             has_siblings=old.has_siblings if old else template in self._pods_by_template,
             node=node,
             growths=growths,
+            raised=old.raised.after(pod.pace - old.pod.pace, times.now) if old else Raised(),
             lines=[],
             starts={},
         )
@@ -297,6 +299,8 @@ class Ledger:
             table.is_running[line] = load.running_since is not None
             table.is_stalled[line] = load.is_stalled
             table.has_finished[line] = load.has_finished
+            table.raised_by[line] = entry.raised.by
+            table.raised_at[line] = entry.raised.at
             table.set_amounts(line, load.requests)
             entry.lines.append(line)
             entry.starts[load.running_since] = start

@@ -28,6 +28,21 @@ class Times(NamedTuple):
         return start
 
 
+class Raised(NamedTuple):
+    """What a throttled pod has been given back. That is new load too."""
+
+    by: float = 0.0
+    """Of its usual CPU, since it was last at its slowest."""
+    at: float = -math.inf
+    """The time of the last step up."""
+
+    def after(self, change_of_pace: float, now: float) -> "Raised":
+        if not change_of_pace:
+            return self
+        by = max(self.by + change_of_pace, 0.0)
+        return Raised(by=by, at=now if change_of_pace > 0 else self.at)
+
+
 def starts_of(pod: PodInfo) -> list[float | None]:
     return [pod.running_since, *(load.running_since for load in pod.other_loads)]
 

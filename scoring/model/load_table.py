@@ -32,6 +32,9 @@ class LoadTable:
         self.has_finished: Mask = np.zeros(0, dtype=bool)
         self.is_terminating: Mask = np.zeros(0, dtype=bool)
         self.pace: Floats = np.zeros(0)
+        self.raised_by: Floats = np.zeros(0)
+        self.raised_at: Floats = np.zeros(0)
+        """These two are a `Raised`."""
         self.is_throttled: Mask = np.zeros(0, dtype=bool)
         self.priority: Ints = np.zeros(0, dtype=np.int64)
         self.created: Floats = np.zeros(0)
@@ -95,6 +98,8 @@ class LoadTable:
         self.has_finished = np.pad(self.has_finished, padding)
         self.is_terminating = np.pad(self.is_terminating, padding)
         self.pace = np.pad(self.pace, padding)
+        self.raised_by = np.pad(self.raised_by, padding)
+        self.raised_at = np.pad(self.raised_at, padding)
         self.is_throttled = np.pad(self.is_throttled, padding)
         self.priority = np.pad(self.priority, padding)
         self.created = np.pad(self.created, padding)

@@ -44,6 +44,8 @@ class Placed:
     is_running: Mask
     is_stalled: Mask
     pace: Floats
+    raised_by: Floats
+    raised_at: Floats
     priority: Ints
     created: Floats
     core_dips: Floats
@@ -78,6 +80,8 @@ class Placed:
             most=self._draws(self.demands.most, row, cautious),
             dip=np.where(self.pace < 1, 0.0, self._dips(row, cautious)),
             throttled_by=(1 - self.pace) * lasting,
+            raised_by=self.raised_by * lasting,
+            raised_at=self.raised_at,
         )
 
     def behind(self, pod: PodInfo) -> Mask:
@@ -249,6 +253,8 @@ def place(
         is_running=table.is_running[lines],
         is_stalled=table.is_stalled[lines],
         pace=table.pace[lines],
+        raised_by=table.raised_by[lines],
+        raised_at=table.raised_at[lines],
         priority=table.priority[lines],
         created=table.created[lines],
         core_dips=table.by_line(usage.core_dips)[lines],

@@ -1,6 +1,7 @@
 """The learner on made-up plants whose true figures are known."""
 
 import math
+from collections import deque
 
 import numpy as np
 import pytest
@@ -113,6 +114,25 @@ def test_usage_that_is_an_average_does_not_hide_an_instant_gain():
     [first, _] = plant.run(60).learnt()
 
     assert (round(first["perRequest"]["cpu"]["likely"], 1), first["lagSeconds"]) == (5, 0)
+
+
+@pytest.mark.parametrize("behind", ["usage", "meter"])
+@pytest.mark.parametrize("share_of_steps", [0.15, 0.5, 1])
+def test_a_query_that_is_a_scrape_behind_does_not_lower_a_budgets_charge(behind, share_of_steps):
+    plant = Plant(lag=0, clusterMetrics=BUDGET)
+    last_two = deque(maxlen=2)
+
+    def at_times_the_last(value):
+        last_two.append(value)
+        return last_two[0] if plant.rng.random() < share_of_steps else value
+
+    if behind == "usage":
+        plant.more = lambda: {"cores": at_times_the_last(plant.cores)}
+    else:
+        plant.meter = at_times_the_last
+    plant.gains[:] = 5
+
+    assert 15 <= plant.run(120).watts_charged().min() <= 30
 
 
 def test_memory_and_devices_are_told_apart_from_cpu():
