@@ -126,7 +126,7 @@ class World:
 
     def cores_by_job(self) -> dict[int, float]:
         """As a two-minute rate() has it: a young job reads low, and a new one not at all."""
-        times = self._now - SCRAPE_SECONDS - np.arange(0, 120, USE_SECONDS)
+        times = (self._now - SCRAPE_SECONDS - np.arange(0, 120, USE_SECONDS)).tolist()
         return {
             number: sum(self.cores_of(number, at) for at in times if at >= start) / len(times)
             for number, (_, start, _) in self.running.items()

@@ -23,6 +23,7 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
     node_rises.py     finds the workloads that raise a node's use by more than they request
     responses.py      fits a step response to the budget's or the limit's own reading
     shapes.py         turns that fit into a draw, a time, and how far they are proven
+    device_rises.py   reads what a device draws off its node's meter
     watching.py       sizes the gains by it, where no usage query does
     habits.py         takes the best of this evidence for each template
 """

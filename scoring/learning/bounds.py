@@ -109,6 +109,8 @@ def across_loads(light: Gains, heavy: Gains, has_light_nodes: Mask) -> Gains:
     """
     is_all_that_is_left = ~has_light_nodes[:, np.newaxis] & (heavy.most < light.most)
     is_surely_steeper = heavy.is_sure & (heavy.most > light.most)
+    # Busy cores make memory cost no more. Where it seems to, the fit has found the curve in it.
+    is_surely_steeper[:, MEMORY] = False
     takes_heavy = is_all_that_is_left | is_surely_steeper
     floor = np.where(light.is_sure, light.likely, 0)
     return Gains(

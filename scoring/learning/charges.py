@@ -136,7 +136,9 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
     for row, watched in knowledge.watched_rows(view).items():
         impact.covers_the_pod[learnt, row] = watched.covers_the_pod & impact.is_learnt[row]
         if row >= impact.budget_rows.start and impact.is_learnt[row]:
-            impact.first_window_margins[row] = watched.first_window_margin
+            impact.first_window_margins[row] = max(
+                watched.first_window_margin / watched.steepening, 1
+            )
     return impact
 
 
@@ -166,9 +168,11 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
             is_by_hand=not impact.is_learnt[row],
             parts=knowledge.parts.get(row_keys(view)[row], {}),
             responses=watched.by_template,
+            risen=watched.risen,
             cautious=shares @ impact.on_rows[:, row, nodes].T,
             likely=shares @ impact.likely_on_rows[:, row, nodes].T,
             room=watched.room,
+            steepening=watched.steepening,
         )
     return habits_of(knowledge.templates, rows, Tariff(impact, plain, view.criteria.allocatable))
 

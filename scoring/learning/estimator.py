@@ -190,6 +190,7 @@ class Estimator:
                     lag=max(lag, float(estimate.gains.lag[self._slot_of].mean())),
                     slots=self._slot_of,
                     sizes=self._sizes,
+                    steepening=estimate.steepening,
                 )
                 key = RowKey(is_budget=False, name=name)
                 gains = self._pods.watch(key, scene, estimate.gains, is_measured)
@@ -215,6 +216,7 @@ class Estimator:
                 lag=self._lag_of(view, budget.query),
                 slots=self._slot_of,
                 sizes=self._sizes,
+                steepening=fitted.estimate.steepening,
             )
             key = RowKey(is_budget=True, name=name)
             gains = self._pods.watch(key, scene, fitted.estimate.gains, is_measured)

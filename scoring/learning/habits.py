@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scoring.learning.bounds import SAFETY_FACTOR
+from scoring.learning.device_rises import Risen
 from scoring.learning.pod_series import Drawn
 from scoring.learning.shapes import CAUTION, GROWTH, Response, Room
 from scoring.model.arrays import Floats
@@ -55,16 +57,20 @@ class Evidence(NamedTuple):
     is_by_hand: bool
     parts: Mapping[str, Drawn]
     responses: Mapping[str, Response]
+    risen: Mapping[str, Risen]
     cautious: Floats
     likely: Floats
     """These two are pools by resources: the impact on the node that a pool's pods usually get."""
     room: Room
+    steepening: float
 
 
 class Template(NamedTuple):
     name: str
     pod: PodInfo
     pool: int
+    size: float
+    """In its pool's cores or devices."""
     has_devices: bool
     lacks_requests: bool
     cores: Drawn | None
@@ -158,17 +164,26 @@ def _on_one_row(
         return _by_its_part(template, evidence, asked, part, own_unit)
 
     figures = asked
+    is_measured = False
     is_settled = False
     cores = template.cores
     if cores and impact.is_per_core_used[row] and asked.likely[CPU_ENTRY]:
         figures = _by_its_cores(template, evidence, asked, cores)
         # What a device draws, and when, does not show in CPU.
-        is_settled = cores.took is not None and not template.has_devices
-    if response := evidence.responses.get(template.name):
-        figures = _by_the_reading(template, evidence, figures, response, is_settled=is_settled)
+        is_measured = not template.has_devices
+        is_settled = is_measured and cores.took is not None
+    response = evidence.responses.get(template.name)
+    risen = evidence.risen.get(template.name) if impact.is_learnt[row] else None
+    if risen and not (response and response.is_watched):
+        return _by_its_rise(template, evidence, figures, risen)
+    if response:
+        figures = _by_the_reading(
+            template, evidence, figures, response, is_measured=is_measured, is_settled=is_settled
+        )
     is_extrapolated = evidence.is_budget and impact.is_learnt[row] and impact.is_per_core_used[row]
     if is_extrapolated and _is_still_coming_on(template, asked, response):
-        lasting = np.maximum(figures.lasting, _FOR_A_STEEPER_CURVE * asked.lasting)
+        margin = max(_FOR_A_STEEPER_CURVE / evidence.steepening, 1.0)
+        lasting = np.maximum(figures.lasting, margin * asked.lasting)
         return figures._replace(lasting=lasting)
     return figures
 
@@ -227,45 +242,76 @@ def _by_its_cores(
     return figures if is_more or (template.lacks_requests and has_shown) else asked
 
 
+def _by_its_rise(
+    template: Template, evidence: Evidence, figures: _Figures, risen: Risen
+) -> _Figures:
+    charge = float(figures.lasting @ evidence.cautious[template.pool])
+    if charge <= 0:
+        return figures
+    most = SAFETY_FACTOR * risen.most * template.size
+    return _scaled(figures, template, evidence, most=most, mean=risen.likely * template.size)
+
+
 def _by_the_reading(
     template: Template,
     evidence: Evidence,
     figures: _Figures,
     response: Response,
     *,
+    is_measured: bool,
     is_settled: bool,
 ) -> _Figures:
     """`is_settled` says that better evidence has set the figures, which this may only raise."""
     charge = float(figures.lasting @ evidence.cautious[template.pool])
-    likely = float(figures.likely @ evidence.likely[template.pool])
     if charge <= 0:
         return figures
-    margins = _AT_A_SITE if evidence.is_budget else _ON_A_NODE
     is_watched = response.is_watched and bool(template.pod.workload) and not is_settled
     most = response.cautious(charge, evidence.room)
-    # A figure that the config gives yields only to firm evidence.
-    shown = response.least / _NOTABLE if evidence.is_by_hand else response.likely
+    # A figure that the config gives, or that rests on measured use, yields only to firm evidence.
+    is_vouched_for = evidence.is_by_hand or is_measured
+    shown = response.least / _NOTABLE if is_vouched_for else response.likely
     is_more = response.has_shown and shown > charge
     is_guessed = template.lacks_requests and not is_settled
     if not (is_watched or is_more or is_guessed):
         return figures
 
-    most = min(margins.most * most, max(most, charge))
+    most = min(_margins_of(evidence).most * most, max(most, charge))
     if not is_guessed:
         # Templates that start together are hard to tell apart, and their errors cancel. So doubt
         # adds no more than a template has been seen to exceed its charge by.
         most = min(most, charge + 2 * max(response.likely - charge, 0.0))
-    if likely <= 0:
-        return figures._replace(lasting=figures.lasting * most / charge)
     # The errors of templates that start together cancel, so their sum needs no allowance for them.
     mean = max(response.likely, 0.0)
+    took = _SLOWEST_OVER_USUAL * response.took * figures.took if is_watched else None
+    return _scaled(figures, template, evidence, most=most, mean=mean, took=took)
+
+
+def _scaled(
+    figures: _Figures,
+    template: Template,
+    evidence: Evidence,
+    *,
+    most: float,
+    mean: float,
+    took: float | None = None,
+) -> _Figures:
+    """So that they come to those draws on the usual node."""
+    charge = float(figures.lasting @ evidence.cautious[template.pool])
+    likely = float(figures.likely @ evidence.likely[template.pool])
+    if likely <= 0:
+        return figures._replace(lasting=figures.lasting * most / charge)
+    margins = _margins_of(evidence)
     return _Figures(
         lasting=figures.lasting * most / charge,
         likely=figures.likely * mean / likely,
         least=figures.likely * margins.least * mean / likely,
         most=figures.lasting * margins.most * mean / charge,
-        took=_SLOWEST_OVER_USUAL * response.took * figures.took if is_watched else figures.took,
+        took=figures.took if took is None else took,
     )
+
+
+def _margins_of(evidence: Evidence) -> Margins:
+    return _AT_A_SITE if evidence.is_budget else _ON_A_NODE
 
 
 def _most_of(drawn: Drawn, evidence: Evidence) -> float:

@@ -15,13 +15,15 @@ import numpy as np
 
 from scoring.config.impact import unit_of
 from scoring.learning.bounds import CPU
-from scoring.model.arrays import Floats, Ints
+from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.ledger import Start
 from scoring.model.pod_info import PodInfo
 
 BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
 """As shares of the warm-up."""
 _BAND_STARTS = np.array([-1e-9, 0.0, 0.125, 0.25, 0.4, 0.65])
+# Devices draw a little while their jobs load, so no figure for one rests on the first minutes.
+FIRST_BAND_FOR_DEVICES = 3
 
 # These two bound the cost of learning.
 MOST_SLOTS = 24
@@ -40,6 +42,7 @@ class Moves(NamedTuple):
     """What pods did in one step. There is an entry for each that was young, or ended."""
 
     column: Ints
+    templates: list[str]
     pool: Ints
     size: Floats
     """In its pool's cores or devices, or 1."""
@@ -50,6 +53,14 @@ class Moves(NamedTuple):
     """For one that has ended by itself: how far it lived a whole life, up to 1."""
     freed_slots: list[int]
     """These were another template's until now."""
+
+    @property
+    def has_started(self) -> Mask:
+        return self.progress[:, 0] > 0
+
+    @property
+    def has_ended(self) -> Mask:
+        return self.progress[:, 0] < 0
 
 
 class Life(NamedTuple):
@@ -160,6 +171,7 @@ class Lives:
         slots = [self.slots.get(each.life.start.template, NO_SLOT) for each in moves]
         return Moves(
             column=np.array([columns[each.life.node] for each in moves], dtype=np.int64),
+            templates=[each.life.start.template for each in moves],
             pool=np.array([pool for pool, _ in pools], dtype=np.int64),
             size=np.array([size for _, size in pools], dtype=float),
             slot=np.array(slots, dtype=np.int64),

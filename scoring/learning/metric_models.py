@@ -20,9 +20,9 @@ from scoring.learning.bounds import (
     site_gains,
 )
 from scoring.learning.changes import ChangeFilter, Pace
-from scoring.learning.regression import Evidence
+from scoring.learning.regression import Evidence, Fit
 from scoring.learning.skew import Skew
-from scoring.model.arrays import LARGEST, Floats, Ints, Mask
+from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
 NOT_COVERED = -1
 # As a share of a node: a smaller change may be only the error of measuring use.
@@ -76,6 +76,8 @@ class Sites(NamedTuple):
 
 class Estimate(NamedTuple):
     gains: Gains
+    steepening: Floats
+    """By class: the gain for CPU over that at a light load, where a heavy one has been steeper."""
     points: list[Floats]
     """By class, for the page's plots: recent lagged changes in CPU, and the metric's."""
 
@@ -126,19 +128,24 @@ class MetricModel:
         for group in np.unique(groups[is_evidence]).tolist():
             rows = np.flatnonzero(is_evidence & (groups == group))
             self._evidence.add(group, changes.amounts[rows], uses[:, rows], weight)
+            self._skew.fade(group)
             largest = rows[change_in_use[rows].argmax()]
             point = np.insert(uses[:, largest], 0, changes.amounts[largest], axis=1)
             self._points[group].append(point)
 
         self._skew.observe(
             readings.keys,
+            groups,
             of_readings=changes.amounts,
             of_use=(uses[0] * guess[groups]).sum(axis=1),
-            is_news=bool(is_evidence.any()),
         )
         self._noise = max(float(np.mean(self._noises)), _LEAST_NOISE) * spans
-        self._fit = self._evidence.fit(guess, self._noise, for_skew=self._skew.factor)
+        self._fit = self._fitted(self._evidence, guess)
         self._moving_groups = np.flatnonzero(self._fit.moves.any(axis=1))
+
+    def _fitted(self, evidence: Evidence, guess: Floats) -> Fit:
+        fit = evidence.fit(guess, self._noise, for_skew=self._skew.factor)
+        return self._skew.checked(fit, guess)
 
     def _points_of(self, group: int, feature: int) -> Floats:
         """A partial residual plot: what the fit puts down to other features is taken out."""
@@ -179,7 +186,9 @@ class NodeModel(MetricModel):
             np.concatenate([self._points_of(_BANDS * slot + band, CPU) for band in range(_BANDS)])
             for slot in range(classes)
         ]
-        return Estimate(gains=across_loads(light, heavy, has_light_nodes), points=points)
+        gains = across_loads(light, heavy, has_light_nodes)
+        steepening = ratio(gains.most[:, CPU], light.most[:, CPU], otherwise=1.0)
+        return Estimate(gains=gains, steepening=np.maximum(steepening, 1.0), points=points)
 
 
 class MeterModel(NodeModel):
@@ -190,7 +199,14 @@ class MeterModel(NodeModel):
 
     def observe(self, readings: Readings, load: NodeLoad) -> Estimate:
         estimate = super().observe(readings, load)
-        return estimate._replace(gains=memory_beside_cpu(estimate.gains, readings.guess))
+        # A budget adds up all nodes, so the steeper gain is likely only for its share of them.
+        classes = len(readings.guess)
+        nodes = np.bincount(load.slots, minlength=classes).astype(float)
+        heavy_share = ratio(np.bincount(load.slots, load.is_heavy, classes).astype(float), nodes)
+        likely = estimate.gains.likely.copy()
+        likely[:, CPU] *= heavy_share + (1 - heavy_share) / estimate.steepening
+        gains = estimate.gains._replace(likely=likely)
+        return estimate._replace(gains=memory_beside_cpu(gains, readings.guess))
 
 
 class SiteModel(MetricModel):
@@ -214,13 +230,12 @@ class SiteModel(MetricModel):
         self._learn(readings, load.smoothed, problem)
 
         as_one_class = (guess[..., np.newaxis] * np.eye(resources)).reshape(guess.size, resources)
-        pooled = self._evidence.pooled(as_one_class).fit(
-            np.ones((1, resources)), self._noise, for_skew=self._skew.factor
-        )
+        pooled = self._fitted(self._evidence.pooled(as_one_class), np.ones((1, resources)))
         most_nodes = np.bincount(sites.site_of[sites.site_of != NOT_COVERED]).max(initial=1)
         span_per_node = problem.spans / most_nodes
         return Estimate(
             gains=site_gains(self._fit, pooled, guess, span_per_node, self._evidence.observations),
+            steepening=np.ones(classes),
             points=[self._points_of(0, slot * resources + CPU) for slot in range(classes)],
         )
 

@@ -1,7 +1,7 @@
 """What a workload's pods really use, from how far a node's use rises when they start.
 
 It is a before-and-after comparison, and the median of the last few. It assumes that nothing else on
-the node changed meanwhile, and leaves out a node where a pod ended.
+the node changed meanwhile, and leaves out a node where a pod ended, or started just before.
 """
 
 import statistics
@@ -32,6 +32,7 @@ class NodeRises:
         self._resources = resources
         self._step = step
         self._forget_after = forget_after
+        self._settles = (settle_steps - 1) * step
         self._span = (settle_steps + 1) * step
         """Seconds from the reading before a start to the one after it."""
         self._used = Recent(settle_steps + 2)
@@ -45,17 +46,22 @@ class NodeRises:
         """`used` is by resource and node."""
         self._used.push(nodes, used)
         self._pod_counts.push(nodes, running.pods)
+        began = now - self._span
         by_node = defaultdict(list)
-        for start in (each for each in running.starts if each.at > now - self._span):
+        for start in (each for each in running.starts if each.at > began):
             by_node[start.column].append(start)
             if start.pod.workload in self._seen:
                 self._last_start[start.pod.workload] = now
         if self._used.is_full:
             rises = used - self._used.past[0]
             more_pods = running.pods - self._pod_counts.past[0]
+            # The reading before had yet to show these in full, so they would pass for the new ones.
+            still_rising = {
+                it.column for it in running.starts if 0 <= began - it.at < self._settles
+            }
             for column, starts in by_node.items():
                 # A pod that has ended meanwhile would hide what the new ones use.
-                if more_pods[column] == len(starts):
+                if more_pods[column] == len(starts) and column not in still_rising:
                     self._share_out(rises[:, column], starts, now)
         self._forget(now)
 

@@ -69,11 +69,12 @@ class PodLearner:
         cores = self._cores.observe(pods.usage.cores)
         self.templates = []
         for name, pod in lives.seen.items():
-            pool, _ = lives.pool_of(pod)
+            pool, size = lives.pool_of(pod)
             template = Template(
                 name=name,
                 pod=pod,
                 pool=pool,
+                size=size,
                 has_devices=any("/" in resource for resource in pod.requests),
                 lacks_requests=pool == lives.pools - 1,
                 cores=cores.get(name),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from scoring.learning.lives import Life, Lives
 from scoring.learning.shapes import FEWEST_LIVES
 
-_PODS_KEPT = 40
+_PODS_KEPT = 100
 # A value this many times the last notable one is a load that is still coming on.
 _NOTABLE_RISE = 1.15
 # A template's load is waited for until this share of it has come.

@@ -1,52 +1,84 @@
-"""Correcting a gain for queries that are out of step.
+"""Correcting a fit for queries that are out of step.
 
-A reading and a usage query are scraped and polled apart, so either may show a change a step before
-the other. Least squares takes that for a smaller gain: half as large, at a whole step.
+A reading and a usage query are scraped and polled apart, so either may show a change before the
+other. Least squares takes that for a smaller gain: half as large at one step, and none at two.
+Both remedies here come from the cross-covariances of the two.
 
-So the gain is estimated again, with the sum of two neighbouring steps' changes in use as an
-instrumental variable. That is unbiased for any skew up to a step, and agrees where there is none.
+- Up to a step: the gain is estimated again, with the sum of two neighbouring changes in use as an
+  instrumental variable. That is unbiased for such a skew, and agrees where there is none.
+- Beyond that: the same is done at each offset, and the covariances at all offsets are added up for
+  the long-run gain. These are noisier than the fit, so they replace only one that is far too low.
 """
 
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from scoring.learning.regression import MEMORY_STEPS
+from scoring.learning.regression import MEMORY_STEPS, Fit
 from scoring.learning.signals import Recent
-from scoring.model.arrays import Floats
+from scoring.model.arrays import Floats, Ints, ratio
 
-# Positions in the sums of products: changes in the reading and in use, a step ago and now.
-_EARLIER_READING, _EARLIER_USE, _READING, _USE = range(4)
+# In steps: the furthest that use is looked for before or after its reading.
+_MOST_OFFSET = 6
+# Noise alone gives this much, and the safety factor covers it.
+_LEAST_FACTOR = 1.03
 # What a whole step of skew calls for.
 _MOST_FACTOR = 2.0
+# As shares of the first guess, a gain this many times a fit's largest contradicts it.
+_CONTRADICTS = 1.25
 
 
 class Skew:
+    """Use is in the reading's unit: what it would add at the first guess."""
+
     def __init__(self) -> None:
-        self._recent = Recent(2)
-        self._sums = np.zeros((4, 4))
+        self._recent = Recent(_MOST_OFFSET + 1)
+        self._sums = np.zeros((3, _MOST_OFFSET + 1, 0))
+        """By offset and group: of a reading before use, one after use, and use with itself."""
 
     def observe(
-        self, keys: Sequence[Hashable], *, of_readings: Floats, of_use: Floats, is_news: bool
+        self, keys: Sequence[Hashable], groups: Ints, *, of_readings: Floats, of_use: Floats
     ) -> None:
-        """The changes are by node or site. Evidence fades only in steps that bring news."""
-        self._recent.push(keys, np.array([of_readings, of_use]))
-        if not self._recent.is_full:
-            return
-        changes = np.concatenate(self._recent.past)
-        known = changes[:, np.isfinite(changes).all(axis=0)]
-        kept = 1 - 1 / MEMORY_STEPS if is_news else 1.0
-        self._sums = kept * self._sums + known @ known.T
+        """The arguments are by node or site. The last two are changes, and NaN where unknown."""
+        is_known = np.isfinite(of_readings + of_use)
+        self._recent.push(keys, np.where(is_known, [of_readings, of_use], 0.0))
+        # These are offsets by rows.
+        readings, uses = np.nan_to_num(np.array(self._recent.past)[::-1]).swapaxes(0, 1)
+        products = np.array([readings * uses[0], uses * readings[0], uses * uses[0]])
+
+        more_groups = int(groups.max(initial=0)) + 1 - self._sums.shape[-1]
+        if more_groups > 0:
+            self._sums = np.pad(self._sums, ((0, 0), (0, 0), (0, more_groups)))
+        is_in_group = groups[:, np.newaxis] == np.arange(self._sums.shape[-1])
+        self._sums[:, : len(uses)] += products @ is_in_group.astype(float)
+
+    def fade(self, group: int) -> None:
+        """In step with the regression's evidence."""
+        self._sums[..., group : group + 1] *= 1 - 1 / MEMORY_STEPS
 
     @property
     def factor(self) -> float:
         """What a gain that was fitted with no lag is to be multiplied by."""
-        sums = self._sums
-        in_step = sums[_READING, _USE]
-        out_of_step = max(sums[_EARLIER_READING, _USE], sums[_READING, _EARLIER_USE])
-        with_its_neighbour = sums[_USE, _USE] + sums[_EARLIER_USE, _USE]
+        before, after, own = self._sums.sum(axis=-1)
+        in_step = before[0]
+        with_its_neighbour = own[0] + own[1]
         if in_step <= 0 or with_its_neighbour <= 0:
             return 1.0
-        by_least_squares = in_step / sums[_USE, _USE]
-        by_the_instrument = (in_step + out_of_step) / with_its_neighbour
-        return float(np.clip(by_the_instrument / by_least_squares, 1.0, _MOST_FACTOR))
+        by_least_squares = in_step / own[0]
+        by_the_instrument = (in_step + max(before[1], after[1])) / with_its_neighbour
+        factor = float(by_the_instrument / by_least_squares)
+        return 1.0 if factor < _LEAST_FACTOR else min(factor, _MOST_FACTOR)
+
+    def checked(self, fit: Fit, guess: Floats) -> Fit:
+        """`guess` is by group and feature."""
+        before, after, own = self._sums
+        at_the_best_offset = ratio((before[:-1] + before[1:]).max(axis=0), own[0] + own[1])
+        at_all_offsets = ratio(
+            before.sum(axis=0) + after[1:].sum(axis=0),
+            own[0] + 2 * np.maximum(own[1:].sum(axis=0), 0.0),
+        )
+        shares = np.zeros(len(guess))
+        shares[: own.shape[-1]] = np.minimum(np.maximum(at_the_best_offset, at_all_offsets), 1.0)
+        is_contradicted = shares > _CONTRADICTS * (fit.likely / guess).max(axis=1)
+        floor = np.where(is_contradicted, shares, 0.0)[:, np.newaxis] * guess
+        return fit._replace(likely=np.maximum(fit.likely, floor), most=np.maximum(fit.most, floor))

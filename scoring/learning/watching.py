@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.bounds import CPU, MEMORY, Gains
-from scoring.learning.lives import Lives, Moves
+from scoring.learning.device_rises import DeviceRises, Risen
+from scoring.learning.lives import FIRST_BAND_FOR_DEVICES, Lives, Moves
 from scoring.learning.metric_models import Readings
 from scoring.learning.responses import Inputs, Member, ResponseModel
 from scoring.learning.shapes import ClearFigure, Response, Room, first_window_margin
@@ -20,8 +21,6 @@ from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
 # A class is taken to cost between these many times what the usual one does.
 _CLASS_RANGE = (0.4, 2.5)
-# Devices draw a little while their jobs load, so no figure for one rests on the first minutes.
-_FIRST_BAND_FOR_DEVICES = 3
 # A figure keeps at least this much of itself through a window. Else one lucky fit could let a
 # whole backlog in, before the next one took it back.
 _FALL_IN_A_WINDOW = 0.33
@@ -52,6 +51,8 @@ class Scene(NamedTuple):
     """By node: its hardware class."""
     sizes: Floats
     """By class and resource."""
+    steepening: Floats
+    """By class, as in an `Estimate`."""
 
     @property
     def guess(self) -> Floats:
@@ -67,12 +68,16 @@ class Scene(NamedTuple):
 class Watched(NamedTuple):
     by_template: dict[str, Response]
     """What a pod draws on the usual node."""
+    risen: dict[str, Risen]
+    """By template."""
     usual_node: Floats
     """Pools by hardware classes: the shares of the pods that were seen."""
     covers_the_pod: Mask
     """By resource: a device whose figure is for all that its pods draw."""
     room: Room
     first_window_margin: float
+    steepening: float
+    """How far the figure for a core is above that at a light load already."""
 
 
 class Watcher:
@@ -80,7 +85,9 @@ class Watcher:
         self._lives = lives
         self._model = ResponseModel(lives, steps_per_window)
         self._is_device = np.array(["/" in name for name in resources])
-        self._first_bands = np.where(np.append(self._is_device, False), _FIRST_BAND_FOR_DEVICES, 0)
+        pool_is_device = np.append(self._is_device, False)
+        self._first_bands = np.where(pool_is_device, FIRST_BAND_FOR_DEVICES, 0)
+        self._device_rises = DeviceRises(pool_is_device, steps_per_window)
         # Pods without requests are weighed as CPU is.
         self._resource_of = np.append(np.arange(len(resources)), CPU)
         self._seen = np.zeros((lives.pools, 0))
@@ -102,8 +109,8 @@ class Watcher:
         self._seen_lately.append(self._seen.sum(axis=1))
         if moves:
             is_covered = scene.account_of[moves.column] >= 0
-            started = np.where(is_covered, np.maximum(moves.progress[:, 0], 0), 0.0)
-            np.add.at(self._seen, (moves.pool, scene.slots[moves.column]), started * moves.size)
+            started = np.where(is_covered & moves.has_started, moves.size, 0.0)
+            np.add.at(self._seen, (moves.pool, scene.slots[moves.column]), started)
         totals = self._seen.sum(axis=1, keepdims=True)
         usual_node = ratio(self._seen, totals, otherwise=1 / len(scene.sizes))
 
@@ -123,9 +130,10 @@ class Watcher:
         ):
             # The regression takes a late start for a slow meter.
             gains = gains._replace(lag=np.minimum(gains.lag, scene.lag))
-        is_proven = np.array([each.proven > 0 for each in self._pools[:-1]])
+        is_proven = np.array([self._is_proven(pool) for pool in range(len(is_measured))])
         watched = Watched(
             by_template=self._by_template,
+            risen=self._device_rises.by_template(),
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
             room=scene.room,
@@ -135,6 +143,7 @@ class Watcher:
                 scene.room,
                 is_by_use=is_measured[CPU],
             ),
+            steepening=float(usual_node[CPU] @ scene.steepening) if is_measured[CPU] else 1.0,
         )
         return gains, watched
 
@@ -150,6 +159,8 @@ class Watcher:
             lag=scene.lag,
         )
         self._model.observe(inputs, moves)
+        if scene.is_budget and not scene.is_by_site and self._is_device.any():
+            self._device_rises.observe(inputs, moves, guesses)
         if not (self._model.has_news or moves.freed_slots):
             return
         lives = self._lives
@@ -166,6 +177,9 @@ class Watcher:
             template: response.after(self._by_template.get(template, Response()), self._fall)
             for template, response in zip(members, responses, strict=True)
         }
+
+    def _is_proven(self, pool: int) -> bool:
+        return bool(self._pools[pool].proven or self._device_rises.draws_of(pool).templates)
 
     def _outliers(self, members: Mapping[str, Member]) -> dict[int, float]:
         """By slot: the draws of templates that clearly take far more than their pool does."""
@@ -193,6 +207,7 @@ class Watcher:
         is_surging = self._seen[pool].sum() > _SURGE * self._seen_lately[0][pool]
         fall = 1.0 if is_surging else self._fall
         cautious = max(cautious, fall * self._shares_of_the_guess[pool] * guess)
+        cautious = self._device_rises.draws_of(pool).bounding(cautious, scene.room)
         self._shares_of_the_guess[pool] = cautious / guess
         most = gains.most.copy()
         likely = gains.likely.copy()

@@ -135,6 +135,22 @@ def test_a_query_that_is_a_scrape_behind_does_not_lower_a_budgets_charge(behind,
     assert 15 <= plant.run(120).watts_charged().min() <= 30
 
 
+@pytest.mark.parametrize(("steps_behind", "steps_in_a_scrape"), [(2, 1), (4, 1), (0, 4), (1, 4)])
+def test_usage_that_is_far_behind_does_not_make_load_free(steps_behind, steps_in_a_scrape):
+    plant = Plant(lag=0, clusterMetrics=BUDGET)
+    plant.gains[:] = 5
+    past = []
+
+    def as_last_scraped():
+        past.append(plant.cores)
+        step = max(len(past) - 1 - steps_behind, 0)
+        return {"cores": past[step - step % steps_in_a_scrape]}
+
+    plant.more = as_last_scraped
+
+    assert 15 <= plant.run(120).watts_charged().min() <= 30
+
+
 def test_memory_and_devices_are_told_apart_from_cpu():
     plant, used = Plant(lag=0, usage={"cpu": "cores", "memory": "gib", GPU: "gpus"}), {}
 

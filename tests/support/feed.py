@@ -94,6 +94,8 @@ class Feed:
         self._sees = sees
         self._bound_at = {}
         self._started_at = {}
+        self._cores = {}
+        """By pod, as of the last step."""
         self._readings = deque([self._read()], maxlen=steps_behind + 1)
         self._estimator = Estimator(self.rig.scorer.view)
         self._poll()
@@ -123,6 +125,7 @@ class Feed:
             self._be_the_kubelets()
             self.rig.now += STEP
             self.seconds += STEP
+            self._cores = {name: self._cores_now(name) for name in self._started_at}
             self._readings.append(self._read())
             self.peak = max(self.peak, self.watts())
             self.hottest = max(self.hottest, *map(self._degrees_on, self.nodes))
@@ -171,6 +174,9 @@ class Feed:
         return self.loads[name].shape(self.rig.now - self._started_at[name])
 
     def _cores_of(self, name):
+        return self._cores[name]
+
+    def _cores_now(self, name):
         cores = self.loads[name].cores * self._share_of(name)
         return min(cores, self.limit_of(name))
 
@@ -179,14 +185,16 @@ class Feed:
         return WATTS_FOR_A_CORE * self._cores_of(name) + WATTS_FOR_A_GPU * gpus
 
     def _cores_on(self, node):
+        return sum(map(self._cores_of, self._running_on(node)))
+
+    def _running_on(self, node):
         pods = self.rig.pods
-        here = (name for name in self._started_at if pods[name]["spec"]["nodeName"] == node)
-        return sum(map(self._cores_of, here))
+        return (name for name in self._started_at if pods[name]["spec"]["nodeName"] == node)
 
     def _meter_on(self, node):
         if node not in self.frozen:
             flicker = self.seconds % 7 / 10_000
-            watts = self.idle / len(self.nodes) + WATTS_FOR_A_CORE * self._cores_on(node)
+            watts = self.idle / len(self.nodes) + sum(map(self._watts_of, self._running_on(node)))
             self._metered[node] = watts - flicker
         return self._metered[node]
 

@@ -1,0 +1,60 @@
+"""Training jobs that Berth has never seen, under a budget that sums its nodes' meters."""
+
+import pytest
+
+from tests.support.feed import GPU, WARM_UP, WATTS_FOR_A_GPU, WINDOW, Feed, Load, late
+
+IDLE = 8000
+ROOM_FOR_GPUS = 48
+TOLERANCE = IDLE + ROOM_FOR_GPUS * WATTS_FOR_A_GPU
+QUIET_SECONDS = (67, 141, 100, 120, 80)
+
+pytestmark = pytest.mark.slow
+
+
+def gpu_room():
+    budget = {"tolerance": TOLERANCE}
+    return Feed(sees=["meters"], budget=budget, idle=IDLE, nodes="abcdefghijkl", room={GPU: "8"})
+
+
+def submit(feed, shares, shape=None):
+    """A four-GPU job for each share of its GPUs' power."""
+    names = []
+    for share in shares:
+        number = len(feed.loads)
+        own_shape = shape or late(QUIET_SECONDS[number % len(QUIET_SECONDS)])
+        load = Load(cores=0.1, gpus=4 * share, shape=own_shape)
+        requests = {"cpu": "100m", GPU: "4"}
+        names += feed.add(1, load, workload=f"job{number}x", owner="Job", requests=requests)
+    return names
+
+
+def test_most_of_the_room_is_given_out_once_the_first_jobs_have_shown():
+    feed = gpu_room()
+    submit(feed, [1] * 20)
+
+    assert len(feed.run(7 * WINDOW).bound()) >= 9
+    assert feed.run(WARM_UP).peak <= TOLERANCE
+
+
+def test_a_wave_of_the_hungriest_jobs_is_held_after_a_history_of_light_ones():
+    feed = gpu_room()
+    earlier = submit(feed, [0.4, 1, *[0.4] * 8])
+    feed.run(2 * WARM_UP)
+    for name in earlier:
+        feed.end(name)
+    feed.run(2 * WINDOW)
+
+    submit(feed, [1] * 20)
+
+    assert 0.9 * TOLERANCE <= feed.run(WARM_UP).peak <= TOLERANCE
+
+
+def test_a_job_with_a_busier_phase_to_come_keeps_its_room():
+    feed = gpu_room()
+    submit(feed, [1] * 3)
+    feed.run(WARM_UP)
+
+    submit(feed, [1] * 20, shape=lambda age: 0.4 if age < 0.8 * WARM_UP else 1.0)
+
+    assert feed.run(2 * WARM_UP).peak <= TOLERANCE
