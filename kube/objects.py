@@ -7,6 +7,9 @@ from typing import Any
 
 Json = dict[str, Any]
 
+# The API server puts this, the user agent, beside the fields that Berth writes.
+FIELD_MANAGER = "berth"
+
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
 

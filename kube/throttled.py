@@ -3,13 +3,13 @@
 The record is stored, so a change to its fields is a new format version.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
 import msgspec
 
 from kube.annotations import THROTTLED
-from kube.objects import Json, dig
+from kube.objects import FIELD_MANAGER, Json, dig
 from kube.quantity import nano_units, whole_units
 
 _MOST_MILLICORES = 2**40
@@ -38,6 +38,19 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def record_of(pod: Json) -> Record | None:
+    """With what someone else has resized since. That is the pod's own size from then on."""
+    record = stored_record_of(pod)
+    if record is None:
+        return None
+    containers = dict(record.containers)
+    for name, field in _resized_by_others(pod):
+        if name in containers:
+            amount = getattr(sizes_of(pod)[name], field)
+            containers[name] = msgspec.structs.replace(containers[name], **{field: amount})
+    return msgspec.structs.replace(record, containers=containers)
+
+
+def stored_record_of(pod: Json) -> Record | None:
     """None unless it is readable, and of this pod's containers."""
     text = dig(pod, "metadata", "annotations", THROTTLED)
     if not text:
@@ -48,6 +61,17 @@ def record_of(pod: Json) -> Record | None:
         return None
     names = {each["name"] for each in pod["spec"]["containers"]}
     return record if record.containers.keys() == names else None
+
+
+def _resized_by_others(pod: Json) -> Iterator[tuple[str, str]]:
+    """Each container and field of its `Size`. The API server notes who last changed each."""
+    for entry in pod["metadata"].get("managedFields") or ():
+        if entry.get("subresource") != "resize" or entry.get("manager") == FIELD_MANAGER:
+            continue
+        for key, owned in (dig(entry, "fieldsV1", "f:spec", "f:containers") or {}).items():
+            for field, kind in (("request", "f:requests"), ("limit", "f:limits")):
+                if dig(owned, "f:resources", kind, "f:cpu") is not None:
+                    yield msgspec.json.decode(key.removeprefix("k:"))["name"], field
 
 
 def sizes_of(pod: Json) -> dict[str, Size]:

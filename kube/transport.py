@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import pycurl
 
 from kube.credentials import Credentials
+from kube.objects import FIELD_MANAGER
 
 T = TypeVar("T")
 
@@ -56,7 +57,7 @@ class Transport:
         self._headers = [f"Host: {url.netloc}", "Expect:", *credentials.headers]
         system = ssl.get_default_verify_paths()
         self._options = {
-            pycurl.USERAGENT: "berth",
+            pycurl.USERAGENT: FIELD_MANAGER,
             pycurl.CONNECT_TO: [f"::{url.netloc}"] if name else None,
             pycurl.CONNECTTIMEOUT: 5,
             pycurl.NOSIGNAL: True,

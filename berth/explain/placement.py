@@ -64,9 +64,7 @@ def explain_placement(pod: Json, cluster: Cluster, ask: Ask, notes: list[str]) -
 
 def _as_charged(pod: Json, pending: Pod) -> Json:
     """The scorer sees no ResourceClaims, so a gated pod's devices go to it as overhead."""
-    if not pending.at_the_gate:
+    if not pending.claimed:
         return pod
-    own = pending.at_the_gate.requests
-    devices = {name: count for name, count in pending.requests.items() if name not in own}
-    overhead = (pod["spec"].get("overhead") or {}) | devices
+    overhead = (pod["spec"].get("overhead") or {}) | pending.claimed
     return pod | {"spec": pod["spec"] | {"overhead": overhead}}

@@ -104,6 +104,13 @@ class Pod(PodInfo, frozen=True, kw_only=True, gc=False):
         return self.is_admitted_here and self.node is None
 
     @property
+    def claimed(self) -> Resources:
+        """What a gated pod's claims add to its requests."""
+        own = self.at_the_gate.requests if self.at_the_gate else self.requests
+        added = {name: count - own.get(name, 0) for name, count in self.requests.items()}
+        return {name: count for name, count in added.items() if count}
+
+    @property
     def path(self) -> str:
         return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kube.annotations import THROTTLE, throttle_share
 from kube.objects import Json, annotations_of
 from kube.resizing import Obstacle, is_guaranteed, obstacle_in_the_spec, obstacle_on_its_node
-from kube.throttled import Record, Sizes, record_of, sizes_of
+from kube.throttled import Record, Sizes, record_of, sizes_of, stored_record_of
 
 
 class Throttleability(NamedTuple):
@@ -19,6 +19,8 @@ class Throttleability(NamedTuple):
     is_guaranteed: bool
     scheduler: str
     """This one's name, for its record."""
+    is_record_outdated: bool = False
+    """Someone else has resized the pod, and the stored record has yet to say so."""
 
 
 def throttleability_of(pod: Json, scheduler_name: str) -> Throttleability | None:
@@ -35,4 +37,5 @@ def throttleability_of(pod: Json, scheduler_name: str) -> Throttleability | None
         record=record,
         is_guaranteed=is_guaranteed(pod),
         scheduler=scheduler_name,
+        is_record_outdated=record is not None and record != stored_record_of(pod),
     )

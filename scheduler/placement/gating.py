@@ -75,8 +75,8 @@ def _rows_holding(cost: PodCost) -> list[int]:
 
 
 def _devices_of(pod: Pod) -> dict[str, int]:
-    own = pod.at_the_gate.requests if pod.at_the_gate else pod.requests
-    return {name: count for name, count in pod.requests.items() if own.get(name) != count}
+    """Its record has the whole count of a resource that it both requests and claims."""
+    return {name: pod.requests[name] for name in pod.claimed}
 
 
 def other_sites(column: int, candidates: Mask, publication: Publication) -> tuple[str, ...]:

@@ -45,9 +45,10 @@ def with_its_devices(pod: Pod, cluster: Cluster) -> Pod:
     if not (pod.at_the_gate and pod.needs.claims):
         return pod
     claimed = cluster.devices.claimed_by(pod.needs.claims)
-    return replace(
-        pod, requests={**pod.at_the_gate.requests, **(claimed.requests if claimed else {})}
-    )
+    requests = dict(pod.at_the_gate.requests)
+    for name, count in claimed.requests.items() if claimed else ():
+        requests[name] = requests.get(name, 0) + count
+    return replace(pod, requests=requests)
 
 
 def set_plan(queued: QueuedPod, cluster: Cluster) -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import time
 from collections import Counter
 
@@ -102,6 +101,7 @@ def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab
     first.process.terminate()
     lab.scheduler(scorer)
     site.wait_for(web=3, batch=2)
+    lab.wait_exported(scorer, "berth_scorer_budget_measured", 50, budget="power")
     site.supply = 15
     site.wait_for(web=2)
     for words in (SPARED, HELD):
@@ -129,9 +129,7 @@ def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab
     notes = [
         each["message"] for each in json.loads(status(lab, scorer, "-ojson").stdout)["evictions"]
     ]
-    # The second cut may be read together with the last eviction for the first.
-    of_the_second_cut = r"Evicted by Berth: power is [2-6]0, against a tolerance of 15\."
-    assert any(re.fullmatch(of_the_second_cut, each) for each in notes), notes
+    assert "Evicted by Berth: power is 50, against a tolerance of 15." in notes
     assert any("to make room for pod" in each for each in notes)
     for workload in ("job/j", "deployment/web"):
         assert "PodEvicted" in kubectl(lab, "describe", workload)

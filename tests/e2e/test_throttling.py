@@ -1,5 +1,7 @@
 """Throttling against the real API server. Kubelets and power are simulated."""
 
+import json
+
 import pytest
 
 from berth.sandbox import servers
@@ -8,7 +10,7 @@ from berth.sandbox.core import Sandbox
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.processes import wait_for
 from kube.annotations import THROTTLE
-from kube.throttled import record_of, sizes_of
+from kube.throttled import Size, record_of, sizes_of
 from tests.support.cli import berth, kubectl
 from tests.support.lab import Lab, berth_pod, log_lines
 from tests.support.specs import deployment
@@ -79,6 +81,22 @@ def test_pods_are_slowed_and_shown_and_the_next_leader_restores_them(lab, room):
         return {each["reason"] for each in lab.api.items(lab.path("events"))}
 
     wait_for(lambda: {"Throttled", "Restored"} <= reasons(), "the events")
+
+
+def test_a_users_resize_of_a_throttled_pod_outlasts_further_cuts_and_the_restore(lab, room):
+    lab.start_berth(**BRISK, onBreach="throttle")
+    room.fill()
+    room.cut()
+
+    resources = {"requests": {"cpu": "1200m"}, "limits": {"cpu": "3"}}
+    patch = json.dumps({"spec": {"containers": [{"name": "app", "resources": resources}]}})
+    kubectl(lab, "patch", "pod", "burstable", "--subresource=resize", f"--patch={patch}")
+    room.supply = 20
+    wait_for(lambda: room.watts <= 20, "the deeper cut to be met")
+    room.supply = 100
+
+    wait_for(lambda: not room.throttled(), "the pods to be restored")
+    assert sizes_of(lab.get("burstable"))["app"] == Size(request=1200, limit=3000)
 
 
 def test_the_deployment_is_told_and_its_namespaces_use_falls(lab, room):

@@ -295,6 +295,16 @@ def test_a_claim_is_charged_by_its_class_and_only_where_its_devices_are_free():
     assert sites_of(rig.released()) == {"a": 2, "b": 1}
 
 
+def test_what_a_pod_claims_adds_to_what_it_requests_of_the_same_resource():
+    rig = with_gpus({"a": 900}, ["a1"])
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "two"}]
+
+    rig.add("both", requests={GPU_CLASS: "1"}, resourceClaims=claims, **GATED)
+
+    pod = rig.engine.pods.pending["ns/both"].pod
+    assert (pod.requests[GPU_CLASS], pod.claimed) == (3, {GPU_CLASS: 2})
+
+
 def test_explain_charges_a_gated_pod_for_its_claims_as_the_scheduler_does():
     rig = with_gpus({"a": 900}, ["a1", "a2"])
 

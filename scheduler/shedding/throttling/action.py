@@ -179,11 +179,12 @@ def _unseen_pods(overload: Overload, step: Step) -> set[str]:
 
 
 def _cut(dial: Dial, setting: float, goal: Goal) -> Resize:
+    is_stored = dial.record == dial.terms.record and not dial.terms.is_record_outdated
     return Resize(
         pod=dial.pod,
         direction=Direction.CUT,
         sizes=dial.sizes_at(setting),
-        new_record=None if dial.record == dial.terms.record else dial.record,
+        new_record=None if is_stored else dial.record,
         note="" if dial.pod.throttle else wording.note_for_a_victim("Throttled", goal),
     )
 
