@@ -38,6 +38,11 @@ class Chaos:
         if self._returning and self._stage.prometheus.is_ready():
             self._note_the_end(self._returning.pop(), now)
 
+    def lacked_prometheus_since(self, time: float) -> bool:
+        faults = (*self._under_way, *self._returning)
+        ended_since = (each for each in self._record.faults if each.end >= time)
+        return any(each.kind is Kind.PROMETHEUS_STOPPED for each in (*faults, *ended_since))
+
     def _set_supply(self, site: str, watts: float) -> None:
         if watts < self._power.supplies[site]:
             self._record.counts[Happening.SUPPLY_FELL] += 1

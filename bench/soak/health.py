@@ -1,5 +1,6 @@
 """Watching Berth's processes: their memory, their exits and their logs."""
 
+import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,7 +24,9 @@ def megabytes_by_life(stage: Stage) -> dict[Life, float]:
     }
 
 
-def restart_what_has_exited(stage: Stage, record: Record, now: float) -> None:
+def restart_what_has_exited(
+    stage: Stage, record: Record, now: float, *, lacks_prometheus: bool
+) -> None:
     """As a kubelet would."""
     processes = [stage.webhook]
     for replica in stage.replicas:
@@ -33,7 +36,7 @@ def restart_what_has_exited(stage: Stage, record: Record, now: float) -> None:
         if process.exit_code is None:
             continue
         last_words = process.log.read_text().rstrip().rpartition("\n")[2]
-        if _WILL_NOT_START not in last_words:
+        if not (lacks_prometheus and _WILL_NOT_START in last_words):
             record.errors.append(f"{process.name} exited with {process.exit_code} at {now:.0f}s")
         process.start()
 
@@ -49,9 +52,10 @@ def is_an_error(line: str) -> bool:
     if "Traceback" in line or "is forbidden: User" in line:
         return True
     try:
-        return json.loads(line)["level"] in ("error", "critical")
+        entry = json.loads(line)
     except ValueError:
         return False
+    return isinstance(entry, dict) and entry.get("level") in ("error", "critical")
 
 
 def _own_megabytes(process: Process) -> float:
@@ -59,7 +63,8 @@ def _own_megabytes(process: Process) -> float:
     workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     kibibytes = 0
     for pid in (process.pid, *workers):
-        _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("\nRssAnon:")
-        if found:  # One that has just exited has none.
-            kibibytes += int(rest.split()[0])
+        with contextlib.suppress(FileNotFoundError):
+            _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("\nRssAnon:")
+            if found:  # One that has just exited has none.
+                kibibytes += int(rest.split()[0])
     return kibibytes * 1024 / 1e6

@@ -12,7 +12,8 @@ Span = tuple[float, float]
 """The least and the most seconds."""
 
 # The run ends in a cut at every site, so that there are pods to release and restore after it.
-_LAST_CUT_SECONDS = 25.0
+# It has no faults, and lasts longer than Berth is given to meet it.
+LAST_CUT_SECONDS = 50.0
 # Berth has this long with sound meters before the first fault.
 _FIRST_FAULT_AT = 15.0
 # No leader is killed between these shares of the run, so that one lives long enough to leak.
@@ -54,6 +55,11 @@ class Plan(NamedTuple):
     """Each is over by the end."""
 
 
+class _Spell(NamedTuple):
+    start: float
+    end: float
+
+
 class _Pace(NamedTuple):
     lasts: Span
     pause: Span
@@ -78,23 +84,24 @@ _METER_FAULTS = _Pace(lasts=(10, 50), pause=(5, 40))
 def make_plan(seconds: float, seed: int) -> Plan:
     rng = random.Random(seed)
     supplies = [change for site in fleet.SITES for change in _supplies(site, seconds, rng)]
+    last_cut_at = seconds - LAST_CUT_SECONDS
     reign_start, reign_end = (share * seconds for share in _REIGN)
     kills = [
         *_spells(_KILLS, _FIRST_FAULT_AT, reign_start, rng),
-        *_spells(_KILLS, reign_end, seconds, rng),
+        *_spells(_KILLS, reign_end, last_cut_at, rng),
     ]
-    outages = _spells(_OUTAGES, _FIRST_FAULT_AT, seconds, rng)
+    outages = _spells(_OUTAGES, _FIRST_FAULT_AT, last_cut_at, rng)
     faults = [
         *(Fault(Kind.LEADER_KILLED, start, end) for start, end in kills),
         *(Fault(Kind.PROMETHEUS_STOPPED, start, end) for start, end in outages),
-        *_meter_faults(seconds, rng),
+        *_meter_faults(last_cut_at, rng),
     ]
     faults.sort(key=lambda fault: fault.start)
     return Plan(seconds=seconds, supplies=sorted(supplies), faults=faults)
 
 
 def _supplies(site: str, seconds: float, rng: random.Random) -> Iterator[SupplyChange]:
-    last_cut_at = seconds - _LAST_CUT_SECONDS
+    last_cut_at = seconds - LAST_CUT_SECONDS
     at = rng.uniform(*_SUN.lasts)
     skies = itertools.cycle((_CLOUD, _SUN))
     while at < last_cut_at:
@@ -105,13 +112,13 @@ def _supplies(site: str, seconds: float, rng: random.Random) -> Iterator[SupplyC
     yield SupplyChange(seconds, site, fleet.FULL_SUPPLY)
 
 
-def _spells(pace: _Pace, first: float, last: float, rng: random.Random) -> Iterator[Span]:
-    """Starts and ends, which do not overlap."""
+def _spells(pace: _Pace, first: float, last: float, rng: random.Random) -> Iterator[_Spell]:
+    """They do not overlap."""
     shortest_pause, _ = pace.pause
     start = first + rng.uniform(0, shortest_pause)
     while start < last:
         end = min(start + rng.uniform(*pace.lasts), last)
-        yield start, end
+        yield _Spell(start, end)
         start = end + rng.uniform(*pace.pause)
 
 

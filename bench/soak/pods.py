@@ -10,9 +10,8 @@ from bench.soak.record import Grant, Happening, Record
 from kube.annotations import GANG_SIZE, THROTTLED
 from kube.gate import BUDGET_GATE, DEFAULT_SCHEDULER, gates_of
 from kube.objects import Json, annotations_of, condition, dig, has_ended
-from kube.resources import cpu_limit
-
-_MILLICORES_IN_A_CORE = 1000
+from kube.resources import cpu_limit, pod_requests
+from scoring.model.draw import MILLICORES_IN_A_CORE
 
 
 class Pod(NamedTuple):
@@ -21,6 +20,9 @@ class Pod(NamedTuple):
     node: str | None = None
     limit: float = math.inf
     """In cores."""
+    request: int = 0
+    highest_request: int = 0
+    """These two are in millicores."""
     is_gated: bool = False
     is_throttled: bool = False
     is_evicted: bool = False
@@ -55,7 +57,9 @@ class Pods:
                 yield f"pod {pod.name} is gated"
             elif pod.node is None:
                 yield f"pod {pod.name} is waiting"
-            elif pod.is_throttled or pod.limit < pod.load.cores:
+            elif (
+                pod.is_throttled or pod.limit < pod.load.cores or pod.request < pod.highest_request
+            ):
                 yield f"pod {pod.name} is throttled"
 
     def on_change(self, key: str, current: Json | None) -> None:
@@ -111,9 +115,12 @@ class Pods:
 def _updated(before: Pod, current: Json, now: float) -> Pod:
     millicores = cpu_limit(current)
     disruption = dig(condition(current, "DisruptionTarget"), "reason")
+    request = pod_requests(current).get("cpu", 0)
     pod = before._replace(
+        request=request,
+        highest_request=max(before.highest_request, request),
         node=current["spec"].get("nodeName"),
-        limit=millicores / _MILLICORES_IN_A_CORE if millicores else math.inf,
+        limit=millicores / MILLICORES_IN_A_CORE if millicores else math.inf,
         is_gated=BUDGET_GATE in gates_of(current["spec"]),
         is_throttled=THROTTLED in annotations_of(current),
         is_evicted=disruption == "EvictionByEvictionAPI",

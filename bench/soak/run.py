@@ -20,6 +20,8 @@ from kube.watch import Watch
 
 _TICK_SECONDS = 0.25
 _SECONDS_BETWEEN_CHECK_UPS = 2.0
+# From a scorer's last try of Prometheus to the check-up that finds it gone.
+_SECONDS_TO_EXIT = 10.0
 # A scrape that takes longer than this fails.
 _STALL_SECONDS = 1.0
 # Time for the backlog of Jobs to run several times over.
@@ -74,7 +76,8 @@ class Soak:
 
         if now >= self._next_check_up:
             self._next_check_up = now + _SECONDS_BETWEEN_CHECK_UPS
-            health.restart_what_has_exited(self._stage, self._record, now)
+            lacked = self._chaos.lacked_prometheus_since(now - _SECONDS_TO_EXIT)
+            health.restart_what_has_exited(self._stage, self._record, now, lacks_prometheus=lacked)
             self._measure_memory(now)
             figures = (f"{name} {it.watts:.0f}/{it.supply:.0f}" for name, it in draws.items())
             self._diary.write(f"DRAW {', '.join(figures)}")

@@ -25,7 +25,7 @@ _KEPT_WHEN_DONE_SECONDS = 10
 _IGNORE_DISRUPTIONS = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
 
 
-class Kind(NamedTuple):
+class Workload(NamedTuple):
     name: str
     load: Load
     request: str | None
@@ -39,26 +39,26 @@ class Kind(NamedTuple):
 
 
 DEPLOYMENTS = (
-    Kind("web", Load(cores=1), "1", is_important=True),
-    Kind("render", Load(cores=2, ramps_for=_RAMPS_FOR), "2", may_be_throttled=True),
-    Kind("encode", Load(cores=2), "2", is_gated=True, may_be_throttled=True),
-    Kind("cache", Load(cores=1, late_by=_LATE_BY), None, is_gated=True),
+    Workload("web", Load(cores=1), "1", is_important=True),
+    Workload("render", Load(cores=2, ramps_for=_RAMPS_FOR), "2", may_be_throttled=True),
+    Workload("encode", Load(cores=2), "2", is_gated=True, may_be_throttled=True),
+    Workload("cache", Load(cores=1, late_by=_LATE_BY), None, is_gated=True),
 )
 # At their most they draw 360 W, so all of them fit once the supply is back.
 REPLICAS = (2, 6)
 JOBS = (
-    Kind("prompt", Load(cores=2), "2"),
-    Kind("late", Load(cores=3, late_by=_LATE_BY), "3", ignores_disruptions=True),
-    Kind("ramping", Load(cores=2, ramps_for=_RAMPS_FOR), "2", is_gated=True),
-    Kind("unsized", Load(cores=1.5), None),
-    Kind("modest", Load(cores=1, late_by=_LATE_BY), "2", is_gated=True, may_be_throttled=True),
-    Kind("pliant", Load(cores=3), "3", may_be_throttled=True),
-    Kind("gang", Load(cores=2, late_by=_LATE_BY), "2", is_a_gang=True),
-    Kind("gated-gang", Load(cores=2, ramps_for=_RAMPS_FOR), "2", is_gated=True, is_a_gang=True),
+    Workload("prompt", Load(cores=2), "2"),
+    Workload("late", Load(cores=3, late_by=_LATE_BY), "3", ignores_disruptions=True),
+    Workload("ramping", Load(cores=2, ramps_for=_RAMPS_FOR), "2", is_gated=True),
+    Workload("unsized", Load(cores=1.5), None),
+    Workload("modest", Load(cores=1, late_by=_LATE_BY), "2", is_gated=True, may_be_throttled=True),
+    Workload("pliant", Load(cores=3), "3", may_be_throttled=True),
+    Workload("gang", Load(cores=2, late_by=_LATE_BY), "2", is_a_gang=True),
+    Workload("gated-gang", Load(cores=2, ramps_for=_RAMPS_FOR), "2", is_gated=True, is_a_gang=True),
 )
 
 
-def deployment(kind: Kind) -> Json:
+def deployment(kind: Workload) -> Json:
     fewest, _ = REPLICAS
     spec = {
         "replicas": fewest,
@@ -87,7 +87,7 @@ def random_job(number: int, rng: random.Random) -> Json:
     return {"metadata": {"name": f"{kind.name}-{number}"}, "spec": spec}
 
 
-def _template(kind: Kind, load: Load) -> Json:
+def _template(kind: Workload, load: Load) -> Json:
     annotations = load.as_annotations()
     annotations[GATE if kind.is_gated else SCHEDULE] = "true"
     if kind.may_be_throttled:

@@ -20,6 +20,8 @@ _UNTRIED = {"reason": "NotTried", "message": "No scheduler has looked at it. Is 
 class Activity:
     waiting: list[Json] = field(default_factory=list)
     evictions: list[Json] = field(default_factory=list)
+    """The latest of them."""
+    eviction_count: int = 0
     breaches: dict[tuple[str, str], Json] = field(default_factory=dict)
     """The last word on each, by metric and by node or site."""
     problems: list[str] = field(default_factory=list)
@@ -55,6 +57,7 @@ def read_activity(client: Client, scheduler_name: str) -> Activity:
         found.problems.append(f"Waiting pods cannot be listed: {error}")
     try:
         evictions = _events(client, scheduler_name, EVICTED, scope="")
+        found.eviction_count = len(evictions)
         for event in reversed(evictions[-_MOST_EVICTIONS:]):
             pod = key_of({"metadata": event["regarding"]})
             metric, place = _account_of(event)

@@ -42,6 +42,7 @@ class StatusKeeper:
             "totals": {
                 **{name: len(each) for name, each in lists.items()},
                 "overBudget": len(over_budget),
+                "evictions": activity.eviction_count,
                 "waiting": sum(each["count"] for each in activity.waiting),
             },
         }

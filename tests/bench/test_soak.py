@@ -150,7 +150,7 @@ def test_ten_minutes_hold_every_fault_and_a_leader_that_lasts(seed):
     assert plan == make_plan(600, seed)
     assert {each.kind for each in plan.faults} == set(Kind)
     assert max(reigns) > verdicts.SHORTEST_LIFE_SECONDS + fleet.LEASE_SECONDS
-    assert max(each.end for each in plan.faults) <= plan.seconds
+    assert max(each.end for each in plan.faults) < plan.seconds - verdicts.SHEDDING_SECONDS
 
 
 def test_a_pod_is_left_over_until_it_runs_unthrottled_and_each_gain_is_a_grant(tmp_path):

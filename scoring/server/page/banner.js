@@ -1,7 +1,7 @@
 // What is wrong, if anything, and how old the data is.
 
 import { byId, setText } from "./elements.js";
-import { pair, title } from "./figures.js";
+import { against, title } from "./figures.js";
 
 let dataTime = null;
 
@@ -13,14 +13,17 @@ function* troubles(view, status) {
   }
   if (view.blocked) yield `Paused: ${view.blocked}.`;
   const { overBudget, pastLimits, faults, totals } = status;
-  for (const first of overBudget.slice(0, 1)) {
-    const [value, tolerance] = pair(first.measured, first.tolerance, first.unit);
-    yield `Over budget: ${title(first)} is ${value}, against ${tolerance}${andMore(totals.overBudget)}.`;
+  if (overBudget.length) {
+    const [first] = overBudget;
+    const figures = against(first.measured, first.tolerance, first.unit);
+    yield `Over budget: ${title(first)} is ${figures}${andMore(totals.overBudget)}.`;
   }
-  for (const first of pastLimits.slice(0, 1)) {
+  if (pastLimits.length) {
+    const [first] = pastLimits;
     yield `Past a limit: ${first.metric} on ${first.node}${andMore(totals.pastLimits)}.`;
   }
-  for (const first of faults.slice(0, 1)) {
+  if (faults.length) {
+    const [first] = faults;
     yield `Meter at fault: ${`${first.metric} ${first.place}`.trim()}${andMore(totals.faults)}.`;
   }
   if (!status.configIsCurrent) {

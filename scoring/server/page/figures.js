@@ -22,6 +22,8 @@ export function pair(first, second, unit) {
   return [amount(first, unit, digits), amount(second, unit, digits)];
 }
 
+export const against = (value, limit, unit) => pair(value, limit, unit).join(", against ");
+
 export function age(seconds) {
   const [size, unit] = AGES.find(([each]) => seconds >= 2 * each) ?? [1, "s"];
   return `${Math.floor(seconds / size)}${unit}`;

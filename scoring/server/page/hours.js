@@ -1,10 +1,15 @@
 // Each budget's last hour, with its peak and its evictions marked.
 
 import { element, fillSection, shape } from "./elements.js";
-import { age, amount, pair, title } from "./figures.js";
+import { against, age, amount, title } from "./figures.js";
 
-// The plot's edges, within a picture of 240 by 110.
-const [LEFT, RIGHT, TOP, BOTTOM] = [44, 236, 12, 92];
+const WIDTH = 240;
+const HEIGHT = 110;
+// The plot's edges, within that.
+const LEFT = 44;
+const RIGHT = 236;
+const TOP = 12;
+const BOTTOM = 92;
 const MARK = 3;
 
 const pointsOf = (history) =>
@@ -17,7 +22,8 @@ const pointsOf = (history) =>
 
 function scalesFor(points, names) {
   const values = points.flatMap((point) => names.map((name) => point[name])).filter((each) => each !== null);
-  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const low = Math.min(0, ...values);
+  const high = Math.max(0, ...values);
   const span = -points[0].time || 1;
   return {
     low,
@@ -58,7 +64,7 @@ function peakOf(points) {
   return known.reduce((worst, point) => (excess(point) >= excess(worst) ? point : worst), known[0]);
 }
 
-function figure(budget, allEvictions) {
+function figure(budget, allEvictions, isCut) {
   const names = ["in-flight", "measured", "tolerance"];
   const points = pointsOf(budget.history);
   const scales = scalesFor(points, names);
@@ -74,13 +80,13 @@ function figure(budget, allEvictions) {
   let summary = "no reading";
   if (peak) {
     marks.push(shape("circle", { class: "peak", cx: scales.x(peak.time), cy: scales.y(peak.measured), r: MARK }));
-    summary = `peak ${pair(peak.measured, peak.tolerance, budget.unit).join(", against ")}`;
+    summary = `peak ${against(peak.measured, peak.tolerance, budget.unit)}`;
   }
-  if (evictions.length) summary += `; ${evictions.length} evicted`;
+  if (evictions.length) summary += `; ${isCut ? "at least " : ""}${evictions.length} evicted`;
 
   const picture = shape(
     "svg",
-    { viewBox: "0 0 240 110", role: "img", "aria-label": `${title(budget)} over time: ${summary}` },
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `${title(budget)} over time: ${summary}` },
     ...axes(scales, budget.unit),
     ...names.map((name) => line(name, points, scales)),
     ...marks,
@@ -89,6 +95,7 @@ function figure(budget, allEvictions) {
 }
 
 export function showHours({ budgets, evictions, totals }) {
-  const figures = budgets.filter((each) => each.history?.length).map((each) => figure(each, evictions));
+  const isCut = totals.evictions > evictions.length;
+  const figures = budgets.filter((each) => each.history?.length).map((each) => figure(each, evictions, isCut));
   fillSection("hours", figures, { total: figures.length && totals.budgets });
 }

@@ -4,8 +4,15 @@ import { element, fillSection, setText, shape } from "./elements.js";
 import { amount } from "./figures.js";
 
 const MOST_PLOTS = 48;
-// How far the data reaches from the middle of a picture of 200 by 100.
-const [ACROSS, UP] = [95, 45];
+// From the middle of the picture: its edges, and how far the data reaches.
+const RIGHT = 100;
+const BOTTOM = 50;
+const ACROSS = 95;
+const UP = 45;
+const DOT = 1.5;
+// Between a label and an axis or an edge.
+const GAP = 2;
+const TEXT_HEIGHT = 6;
 
 // For one core, GiB or device. Null where a pod is charged by other figures, or not at all.
 const charged = (entry, figures) => (entry.auto ? figures.cautious : figures.configured);
@@ -22,15 +29,15 @@ function plot(entry, unit) {
       const end = (UP * slope * cores) / rise;
       return shape("line", { class: name, x1: -ACROSS, y1: end, x2: ACROSS, y2: -end });
     });
-  const dots = points.map(([use, change]) => shape("circle", { cx: (ACROSS * use) / cores, cy: (-UP * change) / rise, r: 1.5 }));
+  const dots = points.map(([use, change]) => shape("circle", { cx: (ACROSS * use) / cores, cy: (-UP * change) / rise, r: DOT }));
   return shape(
     "svg",
-    { viewBox: "-100 -50 200 100", role: "img", "aria-label": "Change in the metric against change in CPU use" },
-    shape("path", { class: "axes", d: "M-100 0H100M0-50V50" }),
-    shape("text", { x: 98, y: 9, "text-anchor": "end" }, `+${amount(cores, "cores")}`),
-    shape("text", { x: -98, y: -3 }, `−${amount(cores, "cores")}`),
-    shape("text", { x: -2, y: -42, "text-anchor": "end" }, `+${amount(rise, unit)}`),
-    shape("text", { x: 2, y: 47 }, `−${amount(rise, unit)}`),
+    { viewBox: `${-RIGHT} ${-BOTTOM} ${2 * RIGHT} ${2 * BOTTOM}`, role: "img", "aria-label": "Change in the metric against change in CPU use" },
+    shape("path", { class: "axes", d: `M${-RIGHT} 0H${RIGHT}M0 ${-BOTTOM}V${BOTTOM}` }),
+    shape("text", { x: RIGHT - GAP, y: GAP + TEXT_HEIGHT, "text-anchor": "end" }, `+${amount(cores, "cores")}`),
+    shape("text", { x: GAP - RIGHT, y: -GAP }, `−${amount(cores, "cores")}`),
+    shape("text", { x: -GAP, y: GAP + TEXT_HEIGHT - BOTTOM, "text-anchor": "end" }, `+${amount(rise, unit)}`),
+    shape("text", { x: GAP, y: BOTTOM - GAP }, `−${amount(rise, unit)}`),
     ...dots,
     ...lines,
   );

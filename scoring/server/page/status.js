@@ -1,7 +1,7 @@
 // What `berth status` lists: breaches, faults, waiting pods and evictions.
 
 import { element, fillSection, setText } from "./elements.js";
-import { age, pair, title } from "./figures.js";
+import { against, age, title } from "./figures.js";
 
 function row(name, text, ...hints) {
   const words = element("td", "words", text, ...hints.filter(Boolean).map((hint) => element("p", "hint", hint)));
@@ -11,7 +11,6 @@ function row(name, text, ...hints) {
 const lastWord = ({ relief }) => relief && `${age(relief.ageSeconds)} ago: ${relief.message}`;
 
 function showBreaches({ overBudget, pastLimits, totals }) {
-  const against = (value, limit, unit) => pair(value, limit, unit).join(", against ");
   const rows = [
     ...overBudget.map((it) => row(title(it), against(it.measured, it.tolerance, it.unit), lastWord(it))),
     ...pastLimits.map((it) => row(it.node, `${it.metric} is ${against(it.value, it.limit, it.unit)}`, lastWord(it))),

@@ -2,13 +2,19 @@
 
 import { byId, element, setText } from "./elements.js";
 
+// A slider reaches this weight, or this many times the configured one.
+const LEAST_REACH = 10;
+const REACH_OVER_CONFIGURED = 2;
+const STEP = 0.1;
+
 export const chosenWeights = new Map();
 let shownFor;
 
 function slider(metric, configured, onChange) {
   const value = element("span", "", String(configured));
   const input = Object.assign(element("input", ""), { type: "range", name: metric });
-  Object.assign(input, { min: 0, max: Math.max(10, 2 * configured), step: 0.1, value: configured });
+  const max = Math.max(LEAST_REACH, REACH_OVER_CONFIGURED * configured);
+  Object.assign(input, { min: 0, max, step: STEP, value: configured });
   input.setAttribute("aria-label", `Weight of ${metric}`);
   input.addEventListener("input", () => {
     value.textContent = input.value;
