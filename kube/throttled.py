@@ -3,7 +3,7 @@
 The record is stored, so a change to its fields is a new format version.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import msgspec
@@ -42,11 +42,10 @@ def record_of(pod: Json) -> Record | None:
     record = stored_record_of(pod)
     if record is None:
         return None
-    containers = dict(record.containers)
-    for name, field in _resized_by_others(pod):
-        if name in containers:
-            amount = getattr(sizes_of(pod)[name], field)
-            containers[name] = msgspec.structs.replace(containers[name], **{field: amount})
+    containers = {
+        name: _as_last_asked_for(pod, name, original)
+        for name, original in record.containers.items()
+    }
     return msgspec.structs.replace(record, containers=containers)
 
 
@@ -63,15 +62,30 @@ def stored_record_of(pod: Json) -> Record | None:
     return record if record.containers.keys() == names else None
 
 
-def _resized_by_others(pod: Json) -> Iterator[tuple[str, str]]:
-    """Each container and field of its `Size`. The API server notes who last changed each."""
-    for entry in pod["metadata"].get("managedFields") or ():
-        if entry.get("subresource") != "resize" or entry.get("manager") == FIELD_MANAGER:
-            continue
-        for key, owned in (dig(entry, "fieldsV1", "f:spec", "f:containers") or {}).items():
-            for field, kind in (("request", "f:requests"), ("limit", "f:limits")):
-                if dig(owned, "f:resources", kind, "f:cpu") is not None:
-                    yield msgspec.json.decode(key.removeprefix("k:"))["name"], field
+def _as_last_asked_for(pod: Json, container: str, original: Size) -> Size:
+    has_new_request = _is_resized_by_another(pod, container, "requests")
+    has_new_limit = _is_resized_by_another(pod, container, "limits")
+    if not (has_new_request or has_new_limit):
+        return original
+    current = sizes_of(pod)[container]
+    limit = current.limit if has_new_limit else original.limit
+    if has_new_request:
+        return Size(request=current.request, limit=limit)
+    if limit == original.limit:
+        return original
+    # A request that reached the limit could change the pod's QoS class.
+    return Size(request=min(original.request, max(limit - 1, 0)), limit=limit)
+
+
+def _is_resized_by_another(pod: Json, container: str, kind: str) -> bool:
+    """The API server notes who last changed each field."""
+    key = f'k:{{"name":"{container}"}}'
+    path = ("fieldsV1", "f:spec", "f:containers", key, "f:resources", f"f:{kind}", "f:cpu")
+    return any(
+        entry.get("manager") != FIELD_MANAGER and dig(entry, *path) is not None
+        for entry in pod["metadata"].get("managedFields") or ()
+        if entry.get("subresource") == "resize"
+    )
 
 
 def sizes_of(pod: Json) -> dict[str, Size]:

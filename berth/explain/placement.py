@@ -66,5 +66,5 @@ def _as_charged(pod: Json, pending: Pod) -> Json:
     """The scorer sees no ResourceClaims, so a gated pod's devices go to it as overhead."""
     if not pending.claimed:
         return pod
-    overhead = (pod["spec"].get("overhead") or {}) | pending.claimed
+    overhead = {**(pod["spec"].get("overhead") or {}), **pending.claimed}
     return pod | {"spec": pod["spec"] | {"overhead": overhead}}

@@ -27,6 +27,7 @@ class Outbox:
         self._may_act = may_act
         self._writes: dict[str, Write] = {}
         self._keys = Waves(self._send, threads=threads, gap=gap)
+        self._is_closed = False
         self._waves_under_way = 0
         self._wave_ended = threading.Condition()
 
@@ -41,6 +42,7 @@ class Outbox:
         self._writes.pop(key, None)
 
     def close(self) -> None:
+        self._is_closed = True
         self._keys.close(wait=False)
 
     def flush(self, *, within: float) -> None:
@@ -85,7 +87,7 @@ class Outbox:
 
         pause = 0.0
         for position, error in self._client.write_all([write for _, write in due]):
-            if error and _is_passing(error):
+            if error and _is_passing(error) and not self._is_closed:
                 key, write = due[position]
                 self._writes.setdefault(key, write)
                 self._keys.put(key)  # Behind the others, which may work.

@@ -67,7 +67,7 @@ class BudgetModel:
         position = np.searchsorted(sites, view.budgets.site_of[step.row])
         is_heard = view.budgets.covers(step.row) & ~step.measured.budget_is_silent[step.row]
         site_of = np.where(is_heard, position, NOT_COVERED)
-        sizes = ratio(view.sizes.T, step.class_sizes[load.slots])
+        sizes = ratio(view.sizes.T, step.class_sizes[load.class_of])
 
         room = self._room(step, by_site)
 

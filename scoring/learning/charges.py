@@ -19,7 +19,7 @@ from scoring.learning.knowledge import NOTHING, Knowledge, row_keys
 from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints, ratio
 from scoring.model.draw import Tariff
-from scoring.model.hardware import NO_SLOT, slots_by_node
+from scoring.model.hardware import NO_CLASS, classes_by_node
 from scoring.model.publication import Habits, Impact, Measurements
 
 # A pod counts until this many of a metric's time constants have passed.
@@ -105,15 +105,15 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         likely_on_budgets=likely_on_budgets,
     )
     learnt = [resources.index(name) for name in view.resources]
-    known_slots = knowledge.slots if knowledge.resources == view.resources else {}
-    slots = slots_by_node(view.hardware_classes, known_slots)
+    known_classes = knowledge.class_numbers if knowledge.resources == view.resources else {}
+    class_of = classes_by_node(view.hardware_classes, known_classes)
 
     for name, metric, row, nodes in view.cells:
         if args.is_auto(metric):
             span = metric.worst - metric.ideal
             sizes = view.sizes[:, nodes]
             guess = guess_for_metric(view, metric, abs(span), sizes.T).T
-            charge = _charge(view, knowledge.of_metrics.get(name), slots[nodes], sizes, guess)
+            charge = _charge(view, knowledge.of_metrics.get(name), class_of[nodes], sizes, guess)
             at = (np.array(learnt)[:, np.newaxis], row, nodes)
             impact.on_metrics[at] = np.sign(span) * charge.cautious
             likely_on_metrics[at] = np.sign(span) * charge.likely
@@ -122,9 +122,9 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
 
     for row, (name, budget) in enumerate(args.cluster_metrics.items()):
         if args.is_auto(budget):
-            sizes = knowledge.budget_sizes(slots, view.sizes)
+            sizes = knowledge.budget_sizes(class_of, view.sizes)
             guess = guess_for_budget(view, row, budget_spans[row], sizes.T).T
-            charge = _charge(view, knowledge.of_budgets.get(name), slots, sizes, guess)
+            charge = _charge(view, knowledge.of_budgets.get(name), class_of, sizes, guess)
             impact.on_budgets[learnt, row] = charge.cautious
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
@@ -152,9 +152,9 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
     plain = Habits(uses=knowledge.uses) if knowledge.uses else _NO_HABITS
     if not (knowledge.templates and impact.is_held.any()):
         return plain
-    slots = slots_by_node(view.hardware_classes, knowledge.slots)
-    nodes = np.flatnonzero(slots != NO_SLOT)
-    nodes_like_it = np.bincount(slots[nodes])[slots[nodes]]
+    class_of = classes_by_node(view.hardware_classes, knowledge.class_numbers)
+    nodes = np.flatnonzero(class_of != NO_CLASS)
+    nodes_like_it = np.bincount(class_of[nodes])[class_of[nodes]]
     signs = np.vstack([view.criteria.sign, np.ones(impact.budget_windows.shape)])
 
     rows = {}
@@ -162,7 +162,7 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
         if not impact.is_held[row]:
             continue
         # Pools by nodes.
-        shares = watched.usual_node[:, slots[nodes]] / nodes_like_it * signs[row, nodes]
+        shares = watched.usual_node[:, class_of[nodes]] / nodes_like_it * signs[row, nodes]
         rows[row] = Evidence(
             is_budget=row >= impact.budget_rows.start,
             is_by_hand=not impact.is_learnt[row],
@@ -178,17 +178,17 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
 
 
 def _charge(
-    view: View, estimate: Estimate | None, slots: Ints, sizes: Floats, guess: Floats
+    view: View, estimate: Estimate | None, class_of: Ints, sizes: Floats, guess: Floats
 ) -> _Charge:
     """`sizes` and `guess` are by resource and node."""
     most = guess.copy()
     likely = np.zeros_like(guess)
-    lag = np.zeros(len(slots))
+    lag = np.zeros(len(class_of))
     if estimate:
-        is_known = slots != NO_SLOT
-        most[:, is_known] = estimate.gains.most[slots[is_known]].T
-        likely[:, is_known] = estimate.gains.likely[slots[is_known]].T
-        lag[is_known] = estimate.gains.lag[slots[is_known]]
+        is_known = class_of != NO_CLASS
+        most[:, is_known] = estimate.gains.most[class_of[is_known]].T
+        likely[:, is_known] = estimate.gains.likely[class_of[is_known]].T
+        lag[is_known] = estimate.gains.lag[class_of[is_known]]
     per_unit = ratio(SAFETY_FACTOR, sizes * view.units)
     return _Charge(
         cautious=most * per_unit,

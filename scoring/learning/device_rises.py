@@ -4,7 +4,7 @@ A GPU job dwarfs its node's noise, so a before-and-after comparison of peaks is 
 regression is not, as it takes each job's own delay and pauses for noise. Jobs also differ, and the
 next wave may be all of the hungriest kind. So this gives the highest draw, and not the mean.
 
-It leaves out a node on which any other pod starts or ends meanwhile.
+It leaves out a node on which a pod ends meanwhile, or another template's starts.
 """
 
 from collections import defaultdict
@@ -68,7 +68,6 @@ class _Rise:
 
     pool: int
     template: str
-    """The first pod's."""
     before: float
     devices: float = 0.0
     height: float = 0.0
@@ -107,10 +106,14 @@ class DeviceRises:
         """`guesses` are by pool, for one device."""
         accounts = inputs.account_of[moves.column]
         self._note_levels(inputs, accounts[moves.has_ended & (accounts >= 0)])
-        with_devices = np.unique(accounts[self._is_device[moves.pool] & (accounts >= 0)])
+        with_devices = accounts[self._is_device[moves.pool] & (accounts >= 0)]
+        by_account = defaultdict[int, list[int]](list)
+        for position in np.flatnonzero(np.isin(accounts, with_devices)).tolist():
+            by_account[accounts.item(position)].append(position)
+
         rises = {}
-        for account in with_devices.tolist():
-            own = np.flatnonzero(accounts == account)
+        for account, positions in by_account.items():
+            own = np.array(positions)
             if rise := self._followed(account, own, inputs, moves):
                 rises[inputs.keys[account]] = rise
                 if not _is_young(moves, own).any():
@@ -143,12 +146,14 @@ class DeviceRises:
             )
         if rise is None or np.isnan(level - rise.before):
             return None
-        if not self._is_device[rise.pool] or (moves.pool[started] != rise.pool).any():
+        are_alike = all(moves.templates[each] == rise.template for each in started.tolist())
+        if not (self._is_device[rise.pool] and are_alike):
             return None
 
         weights = inputs.weights[rise.pool, moves.column[started]]
         rise.devices += float(weights @ moves.size[started])
-        rise.height = max(rise.height, level - rise.before)
+        # One reading alone may be a spike.
+        rise.height = max(rise.height, min(level, earlier[-1]) - rise.before)
         rise.still_steps += 1
         if rise.height > (1 + _STILL_WITHIN) * rise.height_when_still:
             rise.height_when_still = rise.height

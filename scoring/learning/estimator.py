@@ -30,7 +30,7 @@ from scoring.learning.shapes import Room
 from scoring.learning.signals import Carried
 from scoring.learning.watching import Scene
 from scoring.model.arrays import Floats, Mask, ratio
-from scoring.model.hardware import MOST_CLASSES, slots_by_node, with_slots_for
+from scoring.model.hardware import MOST_CLASSES, classes_by_node, numbered
 from scoring.model.ledger import Running
 from scoring.model.publication import Measurements, Meters
 
@@ -85,7 +85,7 @@ class Estimator:
         self._first_requests = Carried()
         self._view: View | None = None
         self._sizes = np.zeros((0, len(view.resources)))
-        """By slot and resource: the size of the first node that had the slot."""
+        """By class and resource: the size of the first node of the class."""
 
     def observe(self, now: float, view: View, sample: Sample, pods: Pods | None) -> Knowledge:
         """History has no `pods`."""
@@ -97,7 +97,7 @@ class Estimator:
         used = np.where(is_plausible(sample.usage, view), sample.usage * view.units, np.nan)
         running = pods.running if pods else None
         use = self._use(now, view, used, running)
-        load = self._tracker.observe(nodes, self._slot_of, use)
+        load = self._tracker.observe(nodes, self._class_of, use)
         if running:
             self._rises.observe(now, nodes, used, running)
         self._pods.observe(now, view, pods)
@@ -109,7 +109,7 @@ class Estimator:
         of_budgets = self._estimate_budgets(view, sample, load, is_measured)
         self.knowledge = Knowledge(
             resources=view.resources,
-            slots=self._slots,
+            class_numbers=self._class_numbers,
             sizes=self._sizes,
             of_metrics=of_metrics,
             of_budgets=of_budgets,
@@ -126,14 +126,14 @@ class Estimator:
         """Take over what it has seen of pods, unless it was for another config."""
         if earlier._terms != self._terms:
             return False
-        if earlier.knowledge.slots == self.knowledge.slots:
+        if earlier.knowledge.class_numbers == self.knowledge.class_numbers:
             self._pods = earlier._pods
             self._rises = earlier._rises
         return True
 
     def fits(self, view: View) -> bool:
-        """Whether it can go on. Not if classes share a slot because others have come and gone."""
-        has_overflowed = len(self.knowledge.slots) > MOST_CLASSES
+        """Whether it can go on. Not if classes share a number because others have come and gone."""
+        has_overflowed = len(self.knowledge.class_numbers) > MOST_CLASSES
         would_fit_well = 2 * len(set(view.hardware_classes)) <= MOST_CLASSES
         return _terms_of(view) == self._terms and not (has_overflowed and would_fit_well)
 
@@ -170,9 +170,9 @@ class Estimator:
             cells = [cell for cell in view.cells if cell.row == row]
             guess = guess_for_metric(view, None, criteria.span[row].max(), self._sizes)
             for _, metric, _, nodes in cells:
-                slots = np.unique(self._slot_of[nodes])
+                classes = np.unique(self._class_of[nodes])
                 span = abs(metric.worst - metric.ideal)
-                guess[slots] = guess_for_metric(view, metric, span, self._sizes[slots])
+                guess[classes] = guess_for_metric(view, metric, span, self._sizes[classes])
             readings = Readings(
                 keys=criteria.nodes, values=values[row], spans=criteria.span[row], guess=guess
             )
@@ -187,8 +187,8 @@ class Estimator:
                     is_by_site=False,
                     room=Room(headroom=span),
                     account_of=np.arange(len(criteria.nodes)),
-                    lag=max(lag, float(estimate.gains.lag[self._slot_of].mean())),
-                    slots=self._slot_of,
+                    lag=max(lag, float(estimate.gains.lag[self._class_of].mean())),
+                    class_of=self._class_of,
                     sizes=self._sizes,
                     steepening=estimate.steepening,
                 )
@@ -214,7 +214,7 @@ class Estimator:
                 room=fitted.room,
                 account_of=fitted.account_of,
                 lag=self._lag_of(view, budget.query),
-                slots=self._slot_of,
+                class_of=self._class_of,
                 sizes=self._sizes,
                 steepening=fitted.estimate.steepening,
             )
@@ -229,10 +229,10 @@ class Estimator:
 
     def _set_view(self, view: View) -> None:
         self._view = view
-        self._slots = with_slots_for(view.hardware_classes, self.knowledge.slots)
-        self._slot_of = slots_by_node(view.hardware_classes, self._slots)
-        new_slots = range(len(self._sizes), self._slot_of.max() + 1)
-        first_nodes = [np.argmax(self._slot_of == slot) for slot in new_slots]
+        self._class_numbers = numbered(view.hardware_classes, self.knowledge.class_numbers)
+        self._class_of = classes_by_node(view.hardware_classes, self._class_numbers)
+        new_classes = range(len(self._sizes), self._class_of.max() + 1)
+        first_nodes = [np.argmax(self._class_of == class_number) for class_number in new_classes]
         self._sizes = np.vstack([self._sizes, *(view.sizes[:, node] for node in first_nodes)])
         self._sizes[self._sizes == 0] = 1  # Sizes are divided by.
 

@@ -3,6 +3,7 @@
 In order, that is the row's `podQuery`, the pods' measured CPU, and the row's own reading. Any of
 them raises a charge as soon as it shows more. A charge falls, and its pods are waited for less than
 `warmUp`, only once the template has been watched. Bare pods never are: they share only an image.
+A device's load that has shown on its node's meter is charged as the hungriest that was seen.
 """
 
 from collections.abc import Mapping, Sequence
@@ -63,6 +64,7 @@ class Evidence(NamedTuple):
     """These two are pools by resources: the impact on the node that a pool's pods usually get."""
     room: Room
     steepening: float
+    """How much of a margin for steeper curves the figure for a core has in it already."""
 
 
 class Template(NamedTuple):
@@ -175,7 +177,8 @@ def _on_one_row(
     response = evidence.responses.get(template.name)
     risen = evidence.risen.get(template.name) if impact.is_learnt[row] else None
     if risen and not (response and response.is_watched):
-        return _by_its_rise(template, evidence, figures, risen)
+        figures = _by_its_rise(template, evidence, figures, risen)
+        is_measured = True
     if response:
         figures = _by_the_reading(
             template, evidence, figures, response, is_measured=is_measured, is_settled=is_settled
@@ -249,6 +252,8 @@ def _by_its_rise(
     if charge <= 0:
         return figures
     most = SAFETY_FACTOR * risen.most * template.size
+    if not template.pod.workload:
+        most = max(most, charge)
     return _scaled(figures, template, evidence, most=most, mean=risen.likely * template.size)
 
 

@@ -11,7 +11,7 @@ from scoring.learning.metric_models import Estimate
 from scoring.learning.pod_series import Drawn
 from scoring.learning.watching import Watched
 from scoring.model.arrays import Floats, Ints
-from scoring.model.hardware import NO_SLOT
+from scoring.model.hardware import NO_CLASS
 from scoring.model.publication import Uses
 
 _NO_USES: Uses = {}
@@ -24,10 +24,10 @@ class RowKey(NamedTuple):
 
 class Knowledge(NamedTuple):
     resources: list[str]
-    slots: Mapping[str, int]
+    class_numbers: Mapping[str, int]
     """Each hardware class's row in an estimate."""
     sizes: Floats
-    """By slot and resource: the size of the node that a budget's gains are for."""
+    """By class and resource: the size of the node that a budget's gains are for."""
     of_metrics: Mapping[str, Estimate] = {}
     of_budgets: Mapping[str, Estimate] = {}
     has_cpu_usage: bool = False
@@ -38,13 +38,13 @@ class Knowledge(NamedTuple):
     parts: Mapping[RowKey, Mapping[str, Drawn]] = {}
     """From each `podQuery`, by template."""
 
-    def budget_sizes(self, slots: Ints, own: Floats) -> Floats:
+    def budget_sizes(self, class_of: Ints, own: Floats) -> Floats:
         """By resource and node: the amount that a budget's gain is for. `own` are the nodes'."""
         sizes = own.copy()
-        is_known = slots != NO_SLOT
+        is_known = class_of != NO_CLASS
         if is_known.any():
             has_resource = own[:, is_known] > 0
-            sizes[:, is_known] = np.where(has_resource, self.sizes[slots[is_known]].T, 0.0)
+            sizes[:, is_known] = np.where(has_resource, self.sizes[class_of[is_known]].T, 0.0)
         return sizes
 
     def watched_rows(self, view: View) -> dict[int, Watched]:
@@ -54,7 +54,7 @@ class Knowledge(NamedTuple):
         return {row: self.watched[key] for row, key in keys if key in self.watched}
 
 
-NOTHING = Knowledge(resources=[], slots={}, sizes=np.zeros((0, 0)))
+NOTHING = Knowledge(resources=[], class_numbers={}, sizes=np.zeros((0, 0)))
 
 
 def row_keys(view: View) -> list[RowKey]:

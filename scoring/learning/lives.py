@@ -5,7 +5,7 @@ each later band. What a step brings is each pod's progress through the bands, an
 back for a pod that ends.
 
 Pods are of one *pool* by what they ask for most tellingly: a device, or CPU, or neither. The
-templates that have started pods most lately also have a *slot* each.
+templates that have started pods most lately also have a *block* of features each.
 """
 
 from collections.abc import Sequence
@@ -26,9 +26,9 @@ _BAND_STARTS = np.array([-1e-9, 0.0, 0.125, 0.25, 0.4, 0.65])
 FIRST_BAND_FOR_DEVICES = 3
 
 # These two bound the cost of learning.
-MOST_SLOTS = 24
+MOST_BLOCKS = 24
 _MOST_TEMPLATES = 1000
-NO_SLOT = -1
+NO_BLOCK = -1
 # After this many windows a pod has been seen: a load far above its request would have shown.
 _SEEN_WINDOWS = 0.75
 # A pod that ends after this share of the warm-up has lived a whole life. A shorter one counts less,
@@ -46,12 +46,12 @@ class Moves(NamedTuple):
     pool: Ints
     size: Floats
     """In its pool's cores or devices, or 1."""
-    slot: Ints
+    block: Ints
     progress: Floats
     """Pods by bands."""
     completed: Floats
     """For one that has ended by itself: how far it lived a whole life, up to 1."""
-    freed_slots: list[int]
+    freed_blocks: list[int]
     """These were another template's until now."""
 
     @property
@@ -89,10 +89,10 @@ class Lives:
         """By UID."""
         self.ended: list[Life] = []
         """In the last step."""
-        self.slots: dict[str, int] = {}
-        self.slotted: dict[str, PodInfo] = {}
+        self.blocks: dict[str, int] = {}
+        self.with_blocks: dict[str, PodInfo] = {}
         """These two are by template. The second has one of its pods."""
-        self._slot_used_at: dict[str, float] = {}
+        self._block_used_at: dict[str, float] = {}
         self.seen: dict[str, PodInfo] = {}
         """By template: one of its pods. The one that was last of interest comes last."""
         self.has_seen_a_start = False
@@ -165,42 +165,42 @@ class Lives:
 
     def _as_arrays(self, moves: list[_Move], now: float, columns: dict[str, int]) -> Moves:
         starts = (each.life.start for each in moves if each.age_before < 0)
-        freed_slots = self._give_slots({each.template: each.pod for each in starts}, now)
+        freed_blocks = self._give_blocks({each.template: each.pod for each in starts}, now)
         pools = [self.pool_of(each.life.start.pod) for each in moves]
         ages = [-1.0 if each.has_ended else each.life.age for each in moves]
-        slots = [self.slots.get(each.life.start.template, NO_SLOT) for each in moves]
+        blocks = [self.blocks.get(each.life.start.template, NO_BLOCK) for each in moves]
         return Moves(
             column=np.array([columns[each.life.node] for each in moves], dtype=np.int64),
             templates=[each.life.start.template for each in moves],
             pool=np.array([pool for pool, _ in pools], dtype=np.int64),
             size=np.array([size for _, size in pools], dtype=float),
-            slot=np.array(slots, dtype=np.int64),
+            block=np.array(blocks, dtype=np.int64),
             progress=self._shares_on(ages) - self._shares_on([each.age_before for each in moves]),
             completed=np.array(
                 [self.completeness(each.life) if each.has_ended else 0.0 for each in moves]
             ),
-            freed_slots=freed_slots,
+            freed_blocks=freed_blocks,
         )
 
-    def _give_slots(self, templates: dict[str, PodInfo], now: float) -> list[int]:
-        """A template loses its slot only once its pods have had their warm-up."""
-        self._slot_used_at.update((each, now) for each in templates if each in self.slots)
+    def _give_blocks(self, templates: dict[str, PodInfo], now: float) -> list[int]:
+        """A template loses its block only once its pods have had their warm-up."""
+        self._block_used_at.update((each, now) for each in templates if each in self.blocks)
         freed = []
         for template, pod in templates.items():
-            if template in self.slots:
+            if template in self.blocks:
                 continue
-            slot = len(self.slots)
-            if slot == MOST_SLOTS:
-                idlest = min(self.slots, key=self._slot_used_at.__getitem__)
-                if now - self._slot_used_at[idlest] <= self.warm_up:
+            block = len(self.blocks)
+            if block == MOST_BLOCKS:
+                idlest = min(self.blocks, key=self._block_used_at.__getitem__)
+                if now - self._block_used_at[idlest] <= self.warm_up:
                     break
-                slot = self.slots.pop(idlest)
-                del self.slotted[idlest]
-                del self._slot_used_at[idlest]
-                freed.append(slot)
-            self.slots[template] = slot
-            self.slotted[template] = pod
-            self._slot_used_at[template] = now
+                block = self.blocks.pop(idlest)
+                del self.with_blocks[idlest]
+                del self._block_used_at[idlest]
+                freed.append(block)
+            self.blocks[template] = block
+            self.with_blocks[template] = pod
+            self._block_used_at[template] = now
         return freed
 
     def _shares_on(self, ages: list[float]) -> Floats:

@@ -47,7 +47,7 @@ class NodeLoad(NamedTuple):
     """Lags by nodes by resources, as shares of a node."""
     smoothed: int
     """The steps that use is averaged over, which the readings must be too."""
-    slots: Ints
+    class_of: Ints
     """Each node's hardware class."""
     is_heavy: Mask
     was_heavy: Mask
@@ -71,7 +71,7 @@ class Sites(NamedTuple):
     site_of: Ints
     """By node: its site's position among the keys, or NOT_COVERED."""
     sizes: Floats
-    """By node and resource: a node's size over that of its class, since classes share slots."""
+    """By node and resource: a node's size over that of its class, since classes share numbers."""
 
 
 class Estimate(NamedTuple):
@@ -145,7 +145,7 @@ class MetricModel:
 
     def _fitted(self, evidence: Evidence, guess: Floats) -> Fit:
         fit = evidence.fit(guess, self._noise, for_skew=self._skew.factor)
-        return self._skew.checked(fit, guess)
+        return self._skew.checked(fit, guess, self._noise, evidence.observations)
 
     def _points_of(self, group: int, feature: int) -> Floats:
         """A partial residual plot: what the fit puts down to other features is taken out."""
@@ -169,9 +169,9 @@ class NodeModel(MetricModel):
     def observe(self, readings: Readings, load: NodeLoad) -> Estimate:
         classes = len(readings.guess)
         spans = np.full(classes, readings.spans.max())
-        spans[load.slots] = readings.spans
+        spans[load.class_of] = readings.spans
         problem = _Problem(
-            groups=_BANDS * load.slots + np.where(load.was_heavy, 1, 0),
+            groups=_BANDS * load.class_of + np.where(load.was_heavy, 1, 0),
             uses=load.changes,
             guess=readings.guess.repeat(_BANDS, axis=0),
             spans=readings.share * spans.repeat(_BANDS),
@@ -181,10 +181,12 @@ class NodeModel(MetricModel):
         both = node_gains(self._fit, problem.guess, problem.spans, self._evidence.observations)
         light = both.at(slice(0, None, _BANDS))
         heavy = both.at(slice(1, None, _BANDS))
-        has_light_nodes = np.isin(np.arange(classes), load.slots[~load.is_heavy])
+        has_light_nodes = np.isin(np.arange(classes), load.class_of[~load.is_heavy])
         points = [
-            np.concatenate([self._points_of(_BANDS * slot + band, CPU) for band in range(_BANDS)])
-            for slot in range(classes)
+            np.concatenate(
+                [self._points_of(_BANDS * class_number + band, CPU) for band in range(_BANDS)]
+            )
+            for class_number in range(classes)
         ]
         gains = across_loads(light, heavy, has_light_nodes)
         steepening = ratio(gains.most[:, CPU], light.most[:, CPU], otherwise=1.0)
@@ -201,8 +203,8 @@ class MeterModel(NodeModel):
         estimate = super().observe(readings, load)
         # A budget adds up all nodes, so the steeper gain is likely only for its share of them.
         classes = len(readings.guess)
-        nodes = np.bincount(load.slots, minlength=classes).astype(float)
-        heavy_share = ratio(np.bincount(load.slots, load.is_heavy, classes).astype(float), nodes)
+        nodes = np.bincount(load.class_of, minlength=classes).astype(float)
+        heavy_share = ratio(np.bincount(load.class_of, load.is_heavy, classes).astype(float), nodes)
         likely = estimate.gains.likely.copy()
         likely[:, CPU] *= heavy_share + (1 - heavy_share) / estimate.steepening
         gains = estimate.gains._replace(likely=likely)
@@ -236,7 +238,10 @@ class SiteModel(MetricModel):
         return Estimate(
             gains=site_gains(self._fit, pooled, guess, span_per_node, self._evidence.observations),
             steepening=np.ones(classes),
-            points=[self._points_of(0, slot * resources + CPU) for slot in range(classes)],
+            points=[
+                self._points_of(0, class_number * resources + CPU)
+                for class_number in range(classes)
+            ],
         )
 
 
@@ -247,7 +252,7 @@ def _use_by_site(load: NodeLoad, sites: Sites, count: int, classes: int) -> Floa
     site_of = sites.site_of[is_covered]
     by_node = (load.changes * sites.sizes)[:, is_covered].swapaxes(0, 1)
     sums = np.zeros((count, classes, lags, resources))
-    np.add.at(sums, (site_of, load.slots[is_covered]), np.nan_to_num(by_node))
+    np.add.at(sums, (site_of, load.class_of[is_covered]), np.nan_to_num(by_node))
 
     is_unseen = np.isnan(by_node[:, 0]).any(axis=1)
     unseen = np.bincount(site_of[is_unseen], minlength=count)

@@ -53,7 +53,7 @@ class LoadTracker:
         self._lagged = Carried()
         self._peak = Carried()
 
-    def observe(self, nodes: Sequence[str], slots: Ints, use: Use) -> NodeLoad:
+    def observe(self, nodes: Sequence[str], class_of: Ints, use: Use) -> NodeLoad:
         self._follow_the_scrapes(use)
         # Usage is an average over its range, so all else is averaged to match the longest.
         measured_ranges = self._ranges[use.is_measured.any(axis=1)]
@@ -69,7 +69,7 @@ class LoadTracker:
         return NodeLoad(
             changes=lagged.transpose(0, 2, 1),
             smoothed=smoothed,
-            slots=slots,
+            class_of=class_of,
             is_heavy=cpu > _HEAVY_LOAD,
             was_heavy=peak > _HEAVY_LOAD,
         )

@@ -14,7 +14,7 @@ from scoring.learning.knowledge import Knowledge
 from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints
 from scoring.model.draw import draw_of
-from scoring.model.hardware import slots_by_node
+from scoring.model.hardware import classes_by_node
 from scoring.model.publication import Publication
 
 
@@ -39,8 +39,8 @@ def impact_report(view: View, knowledge: Knowledge) -> Json:
         classes = np.array(view.hardware_classes)[topic.nodes]
         names, firsts, counts = np.unique(classes, return_index=True, return_counts=True)
         for name, first, count in zip(names.tolist(), firsts, counts.tolist(), strict=True):
-            if name in knowledge.slots:
-                entry = _entry(view, topic, knowledge.slots[name], topic.nodes[first])
+            if name in knowledge.class_numbers:
+                entry = _entry(view, topic, knowledge.class_numbers[name], topic.nodes[first])
                 report[topic.section].setdefault(topic.name, {})[name] = {"nodes": count, **entry}
 
     units = dict(zip(view.resources, view.units.ravel().tolist(), strict=True))
@@ -88,7 +88,7 @@ def _topics(view: View, knowledge: Knowledge) -> Iterator[_Topic]:
                 sizes=view.sizes,
                 configured=view.impact.on_metrics[:, row],
             )
-    slots = slots_by_node(view.hardware_classes, knowledge.slots)
+    class_of = classes_by_node(view.hardware_classes, knowledge.class_numbers)
     for row, (name, budget) in enumerate(view.config.args.cluster_metrics.items()):
         if estimate := knowledge.of_budgets.get(name):
             yield _Topic(
@@ -98,12 +98,12 @@ def _topics(view: View, knowledge: Knowledge) -> Iterator[_Topic]:
                 estimate=estimate,
                 nodes=np.flatnonzero(view.budgets.covers(row)),
                 sign=1,
-                sizes=knowledge.budget_sizes(slots, view.sizes),
+                sizes=knowledge.budget_sizes(class_of, view.sizes),
                 configured=view.impact.on_budgets[:, row],
             )
 
 
-def _entry(view: View, topic: _Topic, slot: int, column: int) -> Json:
+def _entry(view: View, topic: _Topic, class_number: int, column: int) -> Json:
     """For one hardware class, of which the node at `column` is one."""
     args = view.config.args
     gains = topic.estimate.gains
@@ -118,17 +118,21 @@ def _entry(view: View, topic: _Topic, slot: int, column: int) -> Json:
         if sizes[at]:
             given = float(configured.get(name, 0) * view.units[at, 0])
             by_resource[name] = {
-                "likely": float(topic.sign * gains.likely[slot, at] / sizes[at]),
-                "cautious": float(topic.sign * SAFETY_FACTOR * gains.most[slot, at] / sizes[at]),
-                "sure": bool(gains.is_sure[slot, at]),
+                "likely": float(topic.sign * gains.likely[class_number, at] / sizes[at]),
+                "cautious": float(
+                    topic.sign * SAFETY_FACTOR * gains.most[class_number, at] / sizes[at]
+                ),
+                "sure": bool(gains.is_sure[class_number, at]),
                 "configured": given if is_comparable else None,
             }
     return {
         "group": view.fleet.nodes[column].group,
         "auto": args.is_auto(topic.source),
         "perRequest": by_resource,
-        "lagSeconds": float(gains.lag[slot] * args.in_flight.window),
-        "windowSeconds": float(window_for(gains.lag, view.config)[slot]),
-        "observations": round(float(gains.observations[slot])),
-        "points": (topic.estimate.points[slot] * (sizes[CPU], topic.sign)).round(4).tolist(),
+        "lagSeconds": float(gains.lag[class_number] * args.in_flight.window),
+        "windowSeconds": float(window_for(gains.lag, view.config)[class_number]),
+        "observations": round(float(gains.observations[class_number])),
+        "points": (topic.estimate.points[class_number] * (sizes[CPU], topic.sign))
+        .round(4)
+        .tolist(),
     }

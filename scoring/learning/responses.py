@@ -3,7 +3,7 @@
     reading = base + the sum, over pods and bands of their age, of a weight x how far the band is on
 
 Both sides are high-pass filtered, which takes out the base and its drift. One fit has a weight for
-each pool and band. A second adds each slotted template's difference from its pool. It assumes that
+each pool and band. A second adds each recent template's difference from its pool. It assumes that
 a template's pods behave alike, and that other load does not move in step with them.
 
 A band that no pod has reached has no evidence, so this says how much has been *proven*: how many
@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.changes import JUMP
-from scoring.learning.lives import BAND_ENDS, MOST_SLOTS, NO_SLOT, Lives, Moves
+from scoring.learning.lives import BAND_ENDS, MOST_BLOCKS, NO_BLOCK, Lives, Moves
 from scoring.learning.regression import MEMORY_STEPS
 from scoring.learning.shapes import CAUTION, Exposure, Response, response_of
 from scoring.learning.signals import Recent
@@ -63,15 +63,15 @@ class Inputs(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A template that has a slot."""
+    """A template that has a block."""
 
-    slot: int
+    block: int
     pool: int
     size: float
 
 
 class _Filtered(NamedTuple):
-    """One account's state. Features are the pools' bands, and then the slots'."""
+    """One account's state. Features are the pools' bands, and then the blocks'."""
 
     unseen: Floats
     """What has happened, and the lag has not let through yet."""
@@ -86,7 +86,7 @@ class ResponseModel:
         self._pools = pools
         self._is_by_site = True
         self._steps_per_window = steps_per_window
-        self._groups = pools + MOST_SLOTS
+        self._groups = pools + MOST_BLOCKS
         size = 1 + self._groups * _BANDS
         self._sums = np.zeros((size, size))
         """Of products, with the reading first."""
@@ -102,8 +102,8 @@ class ResponseModel:
         """Whether the last step brought evidence."""
 
     def observe(self, inputs: Inputs, moves: Moves) -> None:
-        for slot in moves.freed_slots:
-            self._forget(self._pools + slot)
+        for block in moves.freed_blocks:
+            self._forget(self._pools + block)
         values = np.where(np.abs(inputs.values) < LARGEST, inputs.values, np.nan)
         self._values.push(inputs.keys, values)
         self._span = inputs.span or self._span
@@ -128,12 +128,12 @@ class ResponseModel:
     ) -> list[Response]:
         """`guesses` are for a core, a device or a pod. Nothing is proven before `first_bands`.
 
-        `outliers` are the draws, by slot, of templates that would otherwise pass for noise.
+        `outliers` are the draws, by block, of templates that would otherwise pass for noise.
         """
         guesses = np.maximum(guesses, self._least_seen()[: self._pools])
         widths = self._widths_for_pools(guesses)
-        for slot, draw in outliers.items():
-            widths[self._pools + slot] = draw * _WIDTH_BY_BAND
+        for block, draw in outliers.items():
+            widths[self._pools + block] = draw * _WIDTH_BY_BAND
         posterior = self._posterior(widths)
         return [
             self._response(posterior, {pool: 1.0}, pool, first_bands[pool])
@@ -150,24 +150,24 @@ class ResponseModel:
         seen = self._least_seen()
         guesses = np.maximum(guesses, seen[: self._pools])
         widths = self._widths_for_pools(guesses)
-        for slot, pool, size in members:
+        for block, pool, size in members:
             usual = min(abs(pools[pool].likely) + pools[pool].error, guesses[pool])
             width = usual * max(size, _LEAST_DIFFERENCE)
-            widths[self._pools + slot] = width * _WIDTH_BY_BAND
+            widths[self._pools + block] = width * _WIDTH_BY_BAND
             # At a site, templates that start together would each be seen to draw it all. That is
             # worth the risk only for a newcomer, of which its pool's figure says little.
-            is_newcomer = pools[pool].is_watched and not self._passed[self._pools + slot].all()
+            is_newcomer = pools[pool].is_watched and not self._passed[self._pools + block].all()
             if is_newcomer or not self._is_by_site:
-                widths[self._pools + slot, 0] = max(width, seen[self._pools + slot])
+                widths[self._pools + block, 0] = max(width, seen[self._pools + block])
         posterior = self._posterior(widths)
         return [
             self._response(
                 posterior,
-                {pool: size, self._pools + slot: 1.0},
-                self._pools + slot,
+                {pool: size, self._pools + block: 1.0},
+                self._pools + block,
                 first_bands[pool],
             ).among(pools[pool], size)
-            for slot, pool, size in members
+            for block, pool, size in members
         ]
 
     def _widths_for_pools(self, guesses: Floats) -> Floats:
@@ -200,11 +200,11 @@ class ResponseModel:
                 self._accounts[key] = _Filtered(unseen=np.zeros(size - 1), signals=np.zeros(size))
 
             own = np.flatnonzero(accounts == account)
-            # Pods by groups: each counts in its pool by its size, and once in its slot.
+            # Pods by groups: each counts in its pool by its size, and once in its block.
             counts = np.zeros((len(own), self._groups))
             counts[np.arange(len(own)), moves.pool[own]] = moves.size[own]
-            [has_slot] = np.nonzero(moves.slot[own] != NO_SLOT)
-            counts[has_slot, self._pools + moves.slot[own][has_slot]] = 1.0
+            [has_block] = np.nonzero(moves.block[own] != NO_BLOCK)
+            counts[has_block, self._pools + moves.block[own][has_block]] = 1.0
             weights = inputs.weights[moves.pool[own], moves.column[own], np.newaxis]
             self._accounts[key].unseen[:] += ((counts * weights).T @ moves.progress[own]).ravel()
             self._passed += counts.T @ np.maximum(moves.progress[own], 0.0)

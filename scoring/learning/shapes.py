@@ -36,6 +36,7 @@ GROWTH = 8.0
 # A wave is let in before any of it can correct the figure, and power curves steepen. So it is
 # charged up to this share more, as far as there is room for more than has been seen.
 _FOR_A_WAVE = 0.4
+MOST_FOR_A_WAVE = 1 + _FOR_A_WAVE
 # Where loads are late, several waves are let in first.
 _FOR_A_LATE_WAVE = 0.6
 # However many pods have come and gone, they say little of a level that the reading has never had.

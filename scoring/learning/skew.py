@@ -11,6 +11,7 @@ Both remedies here come from the cross-covariances of the two.
 """
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,16 @@ _LEAST_FACTOR = 1.03
 _MOST_FACTOR = 2.0
 # As shares of the first guess, a gain this many times a fit's largest contradicts it.
 _CONTRADICTS = 1.25
+# In standard errors. The largest of many noisy estimates is often a few above zero.
+_STANDS_OUT = 4.0
+
+
+class _Sums(NamedTuple):
+    """Of products with changes in use, by offset in steps and by group."""
+
+    earlier_readings: Floats
+    later_readings: Floats
+    earlier_use: Floats
 
 
 class Skew:
@@ -33,8 +44,7 @@ class Skew:
 
     def __init__(self) -> None:
         self._recent = Recent(_MOST_OFFSET + 1)
-        self._sums = np.zeros((3, _MOST_OFFSET + 1, 0))
-        """By offset and group: of a reading before use, one after use, and use with itself."""
+        self._sums = np.zeros((len(_Sums._fields), _MOST_OFFSET + 1, 0))
 
     def observe(
         self, keys: Sequence[Hashable], groups: Ints, *, of_readings: Floats, of_use: Floats
@@ -59,26 +69,36 @@ class Skew:
     @property
     def factor(self) -> float:
         """What a gain that was fitted with no lag is to be multiplied by."""
-        before, after, own = self._sums.sum(axis=-1)
-        in_step = before[0]
-        with_its_neighbour = own[0] + own[1]
+        sums = _Sums(*self._sums.sum(axis=-1))
+        in_step = sums.earlier_readings[0]
+        out_of_step = max(sums.earlier_readings[1], sums.later_readings[1])
+        with_its_neighbour = sums.earlier_use[0] + sums.earlier_use[1]
         if in_step <= 0 or with_its_neighbour <= 0:
             return 1.0
-        by_least_squares = in_step / own[0]
-        by_the_instrument = (in_step + max(before[1], after[1])) / with_its_neighbour
+        by_least_squares = in_step / sums.earlier_use[0]
+        by_the_instrument = (in_step + out_of_step) / with_its_neighbour
         factor = float(by_the_instrument / by_least_squares)
         return 1.0 if factor < _LEAST_FACTOR else min(factor, _MOST_FACTOR)
 
-    def checked(self, fit: Fit, guess: Floats) -> Fit:
-        """`guess` is by group and feature."""
-        before, after, own = self._sums
-        at_the_best_offset = ratio((before[:-1] + before[1:]).max(axis=0), own[0] + own[1])
-        at_all_offsets = ratio(
-            before.sum(axis=0) + after[1:].sum(axis=0),
-            own[0] + 2 * np.maximum(own[1:].sum(axis=0), 0.0),
-        )
-        shares = np.zeros(len(guess))
-        shares[: own.shape[-1]] = np.minimum(np.maximum(at_the_best_offset, at_all_offsets), 1.0)
-        is_contradicted = shares > _CONTRADICTS * (fit.likely / guess).max(axis=1)
+    def checked(self, fit: Fit, guess: Floats, noise: Floats, observations: Floats) -> Fit:
+        """`guess` is by group and feature. The rest are by group: `noise` is a reading's error."""
+        more_groups = len(guess) - self._sums.shape[-1]
+        sums = _Sums(*np.pad(self._sums, ((0, 0), (0, 0), (0, more_groups))))
+        shares = _shares_of_the_guess(sums)
+        stands_out = shares * np.sqrt(sums.earlier_use[0]) > _STANDS_OUT * noise
+        stands_out &= observations >= 1
+        is_contradicted = stands_out & (shares > _CONTRADICTS * (fit.likely / guess).max(axis=1))
         floor = np.where(is_contradicted, shares, 0.0)[:, np.newaxis] * guess
         return fit._replace(likely=np.maximum(fit.likely, floor), most=np.maximum(fit.most, floor))
+
+
+def _shares_of_the_guess(sums: _Sums) -> Floats:
+    """By group: the gain, however far use is behind its reading."""
+    readings = sums.earlier_readings
+    use = sums.earlier_use
+    at_the_best_offset = ratio((readings[:-1] + readings[1:]).max(axis=0), use[0] + use[1])
+    at_all_offsets = ratio(
+        readings.sum(axis=0) + sums.later_readings[1:].sum(axis=0),
+        use[0] + 2 * np.maximum(use[1:].sum(axis=0), 0.0),
+    )
+    return np.minimum(np.maximum(at_the_best_offset, at_all_offsets), 1.0)

@@ -16,7 +16,13 @@ from scoring.learning.device_rises import DeviceRises, Risen
 from scoring.learning.lives import FIRST_BAND_FOR_DEVICES, Lives, Moves
 from scoring.learning.metric_models import Readings
 from scoring.learning.responses import Inputs, Member, ResponseModel
-from scoring.learning.shapes import ClearFigure, Response, Room, first_window_margin
+from scoring.learning.shapes import (
+    MOST_FOR_A_WAVE,
+    ClearFigure,
+    Response,
+    Room,
+    first_window_margin,
+)
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
 # A class is taken to cost between these many times what the usual one does.
@@ -47,7 +53,7 @@ class Scene(NamedTuple):
     """By node: its position among the keys, or a negative number."""
     lag: float
     """In windows: the time constant with which the reading follows load."""
-    slots: Ints
+    class_of: Ints
     """By node: its hardware class."""
     sizes: Floats
     """By class and resource."""
@@ -110,7 +116,7 @@ class Watcher:
         if moves:
             is_covered = scene.account_of[moves.column] >= 0
             started = np.where(is_covered & moves.has_started, moves.size, 0.0)
-            np.add.at(self._seen, (moves.pool, scene.slots[moves.column]), started)
+            np.add.at(self._seen, (moves.pool, scene.class_of[moves.column]), started)
         totals = self._seen.sum(axis=1, keepdims=True)
         usual_node = ratio(self._seen, totals, otherwise=1 / len(scene.sizes))
 
@@ -143,7 +149,7 @@ class Watcher:
                 scene.room,
                 is_by_use=is_measured[CPU],
             ),
-            steepening=float(usual_node[CPU] @ scene.steepening) if is_measured[CPU] else 1.0,
+            steepening=self._steepening(scene, usual_node[CPU]) if is_measured[CPU] else 1.0,
         )
         return gains, watched
 
@@ -155,18 +161,18 @@ class Watcher:
             share=scene.readings.share,
             is_by_site=scene.is_by_site,
             account_of=scene.account_of,
-            weights=weights[:, scene.slots],
+            weights=weights[:, scene.class_of],
             lag=scene.lag,
         )
         self._model.observe(inputs, moves)
         if scene.is_budget and not scene.is_by_site and self._is_device.any():
             self._device_rises.observe(inputs, moves, guesses)
-        if not (self._model.has_news or moves.freed_slots):
+        if not (self._model.has_news or moves.freed_blocks):
             return
         lives = self._lives
         members = {
-            template: Member(slot, *lives.pool_of(lives.slotted[template]))
-            for template, slot in lives.slots.items()
+            template: Member(block, *lives.pool_of(lives.with_blocks[template]))
+            for template, block in lives.blocks.items()
         }
         pools = self._model.of_pools(guesses, self._first_bands, self._outliers(members))
         self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
@@ -178,16 +184,22 @@ class Watcher:
             for template, response in zip(members, responses, strict=True)
         }
 
+    def _steepening(self, scene: Scene, usual_node: Floats) -> float:
+        """A steep figure for one class makes up for no margin on another, or on a device."""
+        if self._seen[:-1][self._is_device].any():
+            return 1.0
+        return float(usual_node @ np.minimum(scene.steepening, MOST_FOR_A_WAVE))
+
     def _is_proven(self, pool: int) -> bool:
         return bool(self._pools[pool].proven or self._device_rises.draws_of(pool).templates)
 
     def _outliers(self, members: Mapping[str, Member]) -> dict[int, float]:
-        """By slot: the draws of templates that clearly take far more than their pool does."""
+        """By block: the draws of templates that clearly take far more than their pool does."""
         outliers = {}
-        for template, (slot, pool, size) in members.items():
+        for template, (block, pool, size) in members.items():
             own = self._by_template.get(template, Response())
             if own.is_clear and own.likely > _OUTLIER * size * max(self._pools[pool].likely, 0):
-                outliers[slot] = own.likely
+                outliers[block] = own.likely
         return outliers
 
     def _sized(
@@ -206,8 +218,9 @@ class Watcher:
         # A wave that outnumbers all before it drags the fit down, until the reading has caught up.
         is_surging = self._seen[pool].sum() > _SURGE * self._seen_lately[0][pool]
         fall = 1.0 if is_surging else self._fall
-        cautious = max(cautious, fall * self._shares_of_the_guess[pool] * guess)
-        cautious = self._device_rises.draws_of(pool).bounding(cautious, scene.room)
+        as_fitted = max(cautious, fall * self._shares_of_the_guess[pool] * guess)
+        cautious = self._device_rises.draws_of(pool).bounding(as_fitted, scene.room)
+        cautious = max(cautious, min(as_fitted, response.likely) if response.has_shown else 0.0)
         self._shares_of_the_guess[pool] = cautious / guess
         most = gains.most.copy()
         likely = gains.likely.copy()

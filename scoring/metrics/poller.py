@@ -13,6 +13,8 @@ _log = logger("scorer")
 
 # A failed query is tried again sooner than a long scrapeInterval would allow.
 _RETRY_SECONDS = 5.0
+# A poll that is this early for a round is that round's.
+_EARLY_ROUNDS = 0.1
 
 
 class Poller:
@@ -54,5 +56,5 @@ class Poller:
     def _next_round(self) -> float:
         """All queries are asked together, since learning compares their answers."""
         interval = self.config.args.scrape_interval
-        rounds = round((time.monotonic() - self._began) / interval)
+        rounds = int((time.monotonic() - self._began) / interval + _EARLY_ROUNDS)
         return self._began + (rounds + 1) * interval

@@ -1,6 +1,6 @@
 """Hardware classes: the nodes that share learnt figures, and the resources that those are for.
 
-Each class has a *slot*, which is its row in the learner's arrays.
+Each class has a *number*, which is its row in the learner's arrays.
 """
 
 from collections import Counter
@@ -14,7 +14,7 @@ from scoring.model.fleet import Fleet, Node
 # These two bound the cost of learning.
 MOST_CLASSES = 32
 _MOST_DEVICES = 4
-NO_SLOT = -1
+NO_CLASS = -1
 _LABELS = ("node.kubernetes.io/instance-type", "kubernetes.io/arch")
 
 
@@ -31,16 +31,16 @@ def hardware_class_of(node: Node) -> str:
     return ", ".join(filter(None, parts))
 
 
-def with_slots_for(classes: Iterable[str], slots: Mapping[str, int]) -> dict[str, int]:
-    """The commonest get a slot of their own, and the rest share the last."""
-    result = dict(slots)
+def numbered(classes: Iterable[str], class_numbers: Mapping[str, int]) -> dict[str, int]:
+    """The commonest get a number of their own, and the rest share the last."""
+    result = dict(class_numbers)
     for name, _ in Counter(classes).most_common():
         result.setdefault(name, min(len(result), MOST_CLASSES - 1))
     return result
 
 
-def slots_by_node(classes: Iterable[str], slots: Mapping[str, int]) -> Ints:
-    return np.array([slots.get(name, NO_SLOT) for name in classes], dtype=np.int64)
+def classes_by_node(classes: Iterable[str], class_numbers: Mapping[str, int]) -> Ints:
+    return np.array([class_numbers.get(name, NO_CLASS) for name in classes], dtype=np.int64)
 
 
 def resources_of(fleet: Fleet, with_usage: Iterable[str]) -> list[str]:

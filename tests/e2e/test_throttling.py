@@ -83,12 +83,19 @@ def test_pods_are_slowed_and_shown_and_the_next_leader_restores_them(lab, room):
     wait_for(lambda: {"Throttled", "Restored"} <= reasons(), "the events")
 
 
-def test_a_users_resize_of_a_throttled_pod_outlasts_further_cuts_and_the_restore(lab, room):
+@pytest.mark.parametrize(
+    ("resources", "size"),
+    [
+        ({"requests": {"cpu": "1200m"}, "limits": {"cpu": "3"}}, Size(request=1200, limit=3000)),
+        ({"limits": {"cpu": "1400m"}}, Size(request=1399, limit=1400)),
+    ],
+    ids=["both", "a limit below its request"],
+)
+def test_a_users_resize_of_a_throttled_pod_outlasts_the_restore(lab, room, resources, size):
     lab.start_berth(**BRISK, onBreach="throttle")
     room.fill()
     room.cut()
 
-    resources = {"requests": {"cpu": "1200m"}, "limits": {"cpu": "3"}}
     patch = json.dumps({"spec": {"containers": [{"name": "app", "resources": resources}]}})
     kubectl(lab, "patch", "pod", "burstable", "--subresource=resize", f"--patch={patch}")
     room.supply = 20
@@ -96,7 +103,7 @@ def test_a_users_resize_of_a_throttled_pod_outlasts_further_cuts_and_the_restore
     room.supply = 100
 
     wait_for(lambda: not room.throttled(), "the pods to be restored")
-    assert sizes_of(lab.get("burstable"))["app"] == Size(request=1200, limit=3000)
+    assert sizes_of(lab.get("burstable"))["app"] == size
 
 
 def test_the_deployment_is_told_and_its_namespaces_use_falls(lab, room):

@@ -50,6 +50,18 @@ def test_a_wave_of_the_hungriest_jobs_is_held_after_a_history_of_light_ones():
     assert 0.9 * TOLERANCE <= feed.run(WARM_UP).peak <= TOLERANCE
 
 
+def test_an_idle_job_beside_a_busy_one_does_not_halve_the_figure():
+    feed = gpu_room()
+    requests = {"cpu": "100m", GPU: "4"}
+    for number, node in enumerate("abc"):
+        for name, gpus in ((f"busy{number}x", 4), (f"idle{number}x", 0)):
+            load = Load(cores=0.1, gpus=gpus, shape=late(67))
+            feed.add(1, load, workload=name, owner="Job", requests=requests, nodeName=node)
+    feed.run(WARM_UP)
+
+    assert feed.rig.scorer.learnt.knowledge.watched_rows(feed.rig.scorer.view)[0].risen == {}
+
+
 def test_a_job_with_a_busier_phase_to_come_keeps_its_room():
     feed = gpu_room()
     submit(feed, [1] * 3)

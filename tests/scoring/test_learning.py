@@ -151,6 +151,16 @@ def test_usage_that_is_far_behind_does_not_make_load_free(steps_behind, steps_in
     assert 15 <= plant.run(120).watts_charged().min() <= 30
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noise_of_idle_nodes_teaches_no_gain(seed):
+    plant = Plant(seed=seed, lag=0, clusterMetrics=BUDGET)
+    plant.meter = lambda watts: watts + plant.rng.normal(0, 3)
+
+    plant.run(20, lambda: 1 + plant.rng.uniform(0, 1e-3, 6))
+
+    assert not plant.state.publication(0).impact.likely_on_budgets.any()
+
+
 def test_memory_and_devices_are_told_apart_from_cpu():
     plant, used = Plant(lag=0, usage={"cpu": "cores", "memory": "gib", GPU: "gpus"}), {}
 
@@ -303,9 +313,9 @@ def test_rare_kinds_share_one_figure_so_that_the_cost_is_bounded():
     for number in range(2 * MOST_CLASSES):
         plant.state.set_node(f"x{number}", Node.parse(machine(f"x{number}", f"g{number}")))
 
-    slots = plant.run(3).estimator.knowledge.slots
+    numbers = plant.run(3).estimator.knowledge.class_numbers
 
-    assert (len(slots), max(slots.values())) == (2 + 2 * MOST_CLASSES, MOST_CLASSES - 1)
+    assert (len(numbers), max(numbers.values())) == (2 + 2 * MOST_CLASSES, MOST_CLASSES - 1)
     plant.state.set_node("z", Node.parse(objects.node("z", allocatable={"cpu": "128"})))
     assert len(set(plant.run(1).watts_charged()[-2:])) == 1
     for number in range(2 * MOST_CLASSES):

@@ -179,12 +179,11 @@ def _unseen_pods(overload: Overload, step: Step) -> set[str]:
 
 
 def _cut(dial: Dial, setting: float, goal: Goal) -> Resize:
-    is_stored = dial.record == dial.terms.record and not dial.terms.is_record_outdated
     return Resize(
         pod=dial.pod,
         direction=Direction.CUT,
         sizes=dial.sizes_at(setting),
-        new_record=None if is_stored else dial.record,
+        new_record=dial.record_to_store,
         note="" if dial.pod.throttle else wording.note_for_a_victim("Throttled", goal),
     )
 
@@ -193,7 +192,10 @@ def _raise(planned: Raise) -> Resize:
     dial, setting = planned
     if setting is None:
         return _release(dial.pod)
-    return Resize(pod=dial.pod, direction=Direction.RAISE, sizes=dial.sizes_at(setting))
+    sizes = dial.sizes_at(setting)
+    return Resize(
+        pod=dial.pod, direction=Direction.RAISE, sizes=sizes, new_record=dial.record_to_store
+    )
 
 
 def _release(pod: Pod) -> Resize:

@@ -36,6 +36,12 @@ class Dial(NamedTuple):
         return self.record.used
 
     @property
+    def record_to_store(self) -> Record | None:
+        """Before any resize. None where the pod has it already."""
+        is_stored = self.record == self.terms.record and not self.terms.is_record_outdated
+        return None if is_stored else self.record
+
+    @property
     def withheld(self) -> float:
         return max(self.used - self.setting, 0)
 
