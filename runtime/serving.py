@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import flask
+import uvloop  # noqa: F401  Loaded before the fork, so that the workers share it.
 from gunicorn.app.base import BaseApplication
 from gunicorn.asgi.protocol import _CHUNK_PREFIXES, ASGIProtocol
 from gunicorn.glogging import Logger
@@ -81,6 +82,7 @@ def serve(
     # Parsed JSON has no cycles, so collecting after every 700 objects finds nothing.
     gc.set_threshold(20_000)
     _share_one_heap()
+    _return_free_pages()
     gasgi.ASGIProtocol = _Protocol
     application = _Application(start, options, shutdown_delay)
     # A worker would lose a SIGTERM that came before its loop runs, so until then that is held.
@@ -106,6 +108,12 @@ def _share_one_heap() -> None:
     """glibc gives each thread a heap, which stays as large as the largest reply that it read."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
+
+
+def _return_free_pages() -> None:
+    """glibc keeps what imports and start-up have freed."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
 
 
 def _listen(address: tuple[str, int]) -> socket.socket:
@@ -137,6 +145,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         if signal.SIGTERM in signal.sigpending():
             sys.exit(0)
         self.service = self._start()
+        _return_free_pages()
         return Bridge(self.service.app, self.service.shortcut)
 
 

@@ -31,6 +31,8 @@ _AFTER_WRITING = {
     State.BINDING: State.AWAITING_WATCH,
     State.RELEASING: State.RELEASED,
 }
+# A write that succeeds leaves the pod holding just what it did.
+_ONLY_CONFIRMED = ((State.BINDING, State.AWAITING_WATCH), (State.RELEASING, State.RELEASED))
 
 
 class Departure(NamedTuple):
@@ -173,7 +175,7 @@ class Lifecycle:
         """Every change of state is made here."""
         now = self._clock()
         old_node = queued.node
-        holds_the_same = (queued.state, state) == (State.BINDING, State.AWAITING_WATCH)
+        holds_the_same = (queued.state, state) in _ONLY_CONFIRMED and node == old_node
         self.in_state[queued.state].discard(queued)
         self.nominees.discard(queued)
         self.queue.discard(queued)

@@ -16,7 +16,6 @@ import numpy as np
 
 from scoring.learning.lives import FIRST_BAND_FOR_DEVICES, Moves
 from scoring.learning.responses import Inputs
-from scoring.learning.shapes import GROWTH, Room
 from scoring.learning.signals import Recent
 from scoring.model.arrays import Floats, Ints, Mask, any_row
 
@@ -52,14 +51,13 @@ class DeviceDraws(NamedTuple):
     templates: int
     devices: float
 
-    def bounding(self, figure: float, room: Room) -> float:
+    def bounding(self, figure: float) -> float:
         """For a template that is yet to be seen."""
         if not self.templates:
             return figure
         # The chance that all of those were light jobs halves with each, and so does the margin.
         for_the_unseen = self.highest * (1 + 2 / 2**self.templates)
-        for_a_small_wave = room.headroom / (GROWTH * self.devices)
-        return max(min(figure, max(for_the_unseen, for_a_small_wave)), self.highest)
+        return max(min(figure, for_the_unseen), self.highest)
 
 
 @dataclass(kw_only=True)

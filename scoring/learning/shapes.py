@@ -5,6 +5,7 @@ a load that has yet to begin look like none. So a figure counts only as far as i
 pods whose load has shown and then stood still for a band, or that were watched to the end.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,10 +38,10 @@ GROWTH = 8.0
 # charged up to this share more, as far as there is room for more than has been seen.
 _FOR_A_WAVE = 0.4
 MOST_FOR_A_WAVE = 1 + _FOR_A_WAVE
-# Where loads are late, several waves are let in first.
-_FOR_A_LATE_WAVE = 0.6
 # However many pods have come and gone, they say little of a level that the reading has never had.
 _FOR_A_NEW_LEVEL = 0.2
+# Pods' draws spread about as widely as their mean, and a wave is allowed so many of its own spreads.
+_SPREADS_FOR_CHANCE = 1.5
 # Doubt takes a figure above the first guess only up to this many times the likely draw.
 _MOST_OVER_LIKELY = 2.0
 # While it is new, what a template has shown falls at this share of the usual pace.
@@ -122,7 +123,7 @@ class Response(NamedTuple):
         if not self.proven:
             return max(most, guess) if self.has_shown else guess
         if self.took:
-            most *= _for_a_wave(_FOR_A_LATE_WAVE, room, drawn=most * self.proven)
+            most *= _for_a_wave(room, drawn=most * self.proven)
         return max(most, min(guess, room.headroom / (GROWTH * self.proven)))
 
 
@@ -136,13 +137,24 @@ def first_window_margin(
     if not any(shown):
         return 1.0  # The first guess errs high enough.
     drawn = max(sum(each.likely * each.seen for each in group) for group in shown)
-    return _for_a_wave(_FOR_A_WAVE, room, drawn=drawn)
+    for_its_curve = _for_a_wave(room, drawn=drawn)
+    return for_its_curve if is_by_use else max(for_its_curve, _for_chance(shown[1], room))
 
 
-def _for_a_wave(margin: float, room: Room, *, drawn: float) -> float:
+def _for_chance(templates: Sequence[Response], room: Room) -> float:
+    """A reading shows only pods' mean. A wave of n may be busier, by a share that falls as √n."""
+    pods = sum(each.seen for each in templates)
+    if not pods or room.headroom <= 0:
+        return 1.0
+    for_a_pod = sum(each.likely * each.seen for each in templates) / pods
+    margin = _SPREADS_FOR_CHANCE * math.sqrt(max(for_a_pod, 0.0) / room.headroom)
+    return 1 + min(margin, _FOR_A_WAVE)
+
+
+def _for_a_wave(room: Room, *, drawn: float) -> float:
     if room.headroom <= 0:
         return 1.0
-    for_its_size = margin * room.headroom / (room.headroom + drawn)
+    for_its_size = _FOR_A_WAVE * room.headroom / (room.headroom + drawn)
     for_its_level = _FOR_A_NEW_LEVEL * min(room.untried / room.headroom, 1.0)
     return 1 + max(for_its_size, for_its_level)
 

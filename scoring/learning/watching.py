@@ -32,6 +32,8 @@ _CLASS_RANGE = (0.4, 2.5)
 _FALL_IN_A_WINDOW = 0.33
 # Times what its pool draws for its size.
 _OUTLIER = 3.0
+# A few jobs may all be light ones. So a wave has at most this many devices for each one watched.
+_DEVICE_GROWTH = 3.0
 # Times the pods that had started before.
 _SURGE = 2.0
 _STEPS_OF_A_SURGE = 2
@@ -100,6 +102,10 @@ class Watcher:
         """Pools by classes: the cores, devices or pods that have started."""
         self._seen_lately = deque[Floats](maxlen=_STEPS_OF_A_SURGE)
         """By pool, before each of the last steps."""
+        self._seen_through_a_window = deque[Floats](maxlen=round(steps_per_window) + 1)
+        """`_seen`, before each of those steps."""
+        self._headrooms = deque[float](maxlen=round(lives.steps_per_warm_up) + 1)
+        """Through the last warm-up."""
         self._pools = [Response()] * lives.pools
         self._by_template: dict[str, Response] = {}
         self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
@@ -113,6 +119,8 @@ class Watcher:
         """`is_measured` is by resource: whether `gains` come from its use. History has no moves."""
         self._seen = np.pad(self._seen, ((0, 0), (0, len(scene.sizes) - self._seen.shape[1])))
         self._seen_lately.append(self._seen.sum(axis=1))
+        self._seen_through_a_window.append(self._seen.copy())
+        self._headrooms.append(scene.room.headroom)
         if moves:
             is_covered = scene.account_of[moves.column] >= 0
             started = np.where(is_covered & moves.has_started, moves.size, 0.0)
@@ -122,7 +130,7 @@ class Watcher:
 
         # These are pools by classes, for one core, device or pod.
         guesses = (scene.guess / scene.sizes).T[self._resource_of]
-        costs = guesses * _proportions(gains, scene).T[self._resource_of]
+        costs = guesses * self._proportions(gains, scene)
         weights = costs / (usual_node * costs).sum(axis=1, keepdims=True)
         usual_guesses = (usual_node * guesses).sum(axis=1)
         if moves:
@@ -190,6 +198,33 @@ class Watcher:
             return 1.0
         return float(usual_node @ np.minimum(scene.steepening, MOST_FOR_A_WAVE))
 
+    def _for_a_device(self, pool: int, as_fitted: float, guess: float) -> float:
+        response = self._pools[pool]
+        draws = self._device_rises.draws_of(pool)
+        as_shown = min(as_fitted, response.likely) if response.has_shown else 0.0
+        watched = max(response.proven, draws.devices)
+        # The wave's own load takes up the headroom, well before that wave has been watched.
+        for_a_small_wave = max(self._headrooms) / (_DEVICE_GROWTH * watched) if watched else 0.0
+        return max(draws.bounding(as_fitted), as_shown, min(guess, for_a_small_wave))
+
+    def _proportions(self, gains: Gains, scene: Scene) -> Floats:
+        """Pools by classes: how each class's gain compares with the others', against their guesses.
+
+        Late loads leave the regression with little but noise, and pods would crowd onto whichever
+        class that made look cheap. So there it must be sure of them all.
+        """
+        shares = gains.most / scene.guess
+        by_class = np.clip(ratio(shares, shares.mean(axis=0), otherwise=1.0), *_CLASS_RANGE)
+        is_late = np.array([each.has_shown and each.took > 0 for each in self._pools])
+        is_trusted = ~is_late | gains.is_sure.all(axis=0)[self._resource_of]
+        return np.where(is_trusted[:, np.newaxis], by_class.T[self._resource_of], 1.0)
+
+    def _untried_classes(self, pool: int) -> Mask:
+        """Those on which none of its pods has had a window to show."""
+        seen = self._seen_through_a_window[0][pool]
+        is_untried: Mask = np.pad(seen, (0, self._seen.shape[1] - len(seen))) == 0
+        return is_untried
+
     def _is_proven(self, pool: int) -> bool:
         return bool(self._pools[pool].proven or self._device_rises.draws_of(pool).templates)
 
@@ -218,9 +253,9 @@ class Watcher:
         # A wave that outnumbers all before it drags the fit down, until the reading has caught up.
         is_surging = self._seen[pool].sum() > _SURGE * self._seen_lately[0][pool]
         fall = 1.0 if is_surging else self._fall
-        as_fitted = max(cautious, fall * self._shares_of_the_guess[pool] * guess)
-        cautious = self._device_rises.draws_of(pool).bounding(as_fitted, scene.room)
-        cautious = max(cautious, min(as_fitted, response.likely) if response.has_shown else 0.0)
+        cautious = max(cautious, fall * self._shares_of_the_guess[pool] * guess)
+        if self._is_device[pool]:
+            cautious = self._for_a_device(pool, cautious, guess)
         self._shares_of_the_guess[pool] = cautious / guess
         most = gains.most.copy()
         likely = gains.likely.copy()
@@ -235,6 +270,11 @@ class Watcher:
             most[:, pool] = np.minimum(cautious * for_a_node, ceiling)
         else:
             most[:, pool] = cautious / guess * scene.guess[:, pool]
+        if response.has_shown and pool == CPU:
+            # The guess is for a core in use, and is no ceiling where pods use several for each.
+            at_the_costliest = _CLASS_RANGE[1] * response.likely * scene.sizes[:, pool]
+            is_untried = self._untried_classes(pool)
+            most[is_untried, pool] = np.maximum(most[:, pool], at_the_costliest)[is_untried]
         likely[:, pool] = max(response.likely, 0) * for_a_node if response.has_shown else 0.0
         if pool == CPU and not response.has_shown and self._pools[-1].has_shown:
             most[:, CPU] = np.maximum(most[:, CPU], guess * for_a_node / weights.min())
@@ -255,9 +295,3 @@ class Watcher:
 def _is(resource: int, like: Mask) -> Mask:
     is_it: Mask = np.arange(len(like)) == resource
     return is_it
-
-
-def _proportions(gains: Gains, scene: Scene) -> Floats:
-    """By class and resource: how its gain compares with the others', against their guesses."""
-    shares = gains.most / scene.guess
-    return np.clip(ratio(shares, shares.mean(axis=0), otherwise=1.0), *_CLASS_RANGE)

@@ -50,6 +50,8 @@ class Loads(NamedTuple):
     took: Floats
     at_first: Floats
     lasting: Floats
+    in_a_wave: Floats
+    """With the margin for a wave. Loads that are held up may all start together."""
     least: Floats
     most: Floats
     dip: Floats
@@ -107,7 +109,9 @@ def in_flight(loads: Loads, readings: Readings, warm_up: float) -> Floats:
 
     # What is charged for doubt, and all of what is not held, lasts only through the first window.
     passing = loads.at_first - np.where(loads.is_held, loads.lasting, 0.0)
-    total = _sum(loads, is_new * passing + np.where(is_awaited, loads.lasting, 0.0), count)
+    while_new = is_new * passing
+    while_awaited = np.maximum(while_new + loads.lasting, loads.in_a_wave)
+    total = _sum(loads, np.where(is_awaited, while_awaited, while_new), count)
     if is_watched.any():
         total += _unshown(loads.where(is_watched), readings, warm_up)
     return total

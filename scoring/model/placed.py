@@ -76,6 +76,7 @@ class Placed:
             took=self.demands.took[:, row][self.kind],
             at_first=self._draws(self.demands.at_first, row, cautious),
             lasting=lasting,
+            in_a_wave=impact.first_window_margins[row] * lasting,
             least=self._draws(self.demands.least, row, likely),
             most=self._draws(self.demands.most, row, cautious),
             dip=np.where(self.pace < 1, 0.0, self._dips(row, cautious)),
@@ -116,8 +117,10 @@ class Placed:
     def excess(self, resources: slice) -> Floats:
         """Resources by nodes: how far pods are known to exceed their requests."""
         nodes = len(self.publication.criteria.nodes)
-        is_live = np.isinf(self.ended)
         by_kind = self.demands.excess[:, resources].T
+        if not by_kind.any():
+            return np.zeros((len(by_kind), nodes))
+        is_live = np.isinf(self.ended)
         columns = self.column[is_live]
         kinds = self.kind[is_live]
         return np.array([np.bincount(columns, each[kinds], nodes) for each in by_kind], dtype=float)

@@ -72,6 +72,23 @@ def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
     assert outcome(QUERY_ALONE, seed, scenario).peak_over_budget < 0.02
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("load", "policy", "seed", "horizon"),
+    [
+        pytest.param("far-more", QUERY_ALONE, 900, 220, id="a costly class that had no pod yet"),
+        pytest.param("some-far-more", QUERY_WITH_HISTORY, 900, 240, id="a small, busy last wave"),
+        pytest.param("late", QUERY_ALONE, 915, 800, id="a class that late loads make look cheap"),
+        pytest.param("back-off", QUERY_ALONE, 901, 600, id="pods that were held up start together"),
+        pytest.param("gpu-mixed", QUERY_ALONE, 915, 700, id="the first jobs are all light"),
+    ],
+)
+def test_a_wave_that_is_unlike_the_last_is_held(load, policy, seed, horizon):
+    scenario = replace(LOADS_BY_NAME[load], horizon=horizon)
+
+    assert outcome(policy, seed, scenario).peak_over_budget < 0.02
+
+
 def test_the_model_has_the_traits_of_measured_hardware_and_jobs():
     rng, traits = np.random.default_rng(0), Traits()
     curves = [kind.watts for _ in range(100) for kind in traits.hardware(rng)]
