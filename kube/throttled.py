@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from kube.annotations import THROTTLED
-from kube.objects import FIELD_MANAGER, Json, dig
+from kube.objects import FIELD_MANAGER, Json, dig, parse_time
 from kube.quantity import nano_units, whole_units
 
 _MOST_MILLICORES = 2**40
@@ -86,6 +86,14 @@ def _is_resized_by_another(pod: Json, container: str, kind: str) -> bool:
         for entry in pod["metadata"].get("managedFields") or ()
         if entry.get("subresource") == "resize"
     )
+
+
+def last_resized_at(pod: Json) -> float | None:
+    """By Berth. The API server's note of this outlasts the record."""
+    for entry in pod["metadata"].get("managedFields") or ():
+        if entry.get("subresource") == "resize" and entry.get("manager") == FIELD_MANAGER:
+            return parse_time(entry["time"]) if entry.get("time") else None
+    return None
 
 
 def sizes_of(pod: Json) -> dict[str, Size]:

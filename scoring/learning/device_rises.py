@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.lives import FIRST_BAND_FOR_DEVICES, Moves
+from scoring.learning.lives import FIRST_MINUTES_BAND, Moves
 from scoring.learning.responses import Inputs
 from scoring.learning.signals import Recent
 from scoring.model.arrays import Floats, Ints, Mask, any_row
@@ -171,4 +171,4 @@ class DeviceRises:
 
 def _is_young(moves: Moves, chosen: Ints) -> Mask:
     """Whether each may still be loading its job."""
-    return any_row(moves.progress[chosen, : FIRST_BAND_FOR_DEVICES + 1].T > 0)
+    return any_row(moves.progress[chosen, : FIRST_MINUTES_BAND + 1].T > 0)

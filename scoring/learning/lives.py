@@ -22,8 +22,9 @@ from scoring.model.pod_info import PodInfo
 BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
 """As shares of the warm-up."""
 _BAND_STARTS = np.array([-1e-9, 0.0, 0.125, 0.25, 0.4, 0.65])
-# Devices draw a little while their jobs load, so no figure for one rests on the first minutes.
-FIRST_BAND_FOR_DEVICES = 3
+# A pod's first minutes end with this. Devices draw a little while their jobs load, so no figure for
+# one rests on those alone.
+FIRST_MINUTES_BAND = 3
 
 # These two bound the cost of learning.
 MOST_BLOCKS = 24

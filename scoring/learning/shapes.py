@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.lives import BAND_ENDS
+from scoring.learning.lives import BAND_ENDS, FIRST_MINUTES_BAND
 from scoring.model.arrays import Floats
 
 # In standard errors: from a draw to its bounds, and how far above zero a load has shown.
@@ -40,7 +40,7 @@ _FOR_A_WAVE = 0.4
 MOST_FOR_A_WAVE = 1 + _FOR_A_WAVE
 # However many pods have come and gone, they say little of a level that the reading has never had.
 _FOR_A_NEW_LEVEL = 0.2
-# Pods' draws spread about as widely as their mean, and a wave is allowed so many of its own spreads.
+# Pods' draws spread about as widely as their mean. A wave is allowed so many of its own spreads.
 _SPREADS_FOR_CHANCE = 1.5
 # Doubt takes a figure above the first guess only up to this many times the likely draw.
 _MOST_OVER_LIKELY = 2.0
@@ -57,6 +57,9 @@ class Exposure(NamedTuple):
     passed: Floats
     """By band."""
     completed: float
+
+    def proven_by(self, band: int) -> float:
+        return max(float(self.passed[: band + 1].min()), self.completed)
 
 
 class Room(NamedTuple):
@@ -85,6 +88,8 @@ class Response(NamedTuple):
     """How many cores, devices or pods have been seen to rise so."""
     seen: float = 0.0
     """How many cores, devices or pods have had time to show a load that comes at once."""
+    long_proven: float = 0.0
+    """Those of `proven` that are past their first minutes, in which a ramp can pass for a step."""
 
     @property
     def is_clear(self) -> bool:
@@ -216,7 +221,8 @@ def response_of(
         error=error,
         most=max(max(likely, 0.0) + CAUTION * error, with_every_band, as_a_ramp),
         took=took,
-        proven=max(float(exposure.passed[: still_in + 1].min()), exposure.completed),
+        proven=exposure.proven_by(still_in),
+        long_proven=exposure.proven_by(max(still_in, FIRST_MINUTES_BAND)),
         has_shown=has_shown,
         least=max(likely - CAUTION * error, 0.0),
         if_it_goes_on=(likely + CAUTION * error) / took if is_rising else np.inf,

@@ -13,7 +13,7 @@ import numpy as np
 
 from scoring.learning.bounds import CPU, MEMORY, Gains
 from scoring.learning.device_rises import DeviceRises, Risen
-from scoring.learning.lives import FIRST_BAND_FOR_DEVICES, Lives, Moves
+from scoring.learning.lives import FIRST_MINUTES_BAND, Lives, Moves
 from scoring.learning.metric_models import Readings
 from scoring.learning.responses import Inputs, Member, ResponseModel
 from scoring.learning.shapes import (
@@ -32,7 +32,9 @@ _CLASS_RANGE = (0.4, 2.5)
 _FALL_IN_A_WINDOW = 0.33
 # Times what its pool draws for its size.
 _OUTLIER = 3.0
-# A few jobs may all be light ones. So a wave has at most this many devices for each one watched.
+# Late loads correct a figure only once a whole wave is in. So that has at most this many cores for
+# each one watched. It has fewer devices, since a few jobs may all be light ones.
+_LATE_GROWTH = 4.0
 _DEVICE_GROWTH = 3.0
 # Times the pods that had started before.
 _SURGE = 2.0
@@ -94,7 +96,7 @@ class Watcher:
         self._model = ResponseModel(lives, steps_per_window)
         self._is_device = np.array(["/" in name for name in resources])
         pool_is_device = np.append(self._is_device, False)
-        self._first_bands = np.where(pool_is_device, FIRST_BAND_FOR_DEVICES, 0)
+        self._first_bands = np.where(pool_is_device, FIRST_MINUTES_BAND, 0)
         self._device_rises = DeviceRises(pool_is_device, steps_per_window)
         # Pods without requests are weighed as CPU is.
         self._resource_of = np.append(np.arange(len(resources)), CPU)
@@ -107,6 +109,7 @@ class Watcher:
         self._headrooms = deque[float](maxlen=round(lives.steps_per_warm_up) + 1)
         """Through the last warm-up."""
         self._pools = [Response()] * lives.pools
+        self._most_proven = np.zeros(lives.pools)
         self._by_template: dict[str, Response] = {}
         self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
         self._fall = _FALL_IN_A_WINDOW ** (1 / steps_per_window)
@@ -184,6 +187,8 @@ class Watcher:
         }
         pools = self._model.of_pools(guesses, self._first_bands, self._outliers(members))
         self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
+        long_proven = [each.long_proven for each in self._pools]
+        self._most_proven = np.maximum(self._most_proven, long_proven)
         responses = self._model.of_members(
             list(members.values()), self._pools, guesses, self._first_bands
         )
@@ -198,14 +203,24 @@ class Watcher:
             return 1.0
         return float(usual_node @ np.minimum(scene.steepening, MOST_FOR_A_WAVE))
 
-    def _for_a_device(self, pool: int, as_fitted: float, guess: float) -> float:
+    def _for_a_device(self, pool: int, as_fitted: float) -> float:
         response = self._pools[pool]
-        draws = self._device_rises.draws_of(pool)
         as_shown = min(as_fitted, response.likely) if response.has_shown else 0.0
-        watched = max(response.proven, draws.devices)
+        return max(self._device_rises.draws_of(pool).bounding(as_fitted), as_shown)
+
+    def _for_a_small_wave(self, pool: int) -> float:
+        """The least figure at which the headroom admits no more than that."""
+        response = self._pools[pool]
+        watched = max(self._most_proven.item(pool), self._device_rises.draws_of(pool).devices)
+        if not (self._is_device[pool] or response.took):
+            return 0.0
+        # Before any has been watched, the first wave stands for those that will have been.
+        watched = watched or response.proven or response.risen
+        if not watched:
+            return 0.0
+        growth = _DEVICE_GROWTH if self._is_device[pool] else _LATE_GROWTH
         # The wave's own load takes up the headroom, well before that wave has been watched.
-        for_a_small_wave = max(self._headrooms) / (_DEVICE_GROWTH * watched) if watched else 0.0
-        return max(draws.bounding(as_fitted), as_shown, min(guess, for_a_small_wave))
+        return max(self._headrooms) / (growth * watched)
 
     def _proportions(self, gains: Gains, scene: Scene) -> Floats:
         """Pools by classes: how each class's gain compares with the others', against their guesses.
@@ -255,7 +270,9 @@ class Watcher:
         fall = 1.0 if is_surging else self._fall
         cautious = max(cautious, fall * self._shares_of_the_guess[pool] * guess)
         if self._is_device[pool]:
-            cautious = self._for_a_device(pool, cautious, guess)
+            cautious = self._for_a_device(pool, cautious)
+        if scene.is_budget or self._is_device[pool]:
+            cautious = max(cautious, min(guess, self._for_a_small_wave(pool)))
         self._shares_of_the_guess[pool] = cautious / guess
         most = gains.most.copy()
         likely = gains.likely.copy()

@@ -189,7 +189,7 @@ class BudgetAccounts:
                 past=placed.publication.past.budget_values,
             )
             loads = placed.loads(first_row + budget, site_of, windows, self.layout.covers(budget))
-            if measured.budget_unseen_for[budget].any():
+            if measured.budget_unseen_for[budget].any() or loads.raise_is_inherited.any():
                 seconds = measured.budget_unseen_for[budget, placed.column]
                 loads = loads.unseen_for(seconds, placed.now)
                 raises = loads.unseen_raises(seconds, placed.now)

@@ -60,20 +60,26 @@ class Loads(NamedTuple):
     """This part of a fall is no pause. It comes back only when shedding lets it."""
     raised_by: Floats
     raised_at: Floats
-    """What shedding has given back to it, and when it last did."""
+    raise_is_inherited: Mask
+    """What shedding has given back to it, when it last did, and whether under another leader."""
 
     @property
     def settles(self) -> Floats:
         return self.start + self.took + self.window
 
     def unseen_for(self, seconds: Floats, now: float) -> "Loads":
-        """No reading has shown those that were new when their meters stopped. 0 is for no stop."""
-        return self._replace(
-            is_running=self.is_running & ~self._is_unseen(self.start, seconds, now)
-        )
+        """No reading has shown those that were new when their meters stopped. 0 is for no stop.
+
+        Those that were older, and had yet to settle, are waited for that much longer.
+        """
+        took = self.took + np.where(self.settles > now - seconds, seconds, 0.0)
+        is_unseen = self._is_unseen(self.start, seconds, now)
+        return self._replace(is_running=self.is_running & ~is_unseen, took=took)
 
     def unseen_raises(self, seconds: Floats, now: float) -> Floats:
         """The same for raises, of loads that are not unseen as a whole."""
+        # This also covers the time that it takes to see that a meter has stopped.
+        seconds = np.where(self.raise_is_inherited, np.maximum(seconds, self.window / 2), seconds)
         is_unseen = self._is_unseen(self.raised_at, seconds, now)
         counts = is_unseen & self.is_held & self.is_running & np.isinf(self.ended)
         return np.where(counts, self.raised_by, 0.0)

@@ -17,7 +17,13 @@ from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.draw import Demand, Tariff, loads_of
 from scoring.model.in_flight import fading
 from scoring.model.load_kinds import LoadKinds
-from scoring.model.load_starts import Raised, Times, growths_of, starts_of
+from scoring.model.load_starts import (
+    Raised,
+    Times,
+    growths_of,
+    raised_before_it_was_seen,
+    starts_of,
+)
 from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
 from scoring.model.placed import Placed, place
 from scoring.model.pod_info import Load, PodInfo
@@ -274,6 +280,9 @@ class Ledger:
         growths = growths_of(pod, old.pod, old.growths, times) if old else ()
         if growths:
             pod = structs.replace(pod, other_loads=(*pod.other_loads, *growths))
+        raised = raised_before_it_was_seen(pod, times)
+        if old:
+            raised = old.raised.after(pod.pace - old.pod.pace, times.now)
         template = pod.template
         entry = _Entry(
             pod=pod,
@@ -281,7 +290,7 @@ class Ledger:
             has_siblings=old.has_siblings if old else template in self._pods_by_template,
             node=node,
             growths=growths,
-            raised=old.raised.after(pod.pace - old.pod.pace, times.now) if old else Raised(),
+            raised=raised,
             lines=[],
             starts={},
         )
@@ -301,6 +310,7 @@ class Ledger:
             table.has_finished[line] = load.has_finished
             table.raised_by[line] = entry.raised.by
             table.raised_at[line] = entry.raised.at
+            table.raise_is_inherited[line] = entry.raised.is_inherited
             table.set_amounts(line, load.requests)
             entry.lines.append(line)
             entry.starts[load.running_since] = start

@@ -35,12 +35,21 @@ class Raised(NamedTuple):
     """Of its usual CPU, since it was last at its slowest."""
     at: float = -math.inf
     """The time of the last step up."""
+    is_inherited: bool = False
+    """From an earlier leader, so this one's shedding keeps no room for it."""
 
     def after(self, change_of_pace: float, now: float) -> "Raised":
         if not change_of_pace:
             return self
         by = max(self.by + change_of_pace, 0.0)
         return Raised(by=by, at=now if change_of_pace > 0 else self.at)
+
+
+def raised_before_it_was_seen(pod: PodInfo, times: Times) -> Raised:
+    """An earlier leader's raise is of an unknown size, so it is taken for all of the pod's load."""
+    if pod.resized_at is None:
+        return Raised()
+    return Raised(by=pod.pace, at=pod.resized_at - times.clock_offset, is_inherited=True)
 
 
 def starts_of(pod: PodInfo) -> list[float | None]:

@@ -34,7 +34,8 @@ class LoadTable:
         self.pace: Floats = np.zeros(0)
         self.raised_by: Floats = np.zeros(0)
         self.raised_at: Floats = np.zeros(0)
-        """These two are a `Raised`."""
+        self.raise_is_inherited: Mask = np.zeros(0, dtype=bool)
+        """These three are a `Raised`."""
         self.is_throttled: Mask = np.zeros(0, dtype=bool)
         self.priority: Ints = np.zeros(0, dtype=np.int64)
         self.created: Floats = np.zeros(0)
@@ -100,6 +101,7 @@ class LoadTable:
         self.pace = np.pad(self.pace, padding)
         self.raised_by = np.pad(self.raised_by, padding)
         self.raised_at = np.pad(self.raised_at, padding)
+        self.raise_is_inherited = np.pad(self.raise_is_inherited, padding)
         self.is_throttled = np.pad(self.is_throttled, padding)
         self.priority = np.pad(self.priority, padding)
         self.created = np.pad(self.created, padding)

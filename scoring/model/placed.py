@@ -46,6 +46,7 @@ class Placed:
     pace: Floats
     raised_by: Floats
     raised_at: Floats
+    raise_is_inherited: Mask
     priority: Ints
     created: Floats
     core_dips: Floats
@@ -83,6 +84,7 @@ class Placed:
             throttled_by=(1 - self.pace) * lasting,
             raised_by=self.raised_by * lasting,
             raised_at=self.raised_at,
+            raise_is_inherited=self.raise_is_inherited,
         )
 
     def behind(self, pod: PodInfo) -> Mask:
@@ -258,6 +260,7 @@ def place(
         pace=table.pace[lines],
         raised_by=table.raised_by[lines],
         raised_at=table.raised_at[lines],
+        raise_is_inherited=table.raise_is_inherited[lines],
         priority=table.priority[lines],
         created=table.created[lines],
         core_dips=table.by_line(usage.core_dips)[lines],

@@ -22,7 +22,7 @@ from kube.objects import (
 )
 from kube.resizing import TOKEN_MILLICORES
 from kube.resources import Resources, container_requests, cpu_limit, is_sidecar, pod_requests
-from kube.throttled import is_limited, record_of, sizes_of, unthrottled
+from kube.throttled import is_limited, last_resized_at, record_of, sizes_of, unthrottled
 
 _BACK_OFFS = frozenset(
     {
@@ -87,6 +87,8 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     other_loads: tuple[Load, ...] = ()
     """The containers that did not start with the largest, such as one that has restarted."""
     throttle: Throttle | None = None
+    resized_at: float | None = None
+    """When shedding last cut or raised it."""
 
     @property
     def requests_cpu(self) -> bool:
@@ -171,6 +173,7 @@ def binding_fields_of(pod: Json) -> Json:
         "is_stalled": largest.is_stalled,
         "other_loads": tuple(load for load in loads if not load.starts_with(largest)),
         "throttle": _throttle_of(pod),
+        "resized_at": last_resized_at(pod),
     }
 
 

@@ -10,7 +10,7 @@ from berth.sandbox.core import Sandbox
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.processes import wait_for
 from kube.annotations import THROTTLE
-from kube.throttled import Size, record_of, sizes_of
+from kube.throttled import Size, last_resized_at, record_of, sizes_of
 from tests.support.cli import berth, kubectl
 from tests.support.lab import Lab, berth_pod, log_lines
 from tests.support.specs import deployment
@@ -76,6 +76,7 @@ def test_pods_are_slowed_and_shown_and_the_next_leader_restores_them(lab, room):
 
     wait_for(lambda: not room.throttled(), "the pods to be restored")
     assert (room.watts, room.requests()) == (45, [1500] * 3)
+    assert all(map(last_resized_at, lab.pods()))
 
     def reasons():
         return {each["reason"] for each in lab.api.items(lab.path("events"))}

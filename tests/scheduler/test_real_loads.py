@@ -125,6 +125,16 @@ def test_pods_that_start_late_and_together_are_held_with_nothing_known(reason):
     assert 300 < feed.run(20 * WINDOW).peak <= 500
 
 
+@pytest.mark.parametrize("fault", ["frozen", "silent"])
+def test_late_pods_stay_charged_if_their_meters_stop_before_they_show(fault):
+    feed = Feed(sees=["meters"], budget=BY_HAND).run(WARM_UP)
+    feed.add(60, Load(cores=1, shape=late(3 * WINDOW)))
+
+    setattr(feed.run(2 * WINDOW), fault, {"a", "b"})
+
+    assert feed.run(2 * WARM_UP).peak == 500
+
+
 def test_a_first_pod_that_never_starts_does_not_keep_the_rest_out():
     feed = Feed()
     feed.add(1, Load(cores=0.01, starts_after=10**9), workload="stuck", nodeName="a")

@@ -181,16 +181,20 @@ def test_a_meter_that_freezes_as_pods_are_raised_does_not_make_raises_look_free(
     assert max(watts_over(feed, 600)) <= 440
 
 
-def test_what_is_restored_behind_a_meter_that_has_just_frozen_is_not_given_away_again():
+@pytest.mark.parametrize("has_a_new_leader", [False, True])
+def test_a_raise_behind_a_meter_that_has_just_frozen_is_not_given_away_again(has_a_new_leader):
     feed = full_site(sees=["meters"])
     feed.supply = 400
     feed.run(600).frozen = {"a"}
     feed.supply = 600
-    feed.run(WINDOW).add(20, Load(1), workload="later")
+    feed.run(WINDOW)
+    if has_a_new_leader:
+        feed.rig.fail_over()
+    feed.add(20, Load(1), workload="later")
 
     watts = watts_over(feed, 1200)
 
-    assert 560 <= max(watts) <= 600
+    assert 540 <= max(watts) <= 600
 
 
 def test_pods_do_not_fit_as_before_once_another_has_come():

@@ -8,7 +8,7 @@ import msgspec
 from berth.sandbox import objects
 from kube.annotations import SUSPENDED, THROTTLED
 from kube.gate import BUDGET_GATE, released_of
-from kube.objects import format_time, key_of
+from kube.objects import FIELD_MANAGER, format_time, key_of
 from kube.throttled import resources_of
 from scheduler.cache import nodes
 from scheduler.cache.pods import parse_pending, parse_with_rejections
@@ -287,6 +287,13 @@ class Rig:
             own = container.get("resources") or {}
             changed = resources_of(resize.sizes[container["name"]]).items()
             container["resources"] = {kind: (own.get(kind) or {}) | cpu for kind, cpu in changed}
+        if resize.sizes:
+            noted = {
+                "manager": FIELD_MANAGER,
+                "subresource": "resize",
+                "time": format_time(self.now),
+            }
+            pod["metadata"]["managedFields"] = [noted]
         if resize.direction is Direction.RESTORE:
             del annotations[THROTTLED]
         self.show(name)
