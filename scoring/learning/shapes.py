@@ -38,6 +38,8 @@ GROWTH = 8.0
 # charged up to this share more, as far as there is room for more than has been seen.
 _FOR_A_WAVE = 0.4
 MOST_FOR_A_WAVE = 1 + _FOR_A_WAVE
+# Where loads are late, several waves are let in first.
+_FOR_A_LATE_WAVE = 0.6
 # However many pods have come and gone, they say little of a level that the reading has never had.
 _FOR_A_NEW_LEVEL = 0.2
 # Pods' draws spread about as widely as their mean. A wave is allowed so many of its own spreads.
@@ -95,6 +97,11 @@ class Response(NamedTuple):
     def is_clear(self) -> bool:
         return self.error <= _CLEAR * self.likely
 
+    @property
+    def may_be_late(self) -> bool:
+        """It has been seen to be, or its fit leaves room for far more to come."""
+        return self.has_shown and (self.took > 0 or self.most > _MOST_OVER_LIKELY * self.likely)
+
     def among(self, pool: "Response", size: float) -> "Response":
         """A template that stands out too little to tell is taken to be like its pool."""
         if self.is_clear:
@@ -127,8 +134,8 @@ class Response(NamedTuple):
         most = min(self.most, max(guess, _MOST_OVER_LIKELY * self.likely))
         if not self.proven:
             return max(most, guess) if self.has_shown else guess
-        if self.took:
-            most *= _for_a_wave(room, drawn=most * self.proven)
+        if self.took or self.may_be_late:
+            most *= _for_a_wave(_FOR_A_LATE_WAVE, room, drawn=most * self.proven)
         return max(most, min(guess, room.headroom / (GROWTH * self.proven)))
 
 
@@ -142,7 +149,7 @@ def first_window_margin(
     if not any(shown):
         return 1.0  # The first guess errs high enough.
     drawn = max(sum(each.likely * each.seen for each in group) for group in shown)
-    for_its_curve = _for_a_wave(room, drawn=drawn)
+    for_its_curve = _for_a_wave(_FOR_A_WAVE, room, drawn=drawn)
     return for_its_curve if is_by_use else max(for_its_curve, _for_chance(shown[1], room))
 
 
@@ -156,10 +163,10 @@ def _for_chance(templates: Sequence[Response], room: Room) -> float:
     return 1 + min(margin, _FOR_A_WAVE)
 
 
-def _for_a_wave(room: Room, *, drawn: float) -> float:
+def _for_a_wave(margin: float, room: Room, *, drawn: float) -> float:
     if room.headroom <= 0:
         return 1.0
-    for_its_size = _FOR_A_WAVE * room.headroom / (room.headroom + drawn)
+    for_its_size = margin * room.headroom / (room.headroom + drawn)
     for_its_level = _FOR_A_NEW_LEVEL * min(room.untried / room.headroom, 1.0)
     return 1 + max(for_its_size, for_its_level)
 

@@ -23,7 +23,7 @@ from scoring.learning.shapes import (
     Room,
     first_window_margin,
 )
-from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
+from scoring.model.arrays import LARGEST, Floats, Ints, Mask, any_row, ratio
 
 # A class is taken to cost between these many times what the usual one does.
 _CLASS_RANGE = (0.4, 2.5)
@@ -109,7 +109,8 @@ class Watcher:
         self._headrooms = deque[float](maxlen=round(lives.steps_per_warm_up) + 1)
         """Through the last warm-up."""
         self._pools = [Response()] * lives.pools
-        self._most_proven = np.zeros(lives.pools)
+        self._watched = np.zeros(lives.pools)
+        """By pool: the cores or devices that have been through their first minutes."""
         self._by_template: dict[str, Response] = {}
         self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
         self._fall = _FALL_IN_A_WINDOW ** (1 / steps_per_window)
@@ -187,8 +188,7 @@ class Watcher:
         }
         pools = self._model.of_pools(guesses, self._first_bands, self._outliers(members))
         self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
-        long_proven = [each.long_proven for each in self._pools]
-        self._most_proven = np.maximum(self._most_proven, long_proven)
+        self._note_the_watched()
         responses = self._model.of_members(
             list(members.values()), self._pools, guesses, self._first_bands
         )
@@ -203,6 +203,13 @@ class Watcher:
             return 1.0
         return float(usual_node @ np.minimum(scene.steepening, MOST_FOR_A_WAVE))
 
+    def _note_the_watched(self) -> None:
+        """Until some have been, the first wave stands for them, once it has shown."""
+        for pool, response in enumerate(self._pools):
+            first_wave = response.seen if response.proven or response.risen else 0.0
+            so_far = self._watched[pool] or first_wave
+            self._watched[pool] = max(so_far, response.long_proven)
+
     def _for_a_device(self, pool: int, as_fitted: float) -> float:
         response = self._pools[pool]
         as_shown = min(as_fitted, response.likely) if response.has_shown else 0.0
@@ -211,12 +218,8 @@ class Watcher:
     def _for_a_small_wave(self, pool: int) -> float:
         """The least figure at which the headroom admits no more than that."""
         response = self._pools[pool]
-        watched = max(self._most_proven.item(pool), self._device_rises.draws_of(pool).devices)
-        if not (self._is_device[pool] or response.took):
-            return 0.0
-        # Before any has been watched, the first wave stands for those that will have been.
-        watched = watched or response.proven or response.risen
-        if not watched:
+        watched = max(self._watched.item(pool), self._device_rises.draws_of(pool).devices)
+        if not (watched and (self._is_device[pool] or response.may_be_late)):
             return 0.0
         growth = _DEVICE_GROWTH if self._is_device[pool] else _LATE_GROWTH
         # The wave's own load takes up the headroom, well before that wave has been watched.
@@ -230,8 +233,8 @@ class Watcher:
         """
         shares = gains.most / scene.guess
         by_class = np.clip(ratio(shares, shares.mean(axis=0), otherwise=1.0), *_CLASS_RANGE)
-        is_late = np.array([each.has_shown and each.took > 0 for each in self._pools])
-        is_trusted = ~is_late | gains.is_sure.all(axis=0)[self._resource_of]
+        is_late = np.array([each.may_be_late for each in self._pools])
+        is_trusted = ~is_late | ~any_row(~gains.is_sure)[self._resource_of]
         return np.where(is_trusted[:, np.newaxis], by_class.T[self._resource_of], 1.0)
 
     def _untried_classes(self, pool: int) -> Mask:
