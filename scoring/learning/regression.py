@@ -114,7 +114,7 @@ class Evidence:
     def fit(self, guess: Floats, noise: Floats, *, for_skew: float) -> Fit:
         """`guess` is by group and feature. `noise` is a reading's least error, by group.
 
-        `for_skew` multiplies the gains that are found with no lag.
+        `for_skew` multiplies the bounds that are found with no lag. It is too noisy for the rest.
         """
         sums = _Sums(
             yy=self._sums[..., 0, 0], xy=self._sums[..., 1:, 0], xx=self._sums[..., 1:, 1:]
@@ -131,8 +131,7 @@ class Evidence:
         most = np.maximum(solution.gains, 0) + caution * error
         doubt = caution * np.sqrt(solution.variance)[..., np.newaxis]
         most = np.clip(_if_alone(sums, most, doubt), solution.gains, most)
-        factors = np.where(LAGS == 0, for_skew, 1.0)[:, np.newaxis]
-        most *= factors
+        most *= np.where(LAGS == 0, for_skew, 1.0)[:, np.newaxis]
 
         deviance = count * np.log(solution.unexplained) + self._handicap
         is_possible = deviance <= deviance.min(axis=1, keepdims=True) + _CHANCE**2
@@ -140,7 +139,7 @@ class Evidence:
         best = (np.arange(len(best_lag)), best_lag)
         misfit = ratio(solution.unexplained[best], solution.explained[best], otherwise=_UNEXPLAINED)
         return Fit(
-            likely=(factors * solution.gains)[best],
+            likely=solution.gains[best],
             least=(solution.gains - _CHANCE * error)[best],
             most=most.max(axis=1, where=is_possible[..., np.newaxis], initial=0),
             best_lag=best_lag,

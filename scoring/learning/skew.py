@@ -26,7 +26,7 @@ _LEAST_FACTOR = 1.03
 # What a whole step of skew calls for.
 _MOST_FACTOR = 2.0
 # As shares of the first guess, a gain this many times a fit's largest contradicts it.
-_CONTRADICTS = 1.25
+_CONTRADICTS = 1.5
 # In standard errors. The largest of many noisy estimates is often a few above zero.
 _STANDS_OUT = 4.0
 
@@ -68,7 +68,7 @@ class Skew:
 
     @property
     def factor(self) -> float:
-        """What a gain that was fitted with no lag is to be multiplied by."""
+        """What a bound that was fitted with no lag is to be multiplied by."""
         sums = _Sums(*self._sums.sum(axis=-1))
         in_step = sums.earlier_readings[0]
         out_of_step = max(sums.earlier_readings[1], sums.later_readings[1])

@@ -61,6 +61,13 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
         for line in lines[-5:-1]
     )
 
+    def explains_a_settled_site():
+        said = subprocess.run(explain.args, text=True, capture_output=True, check=True).stdout
+        return "feed at solar 78 W +6 W this pod, tolerance 85 W" in said
+
+    # The last raise keeps its room for a window.
+    wait_for(explains_a_settled_site, "explain to show the solar site with nothing kept")
+
     demo.send_signal(signal.SIGINT)
 
     rows = [[cell.strip() for cell in line.split("│")] for line in lines if "│" in line]
@@ -83,7 +90,6 @@ def test_the_demo_shows_each_act_stays_up_and_leaves_nothing(start_demo, tmp_pat
     assert re.search(r"cloudy +60 W +5\d W +burst-\w+ to 0\.\d+ cores", output)
     assert re.search(r"clear again +85 W +78 W +\n", output)
     assert "0 pods were evicted" in output
-    assert "feed at solar 78 W +6 W this pod, tolerance 85 W" in explain.stdout
     assert [each.returncode for each in (kubectl, status, explain, check)] == [0, 0, 0, 1]
     assert "shop-build" in kubectl.stdout
     assert "Bound to plain" in explain.stdout
