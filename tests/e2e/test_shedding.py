@@ -106,7 +106,8 @@ def test_batch_is_shed_and_returns_while_a_critical_service_rolls_and_drains(lab
     site.wait_for(web=2)
     for words in (SPARED, HELD):
         wait_for(lambda words=words: words in status(lab, scorer, "-ojson").stdout, words)
-    assert SPARED in status(lab, scorer).stdout
+    # Only a breach's latest note is shown, and a round of evictions replaces it for a while.
+    wait_for(lambda: SPARED in status(lab, scorer).stdout, "the table to say so too")
     # A leader that is stopped in mid-eviction cannot tell whether its last write landed.
     assert len(site.evicted) == 8
     site.supply = 105
