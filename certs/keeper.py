@@ -1,4 +1,7 @@
-"""Keeps a replica's certificate renewed and its CA published, and says whether it is trusted."""
+"""Keeps a replica's certificate renewed and its CA published, and says whether it is trusted.
+
+A replica is ready only while the published `caBundle` verifies its certificate.
+"""
 
 import threading
 import time

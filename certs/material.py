@@ -1,4 +1,10 @@
-"""The self-managed certificates as the Secret holds them, and the rules for renewing them."""
+"""The self-managed certificates as the Secret holds them, and the rules for renewing them.
+
+tls.crt, tls.key   the serving certificate
+ca.crt             every CA that is still valid
+ca.key             the key of the CA that signs
+next-ca.key        during a rotation, the next CA's key
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

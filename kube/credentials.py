@@ -15,5 +15,6 @@ class Credentials:
     verifies: bool = True
     tls_server_name: str | None = None
     proxy: str | None = None
+    """The kubeconfig's `proxy-url`: http, https or socks5."""
     max_age: float = math.inf
     """After this many seconds they are read again. Otherwise only a refusal prompts that."""

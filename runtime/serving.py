@@ -1,4 +1,7 @@
-"""Running one of Berth's servers under gunicorn."""
+"""Running one of Berth's servers under gunicorn.
+
+This reaches into the internals of gunicorn's ASGI worker, so setup.cfg pins gunicorn.
+"""
 
 import asyncio
 import ctypes

@@ -1,4 +1,8 @@
-"""The running scheduler: it stands by until it holds the Lease, and then runs a loop."""
+"""The running scheduler: it stands by until it holds the Lease, and then runs a loop.
+
+A standby is ready, but holds no cluster state. The leader renews the Lease only while its loop is
+healthy, and releases it when it is stopped.
+"""
 
 import threading
 import time
@@ -66,7 +70,10 @@ class Scheduler:
         self._resign()
 
     def _stand_for_election(self, lease: Lease) -> None:
-        """The leader's accounts ride on its Lease, so that a standby's scorer can show them too."""
+        """The leader's accounts ride on its Lease, so that a standby's scorer can show them too.
+
+        There is room for about 1,500 sites. The standby's scorer counts the rest itself.
+        """
         own = self._loop.statement if self._loop else None
         lease.acquire_or_renew(note=own.encode(MOST_BYTES_ON_A_LEASE).decode() if own else None)
         if lease.holders_note:

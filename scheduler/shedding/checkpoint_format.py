@@ -1,7 +1,8 @@
 """The checkpoint as it is stored: JSON, in an annotation of a Lease.
 
 Version 2 is an object that names its version. Version 1 is a bare list of four parts, and is
-migrated when it is read. An empty checkpoint is empty text in both.
+migrated when it is read. An empty checkpoint is empty text in both. A release that finds a later
+version than its own warns, and starts without it.
 """
 
 from dataclasses import replace

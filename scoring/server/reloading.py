@@ -1,4 +1,7 @@
-"""Following the config file. An edit is on trial until its queries have been seen to work."""
+"""Following the config file. An edit is on trial until its queries have been seen to work.
+
+There is no trial at start-up: the scorer starts with a failing query, and `onOutage` applies.
+"""
 
 import threading
 from collections.abc import Callable

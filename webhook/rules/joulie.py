@@ -14,7 +14,7 @@ DRAINING = "joulie.io/draining"
 # There is one for each class that a pod, or a namespace, asks for.
 _MOST_PLACEMENTS_KEPT = 256
 
-# NotIn also matches the nodes that Joulie does not manage.
+# NotIn also matches the nodes that Joulie does not manage, and suits releases that lack a label.
 _NOT_ECO = {"key": POWER_PROFILE, "operator": "NotIn", "values": ["eco"]}
 _NOT_DRAINING = {"key": DRAINING, "operator": "NotIn", "values": ["true"]}
 _REQUIREMENTS = {

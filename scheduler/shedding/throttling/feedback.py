@@ -140,6 +140,7 @@ class Feedback:
     def note_cut(
         self, planned: dict[str, float], overload: Overload, now: float, *, peak: float
     ) -> None:
+        """Each raise that must be undone doubles the wait for the next, up to REST_SECONDS."""
         if self.is_relapse(overload, now) and now >= self.rests_until:
             self.rest = min(2 * max(self.rest, overload.window), REST_SECONDS)
             self.rests_until = now + self.rest
