@@ -27,7 +27,7 @@ class Job(NamedTuple):
     quiet_for: float = 0.0
     """From its start until its load begins."""
     quiet_share: float = 0.0
-    """Of its load, while it is quiet or paused."""
+    """Of its load, while it is quiet or paused, and at the foot of its ramp."""
     ramps_for: float = 0.0
     works_for: float = 0.0
     pauses_for: float = 0.0
@@ -41,7 +41,7 @@ class Job(NamedTuple):
         if working < 0:
             return self.quiet_share
         if working < self.ramps_for:
-            return working / self.ramps_for
+            return self.quiet_share + (1 - self.quiet_share) * working / self.ramps_for
         if self.pauses_for and working % (self.works_for + self.pauses_for) >= self.works_for:
             return self.quiet_share
         return 1.0

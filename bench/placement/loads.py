@@ -11,6 +11,9 @@ Load = Callable[[Job, np.random.Generator], Job]
 # In measured runs, a GPU training job draws next to nothing for this long after it starts.
 _QUIET_SECONDS = (67, 141)
 _RAMP_SECONDS = (180, 360)
+# A first phase, such as loading data, draws enough to pass for the whole load.
+_FIRST_PHASE_SECONDS = (180, 360)
+_FIRST_PHASE_SHARE = 0.35
 _CORES_WITHOUT_REQUESTS = 0.75
 _HOG_REQUEST = 0.1
 _HOG_CORES = (0.6, 1.0)
@@ -39,6 +42,15 @@ def late(job: Job, rng: np.random.Generator) -> Job:
 
 def ramping(job: Job, rng: np.random.Generator) -> Job:
     return busy(job, rng)._replace(ramps_for=rng.uniform(*_RAMP_SECONDS))
+
+
+def rising(job: Job, rng: np.random.Generator) -> Job:
+    """A part of its load comes at once, and the rest as a ramp."""
+    return ramping(job, rng)._replace(quiet_share=_FIRST_PHASE_SHARE)
+
+
+def stepping(job: Job, rng: np.random.Generator) -> Job:
+    return _with_a_first_phase(busy(job, rng), rng)
 
 
 def pausing(job: Job, rng: np.random.Generator) -> Job:
@@ -87,6 +99,15 @@ def mixed_training(job: Job, rng: np.random.Generator) -> Job:
     """One job says little about the next."""
     job = training(job, rng)
     return job._replace(gpu_use=job.gpus * rng.uniform(*_MIXED_GPU_SHARES))
+
+
+def stepping_training(job: Job, rng: np.random.Generator) -> Job:
+    return _with_a_first_phase(training(job, rng), rng)
+
+
+def _with_a_first_phase(job: Job, rng: np.random.Generator) -> Job:
+    seconds = rng.uniform(*_FIRST_PHASE_SECONDS)
+    return job._replace(quiet_for=seconds, quiet_share=_FIRST_PHASE_SHARE)
 
 
 def _using(job: Job, cores: float) -> Job:
