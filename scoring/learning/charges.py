@@ -169,6 +169,8 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
             parts=knowledge.parts.get(row_keys(view)[row], {}),
             responses=watched.by_template,
             risen=watched.risen,
+            for_cpu=watched.for_cpu,
+            doubt_of_a_newcomer=watched.doubt_of_a_newcomer,
             cautious=shares @ impact.on_rows[:, row, nodes].T,
             likely=shares @ impact.likely_on_rows[:, row, nodes].T,
             room=watched.room,

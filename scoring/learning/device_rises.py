@@ -8,7 +8,7 @@ It leaves out a node on which a pod ends meanwhile, or another template's starts
 """
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from scoring.learning.lives import FIRST_MINUTES_BAND, Moves
 from scoring.learning.responses import Inputs
+from scoring.learning.shapes import Response
 from scoring.learning.signals import Recent
 from scoring.model.arrays import Floats, Ints, Mask, any_row
 
@@ -59,6 +60,11 @@ class DeviceDraws(NamedTuple):
         for_the_unseen = self.highest * (1 + 2 / 2**self.templates)
         return max(min(figure, for_the_unseen), self.highest)
 
+    def if_they_go_on(self, watched: float, guess: float) -> float:
+        """The first jobs may still be in a light first phase. See `shapes.py`."""
+        as_they_rise = self.highest / watched if watched else guess
+        return max(self.highest, min(guess, as_they_rise))
+
 
 @dataclass(kw_only=True)
 class _Rise:
@@ -93,11 +99,11 @@ class DeviceRises:
             devices=sum(each.devices for each in peaks),
         )
 
-    def by_template(self) -> dict[str, Risen]:
+    def by_template(self, pools: Sequence[Response], guesses: Floats) -> dict[str, Risen]:
         found: dict[str, Risen] = {}
         for pool, peaks in self._peaks.items():
-            highest = self.draws_of(pool).highest
-            found |= {name: Risen(peak.for_a_device, highest) for name, peak in peaks.items()}
+            most = self.draws_of(pool).if_they_go_on(pools[pool].watched, guesses.item(pool))
+            found |= {name: Risen(peak.for_a_device, most) for name, peak in peaks.items()}
         return found
 
     def observe(self, inputs: Inputs, moves: Moves, guesses: Floats) -> None:

@@ -3,6 +3,7 @@
 In order, that is the row's `podQuery`, the pods' measured CPU, and the row's own reading. Any of
 them raises a charge as soon as it shows more. A charge falls, and its pods are waited for less than
 `warmUp`, only once the template has been watched. Bare pods never are: they share only an image.
+Until then a *newcomer* is doubted, where a core's figure says only what other templates drew.
 A device's load that has shown on its node's meter is charged as the hungriest that was seen.
 """
 
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.bounds import SAFETY_FACTOR
+from scoring.learning.bounds import CPU, SAFETY_FACTOR
 from scoring.learning.device_rises import Risen
 from scoring.learning.pod_series import Drawn
 from scoring.learning.shapes import CAUTION, GROWTH, Response, Room
@@ -31,6 +32,8 @@ _SHARE_AT_WORK = 0.02
 # A figure for a core in use is from the load that has shown. Cores may cost more as the rest does.
 _FOR_A_STEEPER_CURVE = 1.3
 _PODS_ON_EVERY_CLASS = 20
+# Of the warm-up. A template whose first pod came no later than this is among its pool's first.
+_LATER_BY = 0.125
 # So many pods, or pods that request so much, would stand out if they used many times that.
 _PODS_THAT_WOULD_SHOW = 4
 _MILLICORES_THAT_WOULD_SHOW = 400
@@ -59,6 +62,9 @@ class Evidence(NamedTuple):
     parts: Mapping[str, Drawn]
     responses: Mapping[str, Response]
     risen: Mapping[str, Risen]
+    for_cpu: Response
+    doubt_of_a_newcomer: float
+    """These two are as in `Watched`."""
     cautious: Floats
     likely: Floats
     """These two are pools by resources: the impact on the node that a pool's pods usually get."""
@@ -149,12 +155,48 @@ def _demand_of(template: Template, rows: Mapping[int, Evidence], tariff: Tariff)
             took=asked.took.item(row),
         )
         figures = _on_one_row(template, evidence, figures, tariff, row)
+        if _is_a_newcomer(template, evidence):
+            guess_over_figure = tariff.impact.guess_over_figure.item(row)
+            figures = _as_a_newcomer(template, evidence, figures, guess_over_figure)
         demand.lasting[row] = figures.lasting
         demand.likely[row] = figures.likely
         demand.least[row] = figures.least
         demand.most[row] = figures.most
         demand.took[row] = min(figures.took, asked.took[row])
     return demand
+
+
+def _is_a_newcomer(template: Template, evidence: Evidence) -> bool:
+    """Whether the figure for a core rests on other templates, which were watched for longer."""
+    part = evidence.parts.get(template.name)
+    if template.pool != CPU or (part and part.took is not None):
+        return False
+    own = evidence.responses.get(template.name, Response())
+    return not own.is_watched and (
+        evidence.for_cpu.is_watched or evidence.for_cpu.watched > own.watched + _LATER_BY
+    )
+
+
+def _as_a_newcomer(
+    template: Template, evidence: Evidence, figures: _Figures, guess_over_figure: float
+) -> _Figures:
+    """A figure from requests says only how busy others were, and this one's load may come late.
+
+    Its replicas would all be off together, so the more of them there are, the more it is doubted.
+    """
+    if guess_over_figure == 1:
+        return figures
+    own = evidence.responses.get(template.name, Response())
+    charge = float(figures.lasting @ evidence.cautious[CPU])
+    for_a_core = MILLICORES_IN_A_CORE * evidence.cautious.item(CPU, CPU_ENTRY)
+    most = guess_over_figure * for_a_core * template.size
+    if own.proven:
+        most = min(most, own.if_it_goes_on)
+    if not 0 < charge < most:
+        return figures
+    doubt = max(evidence.doubt_of_a_newcomer, 1 - 1 / max(own.seen, 1))
+    doubted = charge + doubt * (most - charge)
+    return figures._replace(lasting=figures.lasting * doubted / charge)
 
 
 def _on_one_row(

@@ -22,6 +22,7 @@ from scoring.model.pod_info import PodInfo
 BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
 """As shares of the warm-up."""
 _BAND_STARTS = np.array([-1e-9, 0.0, 0.125, 0.25, 0.4, 0.65])
+BAND_WIDTHS = np.diff(BAND_ENDS, prepend=0)
 # A pod's first minutes end with this. Devices draw a little while their jobs load, so no figure for
 # one rests on those alone.
 FIRST_MINUTES_BAND = 3
@@ -50,6 +51,8 @@ class Moves(NamedTuple):
     block: Ints
     progress: Floats
     """Pods by bands."""
+    age: Floats
+    """As a share of the warm-up. 0 for one that was not followed from its start."""
     completed: Floats
     """For one that has ended by itself: how far it lived a whole life, up to 1."""
     freed_blocks: list[int]
@@ -58,6 +61,11 @@ class Moves(NamedTuple):
     @property
     def has_started(self) -> Mask:
         return self.progress[:, 0] > 0
+
+    @property
+    def aged_by(self) -> Floats:
+        """In this step, as a share of the warm-up."""
+        return np.maximum(self.progress, 0.0) @ BAND_WIDTHS
 
     @property
     def has_ended(self) -> Mask:
@@ -96,6 +104,8 @@ class Lives:
         self._block_used_at: dict[str, float] = {}
         self.seen: dict[str, PodInfo] = {}
         """By template: one of its pods. The one that was last of interest comes last."""
+        self._tried = [set[str]() for _ in range(self.pools)]
+        """By pool: those of `seen` of which a pod was followed through its warm-up or its life."""
         self.has_seen_a_start = False
 
     @property
@@ -116,6 +126,9 @@ class Lives:
         if pod.requests_cpu:
             return CPU, pod.requests["cpu"] / unit_of("cpu")
         return self.pools - 1, 1.0
+
+    def templates_tried(self, pool: int) -> int:
+        return len(self._tried[pool])
 
     def completeness(self, life: Life) -> float:
         """Of a life that has ended."""
@@ -145,11 +158,15 @@ class Lives:
             seen_age = _SEEN_WINDOWS * self._window
             if age >= seen_age and (is_new or age_before < seen_age):
                 self._see(life)
+            if is_followed and age_before < self.warm_up <= age:
+                self._note_tried(life)
 
         self.ended = list(before.values())
         for life in self.ended:
             if self.completeness(life):
                 self._see(life)
+            if self.completeness(life) == 1:
+                self._note_tried(life)
             if life.node in columns:
                 moves.append(_Move(life=life, age_before=life.age, has_ended=True))
         self.has_seen_a_start |= any(
@@ -162,13 +179,22 @@ class Lives:
         self.seen.pop(life.start.template, None)
         self.seen[life.start.template] = life.start.pod
         if len(self.seen) > _MOST_TEMPLATES:
-            del self.seen[next(iter(self.seen))]
+            oldest = next(iter(self.seen))
+            pool, _ = self.pool_of(self.seen.pop(oldest))
+            self._tried[pool].discard(oldest)
+
+    def _note_tried(self, life: Life) -> None:
+        if pod := self.seen.get(life.start.template):
+            pool, _ = self.pool_of(pod)
+            self._tried[pool].add(life.start.template)
 
     def _as_arrays(self, moves: list[_Move], now: float, columns: dict[str, int]) -> Moves:
         starts = (each.life.start for each in moves if each.age_before < 0)
         freed_blocks = self._give_blocks({each.template: each.pod for each in starts}, now)
         pools = [self.pool_of(each.life.start.pod) for each in moves]
-        ages = [-1.0 if each.has_ended else each.life.age for each in moves]
+        ages = np.array([-1.0 if each.has_ended else each.life.age for each in moves])
+        ages_before = np.array([each.age_before for each in moves])
+        is_followed = [each.life.is_followed and not each.has_ended for each in moves]
         blocks = [self.blocks.get(each.life.start.template, NO_BLOCK) for each in moves]
         return Moves(
             column=np.array([columns[each.life.node] for each in moves], dtype=np.int64),
@@ -176,7 +202,8 @@ class Lives:
             pool=np.array([pool for pool, _ in pools], dtype=np.int64),
             size=np.array([size for _, size in pools], dtype=float),
             block=np.array(blocks, dtype=np.int64),
-            progress=self._shares_on(ages) - self._shares_on([each.age_before for each in moves]),
+            progress=shares_on(ages / self.warm_up) - shares_on(ages_before / self.warm_up),
+            age=np.where(is_followed, ages, 0.0) / self.warm_up,
             completed=np.array(
                 [self.completeness(each.life) if each.has_ended else 0.0 for each in moves]
             ),
@@ -204,8 +231,8 @@ class Lives:
             self._block_used_at[template] = now
         return freed
 
-    def _shares_on(self, ages: list[float]) -> Floats:
-        """Pods by bands. A negative age is that of a pod that does not run."""
-        shares = np.array(ages, dtype=float)[:, np.newaxis] / self.warm_up
-        on: Floats = np.clip((shares - _BAND_STARTS) / (BAND_ENDS - _BAND_STARTS), 0.0, 1.0)
-        return on
+
+def shares_on(ages: Floats) -> Floats:
+    """Pods by bands. Ages are shares of the warm-up, and negative for a pod that does not run."""
+    on: Floats = np.clip((ages[:, np.newaxis] - _BAND_STARTS) / (BAND_ENDS - _BAND_STARTS), 0, 1)
+    return on

@@ -9,7 +9,8 @@ from scoring.learning.habits import Template
 from scoring.learning.knowledge import RowKey, row_keys
 from scoring.learning.lives import Lives, Moves
 from scoring.learning.pod_series import Drawn, PodSeries
-from scoring.learning.watching import Scene, Watched, Watcher
+from scoring.learning.scene import Scene
+from scoring.learning.watching import Watched, Watcher
 from scoring.model.arrays import Mask
 from scoring.model.ledger import Running
 from scoring.model.publication import PodUsage

@@ -92,8 +92,9 @@ class ResponseModel:
         """Of products, with the reading first."""
         self._steps = 0.0
         self._passed = np.zeros((self._groups, _BANDS))
-        self._completed = np.zeros(self._groups)
-        """These two make up each group's `Exposure`."""
+        self._age = np.zeros(self._groups)
+        self._lives = np.zeros(self._groups)
+        """These three make up each group's `Exposure`."""
         self._values = Recent(2)
         self._accounts: dict[Hashable, _Filtered] = {}
         self._span = 1.0
@@ -190,6 +191,8 @@ class ResponseModel:
 
     def _add_moves(self, inputs: Inputs, moves: Moves, is_good: Mask) -> None:
         accounts = inputs.account_of[moves.column]
+        age = self._age
+        aged_by = moves.aged_by
         for account in np.unique(accounts[accounts >= 0]).tolist():
             key = inputs.keys[account]
             is_new = key not in self._accounts
@@ -208,7 +211,11 @@ class ResponseModel:
             weights = inputs.weights[moves.pool[own], moves.column[own], np.newaxis]
             self._accounts[key].unseen[:] += ((counts * weights).T @ moves.progress[own]).ravel()
             self._passed += counts.T @ np.maximum(moves.progress[own], 0.0)
-            self._completed += counts.T @ moves.completed[own]
+            is_in = counts > 0
+            self._lives += is_in.T @ moves.completed[own]
+            # Time for which the reading was bad is not made up by the same pod.
+            reached = np.minimum(moves.age[own, np.newaxis], age + aged_by[own, np.newaxis])
+            self._age = np.maximum(self._age, reached.max(axis=0, where=is_in, initial=0.0))
 
     def _learn(self, changes: Floats, lag: float) -> None:
         kept = np.exp(-1 / (_FILTER_WINDOWS * self._steps_per_window))
@@ -229,7 +236,8 @@ class ResponseModel:
         self._sums[1:][features] = 0
         self._sums[:, 1:][:, features] = 0
         self._passed[group] = 0
-        self._completed[group] = 0
+        self._age[group] = 0
+        self._lives[group] = 0
         for state in self._accounts.values():
             state.unseen[features] = 0
             state.signals[1:][features] = 0
@@ -278,7 +286,9 @@ class ResponseModel:
             return Response()
         amounts = np.array([mix.get(each, 0.0) for each in posterior.groups])
         mixing = np.kron(amounts, np.eye(_BANDS))
-        exposure = Exposure(passed=self._passed[group], completed=self._completed.item(group))
+        exposure = Exposure(
+            passed=self._passed[group], age=self._age.item(group), lives=self._lives.item(group)
+        )
         covariance = mixing @ posterior.covariance @ mixing.T
         weights = mixing @ posterior.weights
         return response_of(weights, covariance, exposure, first_band, self._first_peak)

@@ -1,8 +1,11 @@
 """From the weights of a step response to what a pod draws, how long that takes, and how sure it is.
 
 Later bands are dropped for as long as a Wald test cannot tell them from zero. That alone would make
-a load that has yet to begin look like none. So a figure counts only as far as it is *proven*: by
-pods whose load has shown and then stood still for a band, or that were watched to the end.
+a load that has yet to begin look like none, and a light first phase look like the whole. So:
+
+- A figure counts only as far as it is *proven*: by pods whose load has shown, or that were watched.
+- Until a load has been *watched* through the warm-up or to its end, it is taken to go on rising at
+  its average pace so far. One that has been seen for a quarter of the warm-up may yet quadruple.
 """
 
 import math
@@ -11,23 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.lives import BAND_ENDS, FIRST_MINUTES_BAND
+from scoring.learning.lives import BAND_ENDS, shares_on
 from scoring.model.arrays import Floats
 
 # In standard errors: from a draw to its bounds, and how far above zero a load has shown.
 CAUTION = 1.5
 _SHOWN = 3.0
+# Less for a bound that is then multiplied for what may be to come.
+_CAUTION_SO_FAR = 1.0
 # The Wald test's threshold: this much, and so much more for each band that is dropped.
 _CHANCE = 3.0
 _CHANCE_FOR_A_BAND = 1.5
-# A ramp is ruled out once its deviance is this much above that of the chosen bands.
-_RULED_OUT = 4.0
-# It must also explain this much less of the reading. Where pods come ever faster, a ramp looks much
-# like a smaller step, and a curve in the power or a drift could tip the balance.
-_EXPLAINS_LESS_BY = 0.03
-# Ramps by bands: the weights of a load that rises steadily from its start to the end of each band.
-_RAMPS = np.tril(np.tile(np.diff(BAND_ENDS, prepend=0), (len(BAND_ENDS), 1)))[1:-1]
-_RAMPS /= _RAMPS.sum(axis=1, keepdims=True)
 # Of the whole draw. A band that brings less is not waited for.
 _NOTABLE = 0.1
 # Of the same. With a smaller standard error, a template's own shape is clear.
@@ -48,20 +45,27 @@ _SPREADS_FOR_CHANCE = 1.5
 _MOST_OVER_LIKELY = 2.0
 # While it is new, what a template has shown falls at this share of the usual pace.
 _SLOWER_WHILE_NEW = 0.1
-# A template is watched once nearly a pod has passed every band, or so many have lived whole lives.
-_NEARLY_ONE = 0.9
+# A load is watched once a pod has passed nearly all the warm-up, or so many have lived whole lives.
+_NEARLY_ALL = 0.99
 FEWEST_LIVES = 3
+# The band by whose end a load that comes at once has had time to show.
+_FIRST_WHOLE_BAND = 1
 
 
 class Exposure(NamedTuple):
-    """In cores, devices or pods, and only while the reading was good."""
+    """What has been seen of some pods, while the reading was good."""
 
     passed: Floats
-    """By band."""
-    completed: float
+    """By band: in cores, devices or pods."""
+    age: float
+    """Of the oldest, as a share of the warm-up."""
+    lives: float
+    """How many have lived whole lives."""
 
-    def proven_by(self, band: int) -> float:
-        return max(float(self.passed[: band + 1].min()), self.completed)
+    @property
+    def watched(self) -> float:
+        """From 0 to 1."""
+        return min(max(self.age / _NEARLY_ALL, self.lives / FEWEST_LIVES), 1.0)
 
 
 class Room(NamedTuple):
@@ -80,27 +84,27 @@ class Response(NamedTuple):
     """As a share of the warm-up."""
     proven: float = 0.0
     has_shown: bool = False
-    is_watched: bool = False
+    watched: float = 0.0
+    """How far it has been, from 0 to 1."""
     is_muddled: bool = False
     """Its figures are those of an earlier fit, which was clearer."""
     least: float = 0.0
-    if_it_goes_on: float = np.inf
-    """The most that it comes to, were it to rise as it has until the warm-up ends."""
-    risen: float = 0.0
-    """How many cores, devices or pods have been seen to rise so."""
+    if_it_goes_on: float = 0.0
+    """The most that it comes to, were it to rise as it has until it is watched. 0 once it is."""
     seen: float = 0.0
     """How many cores, devices or pods have had time to show a load that comes at once."""
-    long_proven: float = 0.0
-    """Those of `proven` that are past their first minutes, in which a ramp can pass for a step."""
 
     @property
     def is_clear(self) -> bool:
         return self.error <= _CLEAR * self.likely
 
     @property
-    def may_be_late(self) -> bool:
-        """It has been seen to be, or its fit leaves room for far more to come."""
-        return self.has_shown and (self.took > 0 or self.most > _MOST_OVER_LIKELY * self.likely)
+    def is_watched(self) -> bool:
+        return self.watched == 1
+
+    @property
+    def is_late(self) -> bool:
+        return self.has_shown and self.took > 0
 
     def among(self, pool: "Response", size: float) -> "Response":
         """A template that stands out too little to tell is taken to be like its pool."""
@@ -124,26 +128,28 @@ class Response(NamedTuple):
 
     def cautious(self, guess: float, room: Room) -> float:
         """It rises as soon as the reading does, and falls from the guess only as it is proven."""
-        as_it_stands = self._as_it_stands(guess, room)
-        if not self.risen:
-            return as_it_stands
-        as_it_rises = max(self.if_it_goes_on, self.most, room.headroom / (GROWTH * self.risen))
-        return min(as_it_stands, as_it_rises)
-
-    def _as_it_stands(self, guess: float, room: Room) -> float:
         most = min(self.most, max(guess, _MOST_OVER_LIKELY * self.likely))
         if not self.proven:
             return max(most, guess) if self.has_shown else guess
-        if self.took or self.may_be_late:
+        if self.took:
             most *= _for_a_wave(_FOR_A_LATE_WAVE, room, drawn=most * self.proven)
-        return max(most, min(guess, room.headroom / (GROWTH * self.proven)))
+        for_a_small_wave = room.headroom / (GROWTH * self.proven)
+        return max(most, min(guess, max(for_a_small_wave, self.if_it_goes_on)))
+
+
+def doubt_of_a_newcomer(templates_tried: int) -> float:
+    """From 0 to 1: how far a new template's charge lies from its pool's figure to the first guess.
+
+    It is twice the chance that the newcomer is busier than all of those, were they in no order.
+    """
+    return min(2 / (templates_tried + 1), 1.0)
 
 
 def first_window_margin(
     pools: Sequence[Response], members: Sequence[Response], room: Room, *, is_by_use: bool
 ) -> float:
     """What a new pod's charge is multiplied by. Late loads have theirs, unless it is by use."""
-    if not is_by_use and any(each.has_shown and each.took for each in pools):
+    if not is_by_use and any(each.is_late for each in pools):
         return 1.0
     shown = [[each for each in group if each.has_shown] for group in (pools, members)]
     if not any(shown):
@@ -203,40 +209,56 @@ class ClearFigure:
 def response_of(
     weights: Floats, covariance: Floats, exposure: Exposure, first_band: int, first_peak: int
 ) -> Response:
-    """`first_band` is the earliest whose stillness can prove a figure.
+    """Only pods that have passed `first_band` prove a figure, until some have been watched.
 
     By the end of `first_peak`, any reading has caught up with a load that came at once.
     """
     # A band that is dropped for want of evidence may be real, so it must not lower the bound.
     lower_bounds = np.cumsum(weights) - _SHOWN * _errors_of_sums(covariance)
     with_every_band = float(lower_bounds[first_peak:].max())
-    full = (weights, covariance)
-    weights, covariance, misfit = _without_needless_bands(weights, covariance)
-    as_a_ramp = _most_as_a_ramp(*full, misfit)
+    so_far = _most_by(exposure.age, weights, covariance)
+    weights, covariance = _without_needless_bands(weights, covariance)
+    # A band that pods have barely entered has a wild weight, of which they have drawn only a part.
+    reached = shares_on(np.array([exposure.age]))[0, : len(weights)]
+    weights = weights * reached
+    covariance = covariance * np.outer(reached, reached)
     peak = _bands_to_the_peak(weights, covariance, first_peak)
     likely = float(weights[:peak].sum())
     error = _errors_of_sums(covariance).item(peak - 1)
     has_shown = likely > _SHOWN * error
 
-    last_band = len(BAND_ENDS) - 1
+    most = max(likely, 0.0) + CAUTION * error
     last_to_move = int(np.flatnonzero(np.abs(weights) >= _NOTABLE * likely).max(initial=0))
-    still_in = min(max(last_to_move + 1, first_band), last_band) if has_shown else last_band
-    took = float(BAND_ENDS[last_to_move])
-    is_rising = has_shown and last_to_move > max(first_band, 1)
+    watched = exposure.watched
     return Response(
         likely=likely,
         error=error,
-        most=max(max(likely, 0.0) + CAUTION * error, with_every_band, as_a_ramp),
-        took=took,
-        proven=exposure.proven_by(still_in),
-        long_proven=exposure.proven_by(max(still_in, FIRST_MINUTES_BAND)),
+        most=max(most, with_every_band),
+        took=float(BAND_ENDS[last_to_move]),
+        proven=_proven(exposure, first_band, shown_in=last_to_move if has_shown else None),
         has_shown=has_shown,
+        watched=watched,
         least=max(likely - CAUTION * error, 0.0),
-        if_it_goes_on=(likely + CAUTION * error) / took if is_rising else np.inf,
-        risen=float(exposure.passed[:last_to_move].min()) if is_rising else 0.0,
-        seen=exposure.passed.item(1),
-        is_watched=exposure.passed.min() >= _NEARLY_ONE or exposure.completed >= FEWEST_LIVES,
+        if_it_goes_on=max(most, so_far) / watched if 0 < watched < 1 else 0.0,
+        seen=exposure.passed.item(_FIRST_WHOLE_BAND),
     )
+
+
+def _proven(exposure: Exposure, first_band: int, *, shown_in: int | None) -> float:
+    """How many cores, devices or pods have passed the band in which the load last rose."""
+    if exposure.watched == 1:
+        first_band = 0
+    elif shown_in is None:
+        return 0.0
+    band = max(_FIRST_WHOLE_BAND, first_band, shown_in or 0)
+    return float(exposure.passed[: band + 1].min())
+
+
+def _most_by(age: float, weights: Floats, covariance: Floats) -> float:
+    """The upper bound of the load by that age. Few pods have reached it, so no band is dropped."""
+    on = shares_on(np.minimum(BAND_ENDS[1:], age))
+    variances = np.einsum("ka,ab,kb->k", on, covariance, on)
+    return float((on @ weights + _CAUTION_SO_FAR * np.sqrt(np.maximum(variances, 0.0))).max())
 
 
 def _bands_to_the_peak(weights: Floats, covariance: Floats, first_peak: int) -> int:
@@ -257,8 +279,8 @@ def _errors_of_sums(covariance: Floats) -> Floats:
     return errors
 
 
-def _without_needless_bands(weights: Floats, covariance: Floats) -> tuple[Floats, Floats, float]:
-    """The first few, given that the rest are zero, and the deviance that this costs."""
+def _without_needless_bands(weights: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+    """The first few, given that the rest are zero."""
     for count in range(1, len(weights)):
         kept = slice(count)
         dropped = slice(count, None)
@@ -269,18 +291,5 @@ def _without_needless_bands(weights: Floats, covariance: Floats) -> tuple[Floats
             return (
                 weights[kept] - pull @ weights[dropped],
                 covariance[kept, kept] - pull @ covariance[dropped, kept],
-                float(statistic) + count - 1,
             )
-    return weights, covariance, len(weights) - 1
-
-
-def _most_as_a_ramp(weights: Floats, covariance: Floats, misfit: float) -> float:
-    """The most that it comes to as any steady ramp that fits nearly as well. 0 if none does."""
-    precision = np.linalg.inv(covariance)
-    information = np.einsum("ra,ab,rb->r", _RAMPS, precision, _RAMPS)
-    heights = _RAMPS @ precision @ weights / information
-    explained = weights @ precision @ weights
-    deviances = explained - heights**2 * information
-    bounds = heights + CAUTION / np.sqrt(information)
-    is_possible = deviances <= misfit + _RULED_OUT + _EXPLAINS_LESS_BY * explained
-    return float(bounds.max(where=is_possible, initial=0.0))
+    return weights, covariance

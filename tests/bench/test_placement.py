@@ -81,6 +81,7 @@ def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
         pytest.param("late", QUERY_ALONE, 915, 800, id="a class that late loads make look cheap"),
         pytest.param("ramping", QUERY_ALONE, 2001, 850, id="the first pods are on cheap nodes"),
         pytest.param("ramping", QUERY_ALONE, 3000, 700, id="a ramp that passes for a small step"),
+        pytest.param("stepping", QUERY_ALONE, 105, 800, id="a light first phase"),
         pytest.param("back-off", QUERY_ALONE, 901, 600, id="pods that were held up start together"),
         pytest.param("gpu-mixed", QUERY_ALONE, 915, 700, id="the first jobs are all light"),
     ],

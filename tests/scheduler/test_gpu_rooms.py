@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.support.feed import GPU, WARM_UP, WATTS_FOR_A_GPU, WINDOW, Feed, Load, late
+from tests.support.feed import (
+    GPU,
+    WARM_UP,
+    WATTS_FOR_A_GPU,
+    WINDOW,
+    Feed,
+    Load,
+    at_once,
+    late,
+    stepping,
+)
 
 IDLE = 8000
 ROOM_FOR_GPUS = 48
@@ -12,9 +22,9 @@ QUIET_SECONDS = (67, 141, 100, 120, 80)
 pytestmark = pytest.mark.slow
 
 
-def gpu_room():
-    budget = {"tolerance": TOLERANCE}
-    return Feed(sees=["meters"], budget=budget, idle=IDLE, nodes="abcdefghijkl", room={GPU: "8"})
+def gpu_room(sees=("meters",)):
+    budget = {"tolerance": TOLERANCE, "unit": "W"}
+    return Feed(sees=sees, budget=budget, idle=IDLE, nodes="abcdefghijkl", room={GPU: "8"})
 
 
 def submit(feed, shares, shape=None):
@@ -29,12 +39,31 @@ def submit(feed, shares, shape=None):
     return names
 
 
-def test_most_of_the_room_is_given_out_once_the_first_jobs_have_shown():
+def test_most_of_the_room_is_given_out_once_the_first_jobs_have_been_watched():
     feed = gpu_room()
     submit(feed, [1] * 20)
 
-    assert len(feed.run(7 * WINDOW).bound()) >= 9
+    assert len(feed.run(WARM_UP + WINDOW).bound()) >= 9
     assert feed.run(WARM_UP).peak <= TOLERANCE
+
+
+def test_the_first_jobs_may_be_in_a_light_first_phase():
+    feed = gpu_room()
+    submit(feed, [1] * 20, shape=stepping(6 * WINDOW, first_share=0.5))
+
+    assert 0.8 * TOLERANCE <= feed.run(3 * WARM_UP).peak <= TOLERANCE
+
+
+@pytest.mark.parametrize("sees", [(), ("meters",)], ids=["one meter", "node meters"])
+@pytest.mark.parametrize("share", [0.02, 0.3])
+def test_notebooks_that_hold_gpus_do_not_make_training_jobs_look_cheap(sees, share):
+    feed = gpu_room(sees)
+    submit(feed, [share] * 4, shape=at_once)
+    feed.run(WARM_UP + 2 * WINDOW)
+
+    submit(feed, [1] * 20)
+
+    assert 0.8 * TOLERANCE <= feed.run(WARM_UP).peak <= TOLERANCE
 
 
 def test_a_wave_of_the_hungriest_jobs_is_held_after_a_history_of_light_ones():

@@ -23,6 +23,7 @@ from tests.support.feed import (
     late,
     pausing,
     ramping,
+    stepping,
 )
 from tests.support.specs import metric
 
@@ -47,7 +48,7 @@ def test_a_burst_fills_a_budget_and_no_more(knowing):
     feed = Feed(**knowing)
     feed.add(60, CORE)
 
-    feed.run(10 * WINDOW)
+    feed.run(WARM_UP + 3 * WINDOW)
 
     assert 470 <= feed.peak <= 500
 
@@ -57,7 +58,7 @@ def test_a_burst_at_any_moment_of_the_first_window_is_held(moment):
     feed = Feed(budget={"impact": "auto"}).run(moment)
     feed.add(60, CORE)
 
-    assert 470 <= feed.run(10 * WINDOW).peak <= 500
+    assert 470 <= feed.run(WARM_UP + 3 * WINDOW).peak <= 500
 
 
 def test_no_figure_falls_while_nothing_is_observed():
@@ -81,10 +82,10 @@ def test_pods_that_request_nothing_are_held(knowing):
 @EACH_WAY_OF_KNOWING
 @pytest.mark.parametrize(
     "shape",
-    [late(140), ramping(300), pausing(after=200, seconds=150)],
-    ids=["late", "ramping", "pausing"],
+    [late(140), ramping(300), pausing(after=200, seconds=150), stepping(300)],
+    ids=["late", "ramping", "pausing", "stepping"],
 )
-def test_a_load_may_start_late_ramp_or_pause(knowing, shape):
+def test_a_load_may_start_late_ramp_pause_or_step_up(knowing, shape):
     feed = Feed(**knowing)
     feed.add(60, Load(cores=1, shape=shape))
 
@@ -140,7 +141,7 @@ def test_a_first_pod_that_never_starts_does_not_keep_the_rest_out():
     feed.add(1, Load(cores=0.01, starts_after=10**9), workload="stuck", nodeName="a")
     feed.add(10, CORE)
 
-    assert len(feed.run(5 * WINDOW).bound("work")) == 10
+    assert len(feed.run(WARM_UP).bound("work")) == 10
 
 
 @pytest.mark.slow
@@ -159,6 +160,21 @@ def test_pods_that_idle_do_not_make_the_next_ones_look_cheap(knowing, workloads,
     feed.add(60, CORE, workload=workloads[1])
 
     assert 440 <= feed.run(10 * WINDOW).peak <= 500
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sees", [[], ["meters"], ["podQuery"]], ids=str)
+@pytest.mark.parametrize("workloads", [1, 30])
+def test_pods_that_idle_do_not_make_late_ones_look_cheap(sees, workloads):
+    feed = Feed(sees=sees)
+    feed.add(10, Load(cores=0.02), workload="web", requests={"cpu": "1"})
+    feed.run(WARM_UP + 2 * WINDOW)
+
+    for number in range(workloads):
+        load = Load(cores=1, shape=late(140))
+        feed.add(30 // workloads, load, workload=f"job{number}x", owner="Job")
+
+    assert 380 <= feed.run(WARM_UP).peak <= 500
 
 
 @pytest.mark.parametrize("sees", [[], ["usage"], ["podQuery"]], ids=str)

@@ -43,6 +43,10 @@ def ramping(seconds):
     return lambda age: min(age / seconds, 1.0)
 
 
+def stepping(seconds, first_share=0.35):
+    return lambda age: first_share if age < seconds else 1.0
+
+
 def pausing(after, seconds):
     return lambda age: float(not after <= age < after + seconds)
 
