@@ -73,6 +73,16 @@ def far_less(job: Job, rng: np.random.Generator) -> Job:
     return _using(job, usual * rng.uniform(0.5, 1.5))._replace(true_request=usual)
 
 
+def separate(job: Job, rng: np.random.Generator) -> Job:
+    """Each is a workload of its own, as in a queue of builds."""
+    return job._replace(workload=f"job{rng.integers(10**9)}x")
+
+
+def idling(job: Job, rng: np.random.Generator) -> Job:
+    """Other workloads than those of any other load."""
+    return far_less(job, rng)._replace(workload=f"idle-{job.workload}")
+
+
 def backing_off(job: Job, rng: np.random.Generator) -> Job:
     """Half of the pods cannot pull their image at first, and then all of those start together."""
     is_stuck = job.arrival >= 0 and rng.random() < 1 / 2

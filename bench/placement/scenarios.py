@@ -105,6 +105,8 @@ LOADS = _by_name(
     replace(_BACKLOG, name="far-more", load=loads.far_more),
     replace(_BACKLOG, name="some-far-more", load=loads.some_far_more),
     replace(_BACKLOG, name="newcomer", load=loads.far_more, earlier_load=loads.ordinary),
+    replace(_LONGER, name="late-newcomer", load=loads.late, earlier_load=loads.idling),
+    replace(_BACKLOG, name="separate", load=loads.separate),
     replace(_BACKLOG, name="far-less", load=loads.far_less, budget_share=0.06),
     replace(_BACKLOG, name="back-off", load=loads.backing_off),
     replace(_BACKLOG, name="bursts", load=loads.busy, pods=600, bursts=4),

@@ -147,13 +147,14 @@ class ResponseModel:
         pools: Sequence[Response],
         guesses: Floats,
         first_bands: Ints,
+        outliers: Mapping[int, float],
     ) -> list[Response]:
         seen = self._least_seen()
         guesses = np.maximum(guesses, seen[: self._pools])
         widths = self._widths_for_pools(guesses)
         for block, pool, size in members:
             usual = min(abs(pools[pool].likely) + pools[pool].error, guesses[pool])
-            width = usual * max(size, _LEAST_DIFFERENCE)
+            width = max(usual * max(size, _LEAST_DIFFERENCE), outliers.get(block, 0.0))
             widths[self._pools + block] = width * _WIDTH_BY_BAND
             # At a site, templates that start together would each be seen to draw it all. That is
             # worth the risk only for a newcomer, of which its pool's figure says little.

@@ -164,10 +164,11 @@ class Watcher:
             template: Member(block, *lives.pool_of(lives.with_blocks[template]))
             for template, block in lives.blocks.items()
         }
-        pools = self._model.of_pools(guesses, self._first_bands, self._outliers(members))
+        outliers = self._outliers(members)
+        pools = self._model.of_pools(guesses, self._first_bands, outliers)
         self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
         responses = self._model.of_members(
-            list(members.values()), self._pools, guesses, self._first_bands
+            list(members.values()), self._pools, guesses, self._first_bands, outliers
         )
         self._by_template = {
             template: response.after(self._by_template.get(template, Response()), self._fall)
