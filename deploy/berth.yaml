@@ -74,6 +74,7 @@ data:
             cpu: 100
           window: 4m
         limit: false
+        onOutage: schedule
         query: 100 * (1 - avg by (instance) (irate(node_cpu_seconds_total{mode="idle"}[2m])))
         weight: 1
         worst: 100
@@ -84,11 +85,10 @@ data:
             memory: 100
           window: 2m
         limit: false
+        onOutage: schedule
         query: 100 * (1 - min by (instance) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes))
         weight: 1
         worst: 100
-    onMissing: rankLast
-    onOutage: schedule
     prometheusURL: http://prometheus-operated.monitoring.svc:9090
 
 ---

@@ -93,8 +93,21 @@ def test_values_reach_the_configs(sandbox):
     settings = parse_settings(config_of(rendered, "berth-webhook"), "chart")
     args = parse_config(config_of(rendered, "berth-scorer"), "chart").args
     assert (settings.scheduler_name, list(settings.profiles)) == ("mine", ["gpu"])
-    assert (list(args.metrics), args.on_outage) == (["temp"], "schedule")
+    assert list(args.metrics) == ["temp"]
     assert "happy-edge-scheduler" not in json.dumps(rendered)
+
+
+def test_only_the_charts_own_metrics_fail_open(sandbox):
+    def args_with(**config):
+        rendered = render(sandbox, scorer={"config": config})
+        return parse_config(config_of(rendered, "berth-scorer"), "chart").args
+
+    own = args_with()
+    with_a_limit = args_with(metrics={"heat": metric("heat")})
+
+    assert [own.holds_without(each) for each in own.metrics.values()] == [False, False]
+    assert with_a_limit.holds_without(with_a_limit.metrics["heat"])
+    assert with_a_limit.on_missing == "reject"
 
 
 @pytest.mark.parametrize(("value", "preempts"), [(True, True), (None, True), (False, False)])
