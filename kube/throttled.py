@@ -83,17 +83,21 @@ def _is_resized_by_another(pod: Json, container: str, kind: str) -> bool:
     path = ("fieldsV1", "f:spec", "f:containers", key, "f:resources", f"f:{kind}", "f:cpu")
     return any(
         entry.get("manager") != FIELD_MANAGER and dig(entry, *path) is not None
-        for entry in pod["metadata"].get("managedFields") or ()
-        if entry.get("subresource") == "resize"
+        for entry in _resizes_of(pod)
     )
 
 
 def last_resized_at(pod: Json) -> float | None:
     """By Berth. The API server's note of this outlasts the record."""
-    for entry in pod["metadata"].get("managedFields") or ():
-        if entry.get("subresource") == "resize" and entry.get("manager") == FIELD_MANAGER:
-            return parse_time(entry["time"]) if entry.get("time") else None
+    for entry in _resizes_of(pod):
+        if entry.get("manager") == FIELD_MANAGER and entry.get("time"):
+            return parse_time(entry["time"])
     return None
+
+
+def _resizes_of(pod: Json) -> list[Json]:
+    entries = pod["metadata"].get("managedFields") or ()
+    return [each for each in entries if each.get("subresource") == "resize"]
 
 
 def sizes_of(pod: Json) -> dict[str, Size]:

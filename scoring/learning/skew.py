@@ -56,9 +56,7 @@ class Skew:
         readings, uses = np.nan_to_num(np.array(self._recent.past)[::-1]).swapaxes(0, 1)
         products = np.array([readings * uses[0], uses * readings[0], uses * uses[0]])
 
-        more_groups = int(groups.max(initial=0)) + 1 - self._sums.shape[-1]
-        if more_groups > 0:
-            self._sums = np.pad(self._sums, ((0, 0), (0, 0), (0, more_groups)))
+        self._make_room_for(int(groups.max(initial=0)) + 1)
         is_in_group = groups[:, np.newaxis] == np.arange(self._sums.shape[-1])
         self._sums[:, : len(uses)] += products @ is_in_group.astype(float)
 
@@ -82,14 +80,19 @@ class Skew:
 
     def checked(self, fit: Fit, guess: Floats, noise: Floats, observations: Floats) -> Fit:
         """`guess` is by group and feature. The rest are by group: `noise` is a reading's error."""
-        more_groups = len(guess) - self._sums.shape[-1]
-        sums = _Sums(*np.pad(self._sums, ((0, 0), (0, 0), (0, more_groups))))
+        self._make_room_for(len(guess))
+        sums = _Sums(*self._sums)
         shares = _shares_of_the_guess(sums)
         stands_out = shares * np.sqrt(sums.earlier_use[0]) > _STANDS_OUT * noise
         stands_out &= observations >= 1
         is_contradicted = stands_out & (shares > _CONTRADICTS * (fit.likely / guess).max(axis=1))
         floor = np.where(is_contradicted, shares, 0.0)[:, np.newaxis] * guess
         return fit._replace(likely=np.maximum(fit.likely, floor), most=np.maximum(fit.most, floor))
+
+    def _make_room_for(self, groups: int) -> None:
+        more = groups - self._sums.shape[-1]
+        if more > 0:
+            self._sums = np.pad(self._sums, ((0, 0), (0, 0), (0, more)))
 
 
 def _shares_of_the_guess(sums: _Sums) -> Floats:

@@ -280,9 +280,10 @@ class Ledger:
         growths = growths_of(pod, old.pod, old.growths, times) if old else ()
         if growths:
             pod = structs.replace(pod, other_loads=(*pod.other_loads, *growths))
-        raised = raised_before_it_was_seen(pod, times)
         if old:
             raised = old.raised.after(pod.pace - old.pod.pace, times.now)
+        else:
+            raised = raised_before_it_was_seen(pod, times)
         template = pod.template
         entry = _Entry(
             pod=pod,
