@@ -16,7 +16,7 @@ import numpy as np
 
 from scoring.learning.lives import FIRST_MINUTES_BAND, Moves
 from scoring.learning.responses import Inputs
-from scoring.learning.shapes import Response
+from scoring.learning.shapes import Response, if_it_goes_on
 from scoring.learning.signals import Recent
 from scoring.model.arrays import Floats, Ints, Mask, any_row
 
@@ -61,9 +61,8 @@ class DeviceDraws(NamedTuple):
         return max(min(figure, for_the_unseen), self.highest)
 
     def if_they_go_on(self, watched: float, guess: float) -> float:
-        """The first jobs may still be in a light first phase. See `shapes.py`."""
-        as_they_rise = self.highest / watched if watched else guess
-        return max(self.highest, min(guess, as_they_rise))
+        """The first jobs may still be in a light first phase."""
+        return max(self.highest, min(guess, if_it_goes_on(self.highest, watched)))
 
 
 @dataclass(kw_only=True)

@@ -3,7 +3,7 @@
 In order, that is the row's `podQuery`, the pods' measured CPU, and the row's own reading. Any of
 them raises a charge as soon as it shows more. A charge falls, and its pods are waited for less than
 `warmUp`, only once the template has been watched. Bare pods never are: they share only an image.
-Until then a *newcomer* is doubted, where a core's figure says only what other templates drew.
+A *newcomer* is doubted until it is watched, where a core's figure says only what others drew.
 A device's load that has shown on its node's meter is charged as the hungriest that was seen.
 """
 
@@ -184,7 +184,7 @@ def _as_a_newcomer(
 
     Its replicas would all be off together, so the more of them there are, the more it is doubted.
     """
-    if guess_over_figure == 1:
+    if guess_over_figure == 1:  # It is not learnt from requests, or is the first guess still.
         return figures
     own = evidence.responses.get(template.name, Response())
     charge = float(figures.lasting @ evidence.cautious[CPU])

@@ -36,6 +36,8 @@ _SEEN_WINDOWS = 0.75
 # A pod that ends after this share of the warm-up has lived a whole life. A shorter one counts less,
 # since it may have failed before its work began.
 _WHOLE_LIFE = 0.3
+# One that is deleted may have been cut short. But some, such as CI runners, end in no other way.
+_FOR_A_DELETED_POD = 0.25
 # A pod that is first met later than this many steps after its start has not been followed from it.
 _FOLLOWED_WITHIN_STEPS = 2
 
@@ -53,8 +55,8 @@ class Moves(NamedTuple):
     """Pods by bands."""
     age: Floats
     """As a share of the warm-up. 0 for one that was not followed from its start."""
-    completed: Floats
-    """For one that has ended by itself: how far it lived a whole life, up to 1."""
+    lives: Floats
+    """For one that has ended: how far that counts as a whole life, up to 1."""
     freed_blocks: list[int]
     """These were another template's until now."""
 
@@ -105,7 +107,7 @@ class Lives:
         self.seen: dict[str, PodInfo] = {}
         """By template: one of its pods. The one that was last of interest comes last."""
         self._tried = [set[str]() for _ in range(self.pools)]
-        """By pool: those of `seen` of which a pod was followed through its warm-up or its life."""
+        """By pool: the templates and bare pods that were followed through a warm-up or a life."""
         self.has_seen_a_start = False
 
     @property
@@ -127,14 +129,12 @@ class Lives:
             return CPU, pod.requests["cpu"] / unit_of("cpu")
         return self.pools - 1, 1.0
 
-    def templates_tried(self, pool: int) -> int:
+    def workloads_tried(self, pool: int) -> int:
         return len(self._tried[pool])
 
     def completeness(self, life: Life) -> float:
         """Of a life that has ended."""
-        if life.start.pod.is_terminating or not life.is_followed:
-            return 0.0
-        return min(life.age / (_WHOLE_LIFE * self.warm_up), 1.0)
+        return 0.0 if life.start.pod.is_terminating else self._length_of(life)
 
     def observe(self, now: float, starts: list[Start], columns: dict[str, int]) -> Moves:
         nodes = list(columns)
@@ -175,18 +175,27 @@ class Lives:
         )
         return self._as_arrays(moves, now, columns)
 
+    def _length_of(self, life: Life) -> float:
+        """As a share of a whole one."""
+        return min(life.age / (_WHOLE_LIFE * self.warm_up), 1.0) if life.is_followed else 0.0
+
+    def _as_lives(self, move: _Move) -> float:
+        if not move.has_ended:
+            return 0.0
+        weight = _FOR_A_DELETED_POD if move.life.start.pod.is_terminating else 1.0
+        return weight * self._length_of(move.life)
+
     def _see(self, life: Life) -> None:
         self.seen.pop(life.start.template, None)
         self.seen[life.start.template] = life.start.pod
         if len(self.seen) > _MOST_TEMPLATES:
-            oldest = next(iter(self.seen))
-            pool, _ = self.pool_of(self.seen.pop(oldest))
-            self._tried[pool].discard(oldest)
+            del self.seen[next(iter(self.seen))]
 
     def _note_tried(self, life: Life) -> None:
-        if pod := self.seen.get(life.start.template):
-            pool, _ = self.pool_of(pod)
-            self._tried[pool].add(life.start.template)
+        pod = life.start.pod
+        pool, _ = self.pool_of(pod)
+        if len(self._tried[pool]) < _MOST_TEMPLATES:
+            self._tried[pool].add(life.start.template if pod.workload else pod.uid)
 
     def _as_arrays(self, moves: list[_Move], now: float, columns: dict[str, int]) -> Moves:
         starts = (each.life.start for each in moves if each.age_before < 0)
@@ -194,7 +203,7 @@ class Lives:
         pools = [self.pool_of(each.life.start.pod) for each in moves]
         ages = np.array([-1.0 if each.has_ended else each.life.age for each in moves])
         ages_before = np.array([each.age_before for each in moves])
-        is_followed = [each.life.is_followed and not each.has_ended for each in moves]
+        ages_seen = np.array([each.life.age if each.life.is_followed else 0.0 for each in moves])
         blocks = [self.blocks.get(each.life.start.template, NO_BLOCK) for each in moves]
         return Moves(
             column=np.array([columns[each.life.node] for each in moves], dtype=np.int64),
@@ -203,10 +212,8 @@ class Lives:
             size=np.array([size for _, size in pools], dtype=float),
             block=np.array(blocks, dtype=np.int64),
             progress=shares_on(ages / self.warm_up) - shares_on(ages_before / self.warm_up),
-            age=np.where(is_followed, ages, 0.0) / self.warm_up,
-            completed=np.array(
-                [self.completeness(each.life) if each.has_ended else 0.0 for each in moves]
-            ),
+            age=ages_seen / self.warm_up,
+            lives=np.array([self._as_lives(each) for each in moves]),
             freed_blocks=freed_blocks,
         )
 

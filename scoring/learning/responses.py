@@ -16,7 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.changes import JUMP
-from scoring.learning.lives import BAND_ENDS, MOST_BLOCKS, NO_BLOCK, Lives, Moves
+from scoring.learning.lives import (
+    BAND_ENDS,
+    FIRST_MINUTES_BAND,
+    MOST_BLOCKS,
+    NO_BLOCK,
+    Lives,
+    Moves,
+)
 from scoring.learning.regression import MEMORY_STEPS
 from scoring.learning.shapes import CAUTION, Exposure, Response, response_of
 from scoring.learning.signals import Recent
@@ -94,7 +101,8 @@ class ResponseModel:
         self._passed = np.zeros((self._groups, _BANDS))
         self._age = np.zeros(self._groups)
         self._lives = np.zeros(self._groups)
-        """These three make up each group's `Exposure`."""
+        self._long_lives = np.zeros(self._groups)
+        """These four make up each group's `Exposure`."""
         self._values = Recent(2)
         self._accounts: dict[Hashable, _Filtered] = {}
         self._span = 1.0
@@ -158,8 +166,8 @@ class ResponseModel:
             widths[self._pools + block] = width * _WIDTH_BY_BAND
             # At a site, templates that start together would each be seen to draw it all. That is
             # worth the risk only for a newcomer, of which its pool's figure says little.
-            is_newcomer = pools[pool].is_watched and not self._passed[self._pools + block].all()
-            if is_newcomer or not self._is_by_site:
+            is_young = not self._passed[self._pools + block].all()
+            if (is_young and pools[pool].is_watched) or not self._is_by_site:
                 widths[self._pools + block, 0] = max(width, seen[self._pools + block])
         posterior = self._posterior(widths)
         return [
@@ -192,8 +200,7 @@ class ResponseModel:
 
     def _add_moves(self, inputs: Inputs, moves: Moves, is_good: Mask) -> None:
         accounts = inputs.account_of[moves.column]
-        age = self._age
-        aged_by = moves.aged_by
+        is_in = np.zeros((len(accounts), self._groups), dtype=bool)
         for account in np.unique(accounts[accounts >= 0]).tolist():
             key = inputs.keys[account]
             is_new = key not in self._accounts
@@ -212,11 +219,18 @@ class ResponseModel:
             weights = inputs.weights[moves.pool[own], moves.column[own], np.newaxis]
             self._accounts[key].unseen[:] += ((counts * weights).T @ moves.progress[own]).ravel()
             self._passed += counts.T @ np.maximum(moves.progress[own], 0.0)
-            is_in = counts > 0
-            self._lives += is_in.T @ moves.completed[own]
-            # Time for which the reading was bad is not made up by the same pod.
-            reached = np.minimum(moves.age[own, np.newaxis], age + aged_by[own, np.newaxis])
-            self._age = np.maximum(self._age, reached.max(axis=0, where=is_in, initial=0.0))
+            is_in[own] = counts > 0
+        self._note_ages(moves, is_in)
+
+    def _note_ages(self, moves: Moves, is_in: Mask) -> None:
+        """`is_in` is pods by groups, and false for a pod whose reading is not followed."""
+        is_long = moves.age >= BAND_ENDS[FIRST_MINUTES_BAND]
+        self._lives += moves.lives @ is_in
+        self._long_lives += np.where(is_long, moves.lives, 0.0) @ is_in
+        # Time for which the reading was bad is not made up by the same pod.
+        at_most = self._age + moves.aged_by[:, np.newaxis]
+        reached = np.minimum(moves.age[:, np.newaxis], at_most)
+        self._age = np.maximum(self._age, reached.max(axis=0, where=is_in, initial=0.0))
 
     def _learn(self, changes: Floats, lag: float) -> None:
         kept = np.exp(-1 / (_FILTER_WINDOWS * self._steps_per_window))
@@ -239,6 +253,7 @@ class ResponseModel:
         self._passed[group] = 0
         self._age[group] = 0
         self._lives[group] = 0
+        self._long_lives[group] = 0
         for state in self._accounts.values():
             state.unseen[features] = 0
             state.signals[1:][features] = 0
@@ -288,7 +303,10 @@ class ResponseModel:
         amounts = np.array([mix.get(each, 0.0) for each in posterior.groups])
         mixing = np.kron(amounts, np.eye(_BANDS))
         exposure = Exposure(
-            passed=self._passed[group], age=self._age.item(group), lives=self._lives.item(group)
+            passed=self._passed[group],
+            age=self._age.item(group),
+            lives=self._lives.item(group),
+            long_lives=self._long_lives.item(group),
         )
         covariance = mixing @ posterior.covariance @ mixing.T
         weights = mixing @ posterior.weights

@@ -35,12 +35,12 @@ class Scene(NamedTuple):
         values[self.account_of[nodes & (self.account_of >= 0)]] = np.nan
         return self._replace(readings=self.readings._replace(values=values))
 
-    def reading_for_each(self, resource: int, classes: Mask) -> float:
-        """The reading where those classes are, for each core or device that they have. Or NaN."""
+    def budget_for_each(self, resource: int, classes: Mask) -> float:
+        """The reading of the sites or nodes with those classes, over their cores or devices."""
         nodes = np.flatnonzero(classes[self.class_of] & (self.account_of >= 0))
         values = self.readings.values[self.account_of[nodes]]
         nodes = nodes[np.isfinite(values)]
-        if not len(nodes):
+        if not (self.is_budget and len(nodes)):
             return np.nan
         total = self.readings.values[np.unique(self.account_of[nodes])].sum()
         return float(total / self.sizes[self.class_of[nodes], resource].sum())

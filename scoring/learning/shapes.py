@@ -53,7 +53,7 @@ _FIRST_WHOLE_BAND = 1
 
 
 class Exposure(NamedTuple):
-    """What has been seen of some pods, while the reading was good."""
+    """What has been seen of some pods. A step counts only if its reading was good."""
 
     passed: Floats
     """By band: in cores, devices or pods."""
@@ -61,11 +61,13 @@ class Exposure(NamedTuple):
     """Of the oldest, as a share of the warm-up."""
     lives: float
     """How many have lived whole lives."""
+    long_lives: float
+    """Those of them that outlasted a pod's first minutes."""
 
-    @property
-    def watched(self) -> float:
-        """From 0 to 1."""
-        return min(max(self.age / _NEARLY_ALL, self.lives / FEWEST_LIVES), 1.0)
+    def watched(self, *, has_shown: bool) -> float:
+        """From 0 to 1. Pods that end early with nothing shown may have failed before their work."""
+        lives = self.lives if has_shown else self.long_lives
+        return min(max(self.age / _NEARLY_ALL, lives / FEWEST_LIVES), 1.0)
 
 
 class Room(NamedTuple):
@@ -89,8 +91,8 @@ class Response(NamedTuple):
     is_muddled: bool = False
     """Its figures are those of an earlier fit, which was clearer."""
     least: float = 0.0
-    if_it_goes_on: float = 0.0
-    """The most that it comes to, were it to rise as it has until it is watched. 0 once it is."""
+    so_far: float = 0.0
+    """The most that it may have come to, at the highest age that has been seen."""
     seen: float = 0.0
     """How many cores, devices or pods have had time to show a load that comes at once."""
 
@@ -101,6 +103,11 @@ class Response(NamedTuple):
     @property
     def is_watched(self) -> bool:
         return self.watched == 1
+
+    @property
+    def if_it_goes_on(self) -> float:
+        """The most that it comes to, were it to rise as it has until it is watched."""
+        return if_it_goes_on(self.so_far, self.watched)
 
     @property
     def is_late(self) -> bool:
@@ -134,15 +141,20 @@ class Response(NamedTuple):
         if self.took:
             most *= _for_a_wave(_FOR_A_LATE_WAVE, room, drawn=most * self.proven)
         for_a_small_wave = room.headroom / (GROWTH * self.proven)
-        return max(most, min(guess, max(for_a_small_wave, self.if_it_goes_on)))
+        yet_to_come = 0.0 if self.is_watched else self.if_it_goes_on
+        return max(most, min(guess, max(for_a_small_wave, yet_to_come)))
 
 
-def doubt_of_a_newcomer(templates_tried: int) -> float:
+def if_it_goes_on(so_far: float, watched: float) -> float:
+    return so_far / watched if watched else math.inf
+
+
+def doubt_of_a_newcomer(workloads_tried: int) -> float:
     """From 0 to 1: how far a new template's charge lies from its pool's figure to the first guess.
 
     It is twice the chance that the newcomer is busier than all of those, were they in no order.
     """
-    return min(2 / (templates_tried + 1), 1.0)
+    return min(2 / (workloads_tried + 1), 1.0)
 
 
 def first_window_margin(
@@ -229,7 +241,7 @@ def response_of(
 
     most = max(likely, 0.0) + CAUTION * error
     last_to_move = int(np.flatnonzero(np.abs(weights) >= _NOTABLE * likely).max(initial=0))
-    watched = exposure.watched
+    watched = exposure.watched(has_shown=has_shown)
     return Response(
         likely=likely,
         error=error,
@@ -239,14 +251,14 @@ def response_of(
         has_shown=has_shown,
         watched=watched,
         least=max(likely - CAUTION * error, 0.0),
-        if_it_goes_on=max(most, so_far) / watched if 0 < watched < 1 else 0.0,
+        so_far=max(most, so_far),
         seen=exposure.passed.item(_FIRST_WHOLE_BAND),
     )
 
 
 def _proven(exposure: Exposure, first_band: int, *, shown_in: int | None) -> float:
     """How many cores, devices or pods have passed the band in which the load last rose."""
-    if exposure.watched == 1:
+    if exposure.watched(has_shown=shown_in is not None) == 1:
         first_band = 0
     elif shown_in is None:
         return 0.0

@@ -12,6 +12,7 @@ import numpy as np
 
 from scoring.learning import sizing
 from scoring.learning.bounds import CPU, MEMORY, Gains
+from scoring.learning.device_figure import DeviceFigure
 from scoring.learning.device_rises import DeviceRises, Risen
 from scoring.learning.lives import FIRST_MINUTES_BAND, Lives, Moves
 from scoring.learning.responses import Inputs, Member, ResponseModel
@@ -31,11 +32,6 @@ from scoring.model.arrays import LARGEST, Floats, Mask, ratio
 _FALL_IN_A_WINDOW = 0.33
 # Times what its pool draws for its size.
 _OUTLIER = 3.0
-# Late loads correct a figure only once a whole wave is in, and a few jobs may all be light ones.
-# So a wave has at most this many devices for each one that has been seen.
-_DEVICE_GROWTH = 3.0
-# An idle server draws more than an eighth of what its devices can add.
-_MOST_OVER_IDLE = 8.0
 # Times the pods that had started before.
 _SURGE = 2.0
 _STEPS_OF_A_SURGE = 2
@@ -75,13 +71,13 @@ class Watcher:
         steps_kept = max(round(steps_per_window) + 1, _STEPS_OF_A_SURGE)
         self._seen_through_a_window = deque[Floats](maxlen=steps_kept)
         """`_seen`, before each of those steps."""
-        self._headrooms = deque[float](maxlen=round(lives.steps_per_warm_up) + 1)
-        """Through the last warm-up."""
         self._pools = [Response()] * lives.pools
         self._by_template: dict[str, Response] = {}
         self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
-        self._idle = np.full(lives.pools, np.inf)
-        """By pool, of devices: the least that the reading has been for each."""
+        self._devices = {
+            pool: DeviceFigure(lives.steps_per_warm_up)
+            for pool in np.flatnonzero(self._is_device).tolist()
+        }
         self._fall = _FALL_IN_A_WINDOW ** (1 / steps_per_window)
         self._shares_of_the_guess = np.ones(lives.pools)
         """What each pool was last charged."""
@@ -91,7 +87,9 @@ class Watcher:
     ) -> tuple[Gains, Watched]:
         """`is_measured` is by resource: whether `gains` come from its use. History has no moves."""
         self._count_starts(scene, moves)
-        self._headrooms.append(scene.room.headroom)
+        for pool, device in self._devices.items():
+            reading = scene.budget_for_each(pool, classes=self._seen[pool] > 0)
+            device.observe(scene.room.headroom, reading)
         totals = self._seen.sum(axis=1, keepdims=True)
         usual_node = ratio(self._seen, totals, otherwise=1 / len(scene.sizes))
 
@@ -121,7 +119,7 @@ class Watcher:
             by_template=self._by_template,
             risen=self._device_rises.by_template(self._pools, usual_guesses),
             for_cpu=self._pools[CPU],
-            doubt_of_a_newcomer=doubt_of_a_newcomer(self._lives.templates_tried(CPU)),
+            doubt_of_a_newcomer=doubt_of_a_newcomer(self._lives.workloads_tried(CPU)),
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
             room=scene.room,
@@ -187,7 +185,13 @@ class Watcher:
         last = self._shares_of_the_guess[pool] * guess
         cautious = max(response.cautious(guess, scene.room), fall * last)
         if self._is_device[pool]:
-            cautious = self._for_a_device(pool, scene, cautious, guess)
+            cautious = self._devices[pool].cautious(
+                cautious,
+                response=response,
+                draws=self._device_rises.draws_of(pool),
+                tried=self._lives.workloads_tried(pool),
+                guess=guess,
+            )
         self._shares_of_the_guess[pool] = cautious / guess
         return sizing.Figure(
             resource=pool, response=response, cautious=cautious, guess=guess, weights=weights
@@ -197,30 +201,6 @@ class Watcher:
         """A wave that outnumbers all before it drags the fit down, until the reading catches up."""
         [before, *_] = list(self._seen_through_a_window)[-_STEPS_OF_A_SURGE:]
         return bool(self._seen[pool].sum() > _SURGE * before[pool].sum())
-
-    def _for_a_device(self, pool: int, scene: Scene, as_fitted: float, guess: float) -> float:
-        response = self._pools[pool]
-        draws = self._device_rises.draws_of(pool)
-        as_shown = min(as_fitted, response.likely) if response.has_shown else 0.0
-        figure = max(draws.bounding(as_fitted), as_shown)
-
-        floors = [
-            draws.if_they_go_on(response.watched, guess),
-            self._for_a_hungrier_job(pool, scene, guess),
-        ]
-        if devices := max(response.proven, draws.devices):
-            # The wave's own load takes up the headroom, well before that wave has been watched.
-            floors.append(max(self._headrooms) / (_DEVICE_GROWTH * devices))
-        return max(figure, min(guess, max(floors)))
-
-    def _for_a_hungrier_job(self, pool: int, scene: Scene, guess: float) -> float:
-        """A few notebooks that leave their devices idle say little of a training job."""
-        reading = scene.reading_for_each(pool, classes=self._seen[pool] > 0)
-        if reading > 0:
-            self._idle[pool] = min(self._idle[pool], reading)
-        shown = self._device_rises.draws_of(pool).templates
-        doubt = doubt_of_a_newcomer(max(self._lives.templates_tried(pool), shown))
-        return min(doubt * guess, _MOST_OVER_IDLE * self._idle.item(pool))
 
     def _sized_for_cpu(
         self, gains: Gains, cpu: sizing.Figure, scene: Scene, is_measured: Mask

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.feed import (
     GPU,
+    POLL,
     WARM_UP,
     WATTS_FOR_A_GPU,
     WINDOW,
@@ -59,7 +60,10 @@ def test_the_first_jobs_may_be_in_a_light_first_phase():
 def test_notebooks_that_hold_gpus_do_not_make_training_jobs_look_cheap(sees, share):
     feed = gpu_room(sees)
     submit(feed, [share] * 4, shape=at_once)
-    feed.run(WARM_UP + 2 * WINDOW)
+    # A partial scrape must not pass for how little the room can draw.
+    feed.run(WARM_UP).idle = IDLE / 10
+    feed.run(POLL).idle = IDLE
+    feed.run(2 * WINDOW)
 
     submit(feed, [1] * 20)
 

@@ -177,6 +177,38 @@ def test_pods_that_idle_do_not_make_late_ones_look_cheap(sees, workloads):
     assert 380 <= feed.run(WARM_UP).peak <= 500
 
 
+@pytest.mark.parametrize("fail_after", [60, 200])
+def test_pods_that_fail_before_their_work_do_not_make_a_rerun_look_cheap(fail_after):
+    feed = Feed()
+    load = Load(cores=1, shape=late(fail_after + WINDOW))
+    for _ in range(3):
+        failing = feed.add(5, load, owner="Job", nodeName="a")
+        feed.run(fail_after)
+        for name in failing:
+            feed.end(name)
+
+    feed.add(60, load, owner="Job")
+
+    assert 350 <= feed.run(WARM_UP).peak <= 500
+
+
+@pytest.mark.slow
+def test_a_workload_whose_pods_are_all_deleted_young_is_learnt():
+    feed = Feed()
+    for _ in range(4):
+        runners = feed.add(5, CORE, nodeName="a")
+        feed.run(4 * WINDOW)
+        for name in runners:
+            feed.rig.preempt(name)
+        feed.run(POLL)
+        for name in runners:
+            feed.end(name)
+
+    feed.run(2 * WINDOW).add(60, CORE)
+
+    assert 440 <= feed.run(3 * WINDOW).peak <= 500
+
+
 @pytest.mark.parametrize("sees", [[], ["usage"], ["podQuery"]], ids=str)
 def test_separate_jobs_that_each_use_four_times_their_request_are_held(sees):
     feed = Feed(sees=sees)
