@@ -197,7 +197,10 @@ def use_of(pod: PodInfo, uses: Uses) -> dict[str, int]:
 
 
 def loads_of(pod: PodInfo, uses: Uses) -> Iterator[Load]:
-    """The same, split among the parts of the pod that started at different times."""
+    """The same, split among the parts of the pod that started at different times.
+
+    The first is its largest container's, and also carries `perPod` and what no container requests.
+    """
     rest = use_of(pod, uses)
     for load in pod.other_loads:
         for name, amount in load.requests.items():
