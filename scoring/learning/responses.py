@@ -160,9 +160,13 @@ class ResponseModel:
         seen = self._least_seen()
         guesses = np.maximum(guesses, seen[: self._pools])
         widths = self._widths_for_pools(guesses)
+        # One outlier alone would be seen to draw all that several do.
+        by_an_outlier = np.zeros(self._pools)
+        for block, pool, _ in members:
+            by_an_outlier[pool] = max(by_an_outlier[pool], outliers.get(block, 0.0))
         for block, pool, size in members:
             usual = min(abs(pools[pool].likely) + pools[pool].error, guesses[pool])
-            width = max(usual * max(size, _LEAST_DIFFERENCE), outliers.get(block, 0.0))
+            width = max(usual * max(size, _LEAST_DIFFERENCE), by_an_outlier[pool])
             widths[self._pools + block] = width * _WIDTH_BY_BAND
             # At a site, templates that start together would each be seen to draw it all. That is
             # worth the risk only for a newcomer, of which its pool's figure says little.
@@ -170,15 +174,13 @@ class ResponseModel:
             if (is_young and pools[pool].is_watched) or not self._is_by_site:
                 widths[self._pools + block, 0] = max(width, seen[self._pools + block])
         posterior = self._posterior(widths)
-        return [
-            self._response(
-                posterior,
-                {pool: size, self._pools + block: 1.0},
-                self._pools + block,
-                first_bands[pool],
-            ).among(pools[pool], size)
-            for block, pool, size in members
-        ]
+        responses = []
+        for block, pool, size in members:
+            group = self._pools + block
+            own = self._response(posterior, {pool: size, group: 1.0}, group, first_bands[pool])
+            own = own.among(pools[pool], size)
+            responses.append(own.beside_an_outlier() if by_an_outlier[pool] else own)
+        return responses
 
     def _widths_for_pools(self, guesses: Floats) -> Floats:
         widths = np.zeros((self._groups, _BANDS))

@@ -121,6 +121,12 @@ class Response(NamedTuple):
         likely = max(self.likely, min(size * pool.likely, most))
         return self._replace(likely=likely, most=most, took=max(self.took, pool.took))
 
+    def beside_an_outlier(self) -> "Response":
+        """It may be one too, whose late load the fit has taken for noise."""
+        if self.is_clear or not self.is_watched:
+            return self
+        return self._replace(likely=self.so_far, most=max(self.most, self.so_far))
+
     def after(self, last: "Response", fall: float) -> "Response":
         """A template's figures keep at least this share of themselves through a step."""
         if not last.is_watched:

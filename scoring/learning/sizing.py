@@ -17,6 +17,8 @@ from scoring.model.arrays import Floats, Ints, Mask, any_row, ratio
 # A class is taken to cost between these many times what the usual one does.
 _CHEAPEST_CLASS = 0.4
 _COSTLIEST_CLASS = 2.5
+# A gain is clear when its bound is at most this many times it.
+_CLEAR_WITHIN = 2.0
 # Of its guess, once that has been scaled down as far as the guess for CPU.
 _MEMORY_BEYOND_THE_USUAL = 0.25
 # Where only an outlier or pods without requests have shown, a core is surely not free. This share
@@ -47,13 +49,18 @@ def proportions(gains: Gains, scene: Scene, is_late: Mask, resource_of: Ints) ->
     """Pools by classes: how each class's gain compares with the others', against their guesses.
 
     Late loads leave the regression with little but noise, and pods would crowd onto whichever
-    class that made look cheap. So there it must be sure of them all.
+    class that made look cheap. So there it must be sure of them all, or be clear that one is
+    costly. A class with no gain at all may only have had light pods, and is like the rest.
     """
     shares = gains.most / scene.guess
-    by_class = ratio(shares, shares.mean(axis=0), otherwise=1.0)
+    has_a_gain = shares > 0
+    usual = ratio(shares.sum(axis=0), has_a_gain.sum(axis=0))
+    by_class = np.where(has_a_gain, ratio(shares, usual), 1.0)
     by_class = np.clip(by_class, _CHEAPEST_CLASS, _COSTLIEST_CLASS)
     is_trusted = ~is_late | ~any_row(~gains.is_sure)[resource_of]
-    return np.where(is_trusted[:, np.newaxis], by_class.T[resource_of], 1.0)
+    is_clearly_costly = (by_class > 1) & (gains.most <= _CLEAR_WITHIN * gains.likely)
+    with_doubt = np.where(is_clearly_costly, by_class, 1.0)
+    return np.where(is_trusted[:, np.newaxis], by_class.T[resource_of], with_doubt.T[resource_of])
 
 
 def sized(gains: Gains, figure: Figure, scene: Scene) -> Gains:
