@@ -27,6 +27,8 @@ _CHANCE = 3.0
 _CHANCE_FOR_A_BAND = 1.5
 # Of the whole draw. A band that brings less is not waited for.
 _NOTABLE = 0.1
+# Of the same. A later band that takes back more is a pause.
+_A_PAUSE = 0.5
 # Of the same. With a smaller standard error, a template's own shape is clear.
 _CLEAR = 0.15
 # Pods are let in up to this many times what has been proven, however little that drew.
@@ -88,6 +90,8 @@ class Response(NamedTuple):
     has_shown: bool = False
     watched: float = 0.0
     """How far it has been, from 0 to 1."""
+    has_paused: bool = False
+    """In this fit, or in a recent one."""
     is_muddled: bool = False
     """Its figures are those of an earlier fit, which was clearer."""
     least: float = 0.0
@@ -115,6 +119,9 @@ class Response(NamedTuple):
 
     def among(self, pool: "Response", size: float) -> "Response":
         """A template that stands out too little to tell is taken to be like its pool."""
+        if pool.has_paused and not self.has_paused:
+            # Pods that pause in turn pass for steady ones, at their mean.
+            return self.at_its_highest()
         if self.is_clear:
             return self
         most = max(self.most, size * pool.most) if pool.is_muddled else self.most
@@ -123,7 +130,11 @@ class Response(NamedTuple):
 
     def beside_an_outlier(self) -> "Response":
         """It may be one too, whose late load the fit has taken for noise."""
-        if self.is_clear or not self.is_watched:
+        return self if self.is_clear else self.at_its_highest()
+
+    def at_its_highest(self) -> "Response":
+        """With no band dropped. Until it is watched, `if_it_goes_on` allows for that already."""
+        if not self.is_watched:
             return self
         return self._replace(likely=self.so_far, most=max(self.most, self.so_far))
 
@@ -196,15 +207,21 @@ def _for_a_wave(margin: float, room: Room, *, drawn: float) -> float:
 
 
 class ClearFigure:
-    """A pause muddles a fit and drags it down. So a vague fit does not lower a recent clear one."""
+    """A pause muddles a fit and drags it down. So a vague fit does not lower a recent clear one.
+
+    A pause is remembered for as long, since later fits may show no trace of it.
+    """
 
     def __init__(self, fits_kept: float) -> None:
         self._fits_kept = fits_kept
         self._fits_since = 0
+        self._fits_since_a_pause = math.inf
         self._clear = Response()
 
     def upheld(self, response: Response) -> Response:
         self._fits_since += 1
+        self._fits_since_a_pause = 0 if response.has_paused else self._fits_since_a_pause + 1
+        response = response._replace(has_paused=self._fits_since_a_pause <= self._fits_kept)
         # Pauses can also make a fit swing wildly through its last bands.
         if response.is_clear and response.proven and response.took < BAND_ENDS[-2]:
             self._clear = response
@@ -256,6 +273,7 @@ def response_of(
         proven=_proven(exposure, first_band, shown_in=last_to_move if has_shown else None),
         has_shown=has_shown,
         watched=watched,
+        has_paused=has_shown and weights[first_peak + 1 :].min(initial=0) < -_A_PAUSE * likely,
         least=max(likely - CAUTION * error, 0.0),
         so_far=max(most, so_far),
         seen=exposure.passed.item(_FIRST_WHOLE_BAND),
