@@ -30,7 +30,9 @@ _AT_WORK = 0.2
 # The same, as a share of the charge for such a pod.
 _SHARE_AT_WORK = 0.02
 # A figure for a core in use is from the load that has shown. Cores may cost more as the rest does.
-_FOR_A_STEEPER_CURVE = 1.3
+_FOR_A_STEEPER_CURVE = 1.5
+# Of a pod's request. Once its use stands still above this, little is left to come.
+_SHARE_COME_ON = 0.7
 _PODS_ON_EVERY_CLASS = 20
 # Of the warm-up. A template whose first pod came no later than this is among its pool's first.
 _LATER_BY = 0.125
@@ -239,8 +241,8 @@ def _is_still_coming_on(template: Template, asked: _Figures, response: Response 
     cores = template.cores
     if cores is None:
         return True
-    is_at_work = MILLICORES_IN_A_CORE * cores.mean >= _SHARE_AT_WORK * asked.likely[CPU_ENTRY]
-    return cores.took is None and not (cores.is_steady and is_at_work)
+    has_come_on = MILLICORES_IN_A_CORE * cores.mean >= _SHARE_COME_ON * asked.likely[CPU_ENTRY]
+    return cores.took is None and not (cores.is_steady and has_come_on)
 
 
 def _by_its_part(

@@ -124,7 +124,12 @@ class Response(NamedTuple):
             return self.at_its_highest()
         if self.is_clear:
             return self
-        most = max(self.most, size * pool.most) if pool.is_muddled else self.most
+        most = self.most
+        if pool.is_muddled:
+            most = max(most, size * pool.most)
+        elif self.took < pool.took:
+            # Its own fit is too noisy to keep the bands in which its pool's load comes.
+            most = max(most, min(size * pool.most, self.so_far))
         likely = max(self.likely, min(size * pool.likely, most))
         return self._replace(likely=likely, most=most, took=max(self.took, pool.took))
 

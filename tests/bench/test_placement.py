@@ -10,6 +10,8 @@ from bench.placement.policies import (
     LEAST_ALLOCATED,
     QUERY_ALONE,
     QUERY_WITH_HISTORY,
+    WITH_ONE_METER,
+    WITH_USAGE,
 )
 from bench.placement.scenarios import LOADS as LOADS_BY_NAME
 from bench.placement.scenarios import SCENARIOS
@@ -85,6 +87,8 @@ def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
         pytest.param("far-less", QUERY_WITH_HISTORY, 6003, 120, id="classes that showed no gain"),
         pytest.param("late-newcomer", QUERY_WITH_HISTORY, 6001, 900, id="late after idle pods"),
         pytest.param("pausing", QUERY_ALONE, 7004, 950, id="pods that pause in turn"),
+        pytest.param("stepping", WITH_USAGE, 8002, 700, id="a second phase on a steep curve"),
+        pytest.param("late", WITH_ONE_METER, 8002, 1000, id="workloads that a meter cannot part"),
         pytest.param("stepping", QUERY_ALONE, 105, 800, id="a light first phase"),
         pytest.param("back-off", QUERY_ALONE, 901, 600, id="pods that were held up start together"),
         pytest.param("gpu-mixed", QUERY_ALONE, 915, 700, id="the first jobs are all light"),
