@@ -10,7 +10,7 @@ A band that no pod has reached has no evidence, so this says how much has been *
 cores, devices or pods have been watched for long enough to bear a figure out.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -132,6 +132,13 @@ class ResponseModel:
         if self._accounts:
             self._learn(change[[positions[key] for key in self._accounts]], inputs.lag)
 
+    def watch_again(self, pool: int, members: Iterable[Member]) -> None:
+        """The fit is kept, but only pods that are young from now on can complete a warm-up."""
+        groups = [pool, *(self._pools + each.block for each in members if each.pool == pool)]
+        self._age[groups] = np.minimum(self._age[groups], BAND_ENDS[1])
+        self._lives[groups] = 0
+        self._long_lives[groups] = 0
+
     def of_pools(
         self, guesses: Floats, first_bands: Ints, outliers: Mapping[int, float]
     ) -> list[Response]:
@@ -227,8 +234,10 @@ class ResponseModel:
     def _note_ages(self, moves: Moves, is_in: Mask) -> None:
         """`is_in` is pods by groups, and false for a pod whose reading is not followed."""
         is_long = moves.age >= BAND_ENDS[FIRST_MINUTES_BAND]
-        self._lives += moves.lives @ is_in
-        self._long_lives += np.where(is_long, moves.lives, 0.0) @ is_in
+        # One that outlived the warm-up has counted by its age.
+        lives = np.where(moves.age < 1, moves.lives, 0.0)
+        self._lives += lives @ is_in
+        self._long_lives += np.where(is_long, lives, 0.0) @ is_in
         # Time for which the reading was bad is not made up by the same pod.
         at_most = self._age + moves.aged_by[:, np.newaxis]
         reached = np.minimum(moves.age[:, np.newaxis], at_most)

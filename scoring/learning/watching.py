@@ -5,7 +5,7 @@ It follows each pool's and each template's step response, and keeps a cautious f
 """
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,8 @@ from scoring.model.arrays import LARGEST, Floats, Mask, ratio
 _FALL_IN_A_WINDOW = 0.33
 # Times what its pool draws for its size.
 _OUTLIER = 3.0
+# A load that first shows when it is so far watched has been too faint for that to count.
+_LATE_TO_SHOW = 0.5
 # Times the pods that had started before.
 _SURGE = 2.0
 _STEPS_OF_A_SURGE = 2
@@ -72,6 +74,8 @@ class Watcher:
         self._seen_through_a_window = deque[Floats](maxlen=steps_kept)
         """`_seen`, before each of those steps."""
         self._pools = [Response()] * lives.pools
+        self._has_shown = [False] * lives.pools
+        """In any fit so far."""
         self._by_template: dict[str, Response] = {}
         self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
         self._devices = {
@@ -164,6 +168,7 @@ class Watcher:
         }
         outliers = self._outliers(members)
         pools = self._model.of_pools(guesses, self._first_bands, outliers)
+        self._watch_again_if_unseen(pools, members.values())
         self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
         responses = self._model.of_members(
             list(members.values()), self._pools, guesses, self._first_bands, outliers
@@ -172,6 +177,16 @@ class Watcher:
             template: response.after(self._by_template.get(template, Response()), self._fall)
             for template, response in zip(members, responses, strict=True)
         }
+
+    def _watch_again_if_unseen(
+        self, pools: Sequence[Response], members: Collection[Member]
+    ) -> None:
+        """Pods that were too few to show for so long were also too few to show a later phase."""
+        for pool, response in enumerate(pools):
+            is_first_shown = response.has_shown and not self._has_shown[pool]
+            if is_first_shown and self._pools[pool].watched >= _LATE_TO_SHOW:
+                self._model.watch_again(pool, members)
+            self._has_shown[pool] |= response.has_shown
 
     def _steepening(self, scene: Scene, usual_node: Floats) -> float:
         """A steep figure for one class makes up for no margin on another, or on a device."""
