@@ -35,7 +35,21 @@ _PODS = 3000
     "--trace", type=click.Path(path_type=Path), help="A folder with nodes.csv and pods.csv."
 )
 def main(names: tuple[str, ...], rounds: int, trace: Path | None) -> None:
-    """Run the named benchmarks, or all. With --trace and no names, run only the trace."""
+    """Run the named benchmarks, or all. With --trace and no names, run only the trace.
+
+    \b
+    admission    the webhook beside OPA
+    1000, 5000   binds on that many nodes, and again with a spread and an anti-affinity
+    ceiling      Berth's bindings and events replayed, with no scheduling at all
+    growth       start-up and binds beside up to 50,000 pods
+    idle         a small fleet's memory and CPU
+    churn        ten minutes of short pods
+    backlog      6,000 pods that wait
+    nodes        nodes that come and go
+    preemption   500 urgent pods on full nodes
+    gate         kube-scheduler with and without the gate before it
+    scale        a large fleet against a tenth of it
+    """
 
     def on_fleet(nodes: int) -> None:
         workloads = [generated(nodes, _PODS), generated(nodes, _PODS, spread=True)]
