@@ -105,7 +105,7 @@ def test_trickled_headers_time_out_and_hold_up_nothing_else(lab, write):
         lab.rank(scorer, lambda ranking: temp(ranking) == 41)
         write(**args, **power(), metrics={"temp": metric("temp + 1")})
         lab.rank(scorer, lambda ranking: temp(ranking) == 42)
-        ranking = lab.rank(scorer, lambda ranking: ranking["freshness"][0]["error"])
+        ranking = lab.rank(scorer, lambda it: it["freshness"][0]["error"] and it["blocked"])
 
     assert "did not answer within 2s" in ranking["freshness"][0]["error"]
     assert "power has no value" in ranking["blocked"]
