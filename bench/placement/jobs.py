@@ -18,6 +18,8 @@ class Job(NamedTuple):
     """From its bind to its start."""
     duration: float
     workload: str
+    image: str | None = None
+    """Where workloads share one."""
     priority: int = 0
     true_request: float | None = None
     """What its workload should have requested, where that is far from what it did."""

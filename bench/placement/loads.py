@@ -75,7 +75,7 @@ def far_less(job: Job, rng: np.random.Generator) -> Job:
 
 def separate(job: Job, rng: np.random.Generator) -> Job:
     """Each is a workload of its own, as in a queue of builds."""
-    return job._replace(workload=f"job{rng.integers(10**9)}x")
+    return job._replace(workload=f"job{rng.integers(10**9)}x", image="builder")
 
 
 def idling(job: Job, rng: np.random.Generator) -> Job:
@@ -96,6 +96,7 @@ def training(job: Job, rng: np.random.Generator) -> Job:
     return _using(job, cores * rng.uniform(0.3, 0.7))._replace(
         request=cores,
         workload=f"train{rng.integers(10**9)}",
+        image="trainer",
         gpus=gpus,
         gpu_use=gpus * rng.uniform(0.85, 1.0),
         quiet_for=rng.uniform(*_QUIET_SECONDS),
@@ -109,6 +110,12 @@ def mixed_training(job: Job, rng: np.random.Generator) -> Job:
     """One job says little about the next."""
     job = training(job, rng)
     return job._replace(gpu_use=job.gpus * rng.uniform(*_MIXED_GPU_SHARES))
+
+
+def notebook(job: Job, rng: np.random.Generator) -> Job:
+    """It holds GPUs, and leaves them all but idle."""
+    job = training(job, rng)
+    return _using(job, job.request / 20)._replace(image="notebook", gpu_use=job.gpus / 30)
 
 
 def stepping_training(job: Job, rng: np.random.Generator) -> Job:

@@ -101,6 +101,7 @@ LOADS = _by_name(
     replace(_GPU_ROOM, name="gpu-room", load=loads.training),
     replace(_GPU_ROOM, name="gpu-mixed", load=loads.mixed_training),
     replace(_GPU_ROOM, name="gpu-stepping", load=loads.stepping_training),
+    replace(_GPU_ROOM, name="gpu-newcomer", load=loads.training, earlier_load=loads.notebook),
     replace(_BACKLOG, name="no-requests", load=loads.without_requests),
     replace(_BACKLOG, name="far-more", load=loads.far_more),
     replace(_BACKLOG, name="some-far-more", load=loads.some_far_more),

@@ -209,6 +209,7 @@ class Simulation:
             requests[GPU] = str(job.gpus)
         pod = objects.pod(str(number), requests=requests or None)
         pod["spec"] |= {"priority": job.priority, "schedulerName": DEFAULT_SCHEDULER_NAME}
+        pod["spec"]["containers"][0]["image"] = job.image or job.workload
         reference = {"kind": "Job", "name": job.workload, "uid": owner, "controller": True}
         pod["metadata"] |= {
             "namespace": "default",

@@ -121,10 +121,14 @@ class Queue:
             return
         workloads = habits.uses.keys() ^ old.uses.keys()
         templates = habits.positions.keys() ^ old.positions.keys()
-        if workloads or templates:
-            pods = (queued.pod for queued in self._group_of)
-            if any(pod.workload in workloads or pod.template in templates for pod in pods):
-                self._regroup()
+        revisions = set(habits.revisions) ^ set(old.revisions)
+        if not (workloads or templates or revisions):
+            return
+        if any(
+            pod.workload in workloads or pod.template in templates or pod.revision in revisions
+            for pod in (queued.pod for queued in self._group_of)
+        ):
+            self._regroup()
 
     def _regroup(self) -> None:
         everyone = list(self._group_of)
@@ -141,6 +145,7 @@ class Queue:
         has_habit = pod.workload in self._habits.uses or pod.template in self._habits.positions
         return (
             pod.template if has_habit else "",
+            pod.revision if pod.revision in self._habits.revisions else "",
             pod.cpu_limit,
             labels,
             frozenset(pod.requests.items()),

@@ -33,7 +33,7 @@ def impact_of(args: Args, fleet: Fleet, cells: list[Cell]) -> Impact:
         is_learnt=np.zeros(rows, dtype=bool),
         is_per_core_used=np.ones(rows, dtype=bool),
         covers_the_pod=np.zeros((len(resources), rows), dtype=bool),
-        guess_over_figure=np.ones(rows),
+        guess_over_figure=np.ones((rows, len(resources))),
         first_window_margins=np.ones(rows),
     )
     for cell in cells:

@@ -19,6 +19,7 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
 **What a template's pods do, and when.** `pod_learner.py` gathers this from each source there is.
 
     lives.py          follows pods from their start to their end
+    blocks.py         chooses the templates and images that are fitted apart
     pod_series.py     reads a query that has a series for each pod
     node_rises.py     finds the workloads that raise a node's use by more than they request
     responses.py      fits a step response to the budget's or the limit's own reading
@@ -28,5 +29,7 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
     scene.py          is one step of one budget or limit, as these see it
     watching.py       keeps a cautious figure for a core and for each device
     sizing.py         sizes the gains by that, where no usage query does
-    habits.py         takes the best of this evidence for each template
+    evidence.py       is all of this for one budget or limit
+    habits.py         takes the best of it for each template
+    newcomers.py      doubts a template that has yet to be watched
 """

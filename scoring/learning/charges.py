@@ -13,8 +13,9 @@ from scoring.config.schema import Config
 from scoring.config.sources import Budget
 from scoring.config.view import View
 from scoring.learning.bounds import CPU, SAFETY_FACTOR
+from scoring.learning.evidence import Evidence
 from scoring.learning.first_guess import guess_for_budget, guess_for_metric, is_power
-from scoring.learning.habits import Evidence, habits_of
+from scoring.learning.habits import habits_of
 from scoring.learning.knowledge import NOTHING, Knowledge, row_keys
 from scoring.learning.metric_models import Estimate
 from scoring.model.arrays import Floats, Ints, ratio
@@ -60,8 +61,6 @@ class _Charge(NamedTuple):
     likely: Floats
     windows: Floats
     """By node."""
-    guess_over_it: float
-    """For CPU, on the mean node."""
 
 
 def window_for(lag: Floats, config: Config) -> Floats:
@@ -99,7 +98,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         is_learnt=by_hand.is_learnt,
         is_per_core_used=~by_hand.is_learnt | knowledge.has_cpu_usage,
         covers_the_pod=np.zeros((len(resources), len(by_hand.is_held)), dtype=bool),
-        guess_over_figure=np.ones(len(by_hand.is_held)),
+        guess_over_figure=np.ones((len(by_hand.is_held), len(resources))),
         first_window_margins=np.ones(len(by_hand.is_held)),
         likely_on_metrics=likely_on_metrics,
         likely_on_budgets=likely_on_budgets,
@@ -118,7 +117,6 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
             impact.on_metrics[at] = np.sign(span) * charge.cautious
             likely_on_metrics[at] = np.sign(span) * charge.likely
             impact.windows[row, nodes] = charge.windows
-            impact.guess_over_figure[row] = max(impact.guess_over_figure[row], charge.guess_over_it)
 
     for row, (name, budget) in enumerate(args.cluster_metrics.items()):
         if args.is_auto(budget):
@@ -128,13 +126,13 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
             impact.on_budgets[learnt, row] = charge.cautious
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
-            impact.guess_over_figure[impact.budget_rows.start + row] = charge.guess_over_it
             if _is_blind(budget, knowledge.of_budgets.get(name), knowledge):
                 impact.on_budgets[resources.index("pods"), row] = budget_spans[row]
 
-    impact.guess_over_figure[impact.is_per_core_used | ~impact.is_held] = 1.0
     for row, watched in knowledge.watched_rows(view).items():
         impact.covers_the_pod[learnt, row] = watched.covers_the_pod & impact.is_learnt[row]
+        if impact.is_held[row] and impact.is_learnt[row]:
+            impact.guess_over_figure[row, learnt] = watched.guess_over_figure
         if row >= impact.budget_rows.start and impact.is_learnt[row]:
             impact.first_window_margins[row] = max(
                 watched.first_window_margin / watched.steepening, 1
@@ -149,7 +147,7 @@ def _is_blind(budget: Budget, estimate: Estimate | None, knowledge: Knowledge) -
 
 
 def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
-    plain = Habits(uses=knowledge.uses) if knowledge.uses else _NO_HABITS
+    plain = _plain_habits(view, knowledge, impact)
     if not (knowledge.templates and impact.is_held.any()):
         return plain
     class_of = classes_by_node(view.hardware_classes, knowledge.class_numbers)
@@ -169,14 +167,31 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
             parts=knowledge.parts.get(row_keys(view)[row], {}),
             responses=watched.by_template,
             risen=watched.risen,
-            for_cpu=watched.for_cpu,
-            doubt_of_a_newcomer=watched.doubt_of_a_newcomer,
+            pools=watched.pools,
             cautious=shares @ impact.on_rows[:, row, nodes].T,
             likely=shares @ impact.likely_on_rows[:, row, nodes].T,
             room=watched.room,
             steepening=watched.steepening,
         )
     return habits_of(knowledge.templates, rows, Tariff(impact, plain, view.criteria.allocatable))
+
+
+def _plain_habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
+    """Those that are not of any one template."""
+    rows = {
+        row: watched.doubts
+        for row, watched in knowledge.watched_rows(view).items()
+        if impact.is_held[row] and impact.is_learnt[row]
+    }
+    revisions = sorted({revision for doubts in rows.values() for revision in doubts})
+    if not (revisions or knowledge.uses):
+        return _NO_HABITS
+    doubts = np.tile(impact.guess_over_figure, (len(revisions), 1, 1))
+    for row, by_revision in rows.items():
+        learnt = [impact.resources.index(name) for name in view.resources]
+        for revision, doubt in by_revision.items():
+            doubts[revisions.index(revision), row, learnt] = doubt
+    return Habits(revisions=revisions, doubts=doubts, uses=knowledge.uses)
 
 
 def _charge(
@@ -196,5 +211,4 @@ def _charge(
         cautious=most * per_unit,
         likely=likely * per_unit,
         windows=window_for(lag, view.config),
-        guess_over_it=max(float(ratio(guess[CPU].sum(), most[CPU].sum())), 1.0),
     )

@@ -35,6 +35,7 @@ class Peak(NamedTuple):
 
     for_a_device: float
     devices: float
+    revision: str
 
 
 class Risen(NamedTuple):
@@ -71,6 +72,7 @@ class _Rise:
 
     pool: int
     template: str
+    revision: str
     before: float
     devices: float = 0.0
     height: float = 0.0
@@ -90,8 +92,8 @@ class DeviceRises:
         self._peaks = defaultdict[int, dict[str, Peak]](dict)
         """By pool and template. The latest comes last."""
 
-    def draws_of(self, pool: int) -> DeviceDraws:
-        peaks = self._peaks[pool].values()
+    def draws_of(self, pool: int, revision: str | None = None) -> DeviceDraws:
+        peaks = [each for each in self._peaks[pool].values() if revision in (None, each.revision)]
         return DeviceDraws(
             highest=max((each.for_a_device for each in peaks), default=0.0),
             templates=len(peaks),
@@ -145,7 +147,10 @@ class DeviceRises:
             first = started.item(0)
             before = float(np.fmax.reduce(earlier, initial=np.nan))
             rise = _Rise(
-                pool=moves.pool.item(first), template=moves.templates[first], before=before
+                pool=moves.pool.item(first),
+                template=moves.templates[first],
+                revision=moves.revisions[first],
+                before=before,
             )
         if rise is None or np.isnan(level - rise.before):
             return None
@@ -164,7 +169,8 @@ class DeviceRises:
         return rise
 
     def _note_peak(self, rise: _Rise, guess: float) -> None:
-        peak = Peak(for_a_device=rise.height / rise.devices, devices=rise.devices)
+        for_a_device = rise.height / rise.devices
+        peak = Peak(for_a_device=for_a_device, devices=rise.devices, revision=rise.revision)
         is_still = rise.still_steps >= _WINDOWS_OF_STILLNESS * self._steps_per_window
         if not (is_still and peak.for_a_device >= _AT_WORK * guess):
             return

@@ -3,7 +3,6 @@
 In order, that is the row's `podQuery`, the pods' measured CPU, and the row's own reading. Any of
 them raises a charge as soon as it shows more. A charge falls, and its pods are waited for less than
 `warmUp`, only once the template has been watched. Bare pods never are: they share only an image.
-A *newcomer* is doubted until it is watched, where a core's figure says only what others drew.
 A device's load that has shown on its node's meter is charged as the hungriest that was seen.
 """
 
@@ -12,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.bounds import CPU, SAFETY_FACTOR
+from scoring.learning.bounds import SAFETY_FACTOR
 from scoring.learning.device_rises import Risen
+from scoring.learning.evidence import Evidence, Figures, Template
+from scoring.learning.newcomers import as_a_newcomer, is_a_newcomer, is_doubted
 from scoring.learning.pod_series import Drawn
-from scoring.learning.shapes import CAUTION, GROWTH, Response, Room
+from scoring.learning.shapes import GROWTH, Response
 from scoring.model.arrays import Floats
 from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff
-from scoring.model.pod_info import PodInfo
 from scoring.model.publication import CPU_ENTRY, OWN_UNIT, Habits
 
 # A load this many times its charge is more than an error of measurement.
@@ -29,16 +29,11 @@ _SLOWEST_OVER_USUAL = 1.3
 _AT_WORK = 0.2
 # The same, as a share of the charge for such a pod.
 _SHARE_AT_WORK = 0.02
-# A figure for a core in use is from the load that has shown. Cores may cost more as the rest does.
-_FOR_A_STEEPER_CURVE = 1.5
-# Of a pod's request. Once its use stands still above this, little is left to come.
-_SHARE_COME_ON = 0.7
+# A figure for a core in use is from the load that has shown. Those to come may cost this share
+# more, and a pod up to this many times as much.
+_MORE_FOR_A_CORE_TO_COME = 0.8
+_MOST_FOR_A_STEEPER_CURVE = 1.5
 _PODS_ON_EVERY_CLASS = 20
-# Of the warm-up. A template whose first pod came no later than this is among its pool's first.
-_LATER_BY = 0.125
-# So many pods, or pods that request so much, would stand out if they used many times that.
-_PODS_THAT_WOULD_SHOW = 4
-_MILLICORES_THAT_WOULD_SHOW = 400
 # A budget adds up many pods, so each is charged their mean and this many standard deviations:
 # the first for a burst of unusually busy ones, and the second over the root of the number seen.
 _SPREADS_FOR_A_BURST = 0.25
@@ -56,100 +51,27 @@ _AT_A_SITE = Margins(least=0.95, most=1.1)
 _ON_A_NODE = Margins(least=0.5, most=2.0)
 
 
-class Evidence(NamedTuple):
-    """About one row. The mappings are by template."""
-
-    is_budget: bool
-    is_by_hand: bool
-    parts: Mapping[str, Drawn]
-    responses: Mapping[str, Response]
-    risen: Mapping[str, Risen]
-    for_cpu: Response
-    doubt_of_a_newcomer: float
-    """These two are as in `Watched`."""
-    cautious: Floats
-    likely: Floats
-    """These two are pools by resources: the impact on the node that a pool's pods usually get."""
-    room: Room
-    steepening: float
-    """How much of a margin for steeper curves the figure for a core has in it already."""
-
-
-class Template(NamedTuple):
-    name: str
-    pod: PodInfo
-    pool: int
-    size: float
-    """In its pool's cores or devices."""
-    has_devices: bool
-    lacks_requests: bool
-    cores: Drawn | None
-
-
-class _Figures(NamedTuple):
-    """One row's part of a `Demand`."""
-
-    lasting: Floats
-    likely: Floats
-    least: Floats
-    most: Floats
-    took: float
-
-
 def habits_of(
     templates: Sequence[Template], rows: Mapping[int, Evidence], tariff: Tariff
 ) -> Habits:
-    """`tariff` has no habits, but for the uses that it passes on."""
+    """`tariff` has no template's habit. Its uses and its doubts are passed on."""
     demands = [_demand_of(each, rows, tariff) for each in templates]
     return Habits(
         templates=[each.name for each in templates],
         figures=np.array([[each.lasting, each.likely, each.least, each.most] for each in demands]),
         took=np.array([each.took for each in demands]),
-        is_doubted=np.array([_is_doubted(each, rows, tariff) for each in templates]),
+        is_doubted=np.array([is_doubted(each, rows, tariff) for each in templates]),
+        revisions=tariff.habits.revisions,
+        doubts=tariff.habits.doubts,
         uses=tariff.habits.uses,
     )
-
-
-def _is_doubted(template: Template, rows: Mapping[int, Evidence], tariff: Tariff) -> bool:
-    """In a budget's noise, a pod or two can use many times their request and not show."""
-    if template.cores:
-        return False
-    request = max(template.pod.requests.get("cpu", 0), 1)
-    enough = min(_PODS_THAT_WOULD_SHOW, _MILLICORES_THAT_WOULD_SHOW / request)
-    for row, evidence in rows.items():
-        response = evidence.responses.get(template.name)
-        rests_on_the_reading = not (evidence.is_by_hand or template.name in evidence.parts)
-        if not (evidence.is_budget and rests_on_the_reading and response):
-            continue
-        if response.is_clear or response.is_watched:
-            continue
-        if response.seen < enough or _may_draw_more(template, evidence, response, tariff, row):
-            return True
-    return False
-
-
-def _may_draw_more(
-    template: Template, evidence: Evidence, response: Response, tariff: Tariff, row: int
-) -> bool:
-    """Than its charge will come to, on a figure that is not clear yet."""
-    impact = tariff.impact
-    asked = tariff.by_requests(template.pod).lasting[row]
-    charge = float(asked @ evidence.cautious[template.pool])
-    if impact.is_per_core_used[row]:
-        # A figure for used cores does not follow it until it has shown.
-        return response.likely > charge and not response.has_shown
-    if template.has_devices:
-        return False
-    # It may be using more than it requests, and then the first readings say little of how much.
-    at_the_first_guess = charge * impact.guess_over_figure.item(row)
-    return bool(response.likely + CAUTION * response.error > at_the_first_guess)
 
 
 def _demand_of(template: Template, rows: Mapping[int, Evidence], tariff: Tariff) -> Demand:
     asked = tariff.by_requests(template.pod)
     demand = Demand._make(each.copy() for each in asked)
     for row, evidence in rows.items():
-        figures = _Figures(
+        figures = Figures(
             lasting=asked.lasting[row],
             likely=asked.likely[row],
             least=asked.least[row],
@@ -157,9 +79,8 @@ def _demand_of(template: Template, rows: Mapping[int, Evidence], tariff: Tariff)
             took=asked.took.item(row),
         )
         figures = _on_one_row(template, evidence, figures, tariff, row)
-        if _is_a_newcomer(template, evidence):
-            guess_over_figure = tariff.impact.guess_over_figure.item(row)
-            figures = _as_a_newcomer(template, evidence, figures, guess_over_figure)
+        if is_a_newcomer(template, evidence):
+            figures = as_a_newcomer(template, evidence, figures, tariff, row)
         demand.lasting[row] = figures.lasting
         demand.likely[row] = figures.likely
         demand.least[row] = figures.least
@@ -168,42 +89,9 @@ def _demand_of(template: Template, rows: Mapping[int, Evidence], tariff: Tariff)
     return demand
 
 
-def _is_a_newcomer(template: Template, evidence: Evidence) -> bool:
-    """Whether the figure for a core rests on other templates, which were watched for longer."""
-    part = evidence.parts.get(template.name)
-    if template.pool != CPU or (part and part.took is not None):
-        return False
-    own = evidence.responses.get(template.name, Response())
-    return not own.is_watched and (
-        evidence.for_cpu.is_watched or evidence.for_cpu.watched > own.watched + _LATER_BY
-    )
-
-
-def _as_a_newcomer(
-    template: Template, evidence: Evidence, figures: _Figures, guess_over_figure: float
-) -> _Figures:
-    """A figure from requests says only how busy others were, and this one's load may come late.
-
-    Its replicas would all be off together, so the more of them there are, the more it is doubted.
-    """
-    if guess_over_figure == 1:  # It is not learnt from requests, or is the first guess still.
-        return figures
-    own = evidence.responses.get(template.name, Response())
-    charge = float(figures.lasting @ evidence.cautious[CPU])
-    for_a_core = MILLICORES_IN_A_CORE * evidence.cautious.item(CPU, CPU_ENTRY)
-    most = guess_over_figure * for_a_core * template.size
-    if own.proven:
-        most = min(most, own.if_it_goes_on)
-    if not 0 < charge < most:
-        return figures
-    doubt = max(evidence.doubt_of_a_newcomer, 1 - 1 / max(own.seen, 1))
-    doubted = charge + doubt * (most - charge)
-    return figures._replace(lasting=figures.lasting * doubted / charge)
-
-
 def _on_one_row(
-    template: Template, evidence: Evidence, asked: _Figures, tariff: Tariff, row: int
-) -> _Figures:
+    template: Template, evidence: Evidence, asked: Figures, tariff: Tariff, row: int
+) -> Figures:
     impact = tariff.impact
     if part := evidence.parts.get(template.name):
         own_unit = np.array([name == OWN_UNIT for name in impact.resources], dtype=float)
@@ -228,33 +116,36 @@ def _on_one_row(
             template, evidence, figures, response, is_measured=is_measured, is_settled=is_settled
         )
     is_extrapolated = evidence.is_budget and impact.is_learnt[row] and impact.is_per_core_used[row]
-    if is_extrapolated and _is_still_coming_on(template, asked, response):
-        margin = max(_FOR_A_STEEPER_CURVE / evidence.steepening, 1.0)
+    if is_extrapolated and _is_still_coming_on(template, response):
+        margin = max(_for_a_steeper_curve(cores, asked) / evidence.steepening, 1.0)
         lasting = np.maximum(figures.lasting, margin * asked.lasting)
         return figures._replace(lasting=lasting)
     return figures
 
 
-def _is_still_coming_on(template: Template, asked: _Figures, response: Response | None) -> bool:
+def _is_still_coming_on(template: Template, response: Response | None) -> bool:
     if template.has_devices or template.lacks_requests or (response and response.is_watched):
         return False
-    cores = template.cores
-    if cores is None:
-        return True
-    has_come_on = MILLICORES_IN_A_CORE * cores.mean >= _SHARE_COME_ON * asked.likely[CPU_ENTRY]
-    return cores.took is None and not (cores.is_steady and has_come_on)
+    return template.cores is None or template.cores.took is None
+
+
+def _for_a_steeper_curve(cores: Drawn | None, asked: Figures) -> float:
+    """Pods whose use differs widely are not all in one light phase, so less of it is to come."""
+    in_use = MILLICORES_IN_A_CORE * (cores.mean + cores.spread) if cores else 0.0
+    share_to_come = 1 - in_use / asked.likely.item(CPU_ENTRY)
+    return min(1 + _MORE_FOR_A_CORE_TO_COME * share_to_come, _MOST_FOR_A_STEEPER_CURVE)
 
 
 def _by_its_part(
-    template: Template, evidence: Evidence, asked: _Figures, part: Drawn, own_unit: Floats
-) -> _Figures:
-    charge = float(asked.lasting @ evidence.cautious[template.pool])
+    template: Template, evidence: Evidence, asked: Figures, part: Drawn, own_unit: Floats
+) -> Figures:
+    charge = evidence.charge_of(asked.lasting, template)
     most = _most_of(part, evidence)
     lasting = most
     if evidence.is_budget and part.pods < _PODS_ON_EVERY_CLASS:
         # These may all be on the hardware that draws least, so the next wave is kept small.
         lasting = max(most, min(charge, evidence.room.headroom / (GROWTH * part.pods)))
-    figures = _Figures(
+    figures = Figures(
         lasting=lasting * own_unit,
         likely=part.mean * own_unit,
         least=_least_of(part, evidence) * own_unit,
@@ -267,15 +158,13 @@ def _by_its_part(
     return figures if most > charge or (template.lacks_requests and has_shown) else asked
 
 
-def _by_its_cores(
-    template: Template, evidence: Evidence, asked: _Figures, cores: Drawn
-) -> _Figures:
+def _by_its_cores(template: Template, evidence: Evidence, asked: Figures, cores: Drawn) -> Figures:
     def with_cpu(figure: Floats, amount: float) -> Floats:
         changed = figure.copy()
         changed[CPU_ENTRY] = max(MILLICORES_IN_A_CORE * amount, 1.0)
         return changed
 
-    figures = _Figures(
+    figures = Figures(
         lasting=with_cpu(asked.lasting, _most_of(cores, evidence)),
         likely=with_cpu(asked.likely, cores.mean),
         least=with_cpu(asked.least, _least_of(cores, evidence)),
@@ -289,10 +178,8 @@ def _by_its_cores(
     return figures if is_more or (template.lacks_requests and has_shown) else asked
 
 
-def _by_its_rise(
-    template: Template, evidence: Evidence, figures: _Figures, risen: Risen
-) -> _Figures:
-    charge = float(figures.lasting @ evidence.cautious[template.pool])
+def _by_its_rise(template: Template, evidence: Evidence, figures: Figures, risen: Risen) -> Figures:
+    charge = evidence.charge_of(figures.lasting, template)
     if charge <= 0:
         return figures
     most = SAFETY_FACTOR * risen.most * template.size
@@ -304,14 +191,14 @@ def _by_its_rise(
 def _by_the_reading(
     template: Template,
     evidence: Evidence,
-    figures: _Figures,
+    figures: Figures,
     response: Response,
     *,
     is_measured: bool,
     is_settled: bool,
-) -> _Figures:
+) -> Figures:
     """`is_settled` says that better evidence has set the figures, which this may only raise."""
-    charge = float(figures.lasting @ evidence.cautious[template.pool])
+    charge = evidence.charge_of(figures.lasting, template)
     if charge <= 0:
         return figures
     is_watched = response.is_watched and bool(template.pod.workload) and not is_settled
@@ -336,21 +223,21 @@ def _by_the_reading(
 
 
 def _scaled(
-    figures: _Figures,
+    figures: Figures,
     template: Template,
     evidence: Evidence,
     *,
     most: float,
     mean: float,
     took: float | None = None,
-) -> _Figures:
+) -> Figures:
     """So that they come to those draws on the usual node."""
-    charge = float(figures.lasting @ evidence.cautious[template.pool])
+    charge = evidence.charge_of(figures.lasting, template)
     likely = float(figures.likely @ evidence.likely[template.pool])
     if likely <= 0:
         return figures._replace(lasting=figures.lasting * most / charge)
     margins = _margins_of(evidence)
-    return _Figures(
+    return Figures(
         lasting=figures.lasting * most / charge,
         likely=figures.likely * mean / likely,
         least=figures.likely * margins.least * mean / likely,

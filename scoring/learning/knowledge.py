@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.config.view import View
-from scoring.learning.habits import Template
+from scoring.learning.evidence import Template
 from scoring.learning.metric_models import Estimate
 from scoring.learning.pod_series import Drawn
 from scoring.learning.watching import Watched

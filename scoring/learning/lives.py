@@ -5,7 +5,8 @@ each later band. What a step brings is each pod's progress through the bands, an
 back for a pod that ends.
 
 Pods are of one *pool* by what they ask for most tellingly: a device, or CPU, or neither. The
-templates that have started pods most lately also have a *block* of features each.
+templates that have started pods most lately also have a *block* of features each. So do the images
+that Jobs and bare pods run, since one such workload says most about the next of the same image.
 """
 
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.config.impact import unit_of
+from scoring.learning.blocks import Blocks
 from scoring.learning.bounds import CPU
 from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.ledger import Start
@@ -22,15 +24,17 @@ from scoring.model.pod_info import PodInfo
 BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
 """As shares of the warm-up."""
 _BAND_STARTS = np.array([-1e-9, 0.0, 0.125, 0.25, 0.4, 0.65])
-BAND_WIDTHS = np.diff(BAND_ENDS, prepend=0)
+_BAND_WIDTHS = np.diff(BAND_ENDS, prepend=0)
 # A pod's first minutes end with this. Devices draw a little while their jobs load, so no figure for
 # one rests on those alone.
 FIRST_MINUTES_BAND = 3
+LATER_BY = BAND_ENDS.item(1)
+"""A template or an image whose first pod came no later than this is among its pool's first."""
 
-# These two bound the cost of learning.
-MOST_BLOCKS = 24
+# These bound the cost of learning.
+_BLOCKS_FOR_TEMPLATES = 24
+MOST_BLOCKS = _BLOCKS_FOR_TEMPLATES + 8
 _MOST_TEMPLATES = 1000
-NO_BLOCK = -1
 # After this many windows a pod has been seen: a load far above its request would have shown.
 _SEEN_WINDOWS = 0.75
 # A pod that ends after this share of the warm-up has lived a whole life. A shorter one counts less,
@@ -42,15 +46,24 @@ _FOR_A_DELETED_POD = 0.25
 _FOLLOWED_WITHIN_STEPS = 2
 
 
+class Image(NamedTuple):
+    """The pods of one pool that share a revision."""
+
+    revision: str
+    pool: int
+
+
 class Moves(NamedTuple):
     """What pods did in one step. There is an entry for each that was young, or ended."""
 
     column: Ints
     templates: list[str]
+    revisions: list[str]
     pool: Ints
     size: Floats
     """In its pool's cores or devices, or 1."""
     block: Ints
+    image_block: Ints
     progress: Floats
     """Pods by bands."""
     age: Floats
@@ -58,7 +71,7 @@ class Moves(NamedTuple):
     lives: Floats
     """For one that has ended: how far that counts as a whole life, up to 1."""
     freed_blocks: list[int]
-    """These were another template's until now."""
+    """These were another's until now."""
 
     @property
     def has_started(self) -> Mask:
@@ -67,7 +80,7 @@ class Moves(NamedTuple):
     @property
     def aged_by(self) -> Floats:
         """In this step, as a share of the warm-up."""
-        return np.maximum(self.progress, 0.0) @ BAND_WIDTHS
+        return np.maximum(self.progress, 0.0) @ _BAND_WIDTHS
 
     @property
     def has_ended(self) -> Mask:
@@ -100,14 +113,15 @@ class Lives:
         """By UID."""
         self.ended: list[Life] = []
         """In the last step."""
-        self.blocks: dict[str, int] = {}
+        self.blocks = Blocks[str](range(_BLOCKS_FOR_TEMPLATES), self.warm_up)
         self.with_blocks: dict[str, PodInfo] = {}
         """These two are by template. The second has one of its pods."""
-        self._block_used_at: dict[str, float] = {}
+        self.image_blocks = Blocks[Image](range(_BLOCKS_FOR_TEMPLATES, MOST_BLOCKS), self.warm_up)
         self.seen: dict[str, PodInfo] = {}
         """By template: one of its pods. The one that was last of interest comes last."""
         self._tried = [set[str]() for _ in range(self.pools)]
         """By pool: the templates and bare pods that were followed through a warm-up or a life."""
+        self._tried_by_image: dict[Image, set[str]] = {}
         self.has_seen_a_start = False
 
     @property
@@ -131,6 +145,14 @@ class Lives:
 
     def workloads_tried(self, pool: int) -> int:
         return len(self._tried[pool])
+
+    def workloads_tried_of(self, image: Image) -> int:
+        return len(self._tried_by_image[image])
+
+    def image_of(self, pod: PodInfo) -> Image | None:
+        pool, _ = self.pool_of(pod)
+        has_a_figure = pool < len(self._resources)
+        return Image(pod.revision, pool) if pod.shares_its_revision and has_a_figure else None
 
     def completeness(self, life: Life) -> float:
         """Of a life that has ended."""
@@ -163,9 +185,10 @@ class Lives:
 
         self.ended = list(before.values())
         for life in self.ended:
-            if self.completeness(life):
+            completeness = self.completeness(life)
+            if completeness:
                 self._see(life)
-            if self.completeness(life) == 1:
+            if completeness == 1:
                 self._note_tried(life)
             if life.node in columns:
                 moves.append(_Move(life=life, age_before=life.age, has_ended=True))
@@ -194,48 +217,45 @@ class Lives:
     def _note_tried(self, life: Life) -> None:
         pod = life.start.pod
         pool, _ = self.pool_of(pod)
-        if len(self._tried[pool]) < _MOST_TEMPLATES:
-            self._tried[pool].add(life.start.template if pod.workload else pod.uid)
+        of_its_image = self._tried_by_image.get(Image(pod.revision, pool), set())
+        for tried in (self._tried[pool], of_its_image):
+            if len(tried) < _MOST_TEMPLATES:
+                tried.add(life.start.template if pod.workload else pod.uid)
 
     def _as_arrays(self, moves: list[_Move], now: float, columns: dict[str, int]) -> Moves:
-        starts = (each.life.start for each in moves if each.age_before < 0)
-        freed_blocks = self._give_blocks({each.template: each.pod for each in starts}, now)
+        starts = [each.life.start for each in moves if each.age_before < 0]
+        freed_blocks = self._give_blocks(starts, now)
         pools = [self.pool_of(each.life.start.pod) for each in moves]
         ages = np.array([-1.0 if each.has_ended else each.life.age for each in moves])
         ages_before = np.array([each.age_before for each in moves])
         ages_seen = np.array([each.life.age if each.life.is_followed else 0.0 for each in moves])
-        blocks = [self.blocks.get(each.life.start.template, NO_BLOCK) for each in moves]
+        templates = [each.life.start.template for each in moves]
+        revisions = [each.life.start.pod.revision for each in moves]
+        images = (Image(each, pool) for each, (pool, _) in zip(revisions, pools, strict=True))
         return Moves(
             column=np.array([columns[each.life.node] for each in moves], dtype=np.int64),
-            templates=[each.life.start.template for each in moves],
+            templates=templates,
+            revisions=revisions,
             pool=np.array([pool for pool, _ in pools], dtype=np.int64),
             size=np.array([size for _, size in pools], dtype=float),
-            block=np.array(blocks, dtype=np.int64),
+            block=np.fromiter(map(self.blocks.of, templates), dtype=np.int64),
+            image_block=np.fromiter(map(self.image_blocks.of, images), dtype=np.int64),
             progress=shares_on(ages / self.warm_up) - shares_on(ages_before / self.warm_up),
             age=ages_seen / self.warm_up,
             lives=np.array([self._as_lives(each) for each in moves]),
             freed_blocks=freed_blocks,
         )
 
-    def _give_blocks(self, templates: dict[str, PodInfo], now: float) -> list[int]:
-        """A template loses its block only once its pods have had their warm-up."""
-        self._block_used_at.update((each, now) for each in templates if each in self.blocks)
-        freed = []
-        for template, pod in templates.items():
-            if template in self.blocks:
-                continue
-            block = len(self.blocks)
-            if block == MOST_BLOCKS:
-                idlest = min(self.blocks, key=self._block_used_at.__getitem__)
-                if now - self._block_used_at[idlest] <= self.warm_up:
-                    break
-                block = self.blocks.pop(idlest)
-                del self.with_blocks[idlest]
-                del self._block_used_at[idlest]
-                freed.append(block)
-            self.blocks[template] = block
-            self.with_blocks[template] = pod
-            self._block_used_at[template] = now
+    def _give_blocks(self, starts: list[Start], now: float) -> list[int]:
+        pods = {each.template: each.pod for each in starts}
+        images = dict.fromkeys(filter(None, map(self.image_of, pods.values())))
+        freed = self.blocks.give(pods, now) + self.image_blocks.give(images, now)
+        if starts:
+            pods |= self.with_blocks
+            self.with_blocks = {each: pods[each] for each in self.blocks.numbers}
+            self._tried_by_image = {
+                each: self._tried_by_image.get(each, set()) for each in self.image_blocks.numbers
+            }
         return freed
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from scoring.config.promql import shape_of
 from scoring.config.view import View
 from scoring.learning.bounds import Gains
-from scoring.learning.habits import Template
+from scoring.learning.evidence import Template
 from scoring.learning.knowledge import RowKey, row_keys
 from scoring.learning.lives import Lives, Moves
 from scoring.learning.pod_series import Drawn, PodSeries

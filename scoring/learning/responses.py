@@ -3,8 +3,9 @@
     reading = base + the sum, over pods and bands of their age, of a weight x how far the band is on
 
 Both sides are high-pass filtered, which takes out the base and its drift. One fit has a weight for
-each pool and band. A second adds each recent template's difference from its pool. It assumes that
-a template's pods behave alike, and that other load does not move in step with them.
+each pool and band. A second adds each recent template's difference from its pool, and a third each
+recent image's. It assumes that a template's pods behave alike, and that other load does not move in
+step with them.
 
 A band that no pod has reached has no evidence, so this says how much has been *proven*: how many
 cores, devices or pods have been watched for long enough to bear a figure out.
@@ -15,12 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scoring.learning.blocks import NO_BLOCK
 from scoring.learning.changes import JUMP
 from scoring.learning.lives import (
     BAND_ENDS,
     FIRST_MINUTES_BAND,
+    LATER_BY,
     MOST_BLOCKS,
-    NO_BLOCK,
     Lives,
     Moves,
 )
@@ -70,11 +72,12 @@ class Inputs(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A template that has a block."""
+    """A template or an image that has a block."""
 
     block: int
     pool: int
-    size: float
+    size: float = 1.0
+    image_block: int = NO_BLOCK
 
 
 class _Filtered(NamedTuple):
@@ -103,6 +106,8 @@ class ResponseModel:
         self._lives = np.zeros(self._groups)
         self._long_lives = np.zeros(self._groups)
         """These four make up each group's `Exposure`."""
+        self._came_late = np.zeros(self._groups, dtype=bool)
+        """By group: whether its pool's figure rested on others before its first pod started."""
         self._values = Recent(2)
         self._accounts: dict[Hashable, _Filtered] = {}
         self._span = 1.0
@@ -160,33 +165,64 @@ class ResponseModel:
         self,
         members: Sequence[Member],
         pools: Sequence[Response],
+        images: Mapping[int, Response],
         guesses: Floats,
         first_bands: Ints,
         outliers: Mapping[int, float],
     ) -> list[Response]:
+        """`images` are by block. One that came late stands between its templates and their pool."""
         seen = self._least_seen()
         guesses = np.maximum(guesses, seen[: self._pools])
         widths = self._widths_for_pools(guesses)
+        images = {at: each for at, each in images.items() if self._came_late[self._pools + at]}
         # One outlier alone would be seen to draw all that several do.
         by_an_outlier = np.zeros(self._pools)
-        for block, pool, _ in members:
-            by_an_outlier[pool] = max(by_an_outlier[pool], outliers.get(block, 0.0))
-        for block, pool, size in members:
-            usual = min(abs(pools[pool].likely) + pools[pool].error, guesses[pool])
+        for member in members:
+            draw = outliers.get(member.block, 0.0)
+            by_an_outlier[member.pool] = max(by_an_outlier[member.pool], draw)
+        for block, pool, size, image in members:
+            group = self._pools + block
+            like = images.get(image, pools[pool])
+            usual = min(abs(like.likely) + like.error, guesses[pool])
             width = max(usual * max(size, _LEAST_DIFFERENCE), by_an_outlier[pool])
-            widths[self._pools + block] = width * _WIDTH_BY_BAND
+            widths[group] = width * _WIDTH_BY_BAND
             # At a site, templates that start together would each be seen to draw it all. That is
             # worth the risk only for a newcomer, of which its pool's figure says little.
-            is_young = not self._passed[self._pools + block].all()
+            is_young = not self._passed[group].all()
             if (is_young and pools[pool].is_watched) or not self._is_by_site:
-                widths[self._pools + block, 0] = max(width, seen[self._pools + block])
+                widths[group, 0] = max(width, seen[group])
+            if image in images:
+                widths[self._pools + image] = widths[pool]
+            elif image == NO_BLOCK and self._came_late[group]:
+                widths[group] = np.maximum(widths[group], size * widths[pool])
         posterior = self._posterior(widths)
         responses = []
-        for block, pool, size in members:
+        for block, pool, size, image in members:
             group = self._pools + block
-            own = self._response(posterior, {pool: size, group: 1.0}, group, first_bands[pool])
-            own = own.among(pools[pool], size)
+            mix = {pool: size, group: 1.0}
+            if image in images:
+                mix[self._pools + image] = size
+            own = self._response(posterior, mix, group, first_bands[pool])
+            if image == NO_BLOCK and self._came_late[group]:
+                own = own.unless_too_faint(size * pools[pool].most)
+            own = own.among(images.get(image, pools[pool]), size)
             responses.append(own.beside_an_outlier() if by_an_outlier[pool] else own)
+        return responses
+
+    def of_images(
+        self, images: Sequence[Member], guesses: Floats, first_bands: Ints
+    ) -> list[Response]:
+        """For a core or a device. An image may differ from its pool by all of the first guess."""
+        guesses = np.maximum(guesses, self._least_seen()[: self._pools])
+        widths = self._widths_for_pools(guesses)
+        for block, pool, *_ in images:
+            widths[self._pools + block] = widths[pool]
+        posterior = self._posterior(widths)
+        responses = []
+        for block, pool, *_ in images:
+            group = self._pools + block
+            mix = {pool: 1.0, group: 1.0}
+            responses.append(self._response(posterior, mix, group, first_bands[pool]))
         return responses
 
     def _widths_for_pools(self, guesses: Floats) -> Floats:
@@ -209,7 +245,10 @@ class ResponseModel:
 
     def _add_moves(self, inputs: Inputs, moves: Moves, is_good: Mask) -> None:
         accounts = inputs.account_of[moves.column]
-        is_in = np.zeros((len(accounts), self._groups), dtype=bool)
+        all_counts = self._counts(moves)
+        is_in = np.zeros(all_counts.shape, dtype=bool)
+        is_first = (all_counts > 0) & (self._passed[:, 0] == 0)
+        self._came_late |= is_first[self._age[moves.pool] > LATER_BY].any(axis=0)
         for account in np.unique(accounts[accounts >= 0]).tolist():
             key = inputs.keys[account]
             is_new = key not in self._accounts
@@ -220,16 +259,22 @@ class ResponseModel:
                 self._accounts[key] = _Filtered(unseen=np.zeros(size - 1), signals=np.zeros(size))
 
             own = np.flatnonzero(accounts == account)
-            # Pods by groups: each counts in its pool by its size, and once in its block.
-            counts = np.zeros((len(own), self._groups))
-            counts[np.arange(len(own)), moves.pool[own]] = moves.size[own]
-            [has_block] = np.nonzero(moves.block[own] != NO_BLOCK)
-            counts[has_block, self._pools + moves.block[own][has_block]] = 1.0
+            counts = all_counts[own]
             weights = inputs.weights[moves.pool[own], moves.column[own], np.newaxis]
             self._accounts[key].unseen[:] += ((counts * weights).T @ moves.progress[own]).ravel()
             self._passed += counts.T @ np.maximum(moves.progress[own], 0.0)
             is_in[own] = counts > 0
         self._note_ages(moves, is_in)
+
+    def _counts(self, moves: Moves) -> Floats:
+        """Pods by groups: each counts once in its template, and by its size in its others."""
+        counts = np.zeros((len(moves.pool), self._groups))
+        counts[np.arange(len(counts)), moves.pool] = moves.size
+        [pods] = np.nonzero(moves.block != NO_BLOCK)
+        counts[pods, self._pools + moves.block[pods]] = 1.0
+        [pods] = np.nonzero(moves.image_block != NO_BLOCK)
+        counts[pods, self._pools + moves.image_block[pods]] = moves.size[pods]
+        return counts
 
     def _note_ages(self, moves: Moves, is_in: Mask) -> None:
         """`is_in` is pods by groups, and false for a pod whose reading is not followed."""
@@ -265,6 +310,7 @@ class ResponseModel:
         self._age[group] = 0
         self._lives[group] = 0
         self._long_lives[group] = 0
+        self._came_late[group] = False
         for state in self._accounts.values():
             state.unseen[features] = 0
             state.signals[1:][features] = 0

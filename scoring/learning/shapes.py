@@ -133,6 +133,12 @@ class Response(NamedTuple):
         likely = max(self.likely, min(size * pool.likely, most))
         return self._replace(likely=likely, most=most, took=max(self.took, pool.took))
 
+    def unless_too_faint(self, as_its_pool: float) -> "Response":
+        """Time alone proves nothing, where noise or other pods could hide a far larger load."""
+        if self.is_clear or self.so_far <= _MOST_OVER_LIKELY * as_its_pool:
+            return self
+        return self._replace(watched=min(self.watched, _NEARLY_ALL))
+
     def beside_an_outlier(self) -> "Response":
         """It may be one too, whose late load the fit has taken for noise."""
         return self if self.is_clear else self.at_its_highest()
@@ -141,7 +147,8 @@ class Response(NamedTuple):
         """With no band dropped. Until it is watched, `if_it_goes_on` allows for that already."""
         if not self.is_watched:
             return self
-        return self._replace(likely=self.so_far, most=max(self.most, self.so_far))
+        error = max(self.error, self.so_far - self.likely)
+        return self._replace(likely=self.so_far, error=error, most=max(self.most, self.so_far))
 
     def after(self, last: "Response", fall: float) -> "Response":
         """A template's figures keep at least this share of themselves through a step."""

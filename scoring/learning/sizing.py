@@ -21,8 +21,8 @@ _COSTLIEST_CLASS = 2.5
 _CLEAR_WITHIN = 2.0
 # Of its guess, once that has been scaled down as far as the guess for CPU.
 _MEMORY_BEYOND_THE_USUAL = 0.25
-# Where only an outlier or pods without requests have shown, a core is surely not free. This share
-# of the guess keeps the classes' proportions in their likely draw.
+# Where only an outlier or pods without requests have shown, a resource is surely not free. This
+# share of the guess keeps the classes' proportions in their likely draw.
 _TOKEN_SHARE = 1e-3
 
 
@@ -96,9 +96,15 @@ def with_the_cheapest_at_the_guess(gains: Gains, cpu: Figure, scene: Scene) -> G
     return _with(gains, CPU, most=most, likely=gains.likely[:, CPU])
 
 
-def with_a_token_for_cpu(gains: Gains) -> Gains:
-    most = gains.most[:, CPU]
-    return _with(gains, CPU, most=most, likely=_TOKEN_SHARE * most)
+def with_a_likely_draw(gains: Gains, figure: Figure, scene: Scene, draw: float) -> Gains:
+    likely = draw * figure.for_a_node(scene)
+    most = np.maximum(gains.most[:, figure.resource], likely)
+    return _with(gains, figure.resource, most=most, likely=likely)
+
+
+def with_a_token(gains: Gains, resource: int) -> Gains:
+    most = gains.most[:, resource]
+    return _with(gains, resource, most=most, likely=_TOKEN_SHARE * most)
 
 
 def with_the_usual_memory(gains: Gains, cpu: Figure, scene: Scene) -> Gains:

@@ -5,16 +5,17 @@ It follows each pool's and each template's step response, and keeps a cautious f
 """
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scoring.learning import sizing
+from scoring.learning.blocks import Key
 from scoring.learning.bounds import CPU, MEMORY, Gains
 from scoring.learning.device_figure import DeviceFigure
 from scoring.learning.device_rises import DeviceRises, Risen
-from scoring.learning.lives import FIRST_MINUTES_BAND, Lives, Moves
+from scoring.learning.lives import FIRST_MINUTES_BAND, Image, Lives, Moves
 from scoring.learning.responses import Inputs, Member, ResponseModel
 from scoring.learning.scene import Scene
 from scoring.learning.shapes import (
@@ -44,10 +45,11 @@ class Watched(NamedTuple):
     """What a pod draws on the usual node."""
     risen: dict[str, Risen]
     """By template."""
-    for_cpu: Response
-    """The same, for a core of any template's."""
-    doubt_of_a_newcomer: float
-    """From 0 to 1, for a template that requests CPU."""
+    pools: list[Response]
+    guess_over_figure: Floats
+    """By resource: what a new workload is charged, against its pool's figure."""
+    doubts: dict[str, Floats]
+    """The same by revision, for one that runs an image which has been followed."""
     usual_node: Floats
     """Pools by hardware classes: the shares of the pods that were seen."""
     covers_the_pod: Mask
@@ -77,6 +79,7 @@ class Watcher:
         self._has_shown = [False] * lives.pools
         """In any fit so far."""
         self._by_template: dict[str, Response] = {}
+        self._by_image: dict[Image, Response] = {}
         self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
         self._devices = {
             pool: DeviceFigure(lives.steps_per_warm_up)
@@ -107,23 +110,29 @@ class Watcher:
             self._learn(scene, moves, weights, usual_guesses)
 
         stands_in = ~is_measured
-        for pool in np.flatnonzero(stands_in & self._is_device).tolist():
-            figure = self._figure(pool, scene, weights[pool], usual_guesses[pool])
-            gains = sizing.sized(gains, figure, scene)
-        if stands_in[CPU]:
-            figure = self._figure(CPU, scene, weights[CPU], usual_guesses[CPU])
-            gains = self._sized_for_cpu(gains, figure, scene, is_measured)
+        figures = {
+            pool: self._figure(pool, scene, weights[pool], usual_guesses[pool])
+            for pool in (*self._devices, CPU)
+            if stands_in[pool]
+        }
+        for pool, figure in figures.items():
+            if pool == CPU:
+                gains = self._sized_for_cpu(gains, figure, scene, is_measured)
+            else:
+                gains = self._sized_for_a_device(gains, figure, scene)
         if scene.is_budget and (
             stands_in[CPU] or self._seen[:-1][stands_in & self._is_device].any()
         ):
             # The regression takes a late start for a slow meter.
             gains = gains._replace(lag=np.minimum(gains.lag, scene.lag))
         is_proven = np.array([self._is_proven(pool) for pool in range(len(is_measured))])
+        guess_over_figure = self._guess_over_figure(figures)
         watched = Watched(
             by_template=self._by_template,
             risen=self._device_rises.by_template(self._pools, usual_guesses),
-            for_cpu=self._pools[CPU],
-            doubt_of_a_newcomer=doubt_of_a_newcomer(self._lives.workloads_tried(CPU)),
+            pools=self._pools,
+            guess_over_figure=guess_over_figure,
+            doubts=self._doubts(figures, guess_over_figure, scene.room),
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
             room=scene.room,
@@ -161,22 +170,41 @@ class Watcher:
             self._device_rises.observe(inputs, moves, guesses)
         if not (self._model.has_news or moves.freed_blocks):
             return
-        lives = self._lives
-        members = {
-            template: Member(block, *lives.pool_of(lives.with_blocks[template]))
-            for template, block in lives.blocks.items()
+        self._fit(guesses)
+
+    def _fit(self, guesses: Floats) -> None:
+        model = self._model
+        members = self._members()
+        images = {
+            image: Member(block, image.pool)
+            for image, block in self._lives.image_blocks.numbers.items()
         }
         outliers = self._outliers(members)
-        pools = self._model.of_pools(guesses, self._first_bands, outliers)
-        self._watch_again_if_unseen(pools, members.values())
+        pools = model.of_pools(guesses, self._first_bands, outliers)
+        self._watch_again_if_unseen(pools, [*members.values(), *images.values()])
         self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
-        responses = self._model.of_members(
-            list(members.values()), self._pools, guesses, self._first_bands, outliers
+
+        responses = model.of_images(list(images.values()), guesses, self._first_bands)
+        self._by_image = self._after(self._by_image, zip(images, responses, strict=True))
+        by_block = {images[image].block: each for image, each in self._by_image.items()}
+        responses = model.of_members(
+            list(members.values()), self._pools, by_block, guesses, self._first_bands, outliers
         )
-        self._by_template = {
-            template: response.after(self._by_template.get(template, Response()), self._fall)
-            for template, response in zip(members, responses, strict=True)
-        }
+        self._by_template = self._after(self._by_template, zip(members, responses, strict=True))
+
+    def _members(self) -> dict[str, Member]:
+        lives = self._lives
+        members = {}
+        for template, pod in lives.with_blocks.items():
+            pool, size = lives.pool_of(pod)
+            image_block = lives.image_blocks.of(Image(pod.revision, pool))
+            members[template] = Member(lives.blocks.of(template), pool, size, image_block)
+        return members
+
+    def _after(
+        self, last: Mapping[Key, Response], fitted: Iterable[tuple[Key, Response]]
+    ) -> dict[Key, Response]:
+        return {key: each.after(last.get(key, Response()), self._fall) for key, each in fitted}
 
     def _watch_again_if_unseen(
         self, pools: Sequence[Response], members: Collection[Member]
@@ -212,10 +240,58 @@ class Watcher:
             resource=pool, response=response, cautious=cautious, guess=guess, weights=weights
         )
 
+    def _guess_over_figure(self, figures: Mapping[int, sizing.Figure]) -> Floats:
+        guess_over_figure = np.ones(len(self._is_device))
+        for pool, figure in figures.items():
+            guess = figure.guess
+            if self._is_device[pool]:
+                guess = self._devices[pool].for_a_hungrier_job(0, guess)
+            guess_over_figure[pool] = max(guess / figure.cautious, 1.0)
+        return guess_over_figure
+
+    def _doubts(
+        self, figures: Mapping[int, sizing.Figure], guess_over_figure: Floats, room: Room
+    ) -> dict[str, Floats]:
+        doubts: dict[str, Floats] = {}
+        for image, response in self._by_image.items():
+            if figure := figures.get(image.pool):
+                cautious = self._figure_for_an_image(image, response, figure, room)
+                of_its_revision = doubts.setdefault(image.revision, guess_over_figure.copy())
+                of_its_revision[image.pool] = max(cautious / figure.cautious, 1.0)
+        return doubts
+
+    def _figure_for_an_image(
+        self, image: Image, response: Response, of_its_pool: sizing.Figure, room: Room
+    ) -> float:
+        """It is learnt as its pool's was, as if no other pods had run."""
+        guess = of_its_pool.guess
+        tried = self._lives.workloads_tried_of(image)
+        cautious = response.cautious(guess, room)
+        if self._is_device[image.pool]:
+            draws = self._device_rises.draws_of(image.pool, image.revision)
+            return self._devices[image.pool].cautious(
+                cautious, response=response, draws=draws, tried=tried, guess=guess
+            )
+        cautious = max(cautious, of_its_pool.cautious)
+        return cautious + doubt_of_a_newcomer(tried) * max(guess - cautious, 0.0)
+
     def _is_surging(self, pool: int) -> bool:
         """A wave that outnumbers all before it drags the fit down, until the reading catches up."""
         [before, *_] = list(self._seen_through_a_window)[-_STEPS_OF_A_SURGE:]
         return bool(self._seen[pool].sum() > _SURGE * before[pool].sum())
+
+    def _sized_for_a_device(self, gains: Gains, device: sizing.Figure, scene: Scene) -> Gains:
+        """Idle notebooks dilute a pool's mean, so a new job is likely to be the hungriest kind."""
+        gains = sizing.sized(gains, device, scene)
+        of_images = (each for key, each in self._by_image.items() if key.pool == device.resource)
+        if shown := [each.likely for each in (device.response, *of_images) if each.has_shown]:
+            return sizing.with_a_likely_draw(gains, device, scene, max(shown))
+        if self._has_a_template_shown():
+            return sizing.with_a_token(gains, device.resource)
+        return gains
+
+    def _has_a_template_shown(self) -> bool:
+        return any(each.has_shown for each in self._by_template.values())
 
     def _sized_for_cpu(
         self, gains: Gains, cpu: sizing.Figure, scene: Scene, is_measured: Mask
@@ -226,9 +302,9 @@ class Watcher:
             gains = sizing.with_untried_classes(gains, cpu, scene, self._untried_classes(CPU))
         elif without_requests.has_shown:
             gains = sizing.with_the_cheapest_at_the_guess(gains, cpu, scene)
-            gains = sizing.with_a_token_for_cpu(gains)
-        elif any(each.has_shown for each in self._by_template.values()):
-            gains = sizing.with_a_token_for_cpu(gains)
+            gains = sizing.with_a_token(gains, CPU)
+        elif self._has_a_template_shown():
+            gains = sizing.with_a_token(gains, CPU)
         if cpu.response.proven and not is_measured[MEMORY]:
             gains = sizing.with_the_usual_memory(gains, cpu, scene)
         return gains
@@ -245,7 +321,7 @@ class Watcher:
     def _outliers(self, members: Mapping[str, Member]) -> dict[int, float]:
         """By block: the draws of templates that clearly take far more than their pool does."""
         outliers = {}
-        for template, (block, pool, size) in members.items():
+        for template, (block, pool, size, _) in members.items():
             own = self._by_template.get(template, Response())
             if own.is_clear and own.likely > _OUTLIER * size * max(self._pools[pool].likely, 0):
                 outliers[block] = own.likely

@@ -143,7 +143,7 @@ class BudgetAccounts:
         demand = cost.demand
         if demand is None or not self.prices.may_draw_far_more(demand):
             return self.prices.needed(demand, committed)
-        at_least = np.minimum(self.prices.lasting_draw(demand), self._most_kept_for_doubt)
+        at_least = np.minimum(self.prices.lasting_charge(demand), self._most_kept_for_doubt)
         return self.prices.needed(demand, committed, at_least)
 
     @functools.cached_property

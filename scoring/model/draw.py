@@ -106,7 +106,9 @@ class Tariff:
     def _demand_of(self, pod: PodInfo, *, has_siblings: bool) -> Demand:
         demand = self.by_requests(pod)
         at = self.habits.positions.get(pod.template)
-        if at is not None:
+        if at is None:
+            demand = self._as_unseen(demand, pod, has_siblings=has_siblings)
+        else:
             lasting, likely, least, most = self.habits.figures[at]
             demand = demand._replace(
                 at_first=lasting,
@@ -123,11 +125,26 @@ class Tariff:
             return self._doubted(demand, self.impact.is_held, self._most_millicores(pod))
         request = demand.requests.item(CPU_ENTRY)
         # A figure from requests says how busy other workloads were, and this one may be busier.
-        doubt = self.impact.guess_over_figure * request
-        of_its_use = self._doubt_of(request, has_siblings=has_siblings)
+        doubt = self.impact.guess_over_figure[:, CPU_ENTRY] * request
+        of_its_use = self._doubt_of_a_request(request, has_siblings=has_siblings)
         of_its_use = np.minimum(of_its_use, self._most_millicores(pod))
         doubt = np.maximum(doubt, np.where(self._doubts_requests, of_its_use, 0.0))
         return self._doubted(demand, self.impact.is_held & self.impact.is_learnt, doubt)
+
+    def doubt_of(self, pod: PodInfo) -> Floats:
+        """Rows by resources: what a new workload of its revision has its requests multiplied by."""
+        if pod.revision not in self.habits.revisions:
+            return self.impact.guess_over_figure
+        doubt: Floats = self.habits.doubts[self.habits.revisions.index(pod.revision)]
+        return doubt
+
+    def _as_unseen(self, demand: Demand, pod: PodInfo, *, has_siblings: bool) -> Demand:
+        """Replicas would all be off together, whatever their revision has drawn before."""
+        doubt = self.impact.guess_over_figure if has_siblings else self.doubt_of(pod)
+        if (doubt == 1).all():
+            return demand
+        lasting = np.maximum(demand.lasting, doubt * demand.likely)
+        return demand._replace(at_first=lasting, lasting=lasting)
 
     def by_requests(self, pod: PodInfo) -> Demand:
         """Of a pod whose template has no habit, but for the doubt of its first window."""
@@ -140,7 +157,9 @@ class Tariff:
         lasting = likely
         if not self._requests_cpu(pod):
             unshown = min(_UNSHOWN_MILLICORES, _UNSHOWN_SHARE_OF_A_NODE * self._largest_node)
-            lasting = _raised(likely, impact.is_held, min(unshown, self._most_millicores(pod)))
+            unshown = min(unshown, self._most_millicores(pod))
+            in_use = unshown * impact.guess_over_figure[:, CPU_ENTRY]
+            lasting = _raised(likely, impact.is_held, in_use)
         return Demand(
             at_first=lasting,
             lasting=lasting,
@@ -158,7 +177,7 @@ class Tariff:
             return demand
         return demand._replace(at_first=np.maximum(demand.at_first, margins * demand.lasting))
 
-    def _doubt_of(self, request: float, *, has_siblings: bool) -> Floats:
+    def _doubt_of_a_request(self, request: float, *, has_siblings: bool) -> Floats:
         """By row: the millicores that a pod may use, until its template has been seen."""
         if not has_siblings:
             return self._sureness * _DOUBT_OF_A_FIRST_POD * request
@@ -290,9 +309,8 @@ class Prices(NamedTuple):
         rows = self.rows
         return bool((demand.lasting[rows] > _MARGIN_WHEN_ALONE * demand.likely[rows]).any())
 
-    def lasting_draw(self, demand: Demand) -> Floats:
-        """With the doubt of a missing request, but none of the impact."""
-        return draw_of(demand.lasting[self.rows], self.likely)
+    def lasting_charge(self, demand: Demand) -> Floats:
+        return draw_of(demand.lasting[self.rows], self.cautious)
 
     def needed(
         self, demand: Demand | None, committed: Floats, at_least: Floats | float = 0.0

@@ -113,6 +113,11 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return self.running_since is not None
 
     @property
+    def shares_its_revision(self) -> bool:
+        """Whether that is its namespace and image, which other workloads may run too."""
+        return "/" in self.revision
+
+    @property
     def template(self) -> str:
         """Pods that share this are expected to draw alike. A launcher is not like its workers."""
         requests = (f"{name}={amount}" for name, amount in sorted(self.requests.items()))

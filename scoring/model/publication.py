@@ -170,7 +170,7 @@ class Impact(Versioned):
     covers_the_pod: Mask
     """Resources by rows: where a device's figure includes the CPU and memory that go with it."""
     guess_over_figure: Floats
-    """By row: the first guess for CPU over a figure that was learnt from requests, or else 1."""
+    """Rows by resources: the first guess over a figure that was learnt from requests, or else 1."""
     first_window_margins: Floats
     """By row: what a new pod's charge is multiplied by, as a wave may draw more than the last."""
     likely_on_metrics: Floats | None = None
@@ -225,6 +225,9 @@ class Habits(Versioned):
     """Templates by rows."""
     is_doubted: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))
     """By template: too few of its pods have been seen to bear its requests out."""
+    revisions: list[str] = field(default_factory=list)
+    doubts: Floats = field(default_factory=lambda: np.zeros(0))
+    """For a new workload of each of those revisions, in place of `Impact.guess_over_figure`."""
     uses: Uses = field(default_factory=dict)
 
     @functools.cached_property

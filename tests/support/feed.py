@@ -3,12 +3,14 @@
 By default three nodes idle at 300 W in all, a busy core adds 10 W, and the tolerance is 500 W.
 """
 
+import copy
 import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from berth.sandbox import objects
 from kube.objects import format_time
 from kube.throttled import size_of
 from scoring.learning.estimator import Estimator
@@ -104,15 +106,16 @@ class Feed:
         self._estimator = Estimator(self.rig.scorer.view)
         self._poll()
 
-    def add(self, count, load, *, workload="work", owner="ReplicaSet", **fields):
+    def add(self, count, load, *, workload="work", owner="ReplicaSet", image="app", **fields):
         """Pods request what they use, unless `requests` says otherwise."""
         requests = {"cpu": f"{load.cores:g}"} | ({GPU: str(load.gpus)} if load.gpus else {})
-        fields = {"requests": requests, **fields}
+        container = objects.container(requests=fields.pop("requests", requests), image=image)
         first = len(self.loads)
         names = [f"{workload}-{number:03}" for number in range(first, first + count)]
         for name in names:
             self.loads[name] = load
-            self.rig.add(name, owner=owner, workload=workload, **fields)
+            spec = {"containers": [copy.deepcopy(container)], **fields}
+            self.rig.add(name, owner=owner, workload=workload, **spec)
         return names
 
     def reconfigure(self, config):
