@@ -50,6 +50,7 @@ _SLOWER_WHILE_NEW = 0.1
 # A load is watched once a pod has passed nearly all the warm-up, or so many have lived whole lives.
 _NEARLY_ALL = 0.99
 FEWEST_LIVES = 3
+_LEAST_PROVEN = 1e-3
 # The band by whose end a load that comes at once has had time to show.
 _FIRST_WHOLE_BAND = 1
 
@@ -65,6 +66,11 @@ class Exposure(NamedTuple):
     """How many have lived whole lives."""
     long_lives: float
     """Those of them that outlasted a pod's first minutes."""
+
+    @property
+    def proven_late(self) -> float:
+        has_aged = self.age >= _NEARLY_ALL and self.lives < FEWEST_LIVES
+        return max(self.passed.item(-1), _LEAST_PROVEN) if has_aged else math.inf
 
     def watched(self, *, has_shown: bool) -> float:
         """From 0 to 1. Pods that end early with nothing shown may have failed before their work."""
@@ -99,6 +105,8 @@ class Response(NamedTuple):
     """The most that it may have come to, at the highest age that has been seen."""
     seen: float = 0.0
     """How many cores, devices or pods have had time to show a load that comes at once."""
+    proven_late: float = math.inf
+    """How many bear out that none of it comes late. Infinite where pods end before it could."""
 
     @property
     def is_clear(self) -> bool:
@@ -170,7 +178,10 @@ class Response(NamedTuple):
         if self.took:
             most *= _for_a_wave(_FOR_A_LATE_WAVE, room, drawn=most * self.proven)
         for_a_small_wave = room.headroom / (GROWTH * self.proven)
-        yet_to_come = 0.0 if self.is_watched else self.if_it_goes_on
+        yet_to_come = self.if_it_goes_on
+        if self.is_watched:
+            # The first few pods may have been too faint to show a later phase.
+            yet_to_come = min(yet_to_come, room.headroom / (GROWTH * self.proven_late))
         return max(most, min(guess, max(for_a_small_wave, yet_to_come)))
 
 
@@ -289,6 +300,7 @@ def response_of(
         least=max(likely - CAUTION * error, 0.0),
         so_far=max(most, so_far),
         seen=exposure.passed.item(_FIRST_WHOLE_BAND),
+        proven_late=exposure.proven_late,
     )
 
 

@@ -90,6 +90,7 @@ def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
         pytest.param("stepping", WITH_USAGE, 8002, 700, id="a second phase on a steep curve"),
         pytest.param("late", WITH_ONE_METER, 8002, 1000, id="workloads that a meter cannot part"),
         pytest.param("rising", QUERY_ALONE, 9001, 1050, id="a first wave too faint to show a rise"),
+        pytest.param("stepping", WITH_ONE_METER, 9001, 1200, id="a second wave that outnumbers it"),
         pytest.param("stepping", QUERY_ALONE, 105, 800, id="a light first phase"),
         pytest.param("back-off", QUERY_ALONE, 901, 600, id="pods that were held up start together"),
         pytest.param("gpu-mixed", QUERY_ALONE, 915, 700, id="the first jobs are all light"),
