@@ -2,8 +2,7 @@
 
 import ipaddress
 from urllib.parse import urlsplit
-
-import requests
+from urllib.request import getproxies
 
 
 def proxy_for(url: str) -> str:
@@ -13,5 +12,9 @@ def proxy_for(url: str) -> str:
         is_loopback = ipaddress.ip_address(host).is_loopback
     except ValueError:
         is_loopback = host.rstrip(".").rpartition(".")[2] == "localhost"
-    proxies = {} if is_loopback else requests.utils.get_environ_proxies(url)
-    return requests.utils.select_proxy(url, proxies) or ""
+    if is_loopback or not getproxies():
+        return ""
+    # It takes 4 MB, and few servers have a proxy. Unlike urllib, it reads CIDRs in NO_PROXY.
+    from requests.utils import get_environ_proxies, select_proxy
+
+    return select_proxy(url, get_environ_proxies(url)) or ""

@@ -113,8 +113,13 @@ def _share_one_heap() -> None:
         mallopt(_M_ARENA_MAX, 1)
 
 
+def _tidy_up() -> None:
+    gc.collect()
+    _return_free_pages()
+
+
 def _return_free_pages() -> None:
-    """glibc keeps what imports and start-up have freed."""
+    """glibc keeps what imports, start-up and a burst of connections have freed."""
     if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         malloc_trim(0)
 
@@ -168,7 +173,7 @@ class _Protocol(ASGIProtocol):  # type: ignore[misc]
         super().connection_lost(exc)
         # Reference cycles keep 80 KB for each, and a quiet collector would let hundreds pile up.
         if self.cfg.is_ssl and next(self._closed_so_far) % _CLOSED_PER_COLLECTION == 0:
-            self.worker.loop.call_later(_CLOSING_SECONDS, gc.collect)
+            self.worker.loop.call_later(_CLOSING_SECONDS, _tidy_up)
 
 
 class _Worker(gasgi.ASGIWorker):  # type: ignore[misc]

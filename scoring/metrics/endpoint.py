@@ -8,10 +8,10 @@ import os
 import threading
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
+import certifi
 import pycurl
-import requests
 
 from runtime.errors import InputError
 from runtime.files import read_text
@@ -23,6 +23,8 @@ from scoring.metrics.results import QueryError
 MAX_REPLY_BYTES = 64 * 2**20
 # Shorter values would match ordinary words.
 _SHORTEST_SECRET = 4
+# RFC 3986's delimiters, and the sign of what is escaped already.
+_KEPT_IN_A_URL = "!#$%&'()*+,/:;=?@[]"
 
 
 class Reply(NamedTuple):
@@ -74,7 +76,7 @@ class Endpoint:
         headers = self._per_thread.headers.items()
         trusted = self._settings.ca_file or _default_ca()
         options = {
-            pycurl.URL: requests.utils.requote_uri(url),
+            pycurl.URL: quote(url, safe=_KEPT_IN_A_URL),
             pycurl.HTTPHEADER: [f"{name}: {value}".encode() for name, value in headers],
             pycurl.CAPATH if Path(trusted).is_dir() else pycurl.CAINFO: trusted,
             pycurl.PROXY: self._proxy,
@@ -130,4 +132,4 @@ def _basic(username: str, password: str) -> str:
 def _default_ca() -> str:
     """Where requests would look."""
     names = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-    return next(filter(None, map(os.environ.get, names)), requests.utils.DEFAULT_CA_BUNDLE_PATH)
+    return next(filter(None, map(os.environ.get, names)), certifi.where())
