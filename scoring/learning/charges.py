@@ -42,6 +42,10 @@ class Learnt(NamedTuple):
     habits: Habits = _NO_HABITS
     made_for: Hashable = None
 
+    def knowing(self, knowledge: Knowledge) -> "Learnt":
+        """Its figures are out of date until it is brought up to a view."""
+        return self._replace(knowledge=knowledge, made_for=None)
+
     def brought_up_to(self, view: View, measured: Measurements) -> "Learnt":
         """The same knowledge, with figures that suit this fleet and these tolerances."""
         has_auto = view.config.args.has_auto()
@@ -50,7 +54,9 @@ class Learnt(NamedTuple):
         if key == self.made_for:
             return self
         impact = _impact(view, self.knowledge, spans) if has_auto else None
+        impact = impact and impact.unless_the_same_as(self.impact)
         habits = _habits(view, self.knowledge, impact or view.impact)
+        habits = habits.unless_the_same_as(self.habits)
         return Learnt(self.knowledge, impact=impact, habits=habits, made_for=key)
 
 

@@ -78,6 +78,7 @@ class Tariff:
     def __init__(self, impact: Impact, habits: Habits, allocatable: Floats) -> None:
         self.impact = impact
         self.habits = habits
+        self._allocatable = allocatable
         self._largest_node = float(allocatable[0].max(initial=0))
         # Figures given by hand vouch for the requests that they multiply.
         self._doubts_requests = impact.is_held & impact.is_learnt
@@ -92,6 +93,7 @@ class Tariff:
         return (
             publication.impact.version == self.impact.version
             and publication.habits.version == self.habits.version
+            and publication.criteria.allocatable is self._allocatable
         )
 
     def demand_of(self, pod: PodInfo, *, has_siblings: bool = False) -> Demand:

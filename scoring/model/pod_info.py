@@ -3,6 +3,7 @@
 This is the part that accounts read. The scheduler extends it with what Kubernetes' rules read.
 """
 
+import functools
 import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from kube.resizing import TOKEN_MILLICORES
 from kube.resources import Resources, container_requests, cpu_limit, is_sidecar, pod_requests
 from kube.throttled import is_limited, last_resized_at, record_of, sizes_of, unthrottled
 
+_TEMPLATES_REMEMBERED = 1024
 _BACK_OFFS = frozenset(
     {
         "CrashLoopBackOff",
@@ -120,8 +122,13 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     @property
     def template(self) -> str:
         """Pods that share this are expected to draw alike. A launcher is not like its workers."""
-        requests = (f"{name}={amount}" for name, amount in sorted(self.requests.items()))
-        return " ".join(filter(None, [self.workload, self.revision, *requests]))
+        return _template_of(self.workload, self.revision, *self.requests.items())
+
+
+@functools.lru_cache(maxsize=_TEMPLATES_REMEMBERED)
+def _template_of(workload: str, revision: str, *requests: tuple[str, int]) -> str:
+    amounts = (f"{name}={amount}" for name, amount in sorted(requests))
+    return " ".join(filter(None, [workload, revision, *amounts]))
 
 
 def parse_bound_pod(pod: Json) -> PodInfo | None:

@@ -105,6 +105,7 @@ class State:
         view = self.view
         measured = self.measurer.measurements(now)
         sample = Sample(measured, usage=self.measurer.usage(now), meters=self.measurer.meters())
+        last = self.learnt
         pods = None
         if ledger:
             ledger.set_nodes(view.criteria.nodes)
@@ -114,6 +115,6 @@ class State:
 
         def work() -> Learnt:
             knowledge = estimator.observe(now, view, sample, pods)
-            return Learnt(knowledge).brought_up_to(view, measured)
+            return last.knowing(knowledge).brought_up_to(view, measured)
 
         return work
