@@ -24,6 +24,7 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
     node_rises.py     finds the workloads that raise a node's use by more than they request
     responses.py      fits a step response to the budget's or the limit's own reading
     shapes.py         turns that fit into a draw, a time, and how far they are proven
+    fits.py           keeps the latest of those, for each pool, image and template
     device_rises.py   reads what a device draws off its node's meter
     device_figure.py  allows for the next jobs drawing more than the last
     scene.py          is one step of one budget or limit, as these see it

@@ -1,26 +1,25 @@
 """What one metric's or budget's own reading teaches about pods, with no usage query to help.
 
-It follows each pool's and each template's step response, and keeps a cautious figure for each pool.
+From the step responses in `fits.py`, it keeps a cautious figure for each pool and each image.
 `sizing.py` turns that into gains, wherever requests stood in for use.
 """
 
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scoring.learning import sizing
-from scoring.learning.blocks import Key
 from scoring.learning.bounds import CPU, MEMORY, Gains
 from scoring.learning.device_figure import DeviceFigure
 from scoring.learning.device_rises import DeviceRises, Risen
+from scoring.learning.fits import Fits
 from scoring.learning.lives import FIRST_MINUTES_BAND, Image, Lives, Moves
-from scoring.learning.responses import Inputs, Member, ResponseModel
+from scoring.learning.responses import Inputs
 from scoring.learning.scene import Scene
 from scoring.learning.shapes import (
     MOST_FOR_A_WAVE,
-    ClearFigure,
     Response,
     Room,
     doubt_of_a_newcomer,
@@ -28,13 +27,6 @@ from scoring.learning.shapes import (
 )
 from scoring.model.arrays import LARGEST, Floats, Mask, ratio
 
-# A figure keeps at least this much of itself through a window. Else one lucky fit could let a
-# whole backlog in, before the next one took it back.
-_FALL_IN_A_WINDOW = 0.33
-# Times what its pool draws for its size.
-_OUTLIER = 3.0
-# A load that first shows when it is so far watched has been too faint for that to count.
-_LATE_TO_SHOW = 0.5
 # Times the pods that had started before.
 _SURGE = 2.0
 _STEPS_OF_A_SURGE = 2
@@ -63,10 +55,10 @@ class Watched(NamedTuple):
 class Watcher:
     def __init__(self, lives: Lives, resources: Sequence[str], steps_per_window: float) -> None:
         self._lives = lives
-        self._model = ResponseModel(lives, steps_per_window)
         self._is_device = np.array(["/" in name for name in resources])
         pool_is_device = np.append(self._is_device, False)
-        self._first_bands = np.where(pool_is_device, FIRST_MINUTES_BAND, 0)
+        first_bands = np.where(pool_is_device, FIRST_MINUTES_BAND, 0)
+        self._fits = Fits(lives, first_bands, steps_per_window)
         self._device_rises = DeviceRises(pool_is_device, steps_per_window)
         # Pods without requests are weighed as CPU is.
         self._resource_of = np.append(np.arange(len(resources)), CPU)
@@ -75,17 +67,10 @@ class Watcher:
         steps_kept = max(round(steps_per_window) + 1, _STEPS_OF_A_SURGE)
         self._seen_through_a_window = deque[Floats](maxlen=steps_kept)
         """`_seen`, before each of those steps."""
-        self._pools = [Response()] * lives.pools
-        self._has_shown = [False] * lives.pools
-        """In any fit so far."""
-        self._by_template: dict[str, Response] = {}
-        self._by_image: dict[Image, Response] = {}
-        self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
         self._devices = {
             pool: DeviceFigure(lives.steps_per_warm_up)
             for pool in np.flatnonzero(self._is_device).tolist()
         }
-        self._fall = _FALL_IN_A_WINDOW ** (1 / steps_per_window)
         self._shares_of_the_guess = np.ones(lives.pools)
         """What each pool was last charged."""
 
@@ -102,7 +87,7 @@ class Watcher:
 
         # These are pools by classes, for one core, device or pod.
         guesses = (scene.guess / scene.sizes).T[self._resource_of]
-        is_late = np.array([each.is_late for each in self._pools])
+        is_late = np.array([each.is_late for each in self._fits.pools])
         costs = guesses * sizing.proportions(gains, scene, is_late, self._resource_of)
         weights = costs / (usual_node * costs).sum(axis=1, keepdims=True)
         usual_guesses = (usual_node * guesses).sum(axis=1)
@@ -128,17 +113,17 @@ class Watcher:
         is_proven = np.array([self._is_proven(pool) for pool in range(len(is_measured))])
         guess_over_figure = self._guess_over_figure(figures)
         watched = Watched(
-            by_template=self._by_template,
-            risen=self._device_rises.by_template(self._pools, usual_guesses),
-            pools=self._pools,
+            by_template=self._fits.by_template,
+            risen=self._device_rises.by_template(self._fits.pools, usual_guesses),
+            pools=self._fits.pools,
             guess_over_figure=guess_over_figure,
             doubts=self._doubts(figures, guess_over_figure, scene.room),
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
             room=scene.room,
             first_window_margin=first_window_margin(
-                self._pools,
-                list(self._by_template.values()),
+                self._fits.pools,
+                list(self._fits.by_template.values()),
                 scene.room,
                 is_by_use=is_measured[CPU],
             ),
@@ -165,56 +150,9 @@ class Watcher:
             weights=weights[:, scene.class_of],
             lag=scene.lag,
         )
-        self._model.observe(inputs, moves)
+        self._fits.observe(inputs, moves, guesses)
         if scene.is_budget and not scene.is_by_site and self._is_device.any():
             self._device_rises.observe(inputs, moves, guesses)
-        if not (self._model.has_news or moves.freed_blocks):
-            return
-        self._fit(guesses)
-
-    def _fit(self, guesses: Floats) -> None:
-        model = self._model
-        members = self._members()
-        images = {
-            image: Member(block, image.pool)
-            for image, block in self._lives.image_blocks.numbers.items()
-        }
-        outliers = self._outliers(members)
-        pools = model.of_pools(guesses, self._first_bands, outliers)
-        self._watch_again_if_unseen(pools, [*members.values(), *images.values()])
-        self._pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
-
-        responses = model.of_images(list(images.values()), guesses, self._first_bands)
-        self._by_image = self._after(self._by_image, zip(images, responses, strict=True))
-        by_block = {images[image].block: each for image, each in self._by_image.items()}
-        responses = model.of_members(
-            list(members.values()), self._pools, by_block, guesses, self._first_bands, outliers
-        )
-        self._by_template = self._after(self._by_template, zip(members, responses, strict=True))
-
-    def _members(self) -> dict[str, Member]:
-        lives = self._lives
-        members = {}
-        for template, pod in lives.with_blocks.items():
-            pool, size = lives.pool_of(pod)
-            image_block = lives.image_blocks.of(Image(pod.revision, pool))
-            members[template] = Member(lives.blocks.of(template), pool, size, image_block)
-        return members
-
-    def _after(
-        self, last: Mapping[Key, Response], fitted: Iterable[tuple[Key, Response]]
-    ) -> dict[Key, Response]:
-        return {key: each.after(last.get(key, Response()), self._fall) for key, each in fitted}
-
-    def _watch_again_if_unseen(
-        self, pools: Sequence[Response], members: Collection[Member]
-    ) -> None:
-        """Pods that were too few to show for so long were also too few to show a later phase."""
-        for pool, response in enumerate(pools):
-            is_first_shown = response.has_shown and not self._has_shown[pool]
-            if is_first_shown and self._pools[pool].watched >= _LATE_TO_SHOW:
-                self._model.watch_again(pool, members)
-            self._has_shown[pool] |= response.has_shown
 
     def _steepening(self, scene: Scene, usual_node: Floats) -> float:
         """A steep figure for one class makes up for no margin on another, or on a device."""
@@ -223,8 +161,8 @@ class Watcher:
         return float(usual_node @ np.minimum(scene.steepening, MOST_FOR_A_WAVE))
 
     def _figure(self, pool: int, scene: Scene, weights: Floats, guess: float) -> sizing.Figure:
-        response = self._pools[pool]
-        fall = 1.0 if self._is_surging(pool) else self._fall
+        response = self._fits.pools[pool]
+        fall = 1.0 if self._is_surging(pool) else self._fits.fall
         last = self._shares_of_the_guess[pool] * guess
         cautious = max(response.cautious(guess, scene.room), fall * last)
         if self._is_device[pool]:
@@ -253,7 +191,7 @@ class Watcher:
         self, figures: Mapping[int, sizing.Figure], guess_over_figure: Floats, room: Room
     ) -> dict[str, Floats]:
         doubts: dict[str, Floats] = {}
-        for image, response in self._by_image.items():
+        for image, response in self._fits.by_image.items():
             if figure := figures.get(image.pool):
                 cautious = self._figure_for_an_image(image, response, figure, room)
                 of_its_revision = doubts.setdefault(image.revision, guess_over_figure.copy())
@@ -283,27 +221,26 @@ class Watcher:
     def _sized_for_a_device(self, gains: Gains, device: sizing.Figure, scene: Scene) -> Gains:
         """Idle notebooks dilute a pool's mean, so a new job is likely to be the hungriest kind."""
         gains = sizing.sized(gains, device, scene)
-        of_images = (each for key, each in self._by_image.items() if key.pool == device.resource)
+        of_images = (
+            each for key, each in self._fits.by_image.items() if key.pool == device.resource
+        )
         if shown := [each.likely for each in (device.response, *of_images) if each.has_shown]:
             return sizing.with_a_likely_draw(gains, device, scene, max(shown))
-        if self._has_a_template_shown():
+        if self._fits.has_a_template_shown:
             return sizing.with_a_token(gains, device.resource)
         return gains
-
-    def _has_a_template_shown(self) -> bool:
-        return any(each.has_shown for each in self._by_template.values())
 
     def _sized_for_cpu(
         self, gains: Gains, cpu: sizing.Figure, scene: Scene, is_measured: Mask
     ) -> Gains:
-        without_requests = self._pools[-1]
+        without_requests = self._fits.pools[-1]
         gains = sizing.sized(gains, cpu, scene)
         if cpu.response.has_shown:
             gains = sizing.with_untried_classes(gains, cpu, scene, self._untried_classes(CPU))
         elif without_requests.has_shown:
             gains = sizing.with_the_cheapest_at_the_guess(gains, cpu, scene)
             gains = sizing.with_a_token(gains, CPU)
-        elif self._has_a_template_shown():
+        elif self._fits.has_a_template_shown:
             gains = sizing.with_a_token(gains, CPU)
         if cpu.response.proven and not is_measured[MEMORY]:
             gains = sizing.with_the_usual_memory(gains, cpu, scene)
@@ -316,13 +253,4 @@ class Watcher:
         return is_untried
 
     def _is_proven(self, pool: int) -> bool:
-        return bool(self._pools[pool].proven or self._device_rises.draws_of(pool).templates)
-
-    def _outliers(self, members: Mapping[str, Member]) -> dict[int, float]:
-        """By block: the draws of templates that clearly take far more than their pool does."""
-        outliers = {}
-        for template, (block, pool, size, _) in members.items():
-            own = self._by_template.get(template, Response())
-            if own.is_clear and own.likely > _OUTLIER * size * max(self._pools[pool].likely, 0):
-                outliers[block] = own.likely
-        return outliers
+        return bool(self._fits.pools[pool].proven or self._device_rises.draws_of(pool).templates)
