@@ -120,6 +120,8 @@ def _question(queued: QueuedPod, snapshot: Snapshot, cost: PodCost, candidates: 
         snapshot.version,
         queued.pod.priority,
         demand.at_first[:, matters].tobytes(),
+        demand.lasting[:, matters].tobytes(),
+        cost.lacks_requests,
         demand.likely[:, matters].tobytes(),
         None if cost.held_by is None else cost.held_by.tobytes(),
         np.packbits(candidates).tobytes(),

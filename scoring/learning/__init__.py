@@ -30,6 +30,7 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
     scene.py          is one step of one budget or limit, as these see it
     watching.py       keeps a cautious figure for a core and for each device
     sizing.py         sizes the gains by that, where no usage query does
+    image_figures.py  says how much more a new workload of each image is charged
     evidence.py       is all of this for one budget or limit
     habits.py         takes the best of it for each template
     newcomers.py      doubts a template that has yet to be watched

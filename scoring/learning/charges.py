@@ -185,19 +185,19 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
 def _plain_habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
     """Those that are not of any one template."""
     rows = {
-        row: watched.doubts
+        row: watched.by_revision
         for row, watched in knowledge.watched_rows(view).items()
         if impact.is_held[row] and impact.is_learnt[row]
     }
-    revisions = sorted({revision for doubts in rows.values() for revision in doubts})
+    revisions = sorted({revision for by_revision in rows.values() for revision in by_revision})
     if not (revisions or knowledge.uses):
         return _NO_HABITS
-    doubts = np.tile(impact.guess_over_figure, (len(revisions), 1, 1))
+    multiples = np.tile(impact.for_an_unknown_revision, (len(revisions), 1, 1, 1))
     for row, by_revision in rows.items():
         learnt = [impact.resources.index(name) for name in view.resources]
-        for revision, doubt in by_revision.items():
-            doubts[revisions.index(revision), row, learnt] = doubt
-    return Habits(revisions=revisions, doubts=doubts, uses=knowledge.uses)
+        for revision, own in by_revision.items():
+            multiples[revisions.index(revision)][:, row, learnt] = own
+    return Habits(revisions=revisions, multiples=multiples, uses=knowledge.uses)
 
 
 def _charge(

@@ -44,14 +44,17 @@ class DeviceFigure:
         as_shown = min(as_fitted, response.likely) if response.has_shown else 0.0
         floor = max(
             draws.if_they_go_on(response.watched, guess),
-            self.for_a_hungrier_job(max(tried, draws.templates), guess),
+            self._for_a_hungrier_job(max(tried, draws.templates), guess),
             self._for_a_small_wave(max(response.proven, draws.devices)),
         )
         return max(draws.bounding(as_fitted), as_shown, min(floor, guess))
 
-    def for_a_hungrier_job(self, workloads: int, guess: float) -> float:
+    def within_what_idle_allows(self, figure: float) -> float:
+        return min(figure, _MOST_OVER_IDLE * self._idle)
+
+    def _for_a_hungrier_job(self, workloads: int, guess: float) -> float:
         """A few notebooks that leave their devices idle say little of a training job."""
-        return min(doubt_of_a_newcomer(workloads) * guess, _MOST_OVER_IDLE * self._idle)
+        return self.within_what_idle_allows(doubt_of_a_newcomer(workloads) * guess)
 
     def _for_a_small_wave(self, devices: float) -> float:
         """The wave's own load takes up the headroom, well before that wave has been watched."""

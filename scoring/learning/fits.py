@@ -37,8 +37,9 @@ class Fits:
         self.by_template: dict[str, Response] = {}
 
     @property
-    def has_a_template_shown(self) -> bool:
-        return any(each.has_shown for each in self.by_template.values())
+    def has_a_block_shown(self) -> bool:
+        responses = (*self.by_template.values(), *self.by_image.values())
+        return any(each.has_shown for each in responses)
 
     def observe(self, inputs: Inputs, moves: Moves, guesses: Floats) -> None:
         """`guesses` are by pool."""

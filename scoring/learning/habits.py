@@ -54,7 +54,7 @@ _ON_A_NODE = Margins(least=0.5, most=2.0)
 def habits_of(
     templates: Sequence[Template], rows: Mapping[int, Evidence], tariff: Tariff
 ) -> Habits:
-    """`tariff` has no template's habit. Its uses and its doubts are passed on."""
+    """`tariff` has no template's habit. Its uses and its multiples are passed on."""
     demands = [_demand_of(each, rows, tariff) for each in templates]
     return Habits(
         templates=[each.name for each in templates],
@@ -62,7 +62,7 @@ def habits_of(
         took=np.array([each.took for each in demands]),
         is_doubted=np.array([is_doubted(each, rows, tariff) for each in templates]),
         revisions=tariff.habits.revisions,
-        doubts=tariff.habits.doubts,
+        multiples=tariff.habits.multiples,
         uses=tariff.habits.uses,
     )
 
@@ -132,7 +132,7 @@ def _is_still_coming_on(template: Template, response: Response | None) -> bool:
 def _for_a_steeper_curve(cores: Drawn | None, asked: Figures) -> float:
     """Pods whose use differs widely are not all in one light phase, so less of it is to come."""
     in_use = MILLICORES_IN_A_CORE * (cores.mean + cores.spread) if cores else 0.0
-    share_to_come = 1 - in_use / asked.likely.item(CPU_ENTRY)
+    share_to_come = 1 - in_use / max(asked.likely.item(CPU_ENTRY), 1.0)
     return min(1 + _MORE_FOR_A_CORE_TO_COME * share_to_come, _MOST_FOR_A_STEEPER_CURVE)
 
 

@@ -33,7 +33,8 @@ LATER_BY = BAND_ENDS.item(1)
 
 # These bound the cost of learning.
 _BLOCKS_FOR_TEMPLATES = 24
-MOST_BLOCKS = _BLOCKS_FOR_TEMPLATES + 8
+_BLOCKS_FOR_IMAGES = 8
+MOST_BLOCKS = _BLOCKS_FOR_TEMPLATES + _BLOCKS_FOR_IMAGES
 _MOST_TEMPLATES = 1000
 # After this many windows a pod has been seen: a load far above its request would have shown.
 _SEEN_WINDOWS = 0.75
@@ -149,7 +150,7 @@ class Lives:
     def workloads_tried_of(self, image: Image) -> int:
         return len(self._tried_by_image[image])
 
-    def image_of(self, pod: PodInfo) -> Image | None:
+    def _image_of(self, pod: PodInfo) -> Image | None:
         pool, _ = self.pool_of(pod)
         has_a_figure = pool < len(self._resources)
         return Image(pod.revision, pool) if pod.shares_its_revision and has_a_figure else None
@@ -217,9 +218,9 @@ class Lives:
     def _note_tried(self, life: Life) -> None:
         pod = life.start.pod
         pool, _ = self.pool_of(pod)
-        of_its_image = self._tried_by_image.get(Image(pod.revision, pool), set())
+        of_its_image = self._tried_by_image.get(Image(pod.revision, pool))
         for tried in (self._tried[pool], of_its_image):
-            if len(tried) < _MOST_TEMPLATES:
+            if tried is not None and len(tried) < _MOST_TEMPLATES:
                 tried.add(life.start.template if pod.workload else pod.uid)
 
     def _as_arrays(self, moves: list[_Move], now: float, columns: dict[str, int]) -> Moves:
@@ -248,7 +249,7 @@ class Lives:
 
     def _give_blocks(self, starts: list[Start], now: float) -> list[int]:
         pods = {each.template: each.pod for each in starts}
-        images = dict.fromkeys(filter(None, map(self.image_of, pods.values())))
+        images = [each for each in map(self._image_of, pods.values()) if each is not None]
         freed = self.blocks.give(pods, now) + self.image_blocks.give(images, now)
         if starts:
             pods |= self.with_blocks

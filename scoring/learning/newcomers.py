@@ -31,7 +31,7 @@ def is_a_newcomer(template: Template, evidence: Evidence) -> bool:
 def as_a_newcomer(
     template: Template, evidence: Evidence, figures: Figures, tariff: Tariff, row: int
 ) -> Figures:
-    asked = tariff.by_requests(template.pod).lasting[row]
+    asked = tariff.by_requests(template.pod).likely[row]
     as_asked = evidence.charge_of(asked, template)
     most = evidence.charge_of(asked * tariff.impact.guess_over_figure[row], template)
     if most <= as_asked:  # It is not learnt from requests, or is the first guess still.
@@ -43,7 +43,8 @@ def as_a_newcomer(
     if not 0 < charge < most:
         return figures
 
-    as_its_revision = evidence.charge_of(asked * tariff.doubt_of(template.pod)[row], template)
+    multiples = tariff.multiples_of(template.pod).charged[row]
+    as_its_revision = evidence.charge_of(asked * multiples, template)
     for_its_revision = min(charge * as_its_revision / as_asked, most)
     # Replicas would all be off together, so the more of them there are, the more it is doubted.
     for_its_replicas = most - (most - charge) / max(own.seen, 1)

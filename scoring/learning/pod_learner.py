@@ -54,6 +54,8 @@ class PodLearner:
 
     def observe(self, now: float, view: View, pods: Pods | None) -> None:
         """Each step begins with this. History shows no pods."""
+        # A row that was not watched through a step has missed its starts and its freed blocks.
+        self._watchers = {key: self._watchers[key] for key in self.watched}
         self.watched = {}
         self._is_throttled = pods.running.is_throttled if pods else None
         if pods is None:
@@ -76,7 +78,7 @@ class PodLearner:
                 pod=pod,
                 pool=pool,
                 size=size,
-                has_devices=any("/" in resource for resource in pod.requests),
+                has_devices=pod.has_devices,
                 lacks_requests=pool == lives.pools - 1,
                 cores=cores.get(name),
             )

@@ -174,16 +174,16 @@ class ResponseModel:
         seen = self._least_seen()
         guesses = np.maximum(guesses, seen[: self._pools])
         widths = self._widths_for_pools(guesses)
-        images = {at: each for at, each in images.items() if self._came_late[self._pools + at]}
         # One outlier alone would be seen to draw all that several do.
         by_an_outlier = np.zeros(self._pools)
         for member in members:
             draw = outliers.get(member.block, 0.0)
             by_an_outlier[member.pool] = max(by_an_outlier[member.pool], draw)
-        for block, pool, size, image in members:
+
+        lineages = [self._lineage_of(each, pools, images) for each in members]
+        for (block, pool, size, _), lineage in zip(members, lineages, strict=True):
             group = self._pools + block
-            like = images.get(image, pools[pool])
-            usual = min(abs(like.likely) + like.error, guesses[pool])
+            usual = min(abs(lineage.parent.likely) + lineage.parent.error, guesses[pool])
             width = max(usual * max(size, _LEAST_DIFFERENCE), by_an_outlier[pool])
             widths[group] = width * _WIDTH_BY_BAND
             # At a site, templates that start together would each be seen to draw it all. That is
@@ -191,21 +191,19 @@ class ResponseModel:
             is_young = not self._passed[group].all()
             if (is_young and pools[pool].is_watched) or not self._is_by_site:
                 widths[group, 0] = max(width, seen[group])
-            if image in images:
-                widths[self._pools + image] = widths[pool]
-            elif image == NO_BLOCK and self._came_late[group]:
+            widths[list(lineage.groups)] = widths[pool]
+            if lineage.stands_alone:
                 widths[group] = np.maximum(widths[group], size * widths[pool])
+
         posterior = self._posterior(widths)
         responses = []
-        for block, pool, size, image in members:
+        for (block, pool, size, _), lineage in zip(members, lineages, strict=True):
             group = self._pools + block
-            mix = {pool: size, group: 1.0}
-            if image in images:
-                mix[self._pools + image] = size
+            mix = dict.fromkeys(lineage.groups, size) | {group: 1.0}
             own = self._response(posterior, mix, group, first_bands[pool])
-            if image == NO_BLOCK and self._came_late[group]:
-                own = own.unless_too_faint(size * pools[pool].most)
-            own = own.among(images.get(image, pools[pool]), size)
+            if lineage.stands_alone:
+                own = own.unless_too_faint(size * lineage.parent.most)
+            own = own.among(lineage.parent, size)
             responses.append(own.beside_an_outlier() if by_an_outlier[pool] else own)
         return responses
 
@@ -224,6 +222,18 @@ class ResponseModel:
             mix = {pool: 1.0, group: 1.0}
             responses.append(self._response(posterior, mix, group, first_bands[pool]))
         return responses
+
+    def _lineage_of(
+        self, member: Member, pools: Sequence[Response], images: Mapping[int, Response]
+    ) -> "_Lineage":
+        pool = member.pool
+        if member.image_block == NO_BLOCK:
+            came_late = self._came_late.item(self._pools + member.block)
+            return _Lineage(groups=(pool,), parent=pools[pool], stands_alone=came_late)
+        image = self._pools + member.image_block
+        if self._came_late[image]:
+            return _Lineage(groups=(pool, image), parent=images[member.image_block])
+        return _Lineage(groups=(pool,), parent=pools[pool])
 
     def _widths_for_pools(self, guesses: Floats) -> Floats:
         widths = np.zeros((self._groups, _BANDS))
@@ -368,6 +378,16 @@ class ResponseModel:
         covariance = mixing @ posterior.covariance @ mixing.T
         weights = mixing @ posterior.weights
         return response_of(weights, covariance, exposure, first_band, self._first_peak)
+
+
+class _Lineage(NamedTuple):
+    """What a template is fitted as a difference from."""
+
+    groups: tuple[int, ...]
+    parent: Response
+    """Of those groups together."""
+    stands_alone: bool = False
+    """It came late and shares no image, so it may differ by all of the first guess."""
 
 
 class _Posterior(NamedTuple):

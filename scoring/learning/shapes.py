@@ -50,7 +50,7 @@ _SLOWER_WHILE_NEW = 0.1
 # A load is watched once a pod has passed nearly all the warm-up, or so many have lived whole lives.
 _NEARLY_ALL = 0.99
 FEWEST_LIVES = 3
-_LEAST_PROVEN = 1e-3
+_ALL_BUT_WATCHED = 0.99
 # The band by whose end a load that comes at once has had time to show.
 _FIRST_WHOLE_BAND = 1
 
@@ -68,9 +68,9 @@ class Exposure(NamedTuple):
     """Those of them that outlasted a pod's first minutes."""
 
     @property
-    def proven_late(self) -> float:
+    def proven_late(self) -> float | None:
         has_aged = self.age >= _NEARLY_ALL and self.lives < FEWEST_LIVES
-        return max(self.passed.item(-1), _LEAST_PROVEN) if has_aged else math.inf
+        return self.passed.item(-1) if has_aged else None
 
     def watched(self, *, has_shown: bool) -> float:
         """From 0 to 1. Pods that end early with nothing shown may have failed before their work."""
@@ -105,8 +105,8 @@ class Response(NamedTuple):
     """The most that it may have come to, at the highest age that has been seen."""
     seen: float = 0.0
     """How many cores, devices or pods have had time to show a load that comes at once."""
-    proven_late: float = math.inf
-    """How many bear out that none of it comes late. Infinite where pods end before it could."""
+    proven_late: float | None = None
+    """How many have been through the last band. None where it was watched by pods that ended."""
 
     @property
     def is_clear(self) -> bool:
@@ -145,7 +145,7 @@ class Response(NamedTuple):
         """Time alone proves nothing, where noise or other pods could hide a far larger load."""
         if self.is_clear or self.so_far <= _MOST_OVER_LIKELY * as_its_pool:
             return self
-        return self._replace(watched=min(self.watched, _NEARLY_ALL))
+        return self._replace(watched=min(self.watched, _ALL_BUT_WATCHED))
 
     def beside_an_outlier(self) -> "Response":
         """It may be one too, whose late load the fit has taken for noise."""
@@ -178,11 +178,15 @@ class Response(NamedTuple):
         if self.took:
             most *= _for_a_wave(_FOR_A_LATE_WAVE, room, drawn=most * self.proven)
         for_a_small_wave = room.headroom / (GROWTH * self.proven)
-        yet_to_come = self.if_it_goes_on
-        if self.is_watched:
-            # The first few pods may have been too faint to show a later phase.
-            yet_to_come = min(yet_to_come, room.headroom / (GROWTH * self.proven_late))
-        return max(most, min(guess, max(for_a_small_wave, yet_to_come)))
+        return max(most, min(guess, max(for_a_small_wave, self._yet_to_come(room))))
+
+    def _yet_to_come(self, room: Room) -> float:
+        if not self.is_watched:
+            return self.if_it_goes_on
+        if not self.proven_late:
+            return 0.0
+        # The first few pods may have been too faint to show a later phase.
+        return min(self.so_far, room.headroom / (GROWTH * self.proven_late))
 
 
 def if_it_goes_on(so_far: float, watched: float) -> float:

@@ -1,11 +1,11 @@
 """What one metric's or budget's own reading teaches about pods, with no usage query to help.
 
-From the step responses in `fits.py`, it keeps a cautious figure for each pool and each image.
+From the step responses in `fits.py`, it keeps a cautious figure for each pool.
 `sizing.py` turns that into gains, wherever requests stood in for use.
 """
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,17 +15,18 @@ from scoring.learning.bounds import CPU, MEMORY, Gains
 from scoring.learning.device_figure import DeviceFigure
 from scoring.learning.device_rises import DeviceRises, Risen
 from scoring.learning.fits import Fits
-from scoring.learning.lives import FIRST_MINUTES_BAND, Image, Lives, Moves
+from scoring.learning.image_figures import ImageFigures, OnTheUsualNode
+from scoring.learning.lives import FIRST_MINUTES_BAND, Lives, Moves
 from scoring.learning.responses import Inputs
 from scoring.learning.scene import Scene
 from scoring.learning.shapes import (
     MOST_FOR_A_WAVE,
     Response,
     Room,
-    doubt_of_a_newcomer,
     first_window_margin,
 )
 from scoring.model.arrays import LARGEST, Floats, Mask, ratio
+from scoring.model.publication import Multiples
 
 # Times the pods that had started before.
 _SURGE = 2.0
@@ -40,8 +41,8 @@ class Watched(NamedTuple):
     pools: list[Response]
     guess_over_figure: Floats
     """By resource: what a new workload is charged, against its pool's figure."""
-    doubts: dict[str, Floats]
-    """The same by revision, for one that runs an image which has been followed."""
+    by_revision: dict[str, Multiples]
+    """In place of that, for one that runs an image which has been followed."""
     usual_node: Floats
     """Pools by hardware classes: the shares of the pods that were seen."""
     covers_the_pod: Mask
@@ -71,6 +72,7 @@ class Watcher:
             pool: DeviceFigure(lives.steps_per_warm_up)
             for pool in np.flatnonzero(self._is_device).tolist()
         }
+        self._images = ImageFigures(lives, self._devices, self._device_rises)
         self._shares_of_the_guess = np.ones(lives.pools)
         """What each pool was last charged."""
 
@@ -111,13 +113,18 @@ class Watcher:
             # The regression takes a late start for a slow meter.
             gains = gains._replace(lag=np.minimum(gains.lag, scene.lag))
         is_proven = np.array([self._is_proven(pool) for pool in range(len(is_measured))])
-        guess_over_figure = self._guess_over_figure(figures)
+        published = OnTheUsualNode(
+            cautious=(usual_node[:-1] * (gains.most / scene.sizes).T).sum(axis=1),
+            likely=(usual_node[:-1] * (gains.likely / scene.sizes).T).sum(axis=1),
+        )
         watched = Watched(
             by_template=self._fits.by_template,
             risen=self._device_rises.by_template(self._fits.pools, usual_guesses),
             pools=self._fits.pools,
-            guess_over_figure=guess_over_figure,
-            doubts=self._doubts(figures, guess_over_figure, scene.room),
+            guess_over_figure=self._images.guess_over_figure(figures, published),
+            by_revision=self._images.by_revision(
+                self._fits.by_image, figures, published, scene.room
+            ),
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
             room=scene.room,
@@ -178,41 +185,6 @@ class Watcher:
             resource=pool, response=response, cautious=cautious, guess=guess, weights=weights
         )
 
-    def _guess_over_figure(self, figures: Mapping[int, sizing.Figure]) -> Floats:
-        guess_over_figure = np.ones(len(self._is_device))
-        for pool, figure in figures.items():
-            guess = figure.guess
-            if self._is_device[pool]:
-                guess = self._devices[pool].for_a_hungrier_job(0, guess)
-            guess_over_figure[pool] = max(guess / figure.cautious, 1.0)
-        return guess_over_figure
-
-    def _doubts(
-        self, figures: Mapping[int, sizing.Figure], guess_over_figure: Floats, room: Room
-    ) -> dict[str, Floats]:
-        doubts: dict[str, Floats] = {}
-        for image, response in self._fits.by_image.items():
-            if figure := figures.get(image.pool):
-                cautious = self._figure_for_an_image(image, response, figure, room)
-                of_its_revision = doubts.setdefault(image.revision, guess_over_figure.copy())
-                of_its_revision[image.pool] = max(cautious / figure.cautious, 1.0)
-        return doubts
-
-    def _figure_for_an_image(
-        self, image: Image, response: Response, of_its_pool: sizing.Figure, room: Room
-    ) -> float:
-        """It is learnt as its pool's was, as if no other pods had run."""
-        guess = of_its_pool.guess
-        tried = self._lives.workloads_tried_of(image)
-        cautious = response.cautious(guess, room)
-        if self._is_device[image.pool]:
-            draws = self._device_rises.draws_of(image.pool, image.revision)
-            return self._devices[image.pool].cautious(
-                cautious, response=response, draws=draws, tried=tried, guess=guess
-            )
-        cautious = max(cautious, of_its_pool.cautious)
-        return cautious + doubt_of_a_newcomer(tried) * max(guess - cautious, 0.0)
-
     def _is_surging(self, pool: int) -> bool:
         """A wave that outnumbers all before it drags the fit down, until the reading catches up."""
         [before, *_] = list(self._seen_through_a_window)[-_STEPS_OF_A_SURGE:]
@@ -226,7 +198,7 @@ class Watcher:
         )
         if shown := [each.likely for each in (device.response, *of_images) if each.has_shown]:
             return sizing.with_a_likely_draw(gains, device, scene, max(shown))
-        if self._fits.has_a_template_shown:
+        if self._fits.has_a_block_shown:
             return sizing.with_a_token(gains, device.resource)
         return gains
 
@@ -240,7 +212,7 @@ class Watcher:
         elif without_requests.has_shown:
             gains = sizing.with_the_cheapest_at_the_guess(gains, cpu, scene)
             gains = sizing.with_a_token(gains, CPU)
-        elif self._fits.has_a_template_shown:
+        elif self._fits.has_a_block_shown:
             gains = sizing.with_a_token(gains, CPU)
         if cpu.response.proven and not is_measured[MEMORY]:
             gains = sizing.with_the_usual_memory(gains, cpu, scene)

@@ -139,12 +139,25 @@ class BudgetAccounts:
             term[self.layout.site_of[:, column]] += self.prices.charge_on(demand, column)
 
     def _needed(self, cost: PodCost, committed: Floats) -> Floats:
-        """The likely draw of a pod without a request is a token, which fits any full site."""
+        """A pod that may draw far more than is likely is not tried out at a nearly full site.
+
+        That must not stop it for ever, unless it has no request, and so only a token to go by.
+        """
         demand = cost.demand
         if demand is None or not self.prices.may_draw_far_more(demand):
             return self.prices.needed(demand, committed)
         at_least = np.minimum(self.prices.lasting_charge(demand), self._most_kept_for_doubt)
+        if not cost.lacks_requests:
+            at_least = np.where(self._has_new_loads, at_least, 0.0)
         return self.prices.needed(demand, committed, at_least)
+
+    @functools.cached_property
+    def _has_new_loads(self) -> Mask:
+        """Budgets by nodes: whether a load at the site has yet to pass its warm-up."""
+        placed = self._placed
+        is_new = placed.start > placed.now - self._impact.warm_up
+        sites = self.layout.site_of[:, placed.column[is_new]]
+        return np.isin(self.layout.site_of, sites)
 
     @functools.cached_property
     def _most_kept_for_doubt(self) -> Floats:

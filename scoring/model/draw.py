@@ -24,6 +24,7 @@ from scoring.model.publication import (
     OWN_UNIT,
     Habits,
     Impact,
+    Multiples,
     Publication,
     Uses,
 )
@@ -133,20 +134,20 @@ class Tariff:
         doubt = np.maximum(doubt, np.where(self._doubts_requests, of_its_use, 0.0))
         return self._doubted(demand, self.impact.is_held & self.impact.is_learnt, doubt)
 
-    def doubt_of(self, pod: PodInfo) -> Floats:
-        """Rows by resources: what a new workload of its revision has its requests multiplied by."""
+    def multiples_of(self, pod: PodInfo) -> Multiples:
         if pod.revision not in self.habits.revisions:
-            return self.impact.guess_over_figure
-        doubt: Floats = self.habits.doubts[self.habits.revisions.index(pod.revision)]
-        return doubt
+            return self.impact.for_an_unknown_revision
+        return Multiples._make(self.habits.multiples[self.habits.revisions.index(pod.revision)])
 
     def _as_unseen(self, demand: Demand, pod: PodInfo, *, has_siblings: bool) -> Demand:
         """Replicas would all be off together, whatever their revision has drawn before."""
-        doubt = self.impact.guess_over_figure if has_siblings else self.doubt_of(pod)
-        if (doubt == 1).all():
+        charged, likely = self.multiples_of(pod)
+        if has_siblings:
+            charged = np.maximum(charged, self.impact.guess_over_figure)
+        if (charged == 1).all() and (likely == 1).all():
             return demand
-        lasting = np.maximum(demand.lasting, doubt * demand.likely)
-        return demand._replace(at_first=lasting, lasting=lasting)
+        lasting = np.maximum(demand.lasting, charged * demand.likely)
+        return demand._replace(at_first=lasting, lasting=lasting, likely=likely * demand.likely)
 
     def by_requests(self, pod: PodInfo) -> Demand:
         """Of a pod whose template has no habit, but for the doubt of its first window."""
@@ -267,6 +268,7 @@ class PodCost(NamedTuple):
     """By budget: whether it may hold the pod. None where all may."""
     reserved: Floats | None = None
     """By site: what is kept for the pods that go before it. None where nothing is."""
+    lacks_requests: bool = False
 
     def as_if_first(self) -> "PodCost":
         return self._replace(reserved=None)

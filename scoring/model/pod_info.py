@@ -97,6 +97,10 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return self.requests.get("cpu", 0) > TOKEN_MILLICORES * self.containers
 
     @property
+    def has_devices(self) -> bool:
+        return any("/" in resource for resource in self.requests)
+
+    @property
     def pace(self) -> float:
         """The share of its usual CPU that it is allowed."""
         return min(self.throttle.limit / self.throttle.used, 1.0) if self.throttle else 1.0
@@ -116,7 +120,10 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def shares_its_revision(self) -> bool:
-        """Whether that is its namespace and image, which other workloads may run too."""
+        """Whether that is its namespace and image, which other workloads may run too.
+
+        Any other revision is an object's name or a label's value, and neither may hold a slash.
+        """
         return "/" in self.revision
 
     @property

@@ -197,6 +197,11 @@ class Impact(Versioned):
         return _PAST_WARM_UPS * self.warm_up
 
     @functools.cached_property
+    def for_an_unknown_revision(self) -> "Multiples":
+        charged = self.guess_over_figure
+        return Multiples(charged=charged, likely=np.ones_like(charged))
+
+    @functools.cached_property
     def metric_rows(self) -> slice:
         return slice(len(self.windows))
 
@@ -228,6 +233,13 @@ class Impact(Versioned):
         return moves
 
 
+class Multiples(NamedTuple):
+    """Of its requests: what a new workload is charged, and is likely to use, for its revision."""
+
+    charged: Floats
+    likely: Floats
+
+
 @dataclass
 class Habits(Versioned):
     """What the pods of each template have been seen to do. `draw.py` says what the figures mean."""
@@ -240,8 +252,8 @@ class Habits(Versioned):
     is_doubted: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))
     """By template: too few of its pods have been seen to bear its requests out."""
     revisions: list[str] = field(default_factory=list)
-    doubts: Floats = field(default_factory=lambda: np.zeros(0))
-    """For a new workload of each of those revisions, in place of `Impact.guess_over_figure`."""
+    multiples: Floats = field(default_factory=lambda: np.zeros(0))
+    """Those revisions by the fields of `Multiples`, by rows, by resources."""
     uses: Uses = field(default_factory=dict)
 
     @functools.cached_property

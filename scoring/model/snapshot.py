@@ -68,6 +68,7 @@ class Snapshot:
             demand=self.demand_of(pod),
             held_by=self.budgets.holding(pod, age) if has_budgets else None,
             reserved=self.reservations.kept_from(pod.priority),
+            lacks_requests=not (pod.requests_cpu or pod.has_devices),
         )
 
     def cost_of_no_pod(self) -> PodCost:

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.feed import GPU, STEP, WARM_UP, WINDOW, Feed, Load, late, stepping
+from tests.support.snapshots import config_of
+from tests.support.specs import metric
 
 pytestmark = pytest.mark.slow
 
@@ -93,3 +95,66 @@ def test_another_job_of_a_light_image_is_soon_charged_less_than_one_of_a_new_ima
     bound = {image: len(feed.run(3 * WINDOW).bound("job")) for image, feed in feeds.items()}
 
     assert bound["notebook"] > 2 * bound["trainer"]
+
+
+def test_a_job_of_a_known_image_does_not_wait_behind_one_that_only_looks_like_it():
+    feed = gpu_room(sees=[])
+    add_jobs(feed, 12, TRAINING)
+    feed.run(STEP)
+
+    requests = {"cpu": "8", GPU: "8"}
+    [notebook] = feed.add(1, Load(cores=0.1), owner="Job", image="notebook", requests=requests)
+
+    assert notebook in feed.run(STEP).bound()
+
+
+def test_a_new_workload_starts_on_its_likely_draw_at_a_site_that_is_nearly_full_and_settled():
+    feed = Feed(budget={"unit": "W"})
+    feed.add(60, Load(cores=0.31), requests={"cpu": "1"}, nodeName="a")
+    feed.run(WARM_UP + 3 * WINDOW)
+
+    [new] = feed.add(1, Load(cores=0.1), workload="web", requests={"cpu": "1"})
+
+    assert (feed.watts(), new in feed.run(STEP).bound()) == (pytest.approx(486), True)
+
+
+def test_a_job_of_a_heavy_image_is_not_tried_out_on_the_likely_draw_of_light_ones():
+    feed = cpu_site()
+    add_jobs(feed, 19, CORE, nodeName="a")
+    feed.run(WARM_UP + 3 * WINDOW)
+
+    [another] = feed.add(1, CORE, workload="another", owner="Job", image="trainer")
+
+    assert (feed.watts(), another in feed.run(WINDOW).bound()) == (pytest.approx(496), False)
+
+
+def test_a_figure_that_is_at_the_first_guess_already_is_not_doubted_again():
+    feed = after_light_jobs(Feed(nodes="abcd", budget={"unit": "W"}), Load(cores=0), {"cpu": "2"})
+    feed.add(3, Load(cores=2), workload="unsized", requests={}, nodeName="a")
+    feed.run(4 * WINDOW)
+
+    feed.add(10, Load(cores=0.02), workload="web", requests={"cpu": "1"})
+
+    assert len(feed.run(7 * WINDOW).bound("web")) >= 5
+
+
+def test_a_limit_that_is_switched_off_while_images_come_and_go_is_learnt_again():
+    def config(*, limit):
+        heat = {"heat": metric("degrees", 40, 90, limit=limit)}
+        return {"metrics": heat, "clusterMetrics": {}}
+
+    def switch(*, limit):
+        usage = {"inFlight": {"usage": {"cpu": "cores"}}, "podUsage": "pod_cores"}
+        feed.rig.scorer.set_results(config_of(**usage, **config(limit=limit)), {})
+
+    feed = Feed(**config(limit=True))
+    feed.add(1, Load(cores=0.5), owner="Job", image="old", nodeName="a")
+    feed.run(2 * WARM_UP + 5 * WINDOW)
+    switch(limit=False)
+    add_jobs(feed, 8, Load(cores=0.1), image="new-{}", nodeName="b")
+    feed.run(WINDOW)
+
+    switch(limit=True)
+    [later] = feed.add(1, Load(cores=0.1), workload="later")
+
+    assert later in feed.run(WINDOW).bound()

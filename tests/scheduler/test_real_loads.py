@@ -70,6 +70,21 @@ def test_no_figure_falls_while_nothing_is_observed():
     assert (after >= before).all()
 
 
+def test_a_figure_has_a_new_version_only_when_it_changes():
+    feed = Feed().run(POLL)
+
+    def version():
+        return feed.rig.scorer.publication(feed.rig.now).impact.version
+
+    first = version()
+    feed.run(2 * WINDOW)
+    while_idle = version()
+    feed.add(5, CORE)
+    feed.run(2 * WINDOW)
+
+    assert first == while_idle != version()
+
+
 @EACH_WAY_OF_KNOWING
 def test_pods_that_request_nothing_are_held(knowing):
     feed = Feed(**knowing)
