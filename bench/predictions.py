@@ -1,4 +1,8 @@
-"""`python -m bench.predictions FOLDER`: the learner's error on measured series."""
+"""`python -m bench.predictions FOLDER`: the learner's error on measured series.
+
+sbc_load_temperature.csv  run, t_s, cpu_percent, temp_c
+kepler_server_power.csv   t_s, bpf_cpu_time, platform_watts
+"""
 
 from collections import defaultdict
 from pathlib import Path

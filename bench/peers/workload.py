@@ -67,7 +67,11 @@ def generated(nodes: int, pods: int, *, spread: bool = False) -> Workload:
 
 
 def from_trace(folder: Path, pods: int) -> Workload:
-    """nodes.csv and pods.csv of Alibaba's cluster-trace-gpu-v2023. A shared GPU counts whole."""
+    """The node and pod lists of Alibaba's cluster-trace-gpu-v2023. A shared GPU counts whole.
+
+    nodes.csv  sn, cpu_milli, memory_mib, gpu, model
+    pods.csv   name, cpu_milli, memory_mib, num_gpu, gpu_spec (models, joined by |)
+    """
     fleet = [
         _node(name, "zone-0", f"{cpu}m", f"{memory}Mi", int(gpus), model)
         for name, model, cpu, memory, gpus in _rows(

@@ -1,4 +1,9 @@
-"""The simulated kinds of machine and of job: drawn from a model, or from measured files."""
+"""The simulated kinds of machine and of job: drawn from a model, or from measured files.
+
+specpower_curves.csv  watts_0, watts_10 and so on to watts_100
+surf_jobs_cpu.csv     cpu_percent_every_30s, separated by spaces
+solar_15min.csv       time, ac_watts; only for shedding
+"""
 
 import csv
 from dataclasses import dataclass, replace

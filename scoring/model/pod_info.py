@@ -69,7 +69,7 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     workload: str = ""
     """What its controller's pods share, through roll-outs and runs. A bare pod has none."""
     revision: str = ""
-    """What changes with a roll-out. For want of better, its namespace and image."""
+    """What changes with a roll-out. For want of better, its namespace, image and program."""
     is_daemon: bool = False
     labels: Mapping[str, str] = {}
     priority: int = 0
@@ -177,7 +177,10 @@ def revision_of(pod: Json) -> str:
     if of_its_set := dig(pod, "metadata", "labels", "controller-revision-hash"):
         return sys.intern(of_its_set)
     [first, *_] = dig(pod, "spec", "containers") or [{}]
-    return sys.intern(f"{dig(pod, 'metadata', 'namespace')}/{first.get('image')}")
+    image = f"{dig(pod, 'metadata', 'namespace')}/{first.get('image')}"
+    # One image may hold a notebook and a trainer. The words after the program differ by job.
+    program = (first.get("command") or [])[:1]
+    return sys.intern(" ".join([image, *program]))
 
 
 def binding_fields_of(pod: Json) -> Json:

@@ -1,7 +1,8 @@
 """Berth's rules against the real kube-scheduler's, on seeded random clusters.
 
 BERTH_DIFFERENTIAL_CLUSTERS sets the number of clusters; each has 100 pods to place.
-BERTH_PREEMPTION_CLUSTERS does so for preemption, with 50 pods each.
+BERTH_PREEMPTION_CLUSTERS does so for preemption, with 50 pods each. No two pods on a node share a
+host port there, which kube-scheduler miscounts and no kubelet allows.
 """
 
 import contextlib

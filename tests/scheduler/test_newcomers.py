@@ -43,10 +43,11 @@ def add_jobs(feed, count, load, image="trainer", **fields):
     [
         (CORE, {}),
         (CORE, {"image": "trainer-{}"}),
+        (CORE, {"image": "notebook", "command": ["torchrun"]}),
         (CORE, {"requests": {}}),
         (CORE._replace(starts_after=3 * WINDOW, backs_off="ImagePullBackOff"), {}),
     ],
-    ids=["one image", "an image each", "no requests", "in a back-off"],
+    ids=["one image", "an image each", "another program", "no requests", "in a back-off"],
 )
 def test_a_burst_of_separate_late_jobs_is_held(load, fields):
     feed = cpu_site()

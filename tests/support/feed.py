@@ -110,6 +110,7 @@ class Feed:
         """Pods request what they use, unless `requests` says otherwise."""
         requests = {"cpu": f"{load.cores:g}"} | ({GPU: str(load.gpus)} if load.gpus else {})
         container = objects.container(requests=fields.pop("requests", requests), image=image)
+        container["command"] = fields.pop("command", None)
         first = len(self.loads)
         names = [f"{workload}-{number:03}" for number in range(first, first + count)]
         for name in names:

@@ -1,4 +1,16 @@
-"""What a rule declares. Rules read the cluster and never change it."""
+"""What a rule declares. Rules read the cluster and never change it.
+
+To add one:
+
+1. Copy `ports.py`, fill in its `RULE`, and name the module in `registry.py`. Judge all nodes at
+   once, with array operations.
+2. Objects are trimmed as they arrive, so keep any new field in `scheduler/cache/`: a pod's in
+   `pods.py` or `constraints.py`, a node's in `nodes.py`. A hard rule's fields also belong in
+   `Needs`, or in the signature in `queue/ordering.py`.
+3. A new kind of object goes in `cache/sources.py`, with `list` and `watch` in the chart's
+   `scheduler-rbac.yaml`. Then run `make manifests`.
+4. Make `tests/support/random_cluster.py` generate the fields, and run the differential test.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
