@@ -70,6 +70,9 @@ class Measurer:
         named = self._judges.named(self.view)
         return [(name, fault) for name, key in named for fault in self.reading(*key).faults]
 
+    def has_an_old_reading(self) -> bool:
+        return any(self.reading(*key).is_old for _, key in self._judges.named(self.view))
+
     def samples(self, role: Role, query: str, node_label: str | None) -> Samples:
         result = self.result(query)
         series = self.reading(role, query).series

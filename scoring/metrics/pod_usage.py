@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 from scoring.config.sources import Source
 from scoring.metrics.dips import Dips
@@ -31,6 +32,16 @@ class PodUsageReader:
         if self._last is None or self._last[0] != results:
             self._last = (results, self._read(measurer, now))
         return self._last[1]
+
+    def to_learn_from(self, measurer: Measurer, now: float) -> PodUsage:
+        """A store that has just restarted, or lags, answers with old samples.
+
+        Pods' series are too many to date. So none is learnt from while another reading is old.
+        """
+        usage = self.read(measurer, now)
+        if measurer.has_an_old_reading():
+            return replace(usage, cores={}, parts=[{} for _ in usage.parts])
+        return usage
 
     def _read(self, measurer: Measurer, now: float) -> PodUsage:
         args = measurer.view.config.args

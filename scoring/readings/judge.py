@@ -56,6 +56,11 @@ class Reading(NamedTuple):
     by_node: Mapping[str, float] = {}
     """Of a budget: what each node adds to it, where the nodes have meters of their own."""
 
+    @property
+    def is_old(self) -> bool:
+        """In every series."""
+        return 0 < len(self.series) <= sum(each.kind is Kind.OLD for each in self.faults)
+
 
 class _Verdict:
     """A reading in the making."""

@@ -27,7 +27,9 @@ _METADATA = fields(
     creationTimestamp=str,
     ownerReferences=list_of(fields(kind=str, name=str)),
 )
-_POD = fields(metadata=_METADATA, spec=fields(priority=int, schedulerName=str))
+_CONTAINERS = list_of(fields(command=list_of(str)))
+_SPEC = fields(priority=int, schedulerName=str, containers=_CONTAINERS)
+_POD = fields(metadata=_METADATA, spec=_SPEC)
 _QUESTION = TypeAdapter(fields(pod=_POD, nodeNames=list_of(str)))
 
 

@@ -111,7 +111,7 @@ class State:
             ledger.set_nodes(view.criteria.nodes)
             window_ago = now - view.config.args.in_flight.window
             running = ledger.running(view.resources, window_ago=window_ago)
-            pods = Pods(running, self._pod_usage.read(self.measurer, now))
+            pods = Pods(running, self._pod_usage.to_learn_from(self.measurer, now))
 
         def work() -> Learnt:
             knowledge = estimator.observe(now, view, sample, pods)

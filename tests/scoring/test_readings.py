@@ -392,6 +392,21 @@ def test_a_reading_is_as_old_as_its_samples(metrics, age, expected):
     assert feed.snapshot.measured.budget_unseen_for.max() == pytest.approx(age * (age > 30), abs=5)
 
 
+@pytest.mark.parametrize(("age", "learnt"), [(5, [2]), (90, [])])
+def test_no_pods_use_is_learnt_while_the_store_answers_with_old_samples(metrics, age, learnt):
+    power = {"query": "sum(@watts)", "tolerance": 505}
+    feed = Feed(metrics, args={"clusterMetrics": {"power": power}, "podUsage": "@cores"})
+    feed.run_pod("ns/p", "a", ago=200)
+    at = time.time() - age
+    of_the_pod = ("cores", {"namespace": "ns", "pod": "p"}, 2, at)
+
+    feed.read(of_the_pod, *(("watts", {"node": node}, 100, at) for node in "abc"))
+
+    state = feed.state
+    knowledge = state.estimate(Estimator(state.view), time.monotonic(), state.ledger)().knowledge
+    assert [each.cores.mean for each in knowledge.templates if each.cores] == learnt
+
+
 def test_one_nodes_old_samples_cost_the_site_only_that_node(metrics):
     feed = Feed(metrics).read(("watts", {"node": "c"}, 100, time.time() - 200), watts={"a": 600})
 
