@@ -10,7 +10,8 @@ demo: $(VENV)/.demo
 # The matrices are small, and a pool of BLAS threads would only spin.
 test quick: export OPENBLAS_NUM_THREADS = 1
 
-test: lint browser
+test: $(VENV)/.dev
+	$(MAKE) --jobs=2 --output-sync --no-print-directory lint browser
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: $(VENV)/.dev

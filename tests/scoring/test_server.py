@@ -44,6 +44,7 @@ def test_rank(lab):
 
 def test_bad_requests_get_a_reason(lab):
     scorer = lab.scorer(metrics=METRICS)
+    bad_command = json.dumps({"pod": pod("p", containers=[{"command": 5}])})
     bad_cpu = json.dumps({"pod": pod("p", requests={"cpu": "lots"})})
 
     for method, path, body, status, words in [
@@ -52,7 +53,8 @@ def test_bad_requests_get_a_reason(lab):
         ("POST", "/v1/rank", "", 400, "not JSON"),
         ("POST", "/v1/rank", "{}", 400, "pod is missing"),
         ("POST", "/v1/rank", bad_cpu, 400, '"lots" is not a quantity'),
-        ("POST", "/v1/rank", '{"pod": {"spec": {"containers": 5}}}', 400, "unreadable"),
+        ("POST", "/v1/rank", '{"pod": {"spec": {"containers": 5}}}', 400, "containers: 5 is not"),
+        ("POST", "/v1/rank", bad_command, 400, "command: 5 is not a list"),
         ("POST", "/v1/rank", '{"pod": {}, "nodeNames": "a"}', 400, "is not a list"),
         ("POST", "/internal/board", '{"claims": []}', 404, "not found"),
         ("GET", "/nothing", None, 404, "not found"),
