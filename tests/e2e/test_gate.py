@@ -1,12 +1,14 @@
 """The gate, with the real webhook, kube-scheduler and controllers. Kubelets are simulated."""
 
 import json
+from collections import Counter
 
 import pytest
 
 from berth.sandbox import objects
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.processes import wait_for
+from berth.sandbox.tools import SandboxError
 from kube.annotations import GANG_SIZE, GATE
 from kube.client import STRATEGIC_PATCH
 from kube.gate import BUDGET_GATE, gates_of
@@ -68,7 +70,12 @@ class Room:
             on_nodes = [each for each in pods if "nodeName" in each["spec"]]
             return pods if (len(on_nodes), len(told)) == (bound, held) else None
 
-        pods = wait_for(check, f"{bound} to be bound, and {held} held")
+        try:
+            pods = wait_for(check, f"{bound} to be bound, and {held} held")
+        except SandboxError as error:
+            states = (it["spec"].get("nodeName") or _message_of(it) for it in self.lab.pods())
+            error.add_note(f"The pods are: {Counter(states)}")
+            raise
         return [each for each in pods if "nodeName" in each["spec"]]
 
 

@@ -121,6 +121,13 @@ def test_no_bad_meter_opens_a_budget_or_evicts_a_pod(lab, fleet):
 
     wait_for(lambda: all(has_settled(feed, 330) for feed in FEEDS), "the first pods to show")
 
+    def outlast_an_idle_pod(name):
+        lab.pod(name, requests={"cpu": "1"}, nodeSelector={"feed": "steady"})
+        wait_for(lambda: accounts()["steady"]["inFlight"], "an idle pod to be in flight")
+        wait_for(lambda: has_settled("steady", 300), "it to fade from a steady meter")
+
+    # A pod that is new when its meter goes silent is counted twice.
+    outlast_an_idle_pod("early")
     fleet.has_failed = True
     for feed, kind in FEEDS.items():
         if kind:
@@ -134,13 +141,10 @@ def test_no_bad_meter_opens_a_budget_or_evicts_a_pod(lab, fleet):
     wait_for(lambda: has_settled("sound", 500) and has_settled("doubled", 500), "the pods to show")
 
     # Once a pod that came later has been given up on, all that could fade from a bad meter has.
-    lab.pod("idle", requests={"cpu": "1"}, nodeSelector={"feed": "steady"})
-    wait_for(lambda: accounts()["steady"]["inFlight"], "an idle pod to be in flight")
-    wait_for(lambda: has_settled("steady", 300), "it to fade from a steady meter")
+    outlast_an_idle_pod("late")
     lab.create_all(lab.path(), [pod for feed in FEEDS for pod in pods_for(feed, 1, "last")])
     bound = Counter(node.split("-")[0] for node in lab.settled().elements() if node)
-    assert (bound.pop("dark"), bound.pop("steady")) == (3, 1)
-    # A pod that was new when its node went silent is counted twice.
+    assert (bound.pop("dark"), bound.pop("steady")) == (3, 2)
     assert set(bound.values()) <= {PODS_THAT_FIT - 1, PODS_THAT_FIT}, bound
     assert max(map(fleet.watts, FEEDS)) <= TOLERANCE
     assert not log_lines(scheduler, "evicted")
