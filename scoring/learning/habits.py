@@ -215,7 +215,9 @@ def _by_the_reading(
     if not is_guessed:
         # Templates that start together are hard to tell apart, and their errors cancel. So doubt
         # adds no more than a template has been seen to exceed its charge by.
-        most = min(most, charge + 2 * max(response.likely - charge, 0.0))
+        is_noise = evidence.is_by_hand and not is_more
+        excess = 0.0 if is_noise else max(response.likely - charge, 0.0)
+        most = min(most, charge + 2 * excess)
     # The errors of templates that start together cancel, so their sum needs no allowance for them.
     mean = max(response.likely, 0.0)
     took = _SLOWEST_OVER_USUAL * response.took * figures.took if is_watched else None
