@@ -16,7 +16,6 @@ class Template(NamedTuple):
     pool: int
     size: float
     """In its pool's cores or devices."""
-    has_devices: bool
     lacks_requests: bool
     cores: Drawn | None
 

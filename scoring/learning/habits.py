@@ -104,7 +104,7 @@ def _on_one_row(
     if cores and impact.is_per_core_used[row] and asked.likely[CPU_ENTRY]:
         figures = _by_its_cores(template, evidence, asked, cores)
         # What a device draws, and when, does not show in CPU.
-        is_measured = not template.has_devices
+        is_measured = not template.pod.has_devices
         is_settled = is_measured and cores.took is not None
     response = evidence.responses.get(template.name)
     risen = evidence.risen.get(template.name) if impact.is_learnt[row] else None
@@ -124,7 +124,7 @@ def _on_one_row(
 
 
 def _is_still_coming_on(template: Template, response: Response | None) -> bool:
-    if template.has_devices or template.lacks_requests or (response and response.is_watched):
+    if template.pod.has_devices or template.lacks_requests or (response and response.is_watched):
         return False
     return template.cores is None or template.cores.took is None
 
@@ -172,7 +172,7 @@ def _by_its_cores(template: Template, evidence: Evidence, asked: Figures, cores:
         took=asked.took,
     )
     if cores.took is not None and template.pod.workload:
-        return figures if template.has_devices else figures._replace(took=cores.took)
+        return figures if template.pod.has_devices else figures._replace(took=cores.took)
     is_more = figures.lasting[CPU_ENTRY] > _NOTABLE * asked.lasting[CPU_ENTRY]
     has_shown = cores.took is not None or (cores.is_steady and cores.mean >= _AT_WORK)
     return figures if is_more or (template.lacks_requests and has_shown) else asked

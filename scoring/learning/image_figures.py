@@ -47,8 +47,10 @@ class ImageFigures:
         pools: Mapping[int, Figure],
         published: OnTheUsualNode,
         room: Room,
+        *,
+        unknown: Floats,
     ) -> dict[str, Multiples]:
-        unknown = self.guess_over_figure(pools, published)
+        """`unknown` is `guess_over_figure`, which serves where an image has not run."""
         found = {
             image.revision: Multiples(charged=unknown.copy(), likely=np.ones_like(unknown))
             for image in responses

@@ -79,7 +79,7 @@ def _may_draw_more(
     if impact.is_per_core_used[row]:
         # A figure for used cores does not follow it until it has shown.
         return response.likely > charge and not response.has_shown
-    if template.has_devices:
+    if template.pod.has_devices:
         return False
     # It may be using more than it requests, and then the first readings say little of how much.
     at_the_first_guess = charge * impact.guess_over_figure.item(row, CPU_ENTRY)

@@ -78,7 +78,6 @@ class PodLearner:
                 pod=pod,
                 pool=pool,
                 size=size,
-                has_devices=pod.has_devices,
                 lacks_requests=pool == lives.pools - 1,
                 cores=cores.get(name),
             )

@@ -117,13 +117,14 @@ class Watcher:
             cautious=(usual_node[:-1] * (gains.most / scene.sizes).T).sum(axis=1),
             likely=(usual_node[:-1] * (gains.likely / scene.sizes).T).sum(axis=1),
         )
+        guess_over_figure = self._images.guess_over_figure(figures, published)
         watched = Watched(
             by_template=self._fits.by_template,
             risen=self._device_rises.by_template(self._fits.pools, usual_guesses),
             pools=self._fits.pools,
-            guess_over_figure=self._images.guess_over_figure(figures, published),
+            guess_over_figure=guess_over_figure,
             by_revision=self._images.by_revision(
-                self._fits.by_image, figures, published, scene.room
+                self._fits.by_image, figures, published, scene.room, unknown=guess_over_figure
             ),
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
