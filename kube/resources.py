@@ -21,6 +21,11 @@ def capacity(node: Json) -> Resources:
     )
 
 
+def is_device(resource: str) -> bool:
+    """Extended resources, and only those, have a domain."""
+    return "/" in resource
+
+
 def is_sidecar(init_container: Json) -> bool:
     return init_container.get("restartPolicy") == "Always"
 

@@ -21,9 +21,13 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
     lives.py          follows pods from their start to their end
     blocks.py         chooses the templates and images that are fitted apart
     pod_series.py     reads a query that has a series for each pod
+    drawn.py          sums up what that has shown of a template
     node_rises.py     finds the workloads that raise a node's use by more than they request
-    responses.py      fits a step response to the budget's or the limit's own reading
-    shapes.py         turns that fit into a draw, a time, and how far they are proven
+    step_sums.py      sets up a step response of the budget's or the limit's own reading
+    priors.py         fits that for each pool, image and template
+    shapes.py         turns such a fit into a draw, a time, and how far they are proven
+    response.py       is that result, and what may be charged on the strength of it
+    waves.py          bounds a wave of pods, and gives it a margin
     fits.py           keeps the latest of those, for each pool, image and template
     device_rises.py   reads what a device draws off its node's meter
     device_figure.py  allows for the next jobs drawing more than the last

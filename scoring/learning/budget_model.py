@@ -20,8 +20,8 @@ from scoring.learning.metric_models import (
     SiteModel,
     Sites,
 )
-from scoring.learning.shapes import Room
 from scoring.learning.signals import Carried
+from scoring.learning.waves import Room
 from scoring.model.arrays import LARGEST, Floats, Ints, ratio
 from scoring.model.publication import Measurements, Meters
 

@@ -4,7 +4,7 @@ A gain is for a whole node, and is taken to be linear in what a pod uses. A hard
 no estimate yet is charged the first guess.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from scoring.config.schema import Config
 from scoring.config.sources import Budget
 from scoring.config.view import View
 from scoring.learning.bounds import CPU, SAFETY_FACTOR
-from scoring.learning.evidence import Evidence
+from scoring.learning.drawn import Drawn
+from scoring.learning.evidence import Evidence, Price
 from scoring.learning.first_guess import guess_for_budget, guess_for_metric, is_power
 from scoring.learning.habits import habits_of
 from scoring.learning.knowledge import NOTHING, Knowledge, row_keys
@@ -140,9 +141,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         if impact.is_held[row] and impact.is_learnt[row]:
             impact.guess_over_figure[row, learnt] = watched.guess_over_figure
         if row >= impact.budget_rows.start and impact.is_learnt[row]:
-            impact.first_window_margins[row] = max(
-                watched.first_window_margin / watched.steepening, 1
-            )
+            impact.first_window_margins[row] = watched.first_window_margin
     return impact
 
 
@@ -165,21 +164,42 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
     for row, watched in knowledge.watched_rows(view).items():
         if not impact.is_held[row]:
             continue
+        # These two are resources by nodes.
+        cautious = impact.on_rows[:, row] * signs[row]
+        likely = impact.likely_on_rows[:, row] * signs[row]
         # Pools by nodes.
-        shares = watched.usual_node[:, class_of[nodes]] / nodes_like_it * signs[row, nodes]
+        shares = watched.usual_node[:, class_of[nodes]] / nodes_like_it
+        parts = knowledge.parts.get(row_keys(view)[row], {})
         rows[row] = Evidence(
             is_budget=row >= impact.budget_rows.start,
             is_by_hand=not impact.is_learnt[row],
-            parts=knowledge.parts.get(row_keys(view)[row], {}),
+            parts=parts,
             responses=watched.by_template,
             risen=watched.risen,
             pools=watched.pools,
-            cautious=shares @ impact.on_rows[:, row, nodes].T,
-            likely=shares @ impact.likely_on_rows[:, row, nodes].T,
+            usual_prices=[
+                Price(cautious=cautious[:, nodes] @ each, likely=likely[:, nodes] @ each)
+                for each in shares
+            ],
+            prices_of_parts=_prices_of_parts(parts, view, cautious, likely),
             room=watched.room,
+            has_a_first_window_margin=impact.first_window_margins.item(row) > 1,
             steepening=watched.steepening,
         )
     return habits_of(knowledge.templates, rows, Tariff(impact, plain, view.criteria.allocatable))
+
+
+def _prices_of_parts(
+    parts: Mapping[str, Drawn], view: View, cautious: Floats, likely: Floats
+) -> dict[str, Price]:
+    columns = view.criteria.columns
+    prices = {}
+    for template, part in parts.items():
+        if nodes := [columns[name] for name in part.nodes if name in columns]:
+            prices[template] = Price(
+                cautious=cautious[:, nodes].mean(axis=1), likely=likely[:, nodes].mean(axis=1)
+            )
+    return prices
 
 
 def _plain_habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:

@@ -10,7 +10,7 @@ from collections import deque
 import numpy as np
 
 from scoring.learning.device_rises import DeviceDraws
-from scoring.learning.shapes import Response, doubt_of_a_newcomer
+from scoring.learning.response import Response, doubt_of_a_newcomer
 
 # Late loads correct a figure only once a whole wave is in, and a few jobs may all be light ones.
 # So a wave has at most this many devices for each one that has been seen.

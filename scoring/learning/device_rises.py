@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.lives import FIRST_MINUTES_BAND, Moves
-from scoring.learning.responses import Inputs
-from scoring.learning.shapes import Response, if_it_goes_on
+from scoring.learning.response import Response, if_it_goes_on
 from scoring.learning.signals import Recent
+from scoring.learning.step_sums import Inputs
 from scoring.model.arrays import Floats, Ints, Mask, any_row
 
 _TEMPLATES_KEPT = 20

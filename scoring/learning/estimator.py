@@ -27,8 +27,8 @@ from scoring.learning.node_load import LoadTracker, Use
 from scoring.learning.node_rises import NodeRises
 from scoring.learning.pod_learner import PodLearner, Pods
 from scoring.learning.scene import Scene
-from scoring.learning.shapes import Room
 from scoring.learning.signals import Carried
+from scoring.learning.waves import Room
 from scoring.model.arrays import Floats, Mask, ratio
 from scoring.model.hardware import MOST_CLASSES, classes_by_node, numbered
 from scoring.model.ledger import Running

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from scoring.learning.device_rises import Risen
-from scoring.learning.pod_series import Drawn
-from scoring.learning.shapes import Response, Room
+from scoring.learning.drawn import Drawn, Seen
+from scoring.learning.response import Response
+from scoring.learning.waves import Room
 from scoring.model.arrays import Floats
 from scoring.model.pod_info import PodInfo
 
@@ -17,7 +18,7 @@ class Template(NamedTuple):
     size: float
     """In its pool's cores or devices."""
     lacks_requests: bool
-    cores: Drawn | None
+    cores: Seen | None
 
 
 class Figures(NamedTuple):
@@ -30,6 +31,13 @@ class Figures(NamedTuple):
     took: float
 
 
+class Price(NamedTuple):
+    """By resource: one row's impact, on the mean of some nodes."""
+
+    cautious: Floats
+    likely: Floats
+
+
 class Evidence(NamedTuple):
     """About one row. The mappings are by template."""
 
@@ -39,13 +47,15 @@ class Evidence(NamedTuple):
     responses: Mapping[str, Response]
     risen: Mapping[str, Risen]
     pools: Sequence[Response]
-    cautious: Floats
-    likely: Floats
-    """These two are pools by resources: the impact on the node that a pool's pods usually get."""
+    usual_prices: Sequence[Price]
+    """By pool: on the nodes that its pods usually get."""
+    prices_of_parts: Mapping[str, Price]
+    """On the nodes where a template's parts were measured."""
     room: Room
+    has_a_first_window_margin: bool
     steepening: float
     """How much of a margin for steeper curves the figure for a core has in it already."""
 
     def charge_of(self, figure: Floats, template: Template) -> float:
         """On the usual node."""
-        return float(figure @ self.cautious[template.pool])
+        return float(figure @ self.usual_prices[template.pool].cautious)

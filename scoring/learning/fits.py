@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from scoring.learning.blocks import Key
 from scoring.learning.lives import Image, Lives, Moves
-from scoring.learning.responses import Inputs, Member, ResponseModel
-from scoring.learning.shapes import ClearFigure, Response
+from scoring.learning.priors import Member, Priors
+from scoring.learning.response import ClearFigure, Response
+from scoring.learning.step_sums import Inputs, StepSums
 from scoring.model.arrays import Floats, Ints
 
 # A figure keeps at least this much of itself through a window. Else one lucky fit could let a
@@ -25,7 +26,7 @@ class Fits:
         """`first_bands` are by pool. Nothing is proven before them."""
         self._lives = lives
         self._first_bands = first_bands
-        self._model = ResponseModel(lives, steps_per_window)
+        self._sums = StepSums(lives, steps_per_window)
         self._clear = [ClearFigure(lives.steps_per_warm_up) for _ in range(lives.pools)]
         self._has_shown = [False] * lives.pools
         """In any fit so far."""
@@ -43,28 +44,31 @@ class Fits:
 
     def observe(self, inputs: Inputs, moves: Moves, guesses: Floats) -> None:
         """`guesses` are by pool."""
-        self._model.observe(inputs, moves)
-        if self._model.has_news or moves.freed_blocks:
+        self._sums.observe(inputs, moves)
+        if self._sums.has_news or moves.freed_blocks:
             self._fit(guesses)
 
     def _fit(self, guesses: Floats) -> None:
-        model = self._model
         members = self._members()
         images = {
             image: Member(block, image.pool)
             for image, block in self._lives.image_blocks.numbers.items()
         }
-        outliers = self._outliers(members)
-        pools = model.of_pools(guesses, self._first_bands, outliers)
+        priors = Priors(
+            self._sums,
+            guesses=guesses,
+            outliers=self._outliers(members),
+            first_bands=self._first_bands,
+            first_peak=self._lives.first_band_that_shows,
+        )
+        pools = priors.fit_pools()
         self._watch_again_if_unseen(pools, [*members.values(), *images.values()])
         self.pools = [clear.upheld(pool) for clear, pool in zip(self._clear, pools, strict=True)]
 
-        responses = model.of_images(list(images.values()), guesses, self._first_bands)
+        responses = priors.fit_images(list(images.values()))
         self.by_image = self._after(self.by_image, zip(images, responses, strict=True))
         by_block = {images[image].block: each for image, each in self.by_image.items()}
-        responses = model.of_members(
-            list(members.values()), self.pools, by_block, guesses, self._first_bands, outliers
-        )
+        responses = priors.fit_templates(list(members.values()), self.pools, by_block)
         self.by_template = self._after(self.by_template, zip(members, responses, strict=True))
 
     def _members(self) -> dict[str, Member]:
@@ -88,14 +92,16 @@ class Fits:
         for pool, response in enumerate(pools):
             is_first_shown = response.has_shown and not self._has_shown[pool]
             if is_first_shown and self.pools[pool].watched >= _LATE_TO_SHOW:
-                self._model.watch_again(pool, members)
+                blocks = (each.block for each in members if each.pool == pool)
+                self._sums.watch_again([pool, *map(self._sums.group_of, blocks)])
             self._has_shown[pool] |= response.has_shown
 
-    def _outliers(self, members: Mapping[str, Member]) -> dict[int, float]:
-        """By block: the draws of templates that clearly take far more than their pool does."""
+    def _outliers(self, members: Mapping[str, Member]) -> dict[Member, Response]:
+        """The templates that clearly take far more than their pool does."""
         outliers = {}
-        for template, (block, pool, size, _) in members.items():
+        for template, member in members.items():
             own = self.by_template.get(template, Response())
-            if own.is_clear and own.likely > _OUTLIER * size * max(self.pools[pool].likely, 0):
-                outliers[block] = own.likely
+            as_its_pool = member.size * max(self.pools[member.pool].likely, 0)
+            if own.is_clear and own.likely > _OUTLIER * as_its_pool:
+                outliers[member] = own
         return outliers

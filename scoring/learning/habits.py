@@ -6,6 +6,7 @@ them raises a charge as soon as it shows more. A charge falls, and its pods are 
 A device's load that has shown on its node's meter is charged as the hungriest that was seen.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ import numpy as np
 
 from scoring.learning.bounds import SAFETY_FACTOR
 from scoring.learning.device_rises import Risen
-from scoring.learning.evidence import Evidence, Figures, Template
+from scoring.learning.drawn import Drawn
+from scoring.learning.evidence import Evidence, Figures, Price, Template
 from scoring.learning.newcomers import as_a_newcomer, is_a_newcomer, is_doubted
-from scoring.learning.pod_series import Drawn
-from scoring.learning.shapes import GROWTH, Response
+from scoring.learning.response import Response
+from scoring.learning.waves import for_a_small_wave
 from scoring.model.arrays import Floats
 from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff
 from scoring.model.publication import CPU_ENTRY, OWN_UNIT, Habits
@@ -80,7 +82,7 @@ def _demand_of(template: Template, rows: Mapping[int, Evidence], tariff: Tariff)
         )
         figures = _on_one_row(template, evidence, figures, tariff, row)
         if is_a_newcomer(template, evidence):
-            figures = as_a_newcomer(template, evidence, figures, tariff, row)
+            figures = as_a_newcomer(template, evidence, figures, asked.likely[row], tariff, row)
         demand.lasting[row] = figures.lasting
         demand.likely[row] = figures.likely
         demand.least[row] = figures.least
@@ -100,7 +102,7 @@ def _on_one_row(
     figures = asked
     is_measured = False
     is_settled = False
-    cores = template.cores
+    cores = template.cores.under(is_budget=evidence.is_budget) if template.cores else None
     if cores and impact.is_per_core_used[row] and asked.likely[CPU_ENTRY]:
         figures = _by_its_cores(template, evidence, asked, cores)
         # What a device draws, and when, does not show in CPU.
@@ -116,17 +118,17 @@ def _on_one_row(
             template, evidence, figures, response, is_measured=is_measured, is_settled=is_settled
         )
     is_extrapolated = evidence.is_budget and impact.is_learnt[row] and impact.is_per_core_used[row]
-    if is_extrapolated and _is_still_coming_on(template, response):
+    if is_extrapolated and _is_still_coming_on(template, cores, response):
         margin = max(_for_a_steeper_curve(cores, asked) / evidence.steepening, 1.0)
         lasting = np.maximum(figures.lasting, margin * asked.lasting)
         return figures._replace(lasting=lasting)
     return figures
 
 
-def _is_still_coming_on(template: Template, response: Response | None) -> bool:
+def _is_still_coming_on(template: Template, cores: Drawn | None, response: Response | None) -> bool:
     if template.pod.has_devices or template.lacks_requests or (response and response.is_watched):
         return False
-    return template.cores is None or template.cores.took is None
+    return cores is None or cores.took is None
 
 
 def _for_a_steeper_curve(cores: Drawn | None, asked: Figures) -> float:
@@ -144,7 +146,7 @@ def _by_its_part(
     lasting = most
     if evidence.is_budget and part.pods < _PODS_ON_EVERY_CLASS:
         # These may all be on the hardware that draws least, so the next wave is kept small.
-        lasting = max(most, min(charge, evidence.room.headroom / (GROWTH * part.pods)))
+        lasting = max(most, min(charge, for_a_small_wave(evidence.room, proven=part.pods)))
     figures = Figures(
         lasting=lasting * own_unit,
         likely=part.mean * own_unit,
@@ -153,6 +155,10 @@ def _by_its_part(
         took=asked.took,
     )
     if part.took is not None and template.pod.workload:
+        price = evidence.prices_of_parts.get(template.name)
+        if price and asked.likely @ price.likely > 0:
+            # Charged by its requests, it costs more on the hardware that draws more.
+            figures = _scaled(asked, price, evidence, most=lasting, mean=part.mean)
         return figures._replace(took=part.took)
     has_shown = part.took is not None or (part.is_steady and part.mean >= _SHARE_AT_WORK * charge)
     return figures if most > charge or (template.lacks_requests and has_shown) else asked
@@ -185,7 +191,8 @@ def _by_its_rise(template: Template, evidence: Evidence, figures: Figures, risen
     most = SAFETY_FACTOR * risen.most * template.size
     if not template.pod.workload:
         most = max(most, charge)
-    return _scaled(figures, template, evidence, most=most, mean=risen.likely * template.size)
+    price = evidence.usual_prices[template.pool]
+    return _scaled(figures, price, evidence, most=most, mean=risen.likely * template.size)
 
 
 def _by_the_reading(
@@ -221,21 +228,22 @@ def _by_the_reading(
     # The errors of templates that start together cancel, so their sum needs no allowance for them.
     mean = max(response.likely, 0.0)
     took = _SLOWEST_OVER_USUAL * response.took * figures.took if is_watched else None
-    return _scaled(figures, template, evidence, most=most, mean=mean, took=took)
+    price = evidence.usual_prices[template.pool]
+    return _scaled(figures, price, evidence, most=most, mean=mean, took=took)
 
 
 def _scaled(
     figures: Figures,
-    template: Template,
+    price: Price,
     evidence: Evidence,
     *,
     most: float,
     mean: float,
     took: float | None = None,
 ) -> Figures:
-    """So that they come to those draws on the usual node."""
-    charge = evidence.charge_of(figures.lasting, template)
-    likely = float(figures.likely @ evidence.likely[template.pool])
+    """So that they come to those draws at that price."""
+    charge = float(figures.lasting @ price.cautious)
+    likely = float(figures.likely @ price.likely)
     if likely <= 0:
         return figures._replace(lasting=figures.lasting * most / charge)
     margins = _margins_of(evidence)
@@ -256,8 +264,11 @@ def _most_of(drawn: Drawn, evidence: Evidence) -> float:
     """A node has few pods, and they may all be the busy ones."""
     if not evidence.is_budget:
         return drawn.highest
-    spreads = _SPREADS_FOR_A_BURST + _SPREADS_FOR_A_SAMPLE / np.sqrt(drawn.pods)
-    return min(drawn.mean + float(spreads) * drawn.spread, drawn.highest)
+    spreads = _SPREADS_FOR_A_SAMPLE / math.sqrt(drawn.pods)
+    # A first window's margin allows for a burst already, if the load shows within it.
+    if not (drawn.is_prompt and evidence.has_a_first_window_margin):
+        spreads += _SPREADS_FOR_A_BURST
+    return min(drawn.mean + spreads * drawn.spread, drawn.highest)
 
 
 def _least_of(drawn: Drawn, evidence: Evidence) -> float:

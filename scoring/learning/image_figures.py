@@ -12,8 +12,9 @@ import numpy as np
 from scoring.learning.device_figure import DeviceFigure
 from scoring.learning.device_rises import DeviceRises
 from scoring.learning.lives import Image, Lives
-from scoring.learning.shapes import Response, Room, doubt_of_a_newcomer
+from scoring.learning.response import Response, doubt_of_a_newcomer
 from scoring.learning.sizing import Figure
+from scoring.learning.waves import Room
 from scoring.model.arrays import Floats
 from scoring.model.publication import Multiples
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.config.view import View
+from scoring.learning.drawn import Drawn
 from scoring.learning.evidence import Template
 from scoring.learning.metric_models import Estimate
-from scoring.learning.pod_series import Drawn
 from scoring.learning.watching import Watched
 from scoring.model.arrays import Floats, Ints
 from scoring.model.hardware import NO_CLASS

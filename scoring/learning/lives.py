@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kube.resources import is_device
 from scoring.config.impact import unit_of
 from scoring.learning.blocks import Blocks
 from scoring.learning.bounds import CPU
@@ -138,7 +139,7 @@ class Lives:
     def pool_of(self, pod: PodInfo) -> tuple[int, float]:
         """With the pod's size there."""
         for pool, name in enumerate(self._resources):
-            if "/" in name and name in pod.requests:
+            if is_device(name) and name in pod.requests:
                 return pool, pod.requests[name]
         if pod.requests_cpu:
             return CPU, pod.requests["cpu"] / unit_of("cpu")

@@ -9,7 +9,9 @@ from collections.abc import Mapping
 
 from scoring.learning.evidence import Evidence, Figures, Template
 from scoring.learning.lives import LATER_BY
-from scoring.learning.shapes import CAUTION, Response
+from scoring.learning.response import Response
+from scoring.learning.shapes import CAUTION
+from scoring.model.arrays import Floats
 from scoring.model.draw import Tariff
 from scoring.model.publication import CPU_ENTRY
 
@@ -29,9 +31,14 @@ def is_a_newcomer(template: Template, evidence: Evidence) -> bool:
 
 
 def as_a_newcomer(
-    template: Template, evidence: Evidence, figures: Figures, tariff: Tariff, row: int
+    template: Template,
+    evidence: Evidence,
+    figures: Figures,
+    asked: Floats,
+    tariff: Tariff,
+    row: int,
 ) -> Figures:
-    asked = tariff.by_requests(template.pod).likely[row]
+    """`asked` is its likely use by its requests."""
     as_asked = evidence.charge_of(asked, template)
     most = evidence.charge_of(asked * tariff.impact.guess_over_figure[row], template)
     if most <= as_asked:  # It is not learnt from requests, or is the first guess still.

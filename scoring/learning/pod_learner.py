@@ -1,14 +1,16 @@
 """The part of the estimator that learns about pods, from each source of evidence that there is."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from scoring.config.promql import shape_of
 from scoring.config.view import View
 from scoring.learning.bounds import Gains
+from scoring.learning.drawn import Drawn
 from scoring.learning.evidence import Template
 from scoring.learning.knowledge import RowKey, row_keys
 from scoring.learning.lives import Lives, Moves
-from scoring.learning.pod_series import Drawn, PodSeries
+from scoring.learning.pod_series import PodSeries
 from scoring.learning.scene import Scene
 from scoring.learning.watching import Watched, Watcher
 from scoring.model.arrays import Mask
@@ -65,7 +67,7 @@ class PodLearner:
         # A first pod that is stuck before its start must not keep all others out.
         self.has_seen_a_start |= lives.has_seen_a_start or pods.running.has_stalled
         self.parts = {
-            key: self._parts[key].observe(values)
+            key: self._parts_under(key, values)
             for key, values in zip(row_keys(view), pods.usage.parts, strict=True)
             if key in self._parts
         }
@@ -93,3 +95,7 @@ class PodLearner:
             scene, self._moves, gains, is_measured
         )
         return gains
+
+    def _parts_under(self, key: RowKey, values: Mapping[str, float]) -> dict[str, Drawn]:
+        seen = self._parts[key].observe(values)
+        return {template: each.under(is_budget=key.is_budget) for template, each in seen.items()}

@@ -1,47 +1,38 @@
-"""What a template's pods draw, from a query that has a series for each pod.
+"""Following pods through their warm-up, in a query that has a series for each pod.
 
-Each pod's peak is noted, and the age at which it got there. A template's figures are those of its
-last few pods that were watched through their warm-up, or through their whole lives.
+A template's figures are those of its last few pods that were watched through their warm-up, or
+through their whole lives. `drawn.py` works them out.
 """
 
-import statistics
 from collections import defaultdict, deque
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
+from scoring.learning import drawn
+from scoring.learning.drawn import Curve, Seen
 from scoring.learning.lives import Life, Lives
 from scoring.learning.shapes import FEWEST_LIVES
+from scoring.model.arrays import Floats
 
 _PODS_KEPT = 100
+_SLICES = 40
 # A value this many times the last notable one is a load that is still coming on.
 _NOTABLE_RISE = 1.15
-# A template's load is waited for until this share of it has come.
-_MOST_OF_IT = 0.9
 
 
-class Sample(NamedTuple):
-    peak: float
-    took: float
-    """Seconds."""
+class _Watched(NamedTuple):
+    curve: Curve
     weight: float
     """Toward the pods that make a template watched. One that passes its warm-up is enough."""
 
 
-class Drawn(NamedTuple):
-    """By one template's pods, in the query's unit."""
-
-    mean: float
-    spread: float
-    """The standard deviation."""
-    highest: float
-    pods: int
-    took: float | None
-    """None until it has been watched, when all of these are only what has shown so far."""
-    is_steady: bool
-    """Some pod's load has stood still for a window."""
-
-
-class _Track(NamedTuple):
+@dataclass(slots=True, kw_only=True)
+class _Track:
+    values: Floats
+    """As in a `Curve`."""
     peak: float
     notable: float
     reached_at: float
@@ -50,57 +41,93 @@ class _Track(NamedTuple):
     """Its age at its latest value."""
 
 
+@dataclass(slots=True)
+class _Running:
+    """One template's pods, in one step."""
+
+    values: list[float] = field(default_factory=list)
+    peaks: list[float] = field(default_factory=list)
+    """The same, but that a young pod has its peak."""
+    young: list[Curve] = field(default_factory=list)
+    is_steady: bool = False
+
+
 class PodSeries:
     def __init__(self, lives: Lives, *, delay: float, window: float) -> None:
         """`delay` is the seconds that the query takes to show a load in full."""
         self._lives = lives
         self._delay = delay
         self._window = window
+        self._young_for = lives.warm_up + delay
+        self._slice_ends = np.linspace(0, self._young_for, _SLICES + 1)[1:] - delay
         self._tracks: dict[str, _Track] = {}
         """By UID, of young pods."""
-        self._watched = defaultdict[str, deque[Sample]](lambda: deque(maxlen=_PODS_KEPT))
+        self._watched = defaultdict[str, deque[_Watched]](lambda: deque(maxlen=_PODS_KEPT))
 
-    def observe(self, values: Mapping[str, float]) -> dict[str, Drawn]:
+    def observe(self, values: Mapping[str, float]) -> dict[str, Seen]:
         """`values` are by `namespace/name`, and the result is by template."""
         lives = self._lives
         for life in lives.ended:
             self._finish(life, weight=lives.completeness(life))
 
-        so_far = defaultdict(list)
-        steady = set()
+        running = defaultdict[str, _Running](_Running)
         for uid, life in lives.lives.items():
             if life.start.pod.throttle:
                 self._tracks.pop(uid, None)  # It shows nothing of what its template would draw.
                 continue
             value = values.get(life.start.pod.key)
-            is_young = life.age < lives.warm_up + self._delay
-            if not is_young and uid in self._tracks:
+            if life.age >= self._young_for and uid in self._tracks:
                 self._finish(life, weight=FEWEST_LIVES if value is not None else 0)
-            if value is None or life.age < self._delay / 2:
-                continue
-            still_for = life.age
-            if is_young and life.is_followed:
-                track = self._follow(uid, value, life.age)
-                value = track.peak
-                still_for -= track.reached_at
-            so_far[life.start.template].append(value)
-            if still_for >= self._window:
-                steady.add(life.start.template)
+            if value is not None and life.age >= self._delay / 2:
+                self._note(life, value, running[life.start.template])
 
         for template in self._watched.keys() - lives.seen.keys():
             del self._watched[template]
-        return {
-            template: self._drawn(template, so_far[template], is_steady=template in steady)
-            for template in {*so_far, *self._watched}
-            if so_far[template] or self._is_watched(template)
-        }
+        watched = filter(self._is_watched, self._watched)
+        return {each: self._seen(each, running[each]) for each in {*running, *watched}}
 
-    def _follow(self, uid: str, value: float, age: float) -> _Track:
-        track = self._tracks.get(uid)
-        if track is None or value > _NOTABLE_RISE * track.notable:
-            track = _Track(peak=value, notable=value, reached_at=age, seen_at=age)
-        self._tracks[uid] = track._replace(peak=max(track.peak, value), seen_at=age)
-        return self._tracks[uid]
+    def _note(self, life: Life, value: float, running: _Running) -> None:
+        peak = value
+        still_for = life.age
+        if life.age < self._young_for and life.is_followed:
+            track = self._follow(life, value)
+            running.young.append(self._curve_of(life, track))
+            peak = track.peak
+            still_for -= track.reached_at
+        running.values.append(value)
+        running.peaks.append(peak)
+        running.is_steady |= still_for >= self._window
+
+    def _follow(self, life: Life, value: float) -> _Track:
+        uid = life.start.pod.uid
+        age = life.age
+        if uid not in self._tracks:
+            values = np.zeros(_SLICES)
+            # A new series takes a while to appear, so its load was there before it.
+            values[self._slice_of(max(age - self._window / 2, 0.0)) :] = value
+            self._tracks[uid] = _Track(
+                values=values, peak=value, notable=value, reached_at=age, seen_at=age
+            )
+        track = self._tracks[uid]
+        track.values[self._slice_of(age) :] = value
+        track.peak = max(track.peak, value)
+        track.seen_at = age
+        if value > _NOTABLE_RISE * track.notable:
+            track.notable = value
+            track.reached_at = age
+        return track
+
+    def _slice_of(self, age: float) -> int:
+        return int(_SLICES * age / self._young_for)
+
+    def _curve_of(self, life: Life, track: _Track) -> Curve:
+        return Curve(
+            node=life.node,
+            values=track.values,
+            age=track.seen_at - self._delay,
+            peak=track.peak,
+            took=max(track.reached_at - self._delay, 0.0),
+        )
 
     def _finish(self, life: Life, weight: float) -> None:
         track = self._tracks.pop(life.start.pod.uid, None)
@@ -109,39 +136,17 @@ class PodSeries:
             return
         # A pod that ends before the query has caught up with it reads too low.
         if weight and life.age >= self._delay:
-            took = max(track.reached_at - self._delay, 0.0)
-            self._watched[life.start.template].append(Sample(track.peak, took, weight))
+            curve = self._curve_of(life, track)
+            self._watched[life.start.template].append(_Watched(curve, weight))
 
     def _is_watched(self, template: str) -> bool:
         return sum(each.weight for each in self._watched.get(template, ())) >= FEWEST_LIVES
 
-    def _drawn(self, template: str, so_far: list[float], *, is_steady: bool) -> Drawn:
-        peaks = so_far
-        took = None
-        if self._is_watched(template):
-            samples = self._watched[template]
-            took = _time_for_most_of_it(samples)
-            peaks = [each.peak for each in samples]
-            # The pods that run now may have outgrown those that were watched.
-            if so_far and statistics.fmean(so_far) > statistics.fmean(peaks):
-                peaks = so_far if len(so_far) >= len(peaks) else [*so_far, *peaks[len(so_far) :]]
-        mean = statistics.fmean(peaks)
-        return Drawn(
-            mean=mean,
-            spread=statistics.fmean((each - mean) ** 2 for each in peaks) ** 0.5,
-            highest=max(peaks),
-            pods=len(peaks),
-            took=took,
-            is_steady=is_steady,
+    def _seen(self, template: str, running: _Running) -> Seen:
+        if not self._is_watched(template):
+            return drawn.so_far(running.peaks, is_steady=running.is_steady)
+        curves = [each.curve for each in self._watched[template]]
+        return Seen(
+            apart=drawn.apart(curves, running.peaks),
+            together=drawn.together(curves, running.young, running.values, self._slice_ends),
         )
-
-
-def _time_for_most_of_it(samples: deque[Sample]) -> float:
-    left = _MOST_OF_IT * sum(each.peak for each in samples)
-    took = 0.0
-    for sample in sorted(samples, key=lambda each: each.took):
-        if left <= 0:
-            break
-        left -= sample.peak
-        took = sample.took
-    return took

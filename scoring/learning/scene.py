@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.metric_models import Readings
-from scoring.learning.shapes import Room
+from scoring.learning.waves import Room
 from scoring.model.arrays import Floats, Ints, Mask
 
 

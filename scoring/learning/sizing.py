@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.bounds import CPU, MEMORY, Gains
+from scoring.learning.response import Response
 from scoring.learning.scene import Scene
-from scoring.learning.shapes import Response
 from scoring.model.arrays import Floats, Ints, Mask, any_row, ratio
 
 # A class is taken to cost between these many times what the usual one does.

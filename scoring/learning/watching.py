@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kube.resources import is_device
 from scoring.learning import sizing
 from scoring.learning.bounds import CPU, MEMORY, Gains
 from scoring.learning.device_figure import DeviceFigure
@@ -17,14 +18,10 @@ from scoring.learning.device_rises import DeviceRises, Risen
 from scoring.learning.fits import Fits
 from scoring.learning.image_figures import ImageFigures, OnTheUsualNode
 from scoring.learning.lives import FIRST_MINUTES_BAND, Lives, Moves
-from scoring.learning.responses import Inputs
+from scoring.learning.response import Response
 from scoring.learning.scene import Scene
-from scoring.learning.shapes import (
-    MOST_FOR_A_WAVE,
-    Response,
-    Room,
-    first_window_margin,
-)
+from scoring.learning.step_sums import Inputs
+from scoring.learning.waves import MOST_FOR_A_WAVE, Room, for_a_prompt_wave, for_chance
 from scoring.model.arrays import LARGEST, Floats, Mask, ratio
 from scoring.model.publication import Multiples
 
@@ -56,7 +53,7 @@ class Watched(NamedTuple):
 class Watcher:
     def __init__(self, lives: Lives, resources: Sequence[str], steps_per_window: float) -> None:
         self._lives = lives
-        self._is_device = np.array(["/" in name for name in resources])
+        self._is_device = np.array([is_device(name) for name in resources])
         pool_is_device = np.append(self._is_device, False)
         first_bands = np.where(pool_is_device, FIRST_MINUTES_BAND, 0)
         self._fits = Fits(lives, first_bands, steps_per_window)
@@ -118,6 +115,7 @@ class Watcher:
             likely=(usual_node[:-1] * (gains.likely / scene.sizes).T).sum(axis=1),
         )
         guess_over_figure = self._images.guess_over_figure(figures, published)
+        steepening = self._steepening(scene, usual_node[CPU]) if is_measured[CPU] else 1.0
         watched = Watched(
             by_template=self._fits.by_template,
             risen=self._device_rises.by_template(self._fits.pools, usual_guesses),
@@ -129,13 +127,10 @@ class Watcher:
             usual_node=usual_node,
             covers_the_pod=stands_in & self._is_device & is_proven,
             room=scene.room,
-            first_window_margin=first_window_margin(
-                self._fits.pools,
-                list(self._fits.by_template.values()),
-                scene.room,
-                is_by_use=is_measured[CPU],
+            first_window_margin=self._first_window_margin(
+                scene.room, steepening, is_by_use=is_measured[CPU]
             ),
-            steepening=self._steepening(scene, usual_node[CPU]) if is_measured[CPU] else 1.0,
+            steepening=steepening,
         )
         return gains, watched
 
@@ -167,6 +162,22 @@ class Watcher:
         if self._seen[:-1][self._is_device].any():
             return 1.0
         return float(usual_node @ np.minimum(scene.steepening, MOST_FOR_A_WAVE))
+
+    def _first_window_margin(self, room: Room, steepening: float, *, is_by_use: bool) -> float:
+        """What a new pod's charge is multiplied by. Late loads have theirs, unless it is by use."""
+        if not is_by_use and any(each.is_late for each in self._fits.pools):
+            return 1.0
+        pools = [each for each in self._fits.pools if each.has_shown]
+        templates = [each for each in self._fits.by_template.values() if each.has_shown]
+        if not (pools or templates):
+            return 1.0  # The first guess errs high enough.
+
+        by_pools = sum(each.likely * each.seen for each in pools)
+        by_templates = sum(each.likely * each.seen for each in templates)
+        for_its_curve = for_a_prompt_wave(room, drawn=max(by_pools, by_templates)) / steepening
+        pods = sum(each.seen for each in templates)
+        by_a_pod = by_templates / pods if pods else 0.0
+        return max(for_its_curve, for_chance(room, by_a_pod=by_a_pod))
 
     def _figure(self, pool: int, scene: Scene, weights: Floats, guess: float) -> sizing.Figure:
         response = self._fits.pools[pool]

@@ -88,7 +88,7 @@ class Tariff:
         likely = impact.likely_on_rows[CPU_ENTRY].sum(axis=1)
         cautious = impact.on_rows[CPU_ENTRY].sum(axis=1)
         self._sureness = ratio(likely, cautious)
-        self._known: dict[tuple[str, int | None, bool], Demand] = {}
+        self._known: dict[tuple[str, int | None, bool, bool], Demand] = {}
 
     def suits(self, publication: Publication) -> bool:
         return (
@@ -99,7 +99,7 @@ class Tariff:
 
     def demand_of(self, pod: PodInfo, *, has_siblings: bool = False) -> Demand:
         """`has_siblings` says that other pods of its template are on nodes."""
-        key = (pod.template, pod.cpu_limit, has_siblings)
+        key = (pod.template, pod.cpu_limit, pod.requests_cpu, has_siblings)
         if key not in self._known:
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known = {}

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from kube.resources import is_device
 from scoring.model.arrays import Ints
 from scoring.model.fleet import Fleet, Node
 
@@ -50,4 +51,4 @@ def resources_of(fleet: Fleet, with_usage: Iterable[str]) -> list[str]:
 
 
 def _devices(node: Node) -> list[str]:
-    return [name for name, amount in node.capacity.items() if amount and "/" in name]
+    return [name for name, amount in node.capacity.items() if amount and is_device(name)]

@@ -22,7 +22,14 @@ from kube.objects import (
     workload_of,
 )
 from kube.resizing import TOKEN_MILLICORES
-from kube.resources import Resources, container_requests, cpu_limit, is_sidecar, pod_requests
+from kube.resources import (
+    Resources,
+    container_requests,
+    cpu_limit,
+    is_device,
+    is_sidecar,
+    pod_requests,
+)
 from kube.throttled import is_limited, last_resized_at, record_of, sizes_of, unthrottled
 
 _TEMPLATES_REMEMBERED = 1024
@@ -98,7 +105,7 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def has_devices(self) -> bool:
-        return any("/" in resource for resource in self.requests)
+        return any(map(is_device, self.requests))
 
     @property
     def pace(self) -> float:

@@ -1,4 +1,5 @@
 import pytest
+from msgspec import structs
 
 from scoring.learning.lives import Lives
 from scoring.learning.pod_series import PodSeries
@@ -21,4 +22,41 @@ def test_a_pod_that_ramps_through_an_outage_does_not_make_its_workload_cheap(out
 
     lives.observe(2 * WARM_UP, [], {"a": 0})
 
-    assert [each.mean for each in series.observe({}).values()] == watched_at
+    assert [each.apart.mean for each in series.observe({}).values()] == watched_at
+
+
+def seen_of(curves):
+    """Each pod's draw is a function of its age. They all start together."""
+    lives = Lives(["cpu", "memory"], step=STEP, window=WINDOW, warm_up=WARM_UP)
+    series = PodSeries(lives, delay=STEP, window=WINDOW)
+    pods = [structs.replace(POD, key=f"ns/{at}", uid=str(at)) for at in range(len(curves))]
+    starts = [Start(at=0, column=0, pod=pod, template=POD.template) for pod in pods]
+    for now in range(0, WARM_UP + 3 * STEP, STEP):
+        lives.observe(now, starts, {"a": 0})
+        seen = series.observe({pod.key: each(now) for pod, each in zip(pods, curves, strict=True)})
+    return seen[POD.template]
+
+
+def changing(before, after, at):
+    return lambda age: before if age < at else after
+
+
+def test_ups_and_downs_cancel_under_a_budget_and_not_on_a_node():
+    seen = seen_of([changing(1, 9, at=200), changing(9, 1, at=200)] * 3)
+
+    assert (seen.together.mean, seen.together.is_prompt) == (5, True)
+    assert (seen.apart.mean, seen.apart.took) == (9, 195)
+
+
+def test_one_pod_that_changes_its_level_does_not_make_its_workload_late():
+    together = seen_of([changing(1, 9, at=300), *[lambda _: 2] * 3]).together
+
+    assert (together.mean, together.is_prompt) == (3.75, True)
+
+
+@pytest.mark.parametrize("pods", [1, 2, 3, 10])
+def test_a_late_load_is_waited_for_however_few_pods_show_it(pods):
+    together = seen_of([changing(0, 4, at=240)] * pods).together
+
+    assert (together.mean, together.is_prompt) == (4, False)
+    assert 240 - STEP <= together.took <= 240 + STEP

@@ -404,7 +404,7 @@ def test_no_pods_use_is_learnt_while_the_store_answers_with_old_samples(metrics,
 
     state = feed.state
     knowledge = state.estimate(Estimator(state.view), time.monotonic(), state.ledger)().knowledge
-    assert [each.cores.mean for each in knowledge.templates if each.cores] == learnt
+    assert [each.cores.apart.mean for each in knowledge.templates if each.cores] == learnt
 
 
 def test_one_nodes_old_samples_cost_the_site_only_that_node(metrics):

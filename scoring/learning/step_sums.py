@@ -2,16 +2,14 @@
 
     reading = base + the sum, over pods and bands of their age, of a weight x how far the band is on
 
-Both sides are high-pass filtered, which takes out the base and its drift. One fit has a weight for
-each pool and band. A second adds each recent template's difference from its pool, and a third each
-recent image's. It assumes that a template's pods behave alike, and that other load does not move in
-step with them.
+Both sides are high-pass filtered, which takes out the base and its drift, and their products are
+summed. Each *group* of pods has a weight for each band: the pools first, and then the blocks. It
+assumes that a group's pods behave alike, and that other load does not move in step with them.
 
-A band that no pod has reached has no evidence, so this says how much has been *proven*: how many
-cores, devices or pods have been watched for long enough to bear a figure out.
+A band that no pod has reached has no evidence, so each group's exposure is kept too.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +25,7 @@ from scoring.learning.lives import (
     Moves,
 )
 from scoring.learning.regression import MEMORY_STEPS
-from scoring.learning.shapes import CAUTION, Exposure, Response, response_of
+from scoring.learning.shapes import CAUTION, Exposure
 from scoring.learning.signals import Recent
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
@@ -46,12 +44,6 @@ _QUIET = 0.02
 _LEAST_NOISE = 0.001
 # The weights and the noise each depend on the other, and agree after this many rounds.
 _ROUNDS = 5
-# The prior's standard deviation for each band, as a share of the first guess.
-_PRIOR_WIDTH = 0.5
-# A template may differ from its pool by this many of the pool's cores or devices, however small.
-_LEAST_DIFFERENCE = 1.0
-# It is likelier to differ in what it draws at once than in each later band.
-_WIDTH_BY_BAND = np.array([1.0, *[0.5] * (_BANDS - 1)])
 
 
 class Inputs(NamedTuple):
@@ -71,13 +63,11 @@ class Inputs(NamedTuple):
     """In windows: the time constant with which the reading follows load."""
 
 
-class Member(NamedTuple):
-    """A template or an image that has a block."""
-
-    block: int
-    pool: int
-    size: float = 1.0
-    image_block: int = NO_BLOCK
+class Posterior(NamedTuple):
+    groups: list[int]
+    weights: Floats
+    """Each group's bands in turn."""
+    covariance: Floats
 
 
 class _Filtered(NamedTuple):
@@ -89,12 +79,11 @@ class _Filtered(NamedTuple):
     """The reading, and then the features."""
 
 
-class ResponseModel:
+class StepSums:
     def __init__(self, lives: Lives, steps_per_window: float) -> None:
         pools = lives.pools
-        self._first_peak = lives.first_band_that_shows
         self._pools = pools
-        self._is_by_site = True
+        self.is_by_site = True
         self._steps_per_window = steps_per_window
         self._groups = pools + MOST_BLOCKS
         size = 1 + self._groups * _BANDS
@@ -117,12 +106,12 @@ class ResponseModel:
 
     def observe(self, inputs: Inputs, moves: Moves) -> None:
         for block in moves.freed_blocks:
-            self._forget(self._pools + block)
+            self._forget(self.group_of(block))
         values = np.where(np.abs(inputs.values) < LARGEST, inputs.values, np.nan)
         self._values.push(inputs.keys, values)
         self._span = inputs.span or self._span
         self._share = inputs.share
-        self._is_by_site = inputs.is_by_site
+        self.is_by_site = inputs.is_by_site
         change = self._values.change(over=1, smoothed=1)
         is_good = np.abs(change) <= JUMP * self._span
 
@@ -137,110 +126,27 @@ class ResponseModel:
         if self._accounts:
             self._learn(change[[positions[key] for key in self._accounts]], inputs.lag)
 
-    def watch_again(self, pool: int, members: Iterable[Member]) -> None:
+    def group_of(self, block: int) -> int:
+        return self._pools + block
+
+    def exposure_of(self, group: int) -> Exposure:
+        return Exposure(
+            passed=self._passed[group],
+            age=self._age.item(group),
+            lives=self._lives.item(group),
+            long_lives=self._long_lives.item(group),
+        )
+
+    def came_late(self, group: int) -> bool:
+        return bool(self._came_late[group])
+
+    def watch_again(self, groups: list[int]) -> None:
         """The fit is kept, but only pods that are young from now on can complete a warm-up."""
-        groups = [pool, *(self._pools + each.block for each in members if each.pool == pool)]
         self._age[groups] = np.minimum(self._age[groups], BAND_ENDS[1])
         self._lives[groups] = 0
         self._long_lives[groups] = 0
 
-    def of_pools(
-        self, guesses: Floats, first_bands: Ints, outliers: Mapping[int, float]
-    ) -> list[Response]:
-        """`guesses` are for a core, a device or a pod. Nothing is proven before `first_bands`.
-
-        `outliers` are the draws, by block, of templates that would otherwise pass for noise.
-        """
-        guesses = np.maximum(guesses, self._least_seen()[: self._pools])
-        widths = self._widths_for_pools(guesses)
-        for block, draw in outliers.items():
-            widths[self._pools + block] = draw * _WIDTH_BY_BAND
-        posterior = self._posterior(widths)
-        return [
-            self._response(posterior, {pool: 1.0}, pool, first_bands[pool])
-            for pool in range(self._pools)
-        ]
-
-    def of_members(
-        self,
-        members: Sequence[Member],
-        pools: Sequence[Response],
-        images: Mapping[int, Response],
-        guesses: Floats,
-        first_bands: Ints,
-        outliers: Mapping[int, float],
-    ) -> list[Response]:
-        """`images` are by block. One that came late stands between its templates and their pool."""
-        seen = self._least_seen()
-        guesses = np.maximum(guesses, seen[: self._pools])
-        widths = self._widths_for_pools(guesses)
-        # One outlier alone would be seen to draw all that several do.
-        by_an_outlier = np.zeros(self._pools)
-        for member in members:
-            draw = outliers.get(member.block, 0.0)
-            by_an_outlier[member.pool] = max(by_an_outlier[member.pool], draw)
-
-        lineages = [self._lineage_of(each, pools, images) for each in members]
-        for (block, pool, size, _), lineage in zip(members, lineages, strict=True):
-            group = self._pools + block
-            usual = min(abs(lineage.parent.likely) + lineage.parent.error, guesses[pool])
-            width = max(usual * max(size, _LEAST_DIFFERENCE), by_an_outlier[pool])
-            widths[group] = width * _WIDTH_BY_BAND
-            # At a site, templates that start together would each be seen to draw it all. That is
-            # worth the risk only for a newcomer, of which its pool's figure says little.
-            is_young = not self._passed[group].all()
-            if (is_young and pools[pool].is_watched) or not self._is_by_site:
-                widths[group, 0] = max(width, seen[group])
-            widths[list(lineage.groups)] = widths[pool]
-            if lineage.stands_alone:
-                widths[group] = np.maximum(widths[group], size * widths[pool])
-
-        posterior = self._posterior(widths)
-        responses = []
-        for (block, pool, size, _), lineage in zip(members, lineages, strict=True):
-            group = self._pools + block
-            mix = dict.fromkeys(lineage.groups, size) | {group: 1.0}
-            own = self._response(posterior, mix, group, first_bands[pool])
-            if lineage.stands_alone:
-                own = own.unless_too_faint(size * lineage.parent.most)
-            own = own.among(lineage.parent, size)
-            responses.append(own.beside_an_outlier() if by_an_outlier[pool] else own)
-        return responses
-
-    def of_images(
-        self, images: Sequence[Member], guesses: Floats, first_bands: Ints
-    ) -> list[Response]:
-        """For a core or a device. An image may differ from its pool by all of the first guess."""
-        guesses = np.maximum(guesses, self._least_seen()[: self._pools])
-        widths = self._widths_for_pools(guesses)
-        for block, pool, *_ in images:
-            widths[self._pools + block] = widths[pool]
-        posterior = self._posterior(widths)
-        responses = []
-        for block, pool, *_ in images:
-            group = self._pools + block
-            mix = {pool: 1.0, group: 1.0}
-            responses.append(self._response(posterior, mix, group, first_bands[pool]))
-        return responses
-
-    def _lineage_of(
-        self, member: Member, pools: Sequence[Response], images: Mapping[int, Response]
-    ) -> "_Lineage":
-        pool = member.pool
-        if member.image_block == NO_BLOCK:
-            came_late = self._came_late.item(self._pools + member.block)
-            return _Lineage(groups=(pool,), parent=pools[pool], stands_alone=came_late)
-        image = self._pools + member.image_block
-        if self._came_late[image]:
-            return _Lineage(groups=(pool, image), parent=images[member.image_block])
-        return _Lineage(groups=(pool,), parent=pools[pool])
-
-    def _widths_for_pools(self, guesses: Floats) -> Floats:
-        widths = np.zeros((self._groups, _BANDS))
-        widths[: self._pools] = _PRIOR_WIDTH * guesses[:, np.newaxis]
-        return widths
-
-    def _least_seen(self) -> Floats:
+    def least_seen(self) -> Floats:
         """By group: the lower bound of a plain regression on its starts alone.
 
         Under a prior that is far too narrow, a large load would pass for noise. So these widen it.
@@ -325,15 +231,15 @@ class ResponseModel:
             state.unseen[features] = 0
             state.signals[1:][features] = 0
 
-    def _posterior(self, widths: Floats) -> "_Posterior":
+    def posterior(self, widths: Floats) -> Posterior:
         """`widths` are the prior's, by group and band. A group with none is left out."""
         has_data = np.diagonal(self._sums)[1:].reshape(widths.shape).any(axis=1)
         groups = np.flatnonzero(has_data & widths.all(axis=1))
         if not len(groups):
-            return _Posterior(groups=[], weights=np.zeros(0), covariance=np.zeros((0, 0)))
+            return Posterior(groups=[], weights=np.zeros(0), covariance=np.zeros((0, 0)))
         features = (1 + groups[:, np.newaxis] * _BANDS + np.arange(_BANDS)).ravel()
         weights, covariance = self._ridge(features, widths[groups].ravel())
-        return _Posterior(groups=groups.tolist(), weights=weights, covariance=covariance)
+        return Posterior(groups=groups.tolist(), weights=weights, covariance=covariance)
 
     def _ridge(self, features: Ints, widths: Floats) -> tuple[Floats, Floats]:
         """The weights and their covariance. It alternates between those and the noise."""
@@ -346,7 +252,7 @@ class ResponseModel:
         pulls = axes.T @ xy
 
         least_variance = (_LEAST_NOISE * self._span) ** 2 * self._share
-        windows = _WINDOWS_PER_OBSERVATION if self._is_by_site else _WINDOWS_ON_A_NODE
+        windows = _WINDOWS_PER_OBSERVATION if self.is_by_site else _WINDOWS_ON_A_NODE
         steps_per_observation = max(windows * self._steps_per_window, 1.0)
         variance = least_variance
         for _ in range(_ROUNDS):
@@ -360,41 +266,6 @@ class ResponseModel:
         to_weights = widths[:, np.newaxis] * axes
         covariance = (to_weights * (noise / (strengths + noise))) @ to_weights.T
         return to_weights @ (pulls / (strengths + noise)), covariance
-
-    def _response(
-        self, posterior: "_Posterior", mix: dict[int, float], group: int, first_band: int
-    ) -> Response:
-        """Of the sum of some groups, each times an amount. `group` is the one that was watched."""
-        if not mix.keys() <= set(posterior.groups):
-            return Response()
-        amounts = np.array([mix.get(each, 0.0) for each in posterior.groups])
-        mixing = np.kron(amounts, np.eye(_BANDS))
-        exposure = Exposure(
-            passed=self._passed[group],
-            age=self._age.item(group),
-            lives=self._lives.item(group),
-            long_lives=self._long_lives.item(group),
-        )
-        covariance = mixing @ posterior.covariance @ mixing.T
-        weights = mixing @ posterior.weights
-        return response_of(weights, covariance, exposure, first_band, self._first_peak)
-
-
-class _Lineage(NamedTuple):
-    """What a template is fitted as a difference from."""
-
-    groups: tuple[int, ...]
-    parent: Response
-    """Of those groups together."""
-    stands_alone: bool = False
-    """It came late and shares no image, so it may differ by all of the first guess."""
-
-
-class _Posterior(NamedTuple):
-    groups: list[int]
-    weights: Floats
-    """Each group's bands in turn."""
-    covariance: Floats
 
 
 def _is_active(state: _Filtered) -> bool:
