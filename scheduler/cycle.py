@@ -37,6 +37,7 @@ MOST_WRITES_OPEN = 128
 _LONGEST_SECONDS = 0.5
 # So many waits whose words may be stale are put to the rules again in one cycle.
 _MOST_REFRESHES = 32
+_FOR_ITS_CHARGE = (Cause.BUDGET, Cause.LIMIT)
 
 
 class Cycle:
@@ -56,6 +57,8 @@ class Cycle:
         """None while the scorer is down."""
         self._holdings: Holdings | None = None
         self._awaits_time = False
+        self._may_have_new_siblings = True
+        self._has_regrouped = False
         self.is_complete = False
         self.last_progress = self._now
         """For another thread to see that a long cycle is not stuck."""
@@ -175,6 +178,7 @@ class Cycle:
             alike.set_wait(wait, self._now)
 
     def _assume(self, choices: list[Choice]) -> None:
+        self._may_have_new_siblings = True
         for choice in choices:
             if self._pods.find(choice.queued.pod):  # Or it only stood in for a gang's member.
                 choice.queued.speaks_for = None
@@ -208,6 +212,12 @@ class Cycle:
         wait = alike.wait
         if wait is None:
             return
+        # Only a refusal is shared, so groups need not be put right until there is one.
+        if self._may_have_new_siblings and wait.reason.cause in _FOR_ITS_CHARGE:
+            self._may_have_new_siblings = False
+            self._has_regrouped = self._pods.queue.regroup_siblings()
+            if self._has_regrouped:
+                return
         self._awaits_time |= wait.reason.cause is Cause.GANG and math.isfinite(wait.good_for)
         if alike.has_untold:
             committing.tell_all(self._pods, alike, wait, self._now, self._line)
@@ -235,4 +245,5 @@ class Cycle:
         has_room_freed = Change.POD_LEFT in self._pods.cluster.changes
         is_old = self.last_progress - self._now > _LONGEST_SECONDS
         is_far_ahead = self._pods.writes_open >= MOST_WRITES_OPEN
-        return has_room_freed or is_far_ahead or (is_old and self.has_written)
+        is_outdated = self._has_regrouped or (is_old and self.has_written)
+        return has_room_freed or is_far_ahead or is_outdated

@@ -47,7 +47,7 @@ class Lifecycle:
         self.cluster = Cluster()
         self.ledger = Ledger(scheduler_name)
         self.ledger.namespace_labels = self.cluster.namespace_labels
-        self.queue = Queue()
+        self.queue = Queue(self.ledger.templates())
         self.pending: dict[str, QueuedPod] = {}
         """By key: every pod that is this scheduler's to place, in whatever state."""
         self.in_state: dict[State, set[QueuedPod]] = {state: set() for state in State}

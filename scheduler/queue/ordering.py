@@ -49,8 +49,12 @@ class SignatureGroup:
 
 
 class Queue:
-    def __init__(self) -> None:
+    def __init__(self, templates_on_nodes: Set[str]) -> None:
+        """`templates_on_nodes` is kept up to date by the caller. Their pods have *siblings*."""
         self.has_newcomers = False
+        self._templates_on_nodes = templates_on_nodes
+        self._like_any_other: dict[QueuedPod, str] = {}
+        """The pods that are grouped with those of other templates, each with its own."""
         self._groups: dict[Hashable, SignatureGroup] = {}
         self._group_of: dict[QueuedPod, SignatureGroup] = {}
         self._firsts: list[QueuedPod] = []
@@ -77,8 +81,18 @@ class Queue:
         return iter([list(tier) for _, tier in tiers])
 
     def add(self, queued: QueuedPod) -> None:
-        # A pod that holds room on a node has an answer of its own.
-        signature = queued if queued.node else self._signature_of(queued.pod)
+        pod = queued.pod
+        signature: Hashable
+        if queued.node:  # A pod that holds room on a node has an answer of its own.
+            signature = queued
+        elif pod.gang:
+            signature = pod.gang.key
+        elif self._is_charged_by_its_template(pod):
+            signature = (pod.template, self._signature_of(pod))
+        else:
+            signature = self._signature_of(pod)
+            self._like_any_other[queued] = pod.template
+
         if signature not in self._groups:
             self._groups[signature] = SignatureGroup(signature)
         group = self._groups[signature]
@@ -92,6 +106,7 @@ class Queue:
 
     def discard(self, queued: QueuedPod) -> None:
         if group := self._group_of.pop(queued, None):
+            self._like_any_other.pop(queued, None)
             self._unlist(group)
             del group.members[bisect.bisect_left(group.members, queued.order, key=_ORDER)]
             self._list(group)
@@ -130,23 +145,39 @@ class Queue:
         ):
             self._regroup()
 
+    def regroup_siblings(self) -> bool:
+        """A pod is charged otherwise once a sibling is on a node. Returns whether any has moved."""
+        on_nodes = self._templates_on_nodes
+        if on_nodes.isdisjoint(self._like_any_other.values()):
+            return False
+        for queued, template in list(self._like_any_other.items()):
+            if template in on_nodes:
+                self._group_of[queued].is_woken = True  # Its answer may have been this pod's.
+                self.discard(queued)
+                self.add(queued)
+        return True
+
     def _regroup(self) -> None:
         everyone = list(self._group_of)
         self._groups = {}
         self._group_of = {}
         self._firsts = []
+        self._like_any_other = {}
         for queued in everyone:
             self.add(queued)
 
+    def _is_charged_by_its_template(self, pod: Pod) -> bool:
+        template = pod.template
+        has_habit = pod.workload in self._habits.uses or template in self._habits.positions
+        return has_habit or template in self._templates_on_nodes
+
     def _signature_of(self, pod: Pod) -> Hashable:
-        if pod.gang:
-            return pod.gang.key
+        """Beside its template: all that a hard rule reads of it, and that its charge depends on."""
         labels = frozenset(item for item in pod.labels.items() if item[0] in self._selected_keys)
-        has_habit = pod.workload in self._habits.uses or pod.template in self._habits.positions
         return (
-            pod.template if has_habit else "",
             pod.revision if pod.revision in self._habits.revisions else "",
             pod.cpu_limit,
+            pod.requests_cpu,
             labels,
             frozenset(pod.requests.items()),
             pod.namespace,
