@@ -95,6 +95,12 @@ def last_resized_at(pod: Json) -> float | None:
     return None
 
 
+def last_resized_by_another_at(pod: Json) -> float | None:
+    """None again once Berth has changed each field that the other did."""
+    others = (each for each in _resizes_of(pod) if each.get("manager") != FIELD_MANAGER)
+    return max((parse_time(each["time"]) for each in others if each.get("time")), default=None)
+
+
 def _resizes_of(pod: Json) -> list[Json]:
     entries = pod["metadata"].get("managedFields") or ()
     return [each for each in entries if each.get("subresource") == "resize"]

@@ -5,7 +5,14 @@ from typing import NamedTuple
 from kube.annotations import THROTTLE, throttle_share
 from kube.objects import Json, annotations_of
 from kube.resizing import Obstacle, is_guaranteed, obstacle_in_the_spec, obstacle_on_its_node
-from kube.throttled import Record, Sizes, record_of, sizes_of, stored_record_of
+from kube.throttled import (
+    Record,
+    Sizes,
+    last_resized_by_another_at,
+    record_of,
+    sizes_of,
+    stored_record_of,
+)
 
 
 class Throttleability(NamedTuple):
@@ -21,6 +28,7 @@ class Throttleability(NamedTuple):
     """This one's name, for its record."""
     is_record_outdated: bool = False
     """Someone else has resized the pod, and the stored record has yet to say so."""
+    resized_by_another_at: float | None = None
 
 
 def throttleability_of(pod: Json, scheduler_name: str) -> Throttleability | None:
@@ -38,4 +46,5 @@ def throttleability_of(pod: Json, scheduler_name: str) -> Throttleability | None
         is_guaranteed=is_guaranteed(pod),
         scheduler=scheduler_name,
         is_record_outdated=record is not None and record != stored_record_of(pod),
+        resized_by_another_at=last_resized_by_another_at(pod),
     )

@@ -50,17 +50,22 @@ class AskedResizes:
         self._unshown = {
             uid: each
             for uid, each in self._unshown.items()
-            if now - each.at < RETRY_SECONDS and not _is_shown(each.resize, cluster)
+            if now - each.at < RETRY_SECONDS and _is_awaited(each.resize, cluster)
         }
         self._refused.forget(now)
         self._last_at = {uid: at for uid, at in self._last_at.items() if now - at < rest}
 
 
-def _is_shown(resize: Resize, cluster: Cluster) -> bool:
+def _is_awaited(resize: Resize, cluster: Cluster) -> bool:
+    """Until the cluster shows it, or another's resize, which may have replaced it unseen."""
+    before = resize.pod.throttleability
     pod = cluster.placed(resize.pod.key, resize.pod.uid)
     terms = pod.throttleability if pod else None
-    if terms is None:
-        return True
+    if before is None or terms is None:
+        return False
     if resize.direction is Direction.RESTORE:
-        return terms.record is None
-    return terms.sizes == resize.sizes
+        return terms.record is not None
+    if terms.resized_by_another_at != before.resized_by_another_at:
+        return False
+    # A resize that changes nothing has nothing to show.
+    return terms.sizes == before.sizes and terms.sizes != resize.sizes
