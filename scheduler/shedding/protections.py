@@ -7,7 +7,7 @@ from kube.selectors import Requirements, selects
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.evictability import Protection
 from scheduler.cache.pods import Pod
-from scheduler.placement.victims import protected_among
+from scheduler.placement.disruption_budgets import protected_among
 from scheduler.shedding.overloads import Overload
 from scheduler.shedding.step import Step
 
