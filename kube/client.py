@@ -5,6 +5,7 @@ import copy
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -25,12 +26,18 @@ NO_REPLY = 0
 # A parsed page is many times the size of what is kept from it, and sets the peak memory.
 _PAGE_SIZE = 200
 _TIMEOUT = 30.0
+_PAGE_TIMEOUT = 60.0
+# A check of rights holds up whoever asks.
+_REVIEW_TIMEOUT = 2.0
+# After a 429 that has no Retry-After.
+_RETRY_SECONDS = 1.0
+_LONGEST_QUOTE = 200
 
 Query = Mapping[str, str | int]
 
 
 class ApiError(Exception):
-    """The API server refused a request. Status 0 means no reply: the outcome is unknown."""
+    """The API server refused a request. With `NO_REPLY`, the outcome is unknown."""
 
     def __init__(self, status: int, message: str, *, retry_after: float = 0.0) -> None:
         super().__init__(message)
@@ -117,16 +124,17 @@ class Client:
                 result: Json = orjson.loads(b"".join(chunks))
                 return result
             except orjson.JSONDecodeError as error:
-                raise ApiError(0, f"the API server's reply is not JSON: {error}") from error
+                raise ApiError(NO_REPLY, f"the API server's reply is not JSON: {error}") from error
             except ApiError as error:
-                wait = error.retry_after or 1.0
+                wait = error.retry_after or _RETRY_SECONDS
                 retries -= 1
-                if error.status != 429 or retries < 0 or time.monotonic() + wait >= deadline:
+                may_try_again = retries >= 0 and time.monotonic() + wait < deadline
+                if error.status != HTTPStatus.TOO_MANY_REQUESTS or not may_try_again:
                     raise
             time.sleep(wait)
 
     def write_all(self, writes: Sequence[Write]) -> Iterator[tuple[int, ApiError | None]]:
-        """Send them together. Yields each one's place and failure, as it ends.
+        """Send them together. Yields each one's position and failure, as it ends.
 
         Only those refused for their credentials are repeated: once, with those read again.
         """
@@ -151,14 +159,15 @@ class Client:
         """Whether this account has a right, in every namespace."""
         wanted = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        review = self.request("POST", path, {"spec": {"resourceAttributes": wanted}}, timeout=2)
+        question = {"spec": {"resourceAttributes": wanted}}
+        review = self.request("POST", path, question, timeout=_REVIEW_TIMEOUT)
         return bool(review["status"]["allowed"])
 
     def pages(self, path: str, query: Query | None = None) -> Iterator[Json]:
         """A consistent list, a page at a time so that it is never all in memory."""
         paging: dict[str, str | int] = {**(query or {}), "limit": _PAGE_SIZE}
         while True:
-            page = self.get(path, paging, timeout=60.0)
+            page = self.get(path, paging, timeout=_PAGE_TIMEOUT)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
@@ -195,16 +204,24 @@ class Client:
                     failures.append(error)
             return 0 if failures else None
 
-        target = f"{path}?{urlencode(query)}"
+        request = Request(
+            method="GET",
+            target=f"{path}?{urlencode(query)}",
+            timeout=silence,
+            on_body=on_body,
+            on_header=on_header,
+            is_stream=True,
+        )
         try:
-            self._send(Request("GET", target, silence, on_body, on_header, is_stream=True), unread)
+            self._send(request, unread)
         finally:
             if failures:
                 raise failures[0]
 
     def _send(self, request: Request, body: list[bytes]) -> None:
         loaded_at, transport = self._current()
-        if (outcome := transport.send(request)).is_outdated:
+        outcome = transport.send(request)
+        if outcome.is_outdated:
             self._reload_credentials(loaded_at)
             body.clear()
             outcome = self._transport.send(request)
@@ -222,12 +239,16 @@ class Client:
             if self._loaded_at == outdated_since:
                 # A file caught in mid-write leaves the last good credentials in use.
                 with contextlib.suppress(InputError):
-                    if (fresh := load_credentials(self._kubeconfig)) != self._transport.credentials:
+                    fresh = load_credentials(self._kubeconfig)
+                    if fresh != self._transport.credentials:
                         self._transport = Transport(fresh)
                 self._loaded_at = time.monotonic()
 
     def _read_clock(self, header: bytes) -> None:
-        if header[:5].lower() == b"date:" and (date := parse_date(header[5:].decode("latin-1"))):
+        name, _, value = header.partition(b":")
+        if name.lower() != b"date":
+            return
+        if date := parse_date(value.decode("latin-1")):
             self.clock_offset = date.timestamp() - time.monotonic()
 
 
@@ -253,12 +274,12 @@ def _write_all(
 
 def _failure(outcome: Outcome, chunks: list[bytes]) -> ApiError | None:
     if outcome.fault:
-        return ApiError(0, outcome.fault)
-    if outcome.status < 300:
+        return ApiError(NO_REPLY, outcome.fault)
+    if outcome.status < HTTPStatus.MULTIPLE_CHOICES:
         return None
     body = b"".join(chunks)
     try:
         message = str(orjson.loads(body)["message"])
     except (orjson.JSONDecodeError, KeyError, TypeError):
-        message = f"HTTP {outcome.status}: {body[:200].decode(errors='replace')}"
+        message = f"HTTP {outcome.status}: {body[:_LONGEST_QUOTE].decode(errors='replace')}"
     return ApiError(outcome.status, message, retry_after=outcome.retry_after)

@@ -29,13 +29,21 @@ def read_kubeconfig(paths: str, scratch: str) -> Credentials:
         raise ValueError("its exec plugin gave no credentials; run the plugin to see why")
     if not all(map(str.isprintable, headers)):
         raise ValueError("a token or a name holds a control character; remove it")
-    ca, certificate, key = (
-        path and Path(path).read_bytes()
-        for path in (found.ssl_ca_cert, found.cert_file, found.key_file)
+    return Credentials(
+        server=found.host,
+        headers=headers,
+        namespace=context.get("namespace") or "default",
+        ca=_contents(found.ssl_ca_cert),
+        certificate=_contents(found.cert_file),
+        key=_contents(found.key_file),
+        verifies=found.verify_ssl,
+        tls_server_name=found.tls_server_name,
+        proxy=found.proxy,
     )
-    namespace = context.get("namespace") or "default"
-    connection = (found.verify_ssl, found.tls_server_name, found.proxy)
-    return Credentials(found.host, headers, namespace, ca, certificate, key, *connection)
+
+
+def _contents(path: str | None) -> bytes | None:
+    return Path(path).read_bytes() if path else None
 
 
 def _headers(authorization: str, user: Json) -> Iterator[str]:

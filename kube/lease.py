@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from http import HTTPStatus
 
 from kube.annotations import ACCOUNTS
 from kube.client import ApiError, Client
@@ -11,7 +12,16 @@ from runtime.logs import logger
 _log = logger("lease")
 
 # As from a proxy's limit on size, or a policy on annotations. A note must not cost the Lease.
-_MAY_BE_THE_NOTES_FAULT = (400, 403, 413, 422)
+_MAY_BE_THE_NOTES_FAULT = (
+    HTTPStatus.BAD_REQUEST,
+    HTTPStatus.FORBIDDEN,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    HTTPStatus.UNPROCESSABLE_ENTITY,
+)
+# Of the duration, as client-go's 2 s and 10 s are of its 15 s. So the holder gives up a third of
+# the duration before anyone may take over.
+_RETRY_SHARE = 2 / 15
+_RENEW_SHARE = 2 / 3
 
 
 @dataclass
@@ -25,9 +35,8 @@ class Lease:
     def __post_init__(self) -> None:
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{self.namespace}/leases"
         self._path = f"{self._collection}/{self.name}"
-        self.retry_period = self.duration * 2 / 15
-        # The holder gives up a third of the duration before anyone may take over.
-        self._renew_deadline = self.duration * 2 / 3
+        self.retry_period = _RETRY_SHARE * self.duration
+        self._renew_deadline = _RENEW_SHARE * self.duration
         self._timeout = self._renew_deadline / 2
         self._held_until = 0.0
         self._seen_at = 0.0
@@ -58,7 +67,7 @@ class Lease:
                 self._write(lease, self._claimed(spec), note=None)
             self._held_until = started + self._renew_deadline
         except ApiError as error:
-            if error.status != 409:
+            if error.status != HTTPStatus.CONFLICT:
                 _log.warning("cannot update the lease", lease=self.name, error=str(error))
 
     def release(self) -> None:
@@ -93,7 +102,7 @@ class Lease:
         try:
             return self.client.get(self._path, timeout=self._timeout)
         except ApiError as error:
-            if error.status == 404:
+            if error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
 
