@@ -157,11 +157,13 @@ class Cycle:
         return preemption.consider(queued, wait, cluster, self.accounts)
 
     def _commit(self, alike: SignatureGroup, outcome: list[Choice] | Candidate | Wait) -> None:
-        first = alike.first
         if isinstance(outcome, list):
             self._assume(outcome)
-        elif first.pod.at_the_gate and self._releases(first, outcome):
             return
+        first = alike.first
+        release = self._release_without_a_node(first, outcome)
+        if self.accounts and release:
+            committing.release(self._pods, first, release, self.accounts.snapshot)
         elif isinstance(outcome, Candidate):
             committing.preempt(self._pods, first, outcome)
         else:
@@ -186,21 +188,20 @@ class Cycle:
                 if self._holdings:
                     self._holdings.add(choice.queued.pod, choice.column)
 
-    def _releases(self, queued: QueuedPod, outcome: Candidate | Wait) -> bool:
+    def _release_without_a_node(
+        self, queued: QueuedPod, outcome: Candidate | Wait
+    ) -> Release | None:
         """A gated pod that has no node goes if it could preempt, or if nothing concerns it."""
         cluster = self._pods.cluster
         accounts = self.accounts
-        if accounts is None:
-            return False
+        if accounts is None or not queued.pod.at_the_gate:
+            return None
         if isinstance(outcome, Candidate):
             node = cluster.nodes.names[outcome.slot]
-            command = gating.release_to_preempt(queued, node, cluster, accounts)
-        elif gating.is_of_no_concern(queued, cluster, accounts):
-            command = Release(pod=queued.pod, released=None, narrowing={}, decision=None)
-        else:
-            return False
-        committing.release(self._pods, queued, command, accounts.snapshot)
-        return True
+            return gating.release_to_preempt(queued, node, cluster, accounts)
+        if gating.is_of_no_concern(queued, cluster, accounts):
+            return Release(pod=queued.pod, released=None, narrowing={}, decision=None)
+        return None
 
     def _gives_up_its_node(self, queued: QueuedPod, wait: Wait) -> bool:
         cluster = self._pods.cluster

@@ -137,13 +137,13 @@ def _is_being_saved_for(queued: QueuedPod, accounts: Accounts) -> bool:
     Its turn will then come, and to give the node up would cost a second set of victims.
     """
     snapshot = accounts.snapshot
-    kept = snapshot.reservations.kept_from(queued.pod.priority - 1)
-    if kept is None:
+    reserved = snapshot.reservations.kept_from(queued.pod.priority - 1)
+    if reserved is None:
         return False
     column = snapshot.criteria.columns[str(queued.nominated)]
     is_short = snapshot.budgets.refuses(accounts.turn_to(queued).as_if_first())[:, column]
     sites = snapshot.budgets.layout.site_of[is_short, column]
-    return bool(is_short.any() and kept[sites].all())
+    return bool(is_short.any() and reserved[sites].all())
 
 
 def _patience(snapshot: Snapshot) -> float:

@@ -101,9 +101,9 @@ class RoomRequests:
         cuts: list[tuple[Goal, Plan]] = []
         rest: list[Goal] = []
         for goal in option.goals:
-            offer = (
-                Delay.AWAITING_RESIZES if _has_victims(cuts) else self._throttling.offer(goal, step)
-            )
+            if _has_victims(cuts):
+                break  # The other budgets wait for the cluster to show these cuts.
+            offer = self._throttling.offer(goal, step)
             if isinstance(offer, Delay):
                 continue
             if not isinstance(offer, Plan):
@@ -119,8 +119,9 @@ class RoomRequests:
         for goal, plan in cuts:
             self._throttling.take(goal, plan, step)
         # Evictions wait for the cluster to show the cuts.
-        for goal, victims in () if _has_victims(cuts) else evictions:
-            self._eviction.evict(goal, victims, step, also=rest)
+        if not _has_victims(cuts):
+            for goal, victims in evictions:
+                self._eviction.evict(goal, victims, step, also=rest)
 
         amounts = np.zeros_like(step.snapshot.budgets.account.measured)
         amounts[option.sites] = option.draws
@@ -221,7 +222,7 @@ def _beyond_eviction(draws: Floats, step: Step) -> Mask:
     site_of = budgets.layout.site_of
     # Only the value of a site that exports goes below 0.
     is_too_small = (draws > account.tolerance[site_of]) & (account.measured[site_of] >= 0)
-    # A pod has no claim on a budget that it takes nothing of.
+    # A pod cannot ask for room in a budget that it takes nothing of.
     is_over_anyway = budgets.is_over[site_of] & (draws <= 0)
     beyond: Mask = budgets.is_out[site_of] | is_too_small | is_over_anyway
     return beyond

@@ -152,10 +152,12 @@ class Step:
         self, figure: Floats, pod: Pod, millicores: float | None, *, takes_parts: bool = True
     ) -> Floats:
         publication = self.snapshot.publication
-        key = pod.key if takes_parts else ""
+        parts = np.full(len(publication.pod_usage.parts), np.nan)
+        if takes_parts:
+            parts[:] = [each.get(pod.key, np.nan) for each in publication.pod_usage.parts]
         return as_measured(
             figure,
             millicores=np.array(np.nan if millicores is None else millicores),
-            parts=np.array([each.get(key, np.nan) for each in publication.pod_usage.parts]),
+            parts=parts,
             impact=publication.impact,
         )

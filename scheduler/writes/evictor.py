@@ -89,9 +89,8 @@ class Evictor:
             self._post(self._give_up, f"its record cannot be written: {error}.")
             refusals = ["it could not be recorded"] * len(command.evictions)
         for eviction, refusal in zip(command.evictions, refusals, strict=True):
-            metrics.EVICTIONS.labels(
-                eviction.cause.metric, "refused" if refusal else "evicted"
-            ).inc()
+            result = "refused" if refusal else "evicted"
+            metrics.EVICTIONS.labels(eviction.cause.metric, result).inc()
         self._post(self._shedder.on_written, refusals, time.monotonic())
 
     def _give_up(self, obstacle: str) -> None:

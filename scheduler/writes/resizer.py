@@ -1,5 +1,6 @@
 """Throttling's writes: a pod's record, its resize, and the record's removal, in that order."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -68,20 +69,26 @@ class Resizer:
         return None if self._client.may("patch", "pods", "resize") else _NO_RIGHTS
 
     def _resize(self, resizes: tuple[Resize, ...]) -> None:
-        refusals: dict[int, str] = {}
-        writes = {at: _writes_of(each) for at, each in enumerate(resizes)}
-        while wave := {at: write for at in writes if (write := next(writes[at], None))}:
-            positions = list(wave)
-            for place, failure in self._client.write_all(list(wave.values())):
-                if failure:
-                    refusals[positions[place]] = words_for_refusal(failure)
-                    del writes[positions[place]]
-
+        refusals = self._send(resizes)
         for at, resize in enumerate(resizes):
             self._report(resize, refusals.get(at))
         if refusals:
             refused = [(resizes[at], why) for at, why in refusals.items()]
             self._post(self._shedder.on_resizes_refused, refused, time.monotonic())
+
+    def _send(self, resizes: tuple[Resize, ...]) -> dict[int, str]:
+        """Each pod's first write goes in one wave, then each one's second, until it is refused.
+
+        Returns the refusals, by position.
+        """
+        refusals: dict[int, str] = {}
+        for writes in itertools.zip_longest(*map(_writes_of, resizes)):
+            wave = {at: write for at, write in enumerate(writes) if write and at not in refusals}
+            positions = list(wave)
+            for in_wave, failure in self._client.write_all(list(wave.values())):
+                if failure:
+                    refusals[positions[in_wave]] = words_for_refusal(failure)
+        return refusals
 
     def _report(self, resize: Resize, refusal: str | None) -> None:
         metrics.RESIZES.labels(resize.direction, "refused" if refusal else "resized").inc()

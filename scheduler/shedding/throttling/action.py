@@ -123,9 +123,10 @@ class Throttling:
             terms = pod.throttleability
             if terms and terms.share and pod.throttle and throttles:
                 # A node that the scorer has yet to see has no room that is known.
-                dials += [] if column is None else [dial_of(pod, column, terms, step)]
+                if column is not None:
+                    dials.append(dial_of(pod, column, terms, step))
             elif pod.uid not in busy:
-                self._ask(_release(pod), step)
+                self._ask(_restore(pod), step)
 
         raises = Raises(dials, step, self._feedbacks)
         self._owed = raises.owed()
@@ -141,14 +142,22 @@ class Throttling:
         found = []
         for key, priority, amount in self._owed:
             if overload := overloads.find(key):
-                found.append(Holdback(overload.at, key.is_site, amount, False, below=priority + 1))
+                owed = Holdback(
+                    at=overload.at,
+                    is_site=key.is_site,
+                    amount=amount,
+                    closes=False,
+                    below=priority + 1,
+                )
+                found.append(owed)
         for key, feedback in self._feedbacks.items():
             overload = overloads.find(key) if feedback.changes else None
             if overload is None:
                 continue
             amount = max(feedback.rise_to_come(overload), feedback.newest_rise(overload, now))
             if amount > 0:
-                found.append(Holdback(overload.at, key.is_site, amount, closes=False))
+                rise = Holdback(at=overload.at, is_site=key.is_site, amount=amount, closes=False)
+                found.append(rise)
         return found
 
     def take_decided(self) -> tuple[Resize, ...]:
@@ -191,14 +200,15 @@ def _cut(dial: Dial, setting: float, goal: Goal) -> Resize:
 def _raise(planned: Raise) -> Resize:
     dial, setting = planned
     if setting is None:
-        return _release(dial.pod)
+        return _restore(dial.pod)
     sizes = dial.sizes_at(setting)
     return Resize(
         pod=dial.pod, direction=Direction.RAISE, sizes=sizes, new_record=dial.record_to_store
     )
 
 
-def _release(pod: Pod) -> Resize:
+def _restore(pod: Pod) -> Resize:
+    """The next of its two writes on the way back: first its limits, and then all the rest."""
     terms = pod.throttleability
     sizes = None
     if terms and terms.record:

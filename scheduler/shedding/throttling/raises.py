@@ -6,9 +6,9 @@ Otherwise they rise by a part of the room, once the last change has shown.
 """
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,10 @@ class Owed(NamedTuple):
     key: AccountKey
     priority: int
     amount: float
+
+
+class _Allowance(Enum):
+    ALL_THAT_IS_OWED = auto()
 
 
 @dataclass
@@ -93,8 +97,9 @@ class Raises:
                     continue
                 if overload.key not in self._accounts:
                     self._accounts[overload.key] = _opened(overload, feedback or Feedback(), step)
-                own.append(self._accounts[overload.key])
-                own[-1].add(dial, slope)
+                account = self._accounts[overload.key]
+                account.add(dial, slope)
+                own.append(account)
                 if step.is_unseen(overload, dial.column):
                     self._unseen.add(dial.pod.uid)
 
@@ -128,8 +133,7 @@ class Raises:
 
     def _plan_tier(self, tier: list[Dial], priority: int, busy: Set[str]) -> list[Raise]:
         settings = {each.pod.uid: _next_step(each) for each in tier}
-        held = set(busy)
-        """The pods that may not have their limits taken off."""
+        held = set(busy)  # These may not have their limits taken off.
         dials_in: dict[AccountKey, list[Dial]] = {}
         for dial in tier:
             if dial.pod.uid in busy:
@@ -142,7 +146,7 @@ class Raises:
             account = self._accounts[key]
             dials = dials_in[key]
             allowance = self._allowance(account, sum(map(account.most_owed, dials)), priority)
-            if math.isfinite(allowance):
+            if allowance is not _Allowance.ALL_THAT_IS_OWED:
                 settings |= _within(allowance, account, dials, settings)
                 held.update(each.pod.uid for each in dials)
 
@@ -161,8 +165,8 @@ class Raises:
             self._accounts[key].room -= sum(map(self._accounts[key].owed, dials))
         return raises
 
-    def _allowance(self, account: _Account, owed: float, priority: int) -> float:
-        """How far the reading may be raised. Infinite where all that is owed will fit."""
+    def _allowance(self, account: _Account, owed: float, priority: int) -> float | _Allowance:
+        """How far the reading may be raised."""
         overload = account.overload
         feedback = account.feedback
         margin = MARGIN * overload.span
@@ -178,7 +182,7 @@ class Raises:
         if not is_as_before and (is_cut_unjudged or feedback.is_resting(room, self._step.now)):
             return 0.0
         if owed <= room + (margin if is_as_before else SLACK * overload.span):
-            return math.inf
+            return _Allowance.ALL_THAT_IS_OWED
         if feedback.changes:
             return 0.0
         if is_as_before:
