@@ -86,8 +86,7 @@ class Shadow(Follower):
             self._publication = self._scorer.fetch()
             self._fetched_at = time.monotonic()
         publication = self._publication
-        is_daemon = pod.owner and pod.owner.kind == "DaemonSet"
-        if publication is None or node not in publication.criteria.columns or is_daemon:
+        if publication is None or node not in publication.criteria.columns or pod.is_daemon:
             return
 
         engine = self._engine

@@ -16,26 +16,33 @@ from scheduler.cache.nodes import Node
 from scheduler.cache.pods import parse_pod
 from scheduler.cache.workloads import DisruptionBudget, parse_service_selector
 
+Store = Callable[[Cluster, str, Any], None]
+"""Sets a key's value, or deletes it for None."""
+
 
 class Source(NamedTuple):
     path: str
     parse: Callable[[Json], Any]
-    store: Callable[[Cluster, str, Any], None]
-    """Sets a key's value, or deletes it for None."""
+    store: Store
     is_optional: bool = False
     """Whether Berth goes on without it, where it may not be read or does not exist."""
+
+
+def _storing_in(table_of: Callable[[Cluster], dict[str, Any]], change: Change) -> Store:
+    def store(cluster: Cluster, key: str, value: Any) -> None:
+        table = table_of(cluster)
+        if table.pop(key, None) != value:
+            cluster.changes.add(change)
+        if value is not None:
+            table[key] = value
+
+    return store
 
 
 def _source(
     path: str, parse: Callable[[Json], Any], table: str, change: Change = Change.STORAGE
 ) -> Source:
-    def store(cluster: Cluster, key: str, value: Any) -> None:
-        if attrgetter(table)(cluster).pop(key, None) != value:
-            cluster.changes.add(change)
-        if value is not None:
-            attrgetter(table)(cluster)[key] = value
-
-    return Source(path, parse, store)
+    return Source(path, parse, _storing_in(attrgetter(table), change))
 
 
 def _by_namespace(path: str, parse: Callable[[Json], Any], table: str) -> Source:
@@ -59,16 +66,10 @@ def _of_devices(kind: str, parse: Callable[[Json], Any], table: str) -> Source:
 
 
 def _pod_groups(api_group: str, version: str) -> Source:
-    def store(cluster: Cluster, key: str, size: int | None) -> None:
-        sizes = cluster.pod_group_sizes[api_group]
-        if sizes.pop(key, None) != size:
-            cluster.changes.add(Change.POD_GROUP)
-        if size is not None:
-            sizes[key] = size
-
     def parse(pod_group: Json) -> int:
         return int(dig(pod_group, "spec", "minMember") or 1)
 
+    store = _storing_in(lambda cluster: cluster.pod_group_sizes[api_group], Change.POD_GROUP)
     return Source(f"/apis/{api_group}/{version}/podgroups", parse, store, is_optional=True)
 
 
