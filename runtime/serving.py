@@ -4,8 +4,7 @@ This reaches into the internals of gunicorn's ASGI worker, so setup.cfg pins gun
 """
 
 import asyncio
-import ctypes
-import gc
+import importlib
 import itertools
 import logging
 import os
@@ -17,23 +16,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import flask
-import uvloop  # noqa: F401  Loaded before the fork, so that the workers share it.
 from gunicorn.app.base import BaseApplication
 from gunicorn.asgi.protocol import _CHUNK_PREFIXES, ASGIProtocol
 from gunicorn.glogging import Logger
 from gunicorn.sock import create_sockets
 from gunicorn.workers import gasgi
 
+from runtime import memory
 from runtime.bridge import Bridge, Shortcut
 from runtime.errors import InputError
 
 # The API server keeps idle connections for 90 s, and does not retry a request on a closed one.
 KEEP_ALIVE_SECONDS = 120
 _UNREAD_MILLISECONDS = 30_000
+# On SIGTERM, open requests have this long to finish, after the shutdown delay.
 _FINISH_SECONDS = 3.0
+_FINISH_POLL_SECONDS = 0.02
+# The master kills a worker that outlasts the delay by this much.
+_KILL_AFTER_SECONDS = 20
 _CLOSED_PER_COLLECTION = 8
 _CLOSING_SECONDS = 0.2
-_M_ARENA_MAX = -8
+# Each worker would load these for itself, and unshare a megabyte of the master's pages in doing so.
+_LOADED_BY_WORKERS = ("uvloop", "encodings.idna", "gunicorn.instrument.statsd")
 
 # 2 MB of text that gunicorn can format when it needs it.
 _CHUNK_PREFIXES.clear()
@@ -74,18 +78,14 @@ def serve(
         # No request is worth finishing for a client that has gone, and each holds its buffers.
         "asgi_disconnect_grace_period": 0,
         "keepalive": KEEP_ALIVE_SECONDS,
-        "graceful_timeout": int(shutdown_delay) + 20,
+        "graceful_timeout": int(shutdown_delay) + _KILL_AFTER_SECONDS,
         "forwarded_allow_ips": "",
         "control_socket_disable": True,
         **(tls or {}),
     }
-    gc.collect()
-    # The collector writes to each object that it visits, which would unshare the workers' pages.
-    gc.freeze()
-    # Parsed JSON has no cycles, so collecting after every 700 objects finds nothing.
-    gc.set_threshold(20_000)
-    _share_one_heap()
-    _return_free_pages()
+    for name in _LOADED_BY_WORKERS:
+        importlib.import_module(name)
+    memory.settle()
     gasgi.ASGIProtocol = _Protocol
     application = _Application(start, options, shutdown_delay)
     # A worker would lose a SIGTERM that came before its loop runs, so until then that is held.
@@ -105,23 +105,6 @@ def _hold_sigterm() -> None:
 
 def _release_sigterm() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-
-
-def _share_one_heap() -> None:
-    """glibc gives each thread a heap, which stays as large as the largest reply that it read."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
-
-
-def _tidy_up() -> None:
-    gc.collect()
-    _return_free_pages()
-
-
-def _return_free_pages() -> None:
-    """glibc keeps what imports, start-up and a burst of connections have freed."""
-    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        malloc_trim(0)
 
 
 def _listen(address: tuple[str, int]) -> socket.socket:
@@ -153,7 +136,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         if signal.SIGTERM in signal.sigpending():
             sys.exit(0)
         self.service = self._start()
-        _return_free_pages()
+        memory.return_free_pages()
         return Bridge(self.service.app, self.service.shortcut)
 
 
@@ -173,7 +156,7 @@ class _Protocol(ASGIProtocol):  # type: ignore[misc]
         super().connection_lost(exc)
         # Reference cycles keep 80 KB for each, and a quiet collector would let hundreds pile up.
         if self.cfg.is_ssl and next(self._closed_so_far) % _CLOSED_PER_COLLECTION == 0:
-            self.worker.loop.call_later(_CLOSING_SECONDS, _tidy_up)
+            self.worker.loop.call_later(_CLOSING_SECONDS, memory.tidy_up)
 
 
 class _Worker(gasgi.ASGIWorker):  # type: ignore[misc]
@@ -206,7 +189,7 @@ class _Worker(gasgi.ASGIWorker):  # type: ignore[misc]
             server.close()
         deadline = self.loop.time() + _FINISH_SECONDS
         while self.asgi.requests_open and self.loop.time() < deadline:
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_FINISH_POLL_SECONDS)
         self.handle_quit_signal()
 
 
