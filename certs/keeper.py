@@ -33,7 +33,7 @@ _RETRY_SECONDS = 1.0
 @dataclass
 class Keeper:
     client: Client
-    files: Served
+    served: Served
     registration: str
     host: str
     authority: ManagedSecret | Path | None
@@ -96,7 +96,7 @@ class Keeper:
         distrust = None if bundles else f"no webhook configuration is named {self.registration}"
         for bundle in set(bundles):
             try:
-                _EXPIRY.set(self.files.verified_until(bundle, self.host))
+                _EXPIRY.set(self.served.verified_until(bundle, self.host))
             except (OSError, ValueError) as error:
                 distrust = f"the published caBundle does not verify {self.host}: {error}"
         return distrust

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from certs.serving import CertificateFiles, Served
 from kube.client import ApiError, Client
@@ -12,8 +13,6 @@ from runtime.errors import InputError
 _DEFAULT_REGISTRATION = "berth"
 _SHORTEST_LIFETIME_SECONDS = 5.0
 _LONGEST_LIFETIME_SECONDS = timedelta(days=100 * 365).total_seconds()
-
-Probe = Callable[[], str | None]
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,20 @@ class TlsFlags:
             )
 
 
-def prepare_tls(
-    flags: TlsFlags, connect: Callable[[], Client]
-) -> tuple[Served, Callable[[], Probe]]:
-    """What to serve, and what each worker calls to start keeping it."""
-    files: Served | None = None
+class Tls(NamedTuple):
+    served: Served
+    start_keeping: Callable[[], None] = lambda: None
+    """Each worker calls it, since it starts threads."""
+    not_ready: Callable[[], str | None] = lambda: None
+
+
+def prepare_tls(flags: TlsFlags, connect: Callable[[], Client]) -> Tls:
+    served: Served | None = None
     if flags.tls_cert_file and flags.tls_key_file:
-        files = CertificateFiles(flags.tls_cert_file, flags.tls_key_file)
+        served = CertificateFiles(flags.tls_cert_file, flags.tls_key_file)
         if flags.registration is None:
-            return files, lambda: lambda: None
+            return Tls(served)
+    # These load cryptography, which files with no registration can do without.
     from certs.keeper import Keeper
     from certs.material import Terms
     from certs.secret import ManagedSecret
@@ -57,14 +61,14 @@ def prepare_tls(
     client = connect()
     host = f"{flags.service}.{client.namespace}.svc"
     authority: ManagedSecret | Path | None = flags.tls_ca_file
-    if files is None:
+    if served is None:
         terms = Terms(
             host=host,
             serving_lifetime=timedelta(seconds=flags.certificate_lifetime),
             authority_lifetime=timedelta(seconds=flags.ca_lifetime),
         )
-        files = Served()
-        authority = ManagedSecret(client, flags.tls_secret, terms, files)
+        served = Served()
+        authority = ManagedSecret(client, flags.tls_secret, terms, served)
         try:
             authority.sync([])
         except ApiError as error:
@@ -74,10 +78,6 @@ def prepare_tls(
             ) from error
         client.close()  # Workers must not share a connection.
 
-    def start_keeping() -> Probe:
-        registration = flags.registration or _DEFAULT_REGISTRATION
-        keeper = Keeper(client, files, registration=registration, host=host, authority=authority)
-        keeper.start()
-        return keeper.not_ready
-
-    return files, start_keeping
+    registration = flags.registration or _DEFAULT_REGISTRATION
+    keeper = Keeper(client, served, registration=registration, host=host, authority=authority)
+    return Tls(served, start_keeping=keeper.start, not_ready=keeper.not_ready)

@@ -57,21 +57,22 @@ def command(
 
         flags = TlsFlags(**tls_flags)
         connect = functools.cache(lambda: Client(kubeconfig, is_of_a_server=True))
-        tls, start_keeping = prepare_tls(flags, connect)
-        client = connect()
+        tls = prepare_tls(flags, connect)
+        # All that needs no thread is built before the fork, so that the workers share it.
+        namespaces = Namespaces(connect())
+        reviews = Reviews(settings, namespaces)
+        app = create_webhook_app(reviews, tls.not_ready)
 
         def start() -> Service:
-            namespaces = Namespaces(client)
             namespaces.watch.start()
-            reviews = Reviews(settings, namespaces)
-            app = create_webhook_app(reviews, start_keeping())
+            tls.start_keeping()
             return Service(app, namespaces.watch.stop, reviews.at_once)
 
         serve(
             start,
             listen,
             workers=workers,
-            tls=tls.gunicorn_settings(),
+            tls=tls.served.gunicorn_settings(),
             shutdown_delay=shutdown_delay,
         )
     finally:
