@@ -20,7 +20,9 @@ _PAGE_FILES = tuple(each.name for each in Path(__file__).with_name("page").iterd
 
 
 def create_scorer_app(scorer: Scorer) -> flask.Flask:
-    app = create_app(__name__, not_ready=scorer.not_ready, max_body_bytes=MOST_QUESTION_BYTES)
+    # No more than this is read off the network, so a route can lower its limit but not raise it.
+    largest_body = max(MOST_BYTES, MOST_QUESTION_BYTES)
+    app = create_app(__name__, not_ready=scorer.not_ready, max_body_bytes=largest_body)
 
     def wait_until_started() -> None:
         if reason := scorer.starting():
@@ -67,6 +69,7 @@ def _public_routes(scorer: Scorer) -> flask.Blueprint:
 
     @routes.post("/v1/rank")
     def rank_for_a_pod() -> flask.Response:
+        flask.request.max_content_length = MOST_QUESTION_BYTES
         question = read_question(flask.request.get_data(), scorer.client.now())
         snapshot = scorer.snapshot(question.pod)
         cost = snapshot.cost_of(question.pod, question.age)

@@ -9,7 +9,8 @@ from berth.sandbox.processes import wait_for
 from kube.annotations import RELEASED, THROTTLED
 from runtime.errors import InputError
 from scoring.model.pod_info import PodInfo, fields_of
-from scoring.server.questions import read_question
+from scoring.model.statement import MOST_BYTES
+from scoring.server.questions import MOST_QUESTION_BYTES, read_question
 from tests.support.lab import log_lines, names
 from tests.support.rig import EPOCH, stored
 from tests.support.specs import metric
@@ -61,6 +62,20 @@ def test_bad_requests_get_a_reason(lab):
     ]:
         reply = lab.http.request(method, scorer.url + path, body=body)
         assert (reply.status, words in reply.json()["error"]) == (status, True), reply.data
+
+
+def test_each_route_takes_a_body_up_to_its_own_limit(lab):
+    """The scheduler cuts its statement to a limit that is above a question's."""
+    scorer = lab.scorer(metrics=METRICS)
+    statement = json.dumps({"leader": "a", "made_at": 0, "sites": [], "nodes": [], "assumed": {}})
+    question = json.dumps({"pod": pod("p")})
+
+    for method, path, body, status in [
+        ("PUT", "/internal/statement", statement.ljust(MOST_BYTES), 200),
+        ("POST", "/v1/rank", question.ljust(MOST_QUESTION_BYTES), 200),
+        ("POST", "/v1/rank", question.ljust(MOST_QUESTION_BYTES + 1), 413),
+    ]:
+        assert lab.http.request(method, scorer.url + path, body=body).status == status
 
 
 def test_a_swapped_config_is_picked_up_and_a_bad_one_is_not(lab, tmp_path):
