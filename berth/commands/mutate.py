@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 
 from berth import options
-from berth.manifests import objects
 from berth.manifests.editor import edited_text, to_yaml
-from berth.manifests.objects import Manifest
+from berth.manifests.mutating import Skipped, mutate_in_place, namespace_of, workloads_in
+from berth.manifests.reading import Manifest, describe, read_manifests
 from kube.objects import NAME_RULE, is_label_key
 from runtime.errors import InputError, one_line, quote
 from webhook.rules.model import Namespace, Settings
@@ -64,7 +64,7 @@ def command(
     """
     settings = options.read_settings(config)
     gc.disable()  # Nothing is freed before the end, and looking for it takes half the time.
-    manifests = objects.read_manifests(sources)
+    manifests = read_manifests(sources)
     exit_code = 0
     for where, severity, message in _mutate_all(
         manifests, settings, dict(annotations), with_custom=custom_workloads
@@ -96,17 +96,17 @@ def _mutate_all(
     namespaces: dict[str, Namespace] = {}
     # Namespaces go first, since their defaults and pins apply wherever they stand in the input.
     for manifest, obj in sorted(found, key=lambda each: each[1]["kind"] != "Namespace"):
-        where = f"{manifest.where}: {objects.describe(obj)}"
+        where = f"{manifest.where}: {describe(obj)}"
         try:
-            namespace = objects.namespace_of(obj)
+            namespace = namespace_of(obj)
             if namespace and namespace.mode:
                 namespaces[namespace.name] = namespace
                 continue
-            for each in objects.workloads_in(obj, with_custom=with_custom):
-                if isinstance(each, objects.Skipped):
+            for each in workloads_in(obj, with_custom=with_custom):
+                if isinstance(each, Skipped):
                     yield where, "warning", each.why
                     continue
-                verdict = objects.mutate_in_place(each, settings, namespaces, annotations)
+                verdict = mutate_in_place(each, settings, namespaces, annotations)
                 yield from ((where, "denied", denial) for denial in verdict.denials)
                 yield from ((where, "warning", warning) for warning in verdict.warnings)
         except InputError as error:

@@ -2,7 +2,8 @@
 
 from pydantic import TypeAdapter
 
-from berth.manifests.objects import describe, read_manifests, workload_of
+from berth.manifests.mutating import workload_of
+from berth.manifests.reading import describe, read_manifests
 from kube.objects import Json, annotations_of, dig
 from runtime.errors import InputError
 from runtime.shape import check_shape, fields, list_of

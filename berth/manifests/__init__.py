@@ -1,1 +1,1 @@
-"""Manifest files: the objects in them, and editing their YAML in place."""
+"""Manifest files: reading them, mutating their workloads, and editing their YAML in place."""
