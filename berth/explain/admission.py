@@ -7,7 +7,15 @@ from kube.client import ApiError, Client
 from kube.gate import BUDGET_GATE, gates_of, released_of
 from kube.objects import Json, annotations_of
 from webhook.rules.admission import Context, admit
-from webhook.rules.model import AUDIT, ENABLED, Namespace, Placement, Settings, Verdict
+from webhook.rules.model import (
+    AUDIT,
+    ENABLED,
+    INJECTION_LABEL,
+    Namespace,
+    Placement,
+    Settings,
+    Verdict,
+)
 from webhook.rules.summary import additions, patched, would_add
 from webhook.rules.wishes import Wishes
 from webhook.rules.workloads import Workload
@@ -100,5 +108,5 @@ def _report(
     notes: list[str],
 ) -> Json:
     if namespace.mode != ENABLED:
-        notes.append(f"Namespace {namespace.name} is not labelled berth.dev/injection: enabled.")
+        notes.append(f"Namespace {namespace.name} is not labelled {INJECTION_LABEL}: {ENABLED}.")
     return {"added": added, "denials": denials, "warnings": warnings, "notes": notes}
