@@ -47,7 +47,7 @@ def amount_of(text: str) -> Amount:
 def unit_in(value: object) -> str | None:
     """The unit that a config's value is written with, if any."""
     amount = _parsed(value) if isinstance(value, str) else None
-    return amount.unit or None if amount else None
+    return amount.unit if amount and amount.unit else None
 
 
 def _parsed(text: str) -> Amount | None:

@@ -16,7 +16,9 @@ def doubt_nodes(
 ) -> None:
     """Each doubt comes with its node's column."""
     by_column = list(doubts)
-    own = set(cell.nodes.tolist()) if by_column else set()
+    if not by_column:
+        return
+    own = set(cell.nodes.tolist())
     for column, doubt in by_column:
         if column in own:
             at = (cell.row, column)

@@ -47,7 +47,9 @@ class Endpoint:
         self._per_thread = threading.local()
 
     def send(self, method: Literal["GET", "POST"], route: str, form: str) -> Reply:
-        curl: pycurl.Curl = vars(self._per_thread).setdefault("curl", pycurl.Curl())
+        if not hasattr(self._per_thread, "curl"):
+            self._per_thread.curl = pycurl.Curl()
+        curl: pycurl.Curl = self._per_thread.curl
         try:
             self._per_thread.headers = self._headers()
             curl.reset()

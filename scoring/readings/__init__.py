@@ -10,6 +10,9 @@ A query's result does not say how old its samples are, nor which of a sum's seri
     ages.py          finds old samples
     sums.py          follows a sum's `parts.py`, and finds those that have gone wrong
     vanished.py      says which of those that have left it may still draw
+    zeros.py         tells a meter that has failed at 0 from a machine that is off
+    spoilt.py        adds a sum up again without a part that is NaN or vast
+    by_node.py       says what each node adds to a budget
     doubles.py       finds those that are counted twice
     faults.py        words what is found
 """

@@ -35,9 +35,11 @@ def _scraped_twice(parts: Sequence[Part], scene: Scene) -> Iterator[Flaw]:
 
     for group in on_one_target.values():
         scrapers = set(map(_scraper_of, group))
+        if len(scrapers) < 2:
+            continue
         common = set.intersection(*(keys_by_scraper[each] for each in scrapers)) - SCRAPE_LABELS
         firsts: dict[frozenset[tuple[str, str]], Part] = {}
-        for part in group if len(scrapers) > 1 else ():
+        for part in group:
             own = part.labels.items() if part.follows else part.meter.labels
             first = firsts.setdefault(frozenset(each for each in own if each[0] in common), part)
             if _scraper_of(part) != _scraper_of(first):

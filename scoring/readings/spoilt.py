@@ -61,7 +61,9 @@ class SpoiltSums:
         outputs = _outputs_of(result, parts)
         totals = [0.0] * len(result)
         for labels, value in parts:
-            for output in () if spoils_a_sum(value) else outputs.fed_by(labels):
+            if spoils_a_sum(value):
+                continue
+            for output in outputs.fed_by(labels):
                 totals[output] += self._factors[int(labels.get(POSITION, 0))] * value
         return totals
 

@@ -107,8 +107,9 @@ class Sums:
         clock_offset = witnesses.evaluated_at - scene.now
         earlier = sorted(witnesses.earlier_parts, key=lambda each: each.last_seen)
         began = min((each.first_seen for each in earlier), default=math.inf)
-        for each in present if earlier else ():
-            each.is_newcomer = True
+        if earlier:
+            for each in present:
+                each.is_newcomer = True
 
         gone: dict[tuple[Meter, str], Part] = {}
         for labels, value, first_seen, last_seen, changes in earlier:
@@ -146,8 +147,9 @@ class Sums:
             exporter = (part.meter.node, *map(part.labels.get, ("instance", "job")))
             pods_of_exporters[exporter].add(name)
         self.is_by_pod |= any(len(pods) > 1 for pods in pods_of_exporters.values())
-        for part, name in unsure if self.is_by_pod else ():
-            part.follows = name
+        if self.is_by_pod:
+            for part, name in unsure:
+                part.follows = name
 
     def _weigh(self, part: Part, age: Age | None, scene: Scene) -> Iterator[Flaw]:
         """For a value that could be true."""
@@ -188,8 +190,10 @@ def _place_by_their_samples(
     if not nameless:
         return
     outputs = Outputs([each.labels for each in nameless], (each.labels for each in stamps))
+    if not outputs.shares_labels:
+        return
     nodes = defaultdict(set)
-    for labels, _ in stamps if outputs.shares_labels else ():
+    for labels, _ in stamps:
         for position in outputs.fed_by(labels):
             nodes[position].add(scene.meter_of(labels, expected.node_label).node)
     for position, found in nodes.items():
@@ -210,9 +214,8 @@ def _could_be(part: Part, expected: Expectation, bounds: Bounds) -> bool:
     if math.isnan(value) or (expected.is_never_zero and part.meter.node and value < 0):
         return False
     if factor is not None:
-        has_leapt = expected.is_never_zero and 0 < _MOST_OVER_ITS_HIGHEST * part.highest < abs(
-            value
-        )
+        most_of_its_own = _MOST_OVER_ITS_HIGHEST * part.highest
+        has_leapt = expected.is_never_zero and 0 < most_of_its_own < abs(value)
         if abs(factor * value) > (bounds.scale if has_leapt else bounds.ceiling):
             return False
     # The bounds of a temperature are for the result's unit.
@@ -232,8 +235,10 @@ def _not_of_deleted_nodes(recalled: list[Part], present: list[Part]) -> list[Par
 
 def _held_for(impossible: list[Part], possible: list[Part]) -> Iterator[Flaw]:
     """One that has never been believed is taken to be like the largest of the others."""
+    if not impossible:
+        return
     largest: dict[int, float] = {}
-    for part in possible if impossible else ():
+    for part in possible:
         largest[part.meter.position] = max(largest.get(part.meter.position, 0.0), part.value)
     for part in impossible:
         held = largest.get(part.meter.position, math.nan) if math.isnan(part.last) else part.last

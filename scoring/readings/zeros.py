@@ -29,8 +29,10 @@ class Zeros:
             if not part.follows or (part.is_a_device and not part.is_of_an_ended_pod(scene))
         ]
         at_zero = [part for part in machines if not part.value]
+        if not at_zero:
+            return set()
         lit_targets = defaultdict(set)
-        for part in machines if at_zero else ():
+        for part in machines:
             if part.value:
                 lit_targets[part.meter.position, part.meter.node].add(part.target(scene))
         return {

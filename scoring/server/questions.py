@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from kube.annotations import parse_weight, weights_of
 from kube.objects import Json, dig, parse_time
 from runtime.errors import InputError, nearest, quote
-from runtime.shape import TEXTS, check_shape, fields, list_of, read_json
+from runtime.shape import TEXTS, fields, list_of, read_json
 from scoring.model.pod_info import PodInfo, fields_of
 
 _PARAMETER_PREFIX = "weight-"
@@ -17,7 +17,6 @@ MOST_QUESTION_BYTES = 4 * 2**20
 _MOST_NODES = 20_000
 # No real namespace can have this name.
 _NO_NAMESPACE = "(none)"
-_OBJECT = TypeAdapter(fields())
 _METADATA = fields(
     name=str,
     namespace=str,
@@ -42,8 +41,7 @@ class Question(NamedTuple):
 
 def read_question(body: bytes, now: float) -> Question:
     """/v1/rank's body. `now` is by the API server's clock."""
-    data = read_json(body, _OBJECT, "a JSON object")
-    check_shape(data, _QUESTION)
+    data = read_json(body, _QUESTION, "a JSON object")
     if data.get("pod") is None:
         raise InputError('pod is missing. Send {"pod": <Pod>, "nodeNames": [...]}.')
     names = data.get("nodeNames")

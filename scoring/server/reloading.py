@@ -14,7 +14,7 @@ from runtime.files import read_text
 from runtime.logs import is_verbose, logger
 from scoring.config.differences import differences
 from scoring.config.loading import parse_config
-from scoring.config.schema import Args, Config
+from scoring.config.schema import Args
 from scoring.metrics.poller import Poller
 
 _log = logger("scorer")
@@ -31,6 +31,7 @@ class Reloader:
         """`on_applied` gets the poller of each config that takes effect, under the lock."""
         self._path = path
         self._text: str | None = text
+        """As last read. None while the file is unreadable."""
         self._text_in_force = text
         self._text_on_trial = text
         self._lock = lock
@@ -48,7 +49,7 @@ class Reloader:
         self.poller.start()
 
     def stop(self) -> None:
-        self._put_on_trial(None)
+        self._drop_the_last_edit()
         self.poller.stop()
 
     def read_file(self) -> None:
@@ -58,10 +59,10 @@ class Reloader:
         try:
             self._text = read_text(self._path)
             if self._text != last_text:
-                self._put_on_trial(parse_config(self._text, str(self._path)), self._text)
+                self._put_on_trial(self._text)
         except InputError as error:
             if self._text != last_text:
-                self._put_on_trial(None)
+                self._drop_the_last_edit()
                 self._reject(str(error))
 
     def _on_result(self, poller: Poller, query: str) -> None:
@@ -90,18 +91,22 @@ class Reloader:
         elif last not in (None, state):
             _log.info("query works again", metric=name, query=query)
 
-    def _put_on_trial(self, config: Config | None, text: str = "") -> None:
+    def _put_on_trial(self, text: str) -> None:
+        config = parse_config(text, str(self._path))
+        with self._lock:
+            self._drop_the_last_edit()
+            trial = Poller(config, self.poller.results, self._on_result)
+            self._on_trial = trial
+            self._text_on_trial = text
+            trial.start()
+            self._judge(trial)
+
+    def _drop_the_last_edit(self) -> None:
         with self._lock:
             if self._on_trial:
                 self._on_trial.stop()
             self._on_trial = None
             self.is_rejected = False
-            if config:
-                trial = Poller(config, self.poller.results, self._on_result)
-                self._on_trial = trial
-                self._text_on_trial = text
-                trial.start()
-                self._judge(trial)
 
     def _judge(self, trial: Poller) -> None:
         """An edit must break no query. One that was failing already does not count against it."""

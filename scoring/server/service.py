@@ -140,13 +140,13 @@ class Scorer:
         with self._lock:
             view = self._state.view
             knowledge = self._state.learnt.knowledge
+        history = self._learning.history
         report = {
-            "history": self._learning.history.text,
+            "history": history.text,
             "units": units_of(view.criteria, view.budgets),
             **impact_report(view, knowledge),
         }
         if not with_names:
-            history = self._learning.history
             text = f"not read, since {_ERROR_WITHHELD}" if history.has_failed else history.text
             return report | {
                 "history": text,
@@ -222,14 +222,14 @@ class Scorer:
                 self._config.read_file()
                 self._note_budgets()
             except Exception:
-                _log.exception("reading the config failed")
+                _log.exception("housekeeping failed")
 
     def _note_budgets(self) -> None:
         now = time.monotonic()
-        history = self.status.history
+        last_hour = self.status.last_hour
         has_budgets = bool(self._state.config.args.cluster_metrics)
-        if has_budgets and now >= history.due and not self.starting():
-            history.note(self.snapshot(), now)
+        if has_budgets and now >= last_hour.due and not self.starting():
+            last_hour.note(self.snapshot(), now)
 
     def _log_cooldown(self) -> None:
         if not is_verbose(_log) or self.starting():

@@ -19,7 +19,7 @@ _ACTIVITY_SECONDS = 10.0
 
 class StatusKeeper:
     def __init__(self, client: Client, scheduler_name: str) -> None:
-        self.history = LastHour()
+        self.last_hour = LastHour()
         self._client = client
         self._scheduler_name = scheduler_name
         self._activity = Activity()
@@ -51,7 +51,7 @@ class StatusKeeper:
         found = [each for each in budgets if search in f"{each['name']} at {each['site']}".lower()]
         now = time.monotonic()
         for each in found[:_MOST_PLOTS]:
-            each["history"] = self.history.of((each["name"], each["site"]), now)
+            each["history"] = self.last_hour.of((each["name"], each["site"]), now)
         return found[:_MOST_ACCOUNTS]
 
     def _refresh_activity(self) -> None:

@@ -43,7 +43,7 @@ function plot(entry, unit) {
   );
 }
 
-function figure({ name, kind, entry, unit }) {
+function figure({ name, hardwareClass, entry, unit }) {
   const lines = Object.entries(entry.perRequest).map(([resource, each]) => {
     const doubt = `at most ${amount(each.cautious, unit)}${each.sure ? "" : ", unsure"}`;
     const configured = each.configured === null ? "" : `; configured ${amount(each.configured, unit)}`;
@@ -51,15 +51,15 @@ function figure({ name, kind, entry, unit }) {
   });
   const use = entry.auto ? "In use" : "Not in use";
   const basis = `${use}. Lags ${amount(entry.lagSeconds, "s")}. ${entry.observations} observations.`;
-  const caption = element("figcaption", "", element("b", "", name), ` on ${kind}`, ...lines);
+  const caption = element("figcaption", "", element("b", "", name), ` on ${hardwareClass}`, ...lines);
   const picture = entry.points.length && entry.perRequest.cpu ? [plot(entry, unit)] : [];
   return element("figure", "", caption, element("p", "hint", basis), ...picture);
 }
 
 export function showImpact(report) {
   const entries = ["clusterMetrics", "metrics"].flatMap((section) =>
-    Object.entries(report[section]).flatMap(([name, kinds]) =>
-      Object.entries(kinds).map(([kind, entry]) => ({ name, kind, entry, unit: report.units[section][name] })),
+    Object.entries(report[section]).flatMap(([name, byClass]) =>
+      Object.entries(byClass).map(([hardwareClass, entry]) => ({ name, hardwareClass, entry, unit: report.units[section][name] })),
     ),
   );
   setText("history", `History was ${report.history}.`);
