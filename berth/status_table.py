@@ -6,14 +6,14 @@ from scoring.model.wording import words_for_amount
 
 _MOST_ROWS = 15
 _MOST_PODS = 3
-_KEPT = {"headroom": "Headroom", "reserved": "Reserved", "holdback": "Holdback"}
+_HEADROOM_COLUMNS = {"headroom": "Headroom", "reserved": "Reserved", "holdback": "Holdback"}
 _BUDGET_COLUMNS = {
     "measured": "Measured",
     "inFlight": "In flight",
     "tolerance": "Tolerance",
-    **_KEPT,
+    **_HEADROOM_COLUMNS,
 }
-_LIMIT_COLUMNS = {"value": "Value", "inFlight": "In flight", "limit": "Limit", **_KEPT}
+_LIMIT_COLUMNS = {"value": "Value", "inFlight": "In flight", "limit": "Limit", **_HEADROOM_COLUMNS}
 _START_STATES = {True: "backing off", False: "starting"}
 
 

@@ -69,6 +69,7 @@ class CertificateFiles(Served):
     """They may be replaced at any time. A half-written pair leaves the last in use."""
 
     def __init__(self, cert_file: Path, key_file: Path) -> None:
+        super().__init__()
         self._files = cert_file, key_file
         try:
             self._stamp = self._read_stamp()

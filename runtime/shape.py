@@ -41,7 +41,8 @@ def check_shape(value: Any, shape: TypeAdapter[Any], path: tuple[str | int, ...]
 
 def read_json(body: bytes, shape: TypeAdapter[Any], wanted: str) -> dict[str, Any]:
     try:
-        check_shape(value := orjson.loads(body), shape)
+        value = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise InputError(f"the body is not JSON ({error}). Send {wanted}.") from error
+    check_shape(value, shape)
     return dict(value)

@@ -18,6 +18,7 @@ from webhook.rules.model import Namespace, Settings
 
 _log = logger("webhook")
 
+_MOST_LOGGED = 10
 _ROUTES = ("mutate", "validate")
 _REVIEWS = Counter("berth_webhook_reviews", "Reviews answered.", ["route", "outcome"])
 _SECONDS = Histogram(
@@ -93,7 +94,8 @@ def _reply(reviewer: Reviewer, route: str, environ: Json, body: bytes) -> tuple[
     count()
     observe(time.perf_counter() - started)
     # Without a UID to echo there is no review that the API server would accept.
-    return 200 if answer.uid else answer.code, answer.to_bytes()
+    status = 200 if answer.uid else answer.code
+    return status, answer.to_bytes()
 
 
 def _answer(reviewer: Reviewer, route: str, environ: Json, body: bytes) -> Answer:
@@ -127,6 +129,6 @@ def _log_answer(route: str, answer: Answer) -> None:
     if answer.refusal:
         _log.info(answer.outcome, route=route, **answer.subject, reason=answer.refusal)
     elif answer.outcome == "audited" and answer.warnings:
-        _log.info("audited", route=route, **answer.subject, warnings=answer.warnings[:10])
+        _log.info("audited", route=route, **answer.subject, warnings=answer.warnings[:_MOST_LOGGED])
     elif answer.patch and is_verbose(_log):
         _log.debug("mutated", **answer.subject, patch=orjson.loads(answer.patch))

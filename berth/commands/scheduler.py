@@ -84,9 +84,10 @@ def command(
             namespace=namespace,
             preempts=preemption,
         )
-        scheduler = Scheduler(new_loop, lease if leader_elect else None, scorer)
         if shadow:
             scheduler = Scheduler(partial(Shadow, client, scorer), None, scorer)
+        else:
+            scheduler = Scheduler(new_loop, lease if leader_elect else None, scorer)
         scheduler.start()
         app = create_app(__name__, not_ready=scheduler.unhealthy, unhealthy=scheduler.unhealthy)
         return Service(app, scheduler.stop)

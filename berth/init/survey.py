@@ -182,4 +182,4 @@ def _values(signal: Signal) -> str:
 
 def _values_now(signal: Signal) -> str:
     """Unlike `rate`, `irate` does not read low for an exporter that has just been installed."""
-    return f"i{_values(signal)}" if signal.is_a_counter else _values(signal)
+    return f"irate({_selector(signal)}[{_RANGE}])" if signal.is_a_counter else _selector(signal)

@@ -64,7 +64,8 @@ def _start_exporter(sandbox: Sandbox, samples: Callable[[], Iterable[Sample]]) -
                 family.add_sample(name, dict(labels), value, taken_at[0] if taken_at else None)
             return [family]
 
-    (registry := CollectorRegistry()).register(Source())
+    registry = CollectorRegistry()
+    registry.register(Source())
     server, _ = start_http_server(0, HOST, registry)
     sandbox.on_exit(server.server_close)
     sandbox.on_exit(server.shutdown)

@@ -26,6 +26,7 @@ from webhook.rules.throttling import make_resizable
 from webhook.rules.wishes import Wish, Wishes, choose_from
 
 _MIRROR = "kubernetes.io/config.mirror"
+_MOST_REQUIREMENTS_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -205,7 +206,9 @@ class _Admission:
         if clash and contradiction(selector, self._terms) is None:
             to_blame = (each for each in placements if _asks_for_any(each, clash))
             sources = " and ".join(each.source for each in to_blame)
-            needs = " and ".join(quote(str(requirement)) for requirement in clash[:4])
+            needs = " and ".join(
+                quote(str(requirement)) for requirement in clash[:_MOST_REQUIREMENTS_NAMED]
+            )
             self._verdict.denials.append(
                 f"{sources} would leave no possible node: none can meet {needs}. "
                 "Change the annotation, or the pod's nodeSelector or node affinity."

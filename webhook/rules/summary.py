@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import jsonpatch
 
 from kube.annotations import EVICT, THROTTLE, WEIGHT_PREFIX
-from kube.gate import BUDGET_GATE, gates_of
+from kube.gate import BUDGET_GATE, DEFAULT_SCHEDULER, gates_of
 from kube.objects import Json, annotations_of, dig
 from kube.resizing import TOKEN_MILLICORES
 from kube.selectors import PREFERRED, NodeTerm, required_node_terms
@@ -50,7 +50,7 @@ def phrases_of(pod: Json) -> Iterator[str]:
         yield f"tolerate {taint}:{effect}" if effect else f"tolerate {taint}"
     for constraint in spec.get("topologySpreadConstraints") or ():
         yield f"spread over {constraint.get('topologyKey')}"
-    yield f"scheduler {spec.get('schedulerName') or 'default-scheduler'}"
+    yield f"scheduler {spec.get('schedulerName') or DEFAULT_SCHEDULER}"
     if BUDGET_GATE in gates_of(spec):
         yield f"gate {BUDGET_GATE}"
     for key, text in annotations_of(pod).items():

@@ -85,15 +85,17 @@ class Workload:
             return pod
         return {**pod, "spec": {**(spec or {}), "schedulerName": self.scheduler}}
 
-    def _misplaced_keys(self, on_template: dict[str, str]) -> dict[str, None]:
-        return {
-            key: None
-            for depth in range(len(self.path) if self.path in _POD_PATHS.values() else 1)
-            for key, value in annotations_of(
-                functools.reduce(_step, self.path[:depth], self.obj)
-            ).items()
-            if is_berths(key) and on_template.get(key) != value
-        }
+    def _misplaced_keys(self, on_template: dict[str, str]) -> list[str]:
+        """Berth's keys on the objects around the template. Of a custom kind, only on the top."""
+        levels = len(self.path) if self.path in _POD_PATHS.values() else 1
+        misplaced = []
+        outer = self.obj
+        for step in self.path[:levels]:
+            for key, value in annotations_of(outer).items():
+                if is_berths(key) and on_template.get(key) != value:
+                    misplaced.append(key)
+            outer = _step(outer, step)
+        return list(dict.fromkeys(misplaced))
 
 
 def _step(value: Any, step: str | int) -> Any:
