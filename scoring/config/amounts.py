@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-from quantiphy import InvalidNumber, Quantity
-
 from runtime.errors import quote
 
 _DIGITS = r"^\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*"
@@ -58,6 +56,9 @@ def _parsed(text: str) -> Amount | None:
     # `mw` is as often meant for megawatts as for milliwatts.
     if not re.match(AMOUNT_PATTERN, text) or text.strip().endswith("mw"):
         return None
+    # It takes 0.6 MB, and a config of bare numbers never gets here.
+    from quantiphy import InvalidNumber, Quantity
+
     try:
         quantity = Quantity(text.strip())
     except InvalidNumber:
