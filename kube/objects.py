@@ -1,5 +1,6 @@
 """Reading Kubernetes objects as the plain JSON that they arrive in."""
 
+import functools
 import re
 import sys
 from datetime import UTC, datetime
@@ -18,6 +19,9 @@ _DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
 _NAME_PATTERN = re.compile(_NAME)
 _SUBDOMAIN_PATTERN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
 _GENERATED_SUFFIX = re.compile(r"-[0-9bcdfghjklmnpqrstvwxz]{6,10}$")
+# They are to the second, so the pods of a burst share a few.
+_TIMES_REMEMBERED = 256
+
 NAME_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
@@ -79,6 +83,7 @@ def has_ended(pod: Json) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
+@functools.lru_cache(maxsize=_TIMES_REMEMBERED)
 def parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 

@@ -39,7 +39,7 @@ class Accounts:
     def turn_to(self, queued: QueuedPod) -> PodCost:
         """Reserve room for just the nominees that are ahead of this pod, and give its cost."""
         snapshot = self.snapshot
-        if snapshot.impact.matters.any():
+        if snapshot.impact.has_any:
             ahead = _nominees_ahead_of(queued, self._nominees)
             snapshot.set_nominees({_nomination(each): each.pod for each in ahead})
         return cost_of(queued, snapshot)

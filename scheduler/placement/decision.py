@@ -30,7 +30,7 @@ def decision_of(
     others = totals.copy()
     others[column] = -np.inf
     second = int(others.argmax())
-    has_runner_up = others[second] > -math.inf
+    has_runner_up = others.item(second) > -math.inf
     commonest_first = sorted(refused, key=lambda pair: -pair[1])
     budgets = _budgets(snapshot, ranking.projection.cost, column)
     return Decision(
@@ -67,11 +67,11 @@ def encoded(decision: Decision) -> str:
 
 
 def _standing(snapshot: Snapshot, ranking: Ranking, totals: Floats, column: int) -> Json:
-    score = float(ranking.scores[column])
+    score = ranking.scores.item(column)
     return {
         "node": snapshot.criteria.nodes[column],
         "score": round(score, 2),
-        "preferences": round(float(totals[column]) - score, 2),
+        "preferences": round(totals.item(column) - score, 2),
     }
 
 
@@ -108,5 +108,5 @@ def _budgets(snapshot: Snapshot, cost: PodCost, column: int) -> Json:
 
 
 def _short(value: float) -> float:
-    """To five figures. Adding zero turns -0.0 into 0.0."""
-    return float(f"{value:.5g}") + 0.0
+    """To five figures, and never -0.0."""
+    return float(f"{value:.5g}") if value else 0.0

@@ -26,11 +26,17 @@ class Allocation:
         """By node: the larger of its two shares."""
 
     def add(self, demand: Demand, column: int) -> None:
-        self.requested[:, column] += _size_of(demand)
-        if self._window:
-            self.arriving[:, column] += demand.requests[CPU_AND_MEMORY]
-            shares = self.arriving[:, column] * self._share_of_unit[:, column]
-            self.share_in_flight[column] = max(shares)
+        requests = demand.requests[CPU_AND_MEMORY].tolist()
+        excess = demand.excess[CPU_AND_MEMORY].tolist()
+        shares = []
+        # For two numbers, plain arithmetic is faster than numpy's.
+        for resource, request in enumerate(requests):
+            at = (resource, column)
+            self.requested[at] += request + excess[resource]
+            if self._window:
+                self.arriving[at] += request
+            shares.append(self.arriving.item(at) * self._share_of_unit.item(at))
+        self.share_in_flight[column] = max(shares)
 
     def share_free(self, demand: Demand | None = None) -> Floats:
         """By node, with that demand added. This is kube-scheduler's least allocated."""

@@ -4,7 +4,6 @@ A budget without a topology has one site. Matrices are budgets by nodes.
 """
 
 import functools
-from dataclasses import replace
 
 import numpy as np
 
@@ -52,16 +51,25 @@ class BudgetAccounts:
         self.is_over: Mask = self.account.measured > self.account.tolerance + self._slack
         """By site. No pod in flight that would lower the value makes up for this."""
         self.is_out = self._measured.budget_is_out
+        self._is_shut_by_its_reading = self.is_out | self.is_over
+        self._whole_values = np.where(self._measured.value_is_whole, self.account.measured, np.nan)
+        self._whole_tolerances = np.where(
+            self._measured.tolerance_is_whole, self.account.tolerance, np.nan
+        )
 
     def shown(self, cost: PodCost | None = None) -> Account:
         """With what is reserved from that pod, and with NaN for what is known only in part."""
         account = self.account
-        ahead = 0.0 if cost is None or cost.reserved is None else cost.reserved
-        return replace(
-            account,
-            tolerance=np.where(self._measured.tolerance_is_whole, account.tolerance, np.nan),
-            measured=np.where(self._measured.value_is_whole, account.measured, np.nan),
-            reserved=account.reserved + ahead,
+        reserved = account.reserved
+        if cost is not None and cost.reserved is not None:
+            reserved = reserved + cost.reserved
+        return Account(
+            tolerance=self._whole_tolerances,
+            measured=self._whole_values,
+            in_flight=account.in_flight,
+            reserved=reserved,
+            holdback=account.holdback,
+            is_closed=account.is_closed,
         )
 
     def holding(self, pod: PodInfo, age: float) -> Mask:
@@ -69,15 +77,14 @@ class BudgetAccounts:
         layout = self.layout
         # A namespace that is not known yet is no way out of a budget.
         of_its_namespace = self._namespace_labels.get(pod.namespace)
-        is_selected = [
-            selects(each.pods, pod.labels)
+        holds = [
+            pod.priority < layout.exempt_priorities.item(row)
+            and age <= layout.max_waits.item(row)
+            and selects(each.pods, pod.labels)
             and (of_its_namespace is None or selects(each.namespaces, of_its_namespace))
-            for each in layout.selectors
+            for row, each in enumerate(layout.selectors)
         ]
-        is_exempt = pod.priority >= layout.exempt_priorities
-        has_waited_enough = age > layout.max_waits
-        holds: Mask = np.array(is_selected, dtype=bool) & ~(is_exempt | has_waited_enough)
-        return holds
+        return np.array(holds, dtype=bool)
 
     def draw(self, cost: PodCost) -> Floats:
         """The headroom that the pod needs of each budget, on each node."""
@@ -108,6 +115,16 @@ class BudgetAccounts:
         is_spent: Mask = self.is_over | account.is_closed | (account.headroom + self._slack < 0)
         return is_spent
 
+    def is_ample_for(self, cost: PodCost) -> bool:
+        """Whether any site could take the pod on the costliest node, which is quick to tell."""
+        if cost.demand is None or cost.reserved is not None:
+            return False
+        if np.count_nonzero(self._is_shut_by_its_reading | self.account.is_closed):
+            return False
+        figure = cost.demand.at_first[self._impact.budget_rows]
+        most = np.vdot(figure, self._impact.highest_on_budgets)
+        return bool(most < np.fmin.reduce(self.account.headroom))
+
     def refuses(self, cost: PodCost, account: Account | None = None) -> Mask:
         """Where the pod does not fit in the headroom. `account` is for asking "what if"."""
         account = account or self.account
@@ -115,7 +132,7 @@ class BudgetAccounts:
         if cost.reserved is not None:
             # A pod that takes nothing from a budget takes nothing from those that go first.
             draw += np.where(draw > 0, cost.reserved[self.layout.site_of], 0.0)
-        is_shut = self.is_out | self.is_over | account.is_closed
+        is_shut = self._is_shut_by_its_reading | account.is_closed
         return self._exceeding(cost, draw, account.headroom, is_shut)
 
     def would_refuse(self, cost: PodCost, freed: Floats) -> Mask:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.model.arrays import Floats, Mask, ratio
+from scoring.model.arrays import Floats, Ints, Mask, any_row, ratio
 from scoring.model.pod_info import Load, PodInfo
 from scoring.model.publication import (
     CPU_AND_MEMORY,
@@ -88,6 +88,9 @@ class Tariff:
         likely = impact.likely_on_rows[CPU_ENTRY].sum(axis=1)
         cautious = impact.on_rows[CPU_ENTRY].sum(axis=1)
         self._sureness = ratio(likely, cautious)
+        self._longest_waits = np.where(impact.is_held, impact.warm_up, 0.0)
+        self._has_margins = bool((impact.first_window_margins != 1).any())
+        self._has_multiples = bool(habits.revisions) or bool((impact.guess_over_figure != 1).any())
         self._known: dict[tuple[str, int | None, bool, bool], Demand] = {}
 
     def suits(self, publication: Publication) -> bool:
@@ -141,6 +144,8 @@ class Tariff:
 
     def _as_unseen(self, demand: Demand, pod: PodInfo, *, has_siblings: bool) -> Demand:
         """Replicas would all be off together, whatever their revision has drawn before."""
+        if not self._has_multiples:
+            return demand
         charged, likely = self.multiples_of(pod)
         if has_siblings:
             charged = np.maximum(charged, self.impact.guess_over_figure)
@@ -154,8 +159,9 @@ class Tariff:
         impact = self.impact
         amounts = use_of(pod, self.habits.uses)
         requests = np.array([amounts.get(name, 0) for name in impact.resources], dtype=float)
-        likely = np.tile(requests, (len(impact.is_held), 1))
-        likely[impact.covers_the_pod[requests > 0].any(axis=0), CPU_AND_MEMORY] = 0
+        likely = requests[np.newaxis].repeat(len(impact.is_held), axis=0)
+        if pod.has_devices:
+            likely[any_row(impact.covers_the_pod[requests > 0]), CPU_AND_MEMORY] = 0
 
         lasting = likely
         if not self._requests_cpu(pod):
@@ -169,15 +175,15 @@ class Tariff:
             likely=likely,
             least=likely,
             most=_MOST_OF_A_CHARGE * lasting,
-            took=np.where(impact.is_held, impact.warm_up, 0.0),
+            took=self._longest_waits,
             requests=requests,
-            excess=np.zeros_like(requests),
+            excess=np.zeros(len(requests)),
         )
 
     def _with_margin(self, demand: Demand) -> Demand:
-        margins = self.impact.first_window_margins[:, np.newaxis]
-        if (margins == 1).all():
+        if not self._has_margins:
             return demand
+        margins = self.impact.first_window_margins[:, np.newaxis]
         return demand._replace(at_first=np.maximum(demand.at_first, margins * demand.lasting))
 
     def _doubt_of_a_request(self, request: float, *, has_siblings: bool) -> Floats:
@@ -249,8 +255,11 @@ def as_measured(figure: Floats, millicores: Floats, parts: Floats, impact: Impac
 
 def draw_of(figure: Floats, impact: Floats) -> Floats:
     """`impact` is by resource and row, and perhaps by node. The result lacks its first axis."""
-    draw: Floats = np.einsum("rd,dr...->r...", figure, impact)
-    return draw
+    if impact.ndim == 2:
+        by_row: Floats = np.vecdot(figure, impact.T)
+        return by_row
+    by_row_and_node: Floats = (figure[:, np.newaxis] @ impact.swapaxes(0, 1))[:, 0]
+    return by_row_and_node
 
 
 def is_unlearnt(likely: Floats | float, charge: Floats | float) -> Mask:
@@ -277,7 +286,7 @@ class PodCost(NamedTuple):
 class Prices(NamedTuple):
     """The impact on some of the rows, in whatever scale their accounts are kept."""
 
-    rows: slice | Mask
+    rows: slice | Ints
     cautious: Floats
     likely: Floats
     """These two are resources by those rows by nodes. Without doubt they are one array."""
@@ -304,7 +313,7 @@ class Prices(NamedTuple):
             return True
         if demand.likely is demand.at_first:
             return False
-        return bool((demand.likely != demand.at_first)[self.rows].any())
+        return demand.likely[self.rows].tobytes() != demand.at_first[self.rows].tobytes()
 
     def may_draw_far_more(self, demand: Demand) -> bool:
         """Than it is likely to, and for longer than its first window."""

@@ -241,7 +241,7 @@ def place(
     """Where pods move no metric and no budget, it has no loads."""
     usage = publication.pod_usage
     lines = np.zeros(0, dtype=np.int64)
-    if publication.impact.matters.any():
+    if publication.impact.has_any:
         lines = np.flatnonzero((table.column != NO_NODE) & ~table.has_finished)
     ended = table.ended[lines]
     return Placed(

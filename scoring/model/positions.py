@@ -7,7 +7,7 @@ metrics that no pod moves are worked out once, and only the *moving* ones for ea
 import numpy as np
 
 from scoring.model.account import Account
-from scoring.model.arrays import LARGEST, SLACK, Floats, Mask, any_row
+from scoring.model.arrays import LARGEST, SLACK, Floats, Mask, any_row, positions_of
 from scoring.model.draw import Demand, PodCost, Prices
 from scoring.model.publication import Publication
 
@@ -42,8 +42,7 @@ class Positions:
         hoped = impact.likely_on_metrics
         if hoped is not None and not np.array_equal(hoped, impact.on_metrics):
             likely = self._scaled(sign * hoped[:, moves])
-        rows = np.pad(moves, (0, len(impact.budget_windows)))
-        self._prices = Prices(rows=rows, cautious=cautious, likely=likely)
+        self._prices = Prices(rows=positions_of(moves), cautious=cautious, likely=likely)
 
     def add(self, demand: Demand, column: int) -> None:
         charge = self._prices.charge_on(demand, column)

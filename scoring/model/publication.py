@@ -220,6 +220,16 @@ class Impact(Versioned):
         return np.concatenate([self.likely_on_metrics, self.likely_on_budgets], axis=1)
 
     @functools.cached_property
+    def highest_on_budgets(self) -> Floats:
+        """Budgets by resources: on any node, and at least 0."""
+        highest: Floats = self.on_budgets.max(axis=2, initial=0.0).T.copy()
+        return highest
+
+    @functools.cached_property
+    def has_any(self) -> bool:
+        return bool(self.matters.any())
+
+    @functools.cached_property
     def matters(self) -> Mask:
         """By resource: whether it has any impact."""
         return np.logical_or(self.on_metrics.any(axis=(1, 2)), self.on_budgets.any(axis=(1, 2)))

@@ -80,6 +80,8 @@ class Snapshot:
 
     def has_budget(self, cost: PodCost) -> Mask:
         """By node: whether every budget there has headroom for the pod."""
+        if self.budgets.is_ample_for(cost):
+            return np.ones(len(self.criteria.nodes), dtype=bool)
         return ~any_row(self.budgets.refuses(cost))
 
     def admits(self, cost: PodCost) -> Mask:

@@ -68,8 +68,8 @@ class Ranker:
         compared = eligible & ~is_last
         by_metrics = bool(
             self._snapshot.criteria.ranks_by_metrics
-            and compared.any()
-            and not (eligible & self._has_failing_query).any()
+            and np.count_nonzero(compared)
+            and not np.count_nonzero(eligible & self._has_failing_query)
         )
         if by_metrics:
             closeness = self._closeness(projection, weighting)
@@ -78,14 +78,11 @@ class Ranker:
             compared = eligible
             is_last = np.zeros_like(is_last)
 
-        scores = np.zeros(len(closeness))
-        columns = compared.nonzero()
-        scores[columns] = topsis.rescaled(closeness[columns])
         return Ranking(
             projection=projection,
             weighting=weighting,
             closeness=closeness,
-            scores=scores,
+            scores=topsis.rescaled(closeness, among=compared),
             is_last=is_last,
             by_metrics=by_metrics,
         )

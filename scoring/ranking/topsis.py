@@ -5,7 +5,7 @@ A metric's position is `x = (value - ideal) / (worst - ideal)`: 0 at ideal, 1 at
 
 import numpy as np
 
-from scoring.model.arrays import Floats, ratio
+from scoring.model.arrays import Floats, Mask, ratio
 
 # Rounding must not be stretched into a difference between 0 and 100.
 _TIE = 1e-12
@@ -31,20 +31,20 @@ def squares(positions: Floats, weights: Floats) -> Floats:
 
 def closeness(squared: Floats) -> Floats:
     """`d- / (d+ + d-)` for each node. With no weight at all, 0.5."""
-    from_ideal, from_worst = np.sqrt(squared)
+    distances = np.sqrt(squared)
+    from_ideal = distances[0]
+    from_worst = distances[1]
     return ratio(from_worst, from_ideal + from_worst, otherwise=_NEUTRAL)
 
 
-def rescaled(values: Floats) -> Floats:
-    """Stretch to 0-100. On a tie, all get 100."""
-    if values.size == 0:
-        return values
-    lowest = values.min()
-    spread = values.max() - lowest
+def rescaled(values: Floats, *, among: Mask) -> Floats:
+    """Stretch some to 0-100, and give the rest 0. On a tie, they all get 100."""
+    chosen = values[among]
+    lowest = np.minimum.reduce(chosen, initial=np.inf)
+    spread = np.maximum.reduce(chosen, initial=-np.inf) - lowest
     if spread <= _TIE:
-        return np.full_like(values, _BEST_SCORE)
-    result: Floats = (values - lowest) / spread * _BEST_SCORE
-    return result
+        return np.where(among, _BEST_SCORE, 0.0)
+    return np.where(among, (values - lowest) / spread * _BEST_SCORE, 0.0)
 
 
 def shares_of_distance(positions: Floats, weights: Floats) -> Floats:
