@@ -5,6 +5,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from http import HTTPStatus
 from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -18,6 +19,7 @@ T = TypeVar("T")
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.02
 _CHECKS_THE_NAME = 2
+_CONNECT_SECONDS = 5
 
 
 class Request(NamedTuple):
@@ -59,7 +61,7 @@ class Transport:
         self._options = {
             pycurl.USERAGENT: FIELD_MANAGER,
             pycurl.CONNECT_TO: [f"::{url.netloc}"] if name else None,
-            pycurl.CONNECTTIMEOUT: 5,
+            pycurl.CONNECTTIMEOUT: _CONNECT_SECONDS,
             pycurl.NOSIGNAL: True,
             pycurl.UPLOAD_BUFFERSIZE: 16384,  # The least. Each request of a wave has its own.
             pycurl.CAINFO: system.cafile,
@@ -160,4 +162,4 @@ def _spare(idle: list[T]) -> T | None:
 
 def _answered(curl: pycurl.Curl) -> Outcome:
     status = curl.getinfo(pycurl.RESPONSE_CODE)
-    return Outcome(status, curl.getinfo(pycurl.RETRY_AFTER), is_outdated=status == 401)
+    return Outcome(status, curl.getinfo(pycurl.RETRY_AFTER), is_outdated=status == HTTPStatus.UNAUTHORIZED)

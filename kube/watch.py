@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Generic, TypeVar
 
-from kube.client import ApiError, Client, Query
+from kube.client import NO_REPLY, ApiError, Client, Query
 from kube.objects import Json, key_of
+from kube.pacing import Pacer
 from runtime.logs import logger
 
 T = TypeVar("T")
@@ -16,12 +18,18 @@ T = TypeVar("T")
 NOT_ENDED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 ON_A_NODE = {"fieldSelector": f"{NOT_ENDED['fieldSelector']},spec.nodeName!="}
 UNBOUND = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}
-UNAVAILABLE = (403, 404)
+UNAVAILABLE = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+# The second is a version from the future, which a restored or lagging server reports.
+_EXPIRED = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)
 
 _log = logger("watch")
 
 _FIRST_DELAY = 0.2
 _LONGEST_DELAY = 5.0
+# A proxy that ends every watch at once must not make this spin.
+_SECONDS_BETWEEN_WATCHES = 0.01
+# Times a watch's length. After so long a silence, its connection is dead.
+_LONGEST_SILENCE = 1.25
 
 
 @dataclass(eq=False)
@@ -47,6 +55,7 @@ class Watch(Generic[T]):
         self._version: str | None = None
         self._stopped = threading.Event()
         self._delay = _FIRST_DELAY
+        self._pacer = Pacer()
         self.synced = threading.Event()
         """Set once the first list has been reported in full."""
         self.is_unavailable = False
@@ -73,8 +82,7 @@ class Watch(Generic[T]):
                 if self.is_optional and error.status in UNAVAILABLE:
                     self._do_without(error)
                     continue
-                # 504 is a version from the future, which a restored or lagging server reports.
-                if error.status in (410, 504):
+                if error.status in _EXPIRED:
                     self._version = None
                 _log.warning("watch interrupted", path=self.path, error=str(error))
                 self._back_off(error.retry_after)
@@ -91,7 +99,8 @@ class Watch(Generic[T]):
         self._version = None
         self.failing_for = 0.0
         self._failed_at = 0.0
-        self.is_current = self.is_unavailable = True
+        self.is_current = True
+        self.is_unavailable = True
         self._stopped.wait(self.watch_seconds)
 
     def _back_off(self, at_least: float) -> None:
@@ -125,17 +134,20 @@ class Watch(Generic[T]):
             "resourceVersion": version,
             "timeoutSeconds": self.watch_seconds,
         }
-        self.client.stream(self.path, query, self._on_events, silence=self.watch_seconds * 1.25)
-        self._stopped.wait(0.01)  # A proxy that ends every watch at once must not make this spin.
+        silence = _LONGEST_SILENCE * self.watch_seconds
+        self.client.stream(self.path, query, self._on_events, silence=silence)
+        self._stopped.wait(_SECONDS_BETWEEN_WATCHES)
 
     def _on_events(self, events: list[Json]) -> None:
         if self._stopped.is_set():
-            raise ApiError(0, "the watch was stopped")
+            raise ApiError(NO_REPLY, "the watch was stopped")
+        arrived = time.monotonic()
         for event in events:
             obj = event["object"]
             if event["type"] == "ERROR":
                 self._version = None
-                raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
+                status = obj.get("code", HTTPStatus.INTERNAL_SERVER_ERROR)
+                raise ApiError(status, obj.get("message", "the watch failed"))
             if event["type"] != "BOOKMARK":
                 self._report(key_of(obj), None if event["type"] == "DELETED" else obj)
             self._version = obj["metadata"]["resourceVersion"]
@@ -145,6 +157,8 @@ class Watch(Generic[T]):
             self.is_current = True
             self.failing_for = 0.0
             self._opened_at = time.monotonic()
+        if pause := self._pacer.pause_after(len(events), arrived=arrived, handled=time.monotonic()):
+            self._stopped.wait(pause)
 
     def _report(self, key: str, obj: Json | None) -> None:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from kube.client import ApiError, Client
+from kube.client import NO_REPLY, ApiError, Client
 from runtime.logs import logger
 from scheduler import metrics
 from scheduler.cache.pods import Pod
@@ -74,7 +74,7 @@ class Binder:
         except Exception as error:  # Some may have been sent, so none gives up its room yet.
             _log.exception("cannot bind pods")
             for each in unanswered.values():
-                self._on_reply(each, ApiError(0, type(error).__name__))
+                self._on_reply(each, ApiError(NO_REPLY, type(error).__name__))
 
     def _on_reply(self, command: Bind | Release, failure: ApiError | None) -> None:
         finish = partial(self._finish_bind, command, failure)
