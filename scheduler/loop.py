@@ -145,6 +145,9 @@ class Loop(Follower):
             elif isinstance(command, Shed):
                 refusals = [failure] * len(command.evictions)
                 self._post(self._engine.shedder.on_written, refusals, time.monotonic())
+            elif isinstance(command, Resizes):
+                refused = [(each, failure) for each in command.resizes]
+                self._post(self._engine.shedder.on_resizes_refused, refused, time.monotonic())
 
     def _on_written(self, pod: Pod, failure: str | None) -> None:
         queued = self._engine.pods.find(pod)

@@ -224,7 +224,7 @@ class Lifecycle:
 
     def _update(self, queued: QueuedPod, pod: Pod) -> None:
         old = queued.pod
-        has_changed = (pod.footprint, pod.needs, pod.gang) != (old.footprint, old.needs, old.gang)
+        has_changed = _what_places(pod) != _what_places(old)
         queued.pod = pod
         if pod.released:
             self.releases_to_check.add(queued)
@@ -253,3 +253,8 @@ class Lifecycle:
         begins_to_go = pod is not None and pod.is_terminating and not old.is_terminating
         if is_gone or begins_to_go:
             self.departures.append(Departure(at=now, pod=old))
+
+
+def _what_places(pod: Pod) -> tuple[object, ...]:
+    """A pending pod's image and limits can be changed too, and its charge goes by them."""
+    return pod.footprint, pod.needs, pod.gang, pod.revision, pod.cpu_limit

@@ -66,3 +66,14 @@ def test_a_backlog_of_lone_jobs_is_one_group():
         rig.add(f"p{number}", owner="Job", workload=f"job{number}x")
 
     assert len(rig.engine.pods.queue.groups()) == 1
+
+
+def test_a_waiting_pod_that_gets_a_limit_leaves_the_group_of_those_without():
+    rig = Rig()
+    rig.add("plain", requests={"cpu": "1"})
+    rig.add("limited", requests={"cpu": "1"})
+
+    rig.pods["limited"]["spec"]["containers"][0]["resources"]["limits"] = {"cpu": "1"}
+    rig.show("limited")
+
+    assert len(rig.engine.pods.queue.groups()) == 2
