@@ -1,7 +1,7 @@
 # Importing leaves bytecode for all that is used, and no more. At run time the root is read-only.
 ARG IMPORT_ALL="import importlib, pkgutil; [importlib.import_module(each.name) \
 for top in ('berth.commands', 'certs', 'kube', 'runtime', 'scheduler', 'scoring', 'webhook') \
-for each in pkgutil.walk_packages(importlib.import_module(top).__path__, top + '.')]; import berth.cli, uvloop"
+for each in pkgutil.walk_packages(importlib.import_module(top).__path__, top + '.')]; import berth.cli, quantiphy, uvloop"
 
 # Every pinned dependency has wheels for amd64 and arm64, so neither build needs a compiler.
 FROM python:3.13-slim AS build

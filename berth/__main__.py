@@ -13,11 +13,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Users' text may have characters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    from runtime.unused_imports import leave_out_jinja, without_rich
+    # structlog would load all of rich, for a renderer that Berth does not use.
+    sys.modules["rich"] = None  # type: ignore[assignment]
+    from berth import cli
 
-    leave_out_jinja()
-    with without_rich():
-        from berth import cli
+    del sys.modules["rich"]
     cli.main()
 
 

@@ -2,10 +2,12 @@
 
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from kube.credentials import Credentials
 from runtime.errors import InputError
+from runtime.memory import call_in_a_child
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -24,10 +26,7 @@ def load_credentials(kubeconfig: str | None, *, in_a_child: bool = False) -> Cre
         raise InputError(f"There is no kubeconfig at {paths}. Pass --kubeconfig or set KUBECONFIG.")
     if not in_a_child:
         return _from_kubeconfig(paths)
-    import multiprocessing
-
-    with multiprocessing.get_context("fork").Pool(1) as child:
-        return child.apply(_from_kubeconfig, [paths])
+    return call_in_a_child(partial(_from_kubeconfig, paths))
 
 
 def _from_kubeconfig(paths: str) -> Credentials:

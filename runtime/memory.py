@@ -2,6 +2,12 @@
 
 import ctypes
 import gc
+import os
+import pickle
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # Parsed JSON has no cycles, so collecting after every 700 objects, as is usual, finds nothing.
 _OBJECTS_PER_COLLECTION = 20_000
@@ -17,6 +23,34 @@ def settle() -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     _share_one_heap()
     return_free_pages()
+
+
+def call_in_a_child(function: Callable[[], T]) -> T:
+    """What it imports and allocates ends with the child. Only for a process with no threads yet.
+
+    `multiprocessing` would itself leave a megabyte behind.
+    """
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            with os.fdopen(writing, "wb") as pipe:
+                pickle.dump(_outcome_of(function), pipe)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        outcome: T | Exception = pickle.load(pipe)
+    os.waitpid(child, 0)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _outcome_of(function: Callable[[], T]) -> T | Exception:
+    try:
+        return function()
+    except Exception as error:
+        return error
 
 
 def tidy_up() -> None:

@@ -1,8 +1,6 @@
 """A user's mistake gets a message and exit code 2."""
 
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -49,16 +47,3 @@ def test_the_webhook_loads_no_numpy(webhook):
         libraries = Path(f"/proc/{pid}/maps").read_text()
         assert "orjson" in libraries
         assert "numpy" not in libraries
-
-
-def test_flask_is_loaded_without_jinja_and_a_template_says_so():
-    program = """
-from runtime.unused_imports import leave_out_jinja
-leave_out_jinja()
-import flask
-with flask.Flask("app").app_context():
-    flask.render_template_string("text")
-"""
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-
-    assert "RuntimeError: Berth runs without Jinja" in result.stderr
