@@ -57,7 +57,10 @@ def key_of(obj: Json) -> str:
 
 def controller_of(obj: Json) -> Json | None:
     owners: list[Json] = obj["metadata"].get("ownerReferences") or []
-    return next((owner for owner in owners if owner.get("controller")), None)
+    for owner in owners:
+        if owner.get("controller"):
+            return owner
+    return None
 
 
 def path_of_pod(pod: Json) -> str:
@@ -76,7 +79,10 @@ def workload_of(pod: Json) -> str:
 
 def condition(pod: Json, kind: str) -> Json | None:
     conditions: list[Json] = dig(pod, "status", "conditions") or []
-    return next((entry for entry in conditions if entry.get("type") == kind), None)
+    for entry in conditions:
+        if entry.get("type") == kind:
+            return entry
+    return None
 
 
 def has_ended(pod: Json) -> bool:

@@ -34,13 +34,18 @@ def container_requests(container: Json) -> Resources:
     return _rounded(_own_requests(container))
 
 
+def statuses_of(pod: Json) -> dict[str, Json]:
+    """Of its containers and init containers, by name."""
+    status = pod.get("status") or {}
+    init_statuses = status.get("initContainerStatuses") or ()
+    app_statuses = status.get("containerStatuses") or ()
+    return {each["name"]: each for each in (*init_statuses, *app_statuses)}
+
+
 def pod_requests(pod: Json) -> Resources:
     """The pod's effective requests, with init containers, sidecars, overhead and resizes."""
     spec = pod.get("spec") or {}
-    lists = (
-        dig(pod, "status", field) or () for field in ("containerStatuses", "initContainerStatuses")
-    )
-    statuses = {status["name"]: status for each in lists for status in each}
+    statuses = statuses_of(pod)
     running = [
         _held(pod, each, statuses.get(each.get("name"))) for each in spec.get("containers") or ()
     ]
@@ -51,13 +56,17 @@ def pod_requests(pod: Json) -> Resources:
             sidecars.append(_held(pod, container, statuses.get(container.get("name"))))
         else:
             starting.append(_merged(add, _own_requests(container), *sidecars))
-    total = _merged(max, _merged(add, *running, *sidecars), *starting)
+    total = _merged(add, *running, *sidecars)
+    if starting:
+        total = _merged(max, total, *starting)
     if pod_level := _own_requests(spec):
         held = _held(pod, spec, pod.get("status"))
         for name in pod_level:
             if name in ("cpu", "memory") or name.startswith("hugepages-"):
                 total[name] = held.get(name, 0)
-    return _rounded(_merged(add, total, _parsed(spec.get("overhead"))))
+    if overhead := spec.get("overhead"):
+        total = _merged(add, total, _parsed(overhead))
+    return _rounded(total)
 
 
 def cpu_limit(pod: Json) -> int | None:

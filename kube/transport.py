@@ -162,4 +162,5 @@ def _spare(idle: list[T]) -> T | None:
 
 def _answered(curl: pycurl.Curl) -> Outcome:
     status = curl.getinfo(pycurl.RESPONSE_CODE)
-    return Outcome(status, curl.getinfo(pycurl.RETRY_AFTER), is_outdated=status == HTTPStatus.UNAUTHORIZED)
+    is_outdated = status == HTTPStatus.UNAUTHORIZED
+    return Outcome(status, curl.getinfo(pycurl.RETRY_AFTER), is_outdated=is_outdated)

@@ -32,7 +32,7 @@ from scoring.model.snapshot import Snapshot
 _log = logger("scheduler")
 
 # Decisions made far ahead of their binds would be stale, and would bypass newer, urgent pods.
-MOST_WRITES_OPEN = 128
+MOST_WRITES_OPEN = 256
 # A cycle that has placed pods for this long starts afresh, on what has happened meanwhile.
 _LONGEST_SECONDS = 0.5
 # So many waits whose words may be stale are put to the rules again in one cycle.

@@ -98,8 +98,9 @@ def _budgets(snapshot: Snapshot, cost: PodCost, column: int) -> Json:
     found = {}
     for row, site in enumerate(layout.site_of[:, column].tolist()):
         if site < len(layout.site_names):
-            figures = {name: _short(each.item(site)) for name, each in terms.items()}
-            entry = {"site": layout.site_names[site], "unit": layout.units[row], **figures}
+            entry: Json = {"site": layout.site_names[site], "unit": layout.units[row]}
+            for name, amounts in terms.items():
+                entry[name] = _short(amounts.item(site))
             entry["incoming"] = _short(incoming[row])
             found[layout.names[row]] = {
                 key: value for key, value in entry.items() if value or key in _ALWAYS_KEPT

@@ -42,13 +42,7 @@ class Binder:
     def write(self, command: PodWrite) -> None:
         pod = command.pod
         match command:
-            case Bind():
-                metrics.PLACED.inc()
-                _log.info("placed", pod=pod.key, **command.decision.summary)
-                self._bindings.put(command)
-            case Release():
-                metrics.PLACED.inc()
-                _log.info("released", pod=pod.key, node=command.released and command.released.node)
+            case Bind() | Release():
                 self._bindings.put(command)
             case BindVolumes():
                 metrics.PLACED.inc()
@@ -66,8 +60,11 @@ class Binder:
         self._errands.shutdown(cancel_futures=True)
 
     def _bind_all(self, wave: list[Bind | Release]) -> None:
+        metrics.PLACED.inc(len(wave))
         unanswered = dict(enumerate(each for each in wave if self._is_wanted(each.pod)))
         try:
+            for each in wave:
+                _log_placement(each)
             writes = [write_of(each) for each in unanswered.values()]
             for position, failure in self._client.write_all(writes):
                 self._on_reply(unanswered.pop(position), failure)
@@ -116,3 +113,10 @@ class Binder:
             _log.exception("cannot bind a pod", pod=pod.key)
             failure = f"Berth failed to bind this pod ({type(error).__name__}); see its log."
         self._on_written(pod, failure)
+
+
+def _log_placement(command: Bind | Release) -> None:
+    if isinstance(command, Bind):
+        _log.info("placed", pod=command.pod.key, **command.decision.summary)
+    else:
+        _log.info("released", pod=command.pod.key, node=command.released and command.released.node)

@@ -29,6 +29,7 @@ from kube.resources import (
     is_device,
     is_sidecar,
     pod_requests,
+    statuses_of,
 )
 from kube.throttled import is_limited, last_resized_at, record_of, sizes_of, unthrottled
 
@@ -179,8 +180,9 @@ def fields_of(pod: Json) -> Json:
 
 
 def revision_of(pod: Json) -> str:
-    if dig(controller_of(pod), "kind") == "ReplicaSet":
-        return sys.intern(dig(controller_of(pod), "name") or "")
+    controller = controller_of(pod)
+    if controller and controller.get("kind") == "ReplicaSet":
+        return sys.intern(controller.get("name") or "")
     if of_its_set := dig(pod, "metadata", "labels", "controller-revision-hash"):
         return sys.intern(of_its_set)
     [first, *_] = dig(pod, "spec", "containers") or [{}]
@@ -224,11 +226,9 @@ def _size(load: Load) -> tuple[bool, int, int]:
 def _container_loads(pod: Json) -> Iterator[Load]:
     spec = pod["spec"]
     status = pod.get("status") or {}
-    init_statuses = status.get("initContainerStatuses") or ()
-    app_statuses = status.get("containerStatuses") or ()
-    statuses = {each["name"]: each for each in (*init_statuses, *app_statuses)}
+    statuses = statuses_of(pod)
     has_run = status.get("phase") == "Running"
-    is_held_up = any(map(_is_backing_off, init_statuses))
+    is_held_up = any(map(_is_backing_off, status.get("initContainerStatuses") or ()))
     sidecars = filter(is_sidecar, spec.get("initContainers") or ())
 
     for container in (*spec["containers"], *sidecars):
