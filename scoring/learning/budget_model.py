@@ -14,6 +14,7 @@ from scoring.learning.first_guess import guess_for_budget
 from scoring.learning.metric_models import (
     NOT_COVERED,
     Estimate,
+    Headrooms,
     MeterModel,
     NodeLoad,
     Readings,
@@ -86,7 +87,9 @@ class BudgetModel:
             guess=by_site.guess,
             share=1 / int(np.bincount(site_of[is_heard]).max(initial=1)),
         )
-        estimate = self._model.observe(by_node, load._replace(changes=load.changes * sizes))
+        headrooms = Headrooms(measured.tolerances[sites] - by_site.values, site_of)
+        load = load._replace(changes=load.changes * sizes)
+        estimate = self._model.observe_under(headrooms, by_node, load)
         account_of = np.where(is_heard, np.arange(len(site_of)), NOT_COVERED)
         return Fitted(estimate, by_node, is_by_site=False, account_of=account_of, room=room)
 

@@ -38,6 +38,10 @@ _BANDS = 2
 _USUAL_LAG_OF_A_BUDGET = 0.25
 # A burst is charged the sum of many bounds, which are seldom all reached at once.
 _CAUTION_FOR_A_BUDGET = 1.4
+# The nodes that a wave favours take this many times their even part of it.
+_UNEVENNESS = 2.0
+# As a share of a node. Even at a full site, pods come in place of those that end.
+_LEAST_WAVE = 0.2
 
 
 class NodeLoad(NamedTuple):
@@ -49,8 +53,13 @@ class NodeLoad(NamedTuple):
     """The steps that use is averaged over, which the readings must be too."""
     class_of: Ints
     """Each node's hardware class."""
-    is_heavy: Mask
+    until_heavy: Floats
+    """The share of each node that may yet be used before it is heavily loaded."""
     was_heavy: Mask
+
+    @property
+    def is_heavy(self) -> Mask:
+        return self.until_heavy < 0
 
 
 class Readings(NamedTuple):
@@ -72,6 +81,14 @@ class Sites(NamedTuple):
     """By node: its site's position among the keys, or NOT_COVERED."""
     sizes: Floats
     """By node and resource: a node's size over that of its class, since classes share numbers."""
+
+
+class Headrooms(NamedTuple):
+    """Of one budget."""
+
+    by_site: Floats
+    site_of: Ints
+    """As in `Sites`."""
 
 
 class Estimate(NamedTuple):
@@ -199,16 +216,28 @@ class MeterModel(NodeModel):
     usual_lag = _USUAL_LAG_OF_A_BUDGET
     caution = _CAUTION_FOR_A_BUDGET
 
-    def observe(self, readings: Readings, load: NodeLoad) -> Estimate:
-        estimate = super().observe(readings, load)
-        # A budget adds up all nodes, so the steeper gain is likely only for its share of them.
-        classes = len(readings.guess)
-        nodes = np.bincount(load.class_of, minlength=classes).astype(float)
-        heavy_share = ratio(np.bincount(load.class_of, load.is_heavy, classes).astype(float), nodes)
+    def observe_under(self, headrooms: Headrooms, readings: Readings, load: NodeLoad) -> Estimate:
+        """A budget adds up all nodes, so the steeper gain holds only for its share of them.
+
+        The likely gain goes by the nodes that are heavily loaded now, and the cautious one by the
+        part of the next wave that could fall on such nodes.
+        """
+        estimate = self.observe(readings, load)
+        steepening = estimate.steepening
         likely = estimate.gains.likely.copy()
-        likely[:, CPU] *= heavy_share + (1 - heavy_share) / estimate.steepening
-        gains = estimate.gains._replace(likely=likely)
-        return estimate._replace(gains=memory_beside_cpu(gains, readings.guess))
+        most = estimate.gains.most.copy()
+
+        def steepening_for(heavy_shares: Floats) -> Floats:
+            nodes = np.bincount(load.class_of, minlength=len(steepening)).astype(float)
+            heavy = np.bincount(load.class_of, heavy_shares, len(steepening)).astype(float)
+            return 1 + (steepening - 1) * ratio(heavy, nodes)
+
+        when_light = (likely[:, CPU] / steepening)[load.class_of]
+        in_a_wave = steepening_for(_heavy_shares_of_a_wave(load, headrooms, when_light))
+        likely[:, CPU] *= steepening_for(load.is_heavy.astype(float)) / steepening
+        most[:, CPU] *= in_a_wave / steepening
+        gains = memory_beside_cpu(estimate.gains._replace(likely=likely, most=most), readings.guess)
+        return estimate._replace(gains=gains, steepening=in_a_wave)
 
 
 class SiteModel(MetricModel):
@@ -243,6 +272,19 @@ class SiteModel(MetricModel):
                 for class_number in range(classes)
             ],
         )
+
+
+def _heavy_shares_of_a_wave(load: NodeLoad, headrooms: Headrooms, gains: Floats) -> Floats:
+    """By node: of what a wave that takes all the headroom adds to it. `gains` are by node."""
+    is_covered = headrooms.site_of != NOT_COVERED
+    sites = headrooms.site_of[is_covered]
+    when_full = np.bincount(sites, gains[is_covered], len(headrooms.by_site)).astype(float)
+    even_rises = ratio(headrooms.by_site, when_full, otherwise=1.0)
+    rises = np.ones(len(gains))
+    rises[is_covered] = np.clip(_UNEVENNESS * even_rises[sites], _LEAST_WAVE, 1.0)
+    # Where the load or the headroom is not known, all of it may be.
+    shares: Floats = np.nan_to_num(np.clip(1 - load.until_heavy / rises, 0.0, 1.0), nan=1.0)
+    return shares
 
 
 def _use_by_site(load: NodeLoad, sites: Sites, count: int, classes: int) -> Floats:

@@ -70,7 +70,7 @@ class LoadTracker:
             changes=lagged.transpose(0, 2, 1),
             smoothed=smoothed,
             class_of=class_of,
-            is_heavy=cpu > _HEAVY_LOAD,
+            until_heavy=_HEAVY_LOAD - cpu,
             was_heavy=peak > _HEAVY_LOAD,
         )
 
