@@ -30,7 +30,7 @@ _MOST_OVER_LEAST = 2.0
 # Of what running pods draw. Their sum moves by this much with no pause.
 _USUAL_SWING = 0.1
 # Of the deepest recent fall: what is taken to have been paused all along.
-_PAUSED_AT_THE_PEAK = 0.6
+_PAUSED_AT_THE_PEAK = 0.9
 
 
 class Loads(NamedTuple):

@@ -94,6 +94,7 @@ def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
         pytest.param("stepping", QUERY_ALONE, 105, 800, id="a light first phase"),
         pytest.param("back-off", QUERY_ALONE, 901, 600, id="pods that were held up start together"),
         pytest.param("gpu-mixed", QUERY_ALONE, 915, 700, id="the first jobs are all light"),
+        pytest.param("gpu-mixed", QUERY_ALONE, 10002, 1700, id="some job is always paused"),
     ],
 )
 def test_a_wave_that_is_unlike_the_last_is_held(load, policy, seed, horizon):
