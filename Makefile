@@ -1,18 +1,31 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+TOGETHER = $(MAKE) --jobs=3 --output-sync --no-print-directory
 
-.PHONY: demo test quick e2e bench soak lint format browser manifests
+.PHONY: demo test sandbox-tests other-tests quick e2e bench soak lint format browser manifests
 
 demo: $(VENV)/.demo
 	@$(BIN)/berth demo $(ARGS)
 
 # The matrices are small, and a pool of BLAS threads would only spin.
-test quick: export OPENBLAS_NUM_THREADS = 1
+test sandbox-tests other-tests quick: export OPENBLAS_NUM_THREADS = 1
 
 test: $(VENV)/.dev
-	$(MAKE) --jobs=2 --output-sync --no-print-directory lint browser
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+ifdef ARGS
+	+$(TOGETHER) lint browser
+	$(PYTEST) -n 3 $(ARGS)
+else
+	+$(TOGETHER) --keep-going lint sandbox-tests other-tests
+endif
+
+sandbox-tests: browser
+	$(PYTEST) -n 3 -m sandbox
+
+# The sandbox's tests spend much of their time waiting, and these take the CPU that they leave.
+other-tests: $(VENV)/.dev
+	nice -n 10 $(PYTEST) -n 2 -m "not sandbox" --timeout 900
 
 quick: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m "not sandbox and not slow" $(ARGS)

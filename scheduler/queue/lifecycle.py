@@ -1,6 +1,5 @@
 """Each pod's way through its states. The queue, the cache and the ledger follow from it."""
 
-import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -47,7 +46,7 @@ class Lifecycle:
         self.cluster = Cluster()
         self.ledger = Ledger(scheduler_name)
         self.ledger.namespace_labels = self.cluster.namespace_labels
-        self.queue = Queue(self.ledger.templates())
+        self.queue = Queue(self.ledger.pods_by_template())
         self.pending: dict[str, QueuedPod] = {}
         """By key: every pod that is this scheduler's to place, in whatever state."""
         self.in_state: dict[State, set[QueuedPod]] = {state: set() for state in State}
@@ -62,7 +61,7 @@ class Lifecycle:
         self._seniority = Seniority()
         self._clock = clock
         self._clock_offset = 0.0
-        self._arrivals = itertools.count()
+        self._arrivals = 0
 
     @property
     def writes_open(self) -> int:
@@ -217,7 +216,8 @@ class Lifecycle:
         self.enter(queued, state, queued.node, queued.plan, queued.also_at)
 
     def _welcome(self, pod: Pod, created: float, waiting_since: float) -> None:
-        order = Order(negated_priority=-pod.priority, created=created, arrival=next(self._arrivals))
+        self._arrivals += 1
+        order = Order(negated_priority=-pod.priority, created=created, arrival=self._arrivals)
         queued = QueuedPod(pod=pod, order=order, waiting_since=waiting_since)
         self.pending[pod.key] = queued
         self.enqueue(queued, nominated=pod.nominated_node)

@@ -7,7 +7,7 @@ costs as much as its number of signatures, and not of pods. A gang is one group,
 import bisect
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Set
+from collections.abc import Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -49,7 +49,7 @@ class SignatureGroup:
 
 
 class Queue:
-    def __init__(self, templates_on_nodes: Set[str]) -> None:
+    def __init__(self, templates_on_nodes: Mapping[str, int]) -> None:
         """`templates_on_nodes` is kept up to date by the caller. Their pods have *siblings*."""
         self.has_newcomers = False
         self._templates_on_nodes = templates_on_nodes
@@ -148,7 +148,7 @@ class Queue:
     def regroup_siblings(self) -> bool:
         """A pod is charged otherwise once a sibling is on a node. Returns whether any has moved."""
         on_nodes = self._templates_on_nodes
-        if on_nodes.isdisjoint(self._like_any_other.values()):
+        if on_nodes.keys().isdisjoint(self._like_any_other.values()):
             return False
         for queued, template in list(self._like_any_other.items()):
             if template in on_nodes:

@@ -105,8 +105,9 @@ class Evidence:
 
     def pooled(self, weights: Floats) -> "Evidence":
         """The same, for fewer features. Each is a column of weights for the present ones."""
-        mixing = np.pad(weights, ((1, 0), (1, 0)))
+        mixing = np.zeros(np.add(weights.shape, 1))
         mixing[0, 0] = 1  # The metric stays as it is.
+        mixing[1:, 1:] = weights
         other = copy.copy(self)
         other._sums = mixing.T @ self._sums @ mixing
         return other

@@ -135,7 +135,8 @@ class Watcher:
         return gains, watched
 
     def _count_starts(self, scene: Scene, moves: Moves | None) -> None:
-        self._seen = np.pad(self._seen, ((0, 0), (0, len(scene.sizes) - self._seen.shape[1])))
+        if new_classes := len(scene.sizes) - self._seen.shape[1]:
+            self._seen = np.pad(self._seen, ((0, 0), (0, new_classes)))
         self._seen_through_a_window.append(self._seen.copy())
         if moves:
             is_covered = scene.account_of[moves.column] >= 0
@@ -233,7 +234,8 @@ class Watcher:
     def _untried_classes(self, pool: int) -> Mask:
         """Those on which none of its pods has had a window to show."""
         seen = self._seen_through_a_window[0][pool]
-        is_untried: Mask = np.pad(seen, (0, self._seen.shape[1] - len(seen))) == 0
+        is_untried = np.ones(self._seen.shape[1], dtype=bool)
+        is_untried[: len(seen)] = seen == 0
         return is_untried
 
     def _is_proven(self, pool: int) -> bool:

@@ -7,7 +7,7 @@ that has restarted, or what a resize has added. Times are by the ledger's owner'
 import contextlib
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -113,9 +113,9 @@ class Ledger:
         old = self._remove(pod.key, pod, now)
         self._add(pod.key, pod, node, old, Times(now, bound_at=now, clock_offset=0.0))
 
-    def templates(self) -> Set[str]:
-        """Of the pods on nodes. This is a view, and stays up to date."""
-        return self._pods_by_template.keys()
+    def pods_by_template(self) -> Mapping[str, int]:
+        """How many of each are on nodes, where any is. This stays up to date."""
+        return self._pods_by_template
 
     def pod(self, key: str) -> PodInfo | None:
         entry = self._entries.get(key)

@@ -88,6 +88,8 @@ class LimitAccounts:
 
     def allow(self, cost: PodCost, nodes: Mask) -> Mask:
         """Those of the nodes that stay within their limits with the pod."""
+        if not self.criteria.metrics:
+            return nodes
         if self._might_take is None:
             self._might_take = ~(self.positions.past_for_any_pod() | self._is_shut)
         nodes = nodes & self._might_take
@@ -97,6 +99,8 @@ class LimitAccounts:
 
     def would_refuse(self, cost: PodCost, freed: Floats) -> Mask:
         """By node: whether it would refuse the pod even were that draw to end."""
+        if not self.criteria.metrics:
+            return self._is_shut
         return self._refuses(self.positions.with_pod_after(cost, freed))
 
     def _refuses(self, moved: Floats) -> Mask:

@@ -226,6 +226,11 @@ class Impact(Versioned):
         return highest
 
     @functools.cached_property
+    def what_matters(self) -> str:
+        """The resources, and which of them have any impact."""
+        return f"{self.resources} {self.matters.tolist()}"
+
+    @functools.cached_property
     def has_any(self) -> bool:
         return bool(self.matters.any())
 

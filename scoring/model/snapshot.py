@@ -39,7 +39,7 @@ class Snapshot:
         self.impact = publication.impact
         self.measured = publication.measurements
         self.now = now
-        self.version = f"{self.criteria.version} {self.impact.resources} {self.impact.matters}"
+        self.version = f"{self.criteria.version} {self.impact.what_matters}"
         """Figures may change under one version, but not what they are for."""
 
         self._ledger = ledger

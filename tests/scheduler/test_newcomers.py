@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.feed import GPU, STEP, WARM_UP, WINDOW, Feed, Load, late, stepping
+from tests.support.feed import GPU, STEP, WARM_UP, WINDOW, Feed, Load, late, made_once, stepping
 from tests.support.snapshots import config_of
 from tests.support.specs import metric
 
@@ -22,11 +22,13 @@ def after_light_jobs(feed, load, requests):
     return feed.run(WARM_UP + WINDOW)
 
 
+@made_once
 def cpu_site():
     return after_light_jobs(Feed(nodes="abcd"), Load(cores=0.02), {"cpu": "1"})
 
 
-def gpu_room(sees):
+@made_once
+def gpu_room(*sees):
     budget = {"tolerance": ROOM_FOR_SIX, "unit": "W"}
     feed = Feed(sees=sees, budget=budget, idle=8000, nodes="abcdefghijklmnop", room={GPU: "8"})
     return after_light_jobs(feed, Load(cores=0.1, gpus=0.03), {"cpu": "1", GPU: "1"})
@@ -61,7 +63,7 @@ def test_a_burst_of_separate_late_jobs_is_held(load, fields):
     ("sees", "shape"), [([], stepping(300)), (["meters"], late(140))], ids=["one meter", "meters"]
 )
 def test_notebooks_do_not_make_training_jobs_look_cheap(sees, shape):
-    feed = gpu_room(sees)
+    feed = gpu_room(*sees)
 
     add_jobs(feed, 12, TRAINING._replace(shape=shape))
 
@@ -69,7 +71,7 @@ def test_notebooks_do_not_make_training_jobs_look_cheap(sees, shape):
 
 
 def test_the_workers_of_one_job_are_held_though_notebooks_ran_its_image():
-    feed = gpu_room(sees=[])
+    feed = gpu_room()
 
     feed.add(12, TRAINING, workload="job", owner="Job", image="notebook")
 
@@ -99,7 +101,7 @@ def test_another_job_of_a_light_image_is_soon_charged_less_than_one_of_a_new_ima
 
 
 def test_a_job_of_a_known_image_does_not_wait_behind_one_that_only_looks_like_it():
-    feed = gpu_room(sees=[])
+    feed = gpu_room()
     add_jobs(feed, 12, TRAINING)
     feed.run(STEP)
 

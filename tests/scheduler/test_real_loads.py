@@ -21,6 +21,7 @@ from tests.support.feed import (
     Feed,
     Load,
     late,
+    made_once,
     pausing,
     ramping,
     stepping,
@@ -159,20 +160,21 @@ def test_a_first_pod_that_never_starts_does_not_keep_the_rest_out():
     assert len(feed.run(WARM_UP).bound("work")) == 10
 
 
+@made_once
+def after_idle_pods(used, windows, **knowing):
+    feed = Feed(**knowing)
+    feed.add(10, Load(cores=used), workload="web-5d8f7c9b6d", requests={"cpu": "1"})
+    return feed.run(windows * WINDOW)
+
+
 @pytest.mark.slow
 @EACH_WAY_OF_KNOWING
-@pytest.mark.parametrize(
-    "workloads",
-    [("web", "batch"), ("web-5d8f7c9b6d", "web-7c6b5f4d8b")],
-    ids=["another", "roll-out"],
-)
+@pytest.mark.parametrize("workload", ["batch", "web-7c6b5f4d8b"], ids=["another", "roll-out"])
 @pytest.mark.parametrize("used", [0.02, 0.3])
-def test_pods_that_idle_do_not_make_the_next_ones_look_cheap(knowing, workloads, used):
-    feed = Feed(**knowing)
-    feed.add(10, Load(cores=used), workload=workloads[0], requests={"cpu": "1"})
-    feed.run(25 * WINDOW)
+def test_pods_that_idle_do_not_make_the_next_ones_look_cheap(knowing, workload, used):
+    feed = after_idle_pods(used, windows=25, **knowing)
 
-    feed.add(60, CORE, workload=workloads[1])
+    feed.add(60, CORE, workload=workload)
 
     assert 440 <= feed.run(10 * WINDOW).peak <= 500
 
@@ -181,9 +183,7 @@ def test_pods_that_idle_do_not_make_the_next_ones_look_cheap(knowing, workloads,
 @pytest.mark.parametrize("sees", [[], ["meters"], ["podQuery"]], ids=str)
 @pytest.mark.parametrize("workloads", [1, 30])
 def test_pods_that_idle_do_not_make_late_ones_look_cheap(sees, workloads):
-    feed = Feed(sees=sees)
-    feed.add(10, Load(cores=0.02), workload="web", requests={"cpu": "1"})
-    feed.run(WARM_UP + 2 * WINDOW)
+    feed = after_idle_pods(0.02, windows=12, sees=sees)
 
     for number in range(workloads):
         load = Load(cores=1, shape=late(140))

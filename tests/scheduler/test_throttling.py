@@ -11,7 +11,7 @@ from scheduler.shedding.overloads import Overloads
 from scheduler.shedding.throttling.feedback import Feedback
 from scoring.metrics.results import Result
 from scoring.model.refusals import BudgetCause
-from tests.support.feed import GPU, POLL, STEP, TRUE_IMPACT, WINDOW, Feed, Load
+from tests.support.feed import GPU, POLL, STEP, TRUE_IMPACT, WINDOW, Feed, Load, made_once
 from tests.support.rig import EPOCH
 from tests.support.snapshots import config_of
 from tests.support.specs import metric
@@ -36,6 +36,7 @@ def running(feed, count, cores=1, annotations=OPTED_IN, **fields):
     return names
 
 
+@made_once
 def full_site(**args):
     feed = site(**args)
     running(feed, 20)

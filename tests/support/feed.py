@@ -4,6 +4,7 @@ By default three nodes idle at 300 W in all, a busy core adds 10 W, and the tole
 """
 
 import copy
+import functools
 import math
 from collections import deque
 from collections.abc import Callable
@@ -11,8 +12,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from berth.sandbox import objects
-from kube.objects import format_time
-from kube.throttled import size_of
+from kube.objects import dig, format_time
+from kube.quantity import nano_units
 from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
 from scoring.model.fleet import Series
@@ -51,6 +52,24 @@ def stepping(seconds, first_share=0.35):
 
 def pausing(after, seconds):
     return lambda age: float(not after <= age < after + seconds)
+
+
+@functools.cache
+def _in_cores(limit):
+    return nano_units(limit) / 1e9 if limit else math.inf
+
+
+def made_once(make):
+    """For a function that runs a feed up to where several tests begin. Each gets its own copy."""
+    made = {}
+
+    def copy_of_it(*arguments, **options):
+        key = repr((arguments, options))
+        if key not in made:
+            made[key] = make(*arguments, **options)
+        return copy.deepcopy(made[key])
+
+    return copy_of_it
 
 
 class Load(NamedTuple):
@@ -149,7 +168,8 @@ class Feed:
 
     def limit_of(self, name):
         """In cores."""
-        return size_of(self.rig.pods[name]["spec"]["containers"][0]).limit / 1000 or math.inf
+        container = self.rig.pods[name]["spec"]["containers"][0]
+        return _in_cores(dig(container, "resources", "limits", "cpu"))
 
     def throttled(self):
         return {pod.name for pod in self.rig.engine.pods.throttled.values()}

@@ -298,8 +298,11 @@ class Rig:
             del annotations[THROTTLED]
         self.show(name)
 
+    def _clock(self):
+        return self.now
+
     def _new_engine(self):
-        engine = Engine("berth", lambda: self.now)
+        engine = Engine("berth", self._clock)
         with contextlib.suppress(ValueError):  # As the real writer does, which logs it.
             engine.shedder.recall(self.journal)
         return engine
