@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kube.annotations import GROUP_LABEL
 from scheduler.accounting.use import use_by_namespace
 from scoring.learning.report import habits_report
 from scoring.model.refusals import BudgetCause
@@ -381,6 +382,20 @@ def test_pods_that_exceed_their_requests_are_spread_by_what_they_draw():
     bound = feed.run(WINDOW).bound()
 
     assert len({bound[name] for name in (first, *later)}) == 3
+
+
+def test_a_part_that_was_measured_on_cheap_hardware_is_charged_more_on_costly_hardware():
+    impact = {**TRUE_IMPACT, "groups": {"costly": {"perRequest": {"cpu": 3 * WATTS_FOR_A_CORE}}}}
+    feed = Feed(nodes="a", sees=["podQuery"], budget={"impact": impact})
+    rig = feed.rig
+    rig.node("b", {GROUP_LABEL: "costly"})
+    [*_, last] = feed.add(20, Load(cores=0.5), requests={"cpu": "2"}, nodeName="a")
+    feed.run(WARM_UP + WINDOW)
+
+    snapshot = Snapshot(rig.scorer.publication(rig.now), rig.engine.pods.ledger, rig.now)
+    demand = snapshot.demand_of(rig.engine.cluster.placed(f"ns/{last}"))
+
+    assert snapshot.budgets.prices.charge(demand).tolist() == [pytest.approx([5, 15])]
 
 
 def test_use_by_namespace_is_within_the_reading_before_anything_is_learnt():
