@@ -20,7 +20,7 @@ from scoring.learning.newcomers import as_a_newcomer, is_a_newcomer, is_doubted
 from scoring.learning.response import Response
 from scoring.learning.waves import for_a_small_wave
 from scoring.model.arrays import Floats
-from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff
+from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff, is_unlearnt
 from scoring.model.publication import CPU_ENTRY, OWN_UNIT, Habits
 
 # A load this many times its charge is more than an error of measurement.
@@ -156,12 +156,18 @@ def _by_its_part(
     )
     if part.took is not None and template.pod.workload:
         price = evidence.prices_of_parts.get(template.name)
-        if price and asked.likely @ price.likely > 0:
+        if price and _is_known_for(asked, price):
             # Charged by its requests, it costs more on the hardware that draws more.
             figures = _scaled(asked, price, evidence, most=lasting, mean=part.mean)
         return figures._replace(took=part.took)
     has_shown = part.took is not None or (part.is_steady and part.mean >= _SHARE_AT_WORK * charge)
     return figures if most > charge or (template.lacks_requests and has_shown) else asked
+
+
+def _is_known_for(asked: Figures, price: Price) -> bool:
+    """At a token price, a light pod's part would come to hundreds of cores."""
+    likely = float(asked.likely @ price.likely)
+    return likely > 0 and not is_unlearnt(likely, float(asked.likely @ price.cautious))
 
 
 def _by_its_cores(template: Template, evidence: Evidence, asked: Figures, cores: Drawn) -> Figures:
