@@ -46,7 +46,8 @@ class LoadKinds:
     def add(self, pod: PodInfo, template: str, part: int, *, has_siblings: bool) -> int:
         """Count one more load, and give the number of its kind."""
         split = tuple(tuple(each.requests.items()) for each in pod.other_loads)
-        key = (template, pod.cpu_limit, split, part, has_siblings)
+        # The number of containers tells a token CPU request from a real one.
+        key = (template, pod.cpu_limit, pod.containers, split, part, has_siblings)
         number = self._numbers.get(key)
         if number is None:
             number = self._spare_numbers.pop() if self._spare_numbers else len(self._kinds)

@@ -222,6 +222,22 @@ def test_berths_own_clock_does_not_change_how_long_a_pod_counts(ahead):
     assert [in_flight(state, now + ahead) for now in (10, 45, 60)] == [1, 0.5, 0]
 
 
+@pytest.mark.parametrize("containers", [(1, 2), (2, 1)])
+def test_token_requests_are_not_counted_as_a_real_one_of_the_same_sum(containers):
+    def in_flight_of(*counts):
+        state = counting({"perRequest": {"cpu": 1}}, limit=True)
+        for uid, count in zip("pqr", counts, strict=True):
+            state.set_pod(uid, pod_info(uid, "a", {"cpu": 2}, containers=count), 0)
+        return in_flight(state, 1)
+
+    first, last = containers
+    one_for_the_other = in_flight_of(last, last, last) - in_flight_of(first, first, first)
+
+    added = in_flight_of(first, first, last) - in_flight_of(first, first, first)
+
+    assert added == pytest.approx(one_for_the_other / 3)
+
+
 def test_one_ledger_serves_any_impact_and_any_set_of_nodes():
     state = counting({"perPod": 1})
     state.set_pod("p", resident(node="b", requests={"a.io/gpu": 2}, running_since=0), 0)
