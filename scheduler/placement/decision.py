@@ -97,7 +97,7 @@ def _budgets(snapshot: Snapshot, cost: PodCost, column: int) -> Json:
     incoming = budgets.prices.charge_on(cost.demand, column).tolist()
     found = {}
     for row, site in enumerate(layout.site_of[:, column].tolist()):
-        if site < len(layout.site_names):
+        if site != layout.no_site:
             entry: Json = {"site": layout.site_names[site], "unit": layout.units[row]}
             for name, amounts in terms.items():
                 entry[name] = _short(amounts.item(site))

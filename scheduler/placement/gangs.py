@@ -110,7 +110,7 @@ def _stand_in(leader: QueuedPod, number: int) -> QueuedPod:
 def _draw_of(pod: Pod, cluster: Cluster, snapshot: Snapshot) -> float:
     """The most, on any node that it could use. It is 0 where no budget covers them."""
     budgets = snapshot.budgets
-    is_covered = budgets.layout.site_of < len(budgets.layout.site_names)
+    is_covered = budgets.layout.coverage()
     usable = usable_nodes(pod, cluster)[cluster.slots_of(snapshot.criteria)]
     charges = budgets.prices.charge(snapshot.demand_of(pod))
     return float(charges.max(initial=0, where=is_covered & usable))
@@ -163,7 +163,7 @@ def _sites_best_first(whole: Admission, cluster: Cluster) -> Iterator[Mask]:
     """For each: its nodes, and those at no site. Where the gang has started comes first."""
     snapshot = whole.accounts.snapshot
     site_of = _site_of(snapshot)
-    is_at_none = site_of == len(snapshot.budgets.layout.site_names)
+    is_at_none = site_of == snapshot.budgets.layout.no_site
     totals = choose(whole, cluster).totals
     gang = whole.queued.pod.gang
     started_on = cluster.nodes.mask_of(

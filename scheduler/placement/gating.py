@@ -70,9 +70,8 @@ def _devices_of(pod: Pod) -> dict[str, int]:
 def other_sites(column: int, candidates: Mask, publication: Publication) -> tuple[str, ...]:
     """Few nodes, which between them are at every other site among the candidates."""
     layout = publication.budgets
-    no_site = len(layout.site_names)
-    is_charged = np.zeros(no_site + 1, dtype=bool)
-    is_charged[[*layout.site_of[:, column], no_site]] = True
+    is_charged = np.zeros(layout.no_site + 1, dtype=bool)
+    is_charged[[*layout.site_of[:, column], layout.no_site]] = True
     nodes: list[str] = []
     while True:
         left = candidates & any_row(~is_charged[layout.site_of])

@@ -57,8 +57,7 @@ def _nodes_to_charge(
         return recorded  # No pod is admitted to those nodes until the scorer has seen them.
 
     # It may be allowed nodes outside a budget too, and those would not hold its share of that.
-    layout = publication.budgets
-    budgets_over = (layout.site_of < len(layout.site_names)).sum(axis=0)
+    budgets_over = publication.budgets.coverage().sum(axis=0)
     column = int(np.where(candidates, budgets_over, -1).argmax())
     is_narrowed = is_sure_of(pod, cluster) and not released.also_at
     also_at = () if is_narrowed else other_sites(column, candidates, publication)

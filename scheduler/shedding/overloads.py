@@ -100,7 +100,7 @@ class Overloads:
         for row in np.flatnonzero(is_heeded & self._criteria.applies[:, column]).tolist():
             yield self._on_node(row, column)
         for site in self._budgets.site_of[:, column].tolist():
-            if site < len(self._budgets.site_names):
+            if site != self._budgets.no_site:
                 yield self.at_site(site)
 
     def find(self, key: AccountKey) -> Overload | None:

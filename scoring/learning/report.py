@@ -58,7 +58,7 @@ def habits_report(publication: Publication) -> list[Json]:
     metrics = publication.criteria.metrics
     budgets = publication.budgets
     names = [*metrics, *budgets.names]
-    covers = [*publication.criteria.applies, *map(budgets.covers, range(len(budgets.names)))]
+    covers = [*publication.criteria.applies, *budgets.coverage()]
     report = []
     for template, figures, took in zip(habits.templates, habits.figures, habits.took, strict=True):
         [lasting, *_] = figures

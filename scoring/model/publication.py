@@ -104,7 +104,7 @@ class Selectors(NamedTuple):
 class Budgets(Versioned):
     """The budgets and their sites, which are numbered through all budgets.
 
-    An array by site has one more entry than there are sites. It stands for no site.
+    An array by site has one more entry than there are sites. The last is `no_site`.
     """
 
     names: list[str]
@@ -140,9 +140,19 @@ class Budgets(Versioned):
         shares = self.shares[row]
         return shares.get(namespace) or shares.get("*") or 1.0
 
+    @functools.cached_property
+    def no_site(self) -> int:
+        """What `site_of` has for a node that the budget does not cover."""
+        return len(self.site_names)
+
+    def coverage(self) -> Mask:
+        """Budgets by nodes: whether the node is at one of the budget's sites."""
+        is_covered: Mask = self.site_of != self.no_site
+        return is_covered
+
     def covers(self, row: int) -> Mask:
-        """The nodes that are at one of this budget's sites."""
-        is_covered: Mask = self.site_of[row] < len(self.site_names)
+        """The same for one budget."""
+        is_covered: Mask = self.site_of[row] != self.no_site
         return is_covered
 
     def sites_of(self, row: int) -> Ints:
