@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from kube.annotations import DEFAULT_SCHEDULER_NAME
 from kube.objects import NAME_RULE, Json, dig, is_label_key, is_name, is_subdomain
 from kube.selectors import PREFERRED, REQUIRED
-from kube.validators import KEY_RULE, LabelKey, LabelValue, check_values, must
+from kube.validators import KEY_RULE, LabelKey, LabelSelector, LabelValue, NodeExpression, must
 from runtime.configfile import ConfigFile, Section
 from runtime.errors import quote
 from webhook.rules.merge import MAX_TERMS, spread_identity
@@ -23,21 +23,6 @@ _Subdomain = Annotated[
 ]
 
 
-class _Expression(Section):
-    key: LabelKey
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
-    values: list[LabelValue] = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _values_suit_operator(self) -> Self:
-        check_values(self.operator, self.values)
-        return self
-
-
-class _LabelExpression(_Expression):
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-
-
 class _FieldExpression(Section):
     key: Literal["metadata.name"]
     operator: Literal["In", "NotIn"]
@@ -45,7 +30,7 @@ class _FieldExpression(Section):
 
 
 class _Term(Section):
-    match_expressions: list[_Expression] = Field(default_factory=list)
+    match_expressions: list[NodeExpression] = Field(default_factory=list)
     match_fields: list[_FieldExpression] = Field(default_factory=list)
 
     @model_validator(mode="after")
@@ -91,16 +76,11 @@ class _Toleration(Section):
         return self
 
 
-class _LabelSelector(Section):
-    match_labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
-    match_expressions: list[_LabelExpression] = Field(default_factory=list)
-
-
 class _Spread(Section):
     max_skew: int = Field(ge=1, lt=2**31)
     topology_key: LabelKey
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
-    label_selector: _LabelSelector | None = None
+    label_selector: LabelSelector | None = None
     match_label_keys: list[LabelKey] = Field(default_factory=list)
     min_domains: int | None = Field(default=None, ge=1, lt=2**31)
     node_affinity_policy: Literal["Honor", "Ignore"] | None = None

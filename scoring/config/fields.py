@@ -14,7 +14,6 @@ from pydantic import (
 )
 
 from kube.objects import is_label_key
-from kube.validators import LabelKey, LabelValue
 from runtime.durations import DURATION_PATTERN, parse_duration
 from runtime.errors import nearest, quote
 from scoring.config.amounts import NUMBER_PATTERN
@@ -89,7 +88,6 @@ Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST), MayBeQuoted]
 Positive = Annotated[float, Field(gt=0, le=LARGEST), MayBeQuoted]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[str, AfterValidator(_one_line)]
-Labels = dict[LabelKey, LabelValue]
 Secret = Annotated[SecretStr, BeforeValidator(_secret)]
 _RESOURCE_PATTERN = "^(cpu|memory|ephemeral-storage|hugepages-.*|.+/.+)$"
 Resource = Annotated[

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from kube.objects import is_subdomain
-from kube.validators import LabelKey, must
+from kube.validators import LabelKey, LabelSelector, must
 from runtime.configfile import Section
 from runtime.errors import quote
 from scoring.config.amounts import AMOUNT_PATTERN, amount_of, unit_in
@@ -28,7 +28,7 @@ from scoring.config.fields import (
     Text,
     may_be_blank,
 )
-from scoring.config.selectors import LabelSelector, Selector
+from scoring.config.selectors import Selector
 from scoring.config.units import unit_of_query
 
 OnMissing = Literal["reject", "rankLast"]
