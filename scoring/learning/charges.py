@@ -32,7 +32,6 @@ _FEWEST_POLLS_IN_FLIGHT = 4
 # wobbles causes no new figures.
 _STEPS_PER_DOUBLING = 4
 
-
 _NO_HABITS = Habits()
 
 
@@ -140,7 +139,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         impact.covers_the_pod[learnt, row] = watched.covers_the_pod & impact.is_learnt[row]
         if impact.is_held[row] and impact.is_learnt[row]:
             impact.guess_over_figure[row, learnt] = watched.guess_over_figure
-        if row >= impact.budget_rows.start and impact.is_learnt[row]:
+        if impact.is_budget(row) and impact.is_learnt[row]:
             impact.first_window_margins[row] = watched.first_window_margin
     return impact
 
@@ -171,7 +170,7 @@ def _habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
         shares = watched.usual_node[:, class_of[nodes]] / nodes_like_it
         parts = knowledge.parts.get(row_keys(view)[row], {})
         rows[row] = Evidence(
-            is_budget=row >= impact.budget_rows.start,
+            is_budget=impact.is_budget(row),
             is_by_hand=not impact.is_learnt[row],
             parts=parts,
             responses=watched.by_template,

@@ -24,7 +24,9 @@ from scoring.model.pod_info import PodInfo
 
 BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
 """As shares of the warm-up."""
-_BAND_STARTS = np.array([-1e-9, 0.0, 0.125, 0.25, 0.4, 0.65])
+BANDS = len(BAND_ENDS)
+# The first band is all but instant.
+_BAND_STARTS = np.array([-1e-9, *BAND_ENDS[:-1]])
 _BAND_WIDTHS = np.diff(BAND_ENDS, prepend=0)
 # A pod's first minutes end with this. Devices draw a little while their jobs load, so no figure for
 # one rests on those alone.

@@ -10,19 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.learning.blocks import NO_BLOCK
-from scoring.learning.lives import BAND_ENDS
+from scoring.learning.lives import BANDS
 from scoring.learning.response import Response
 from scoring.learning.shapes import response_of
 from scoring.learning.step_sums import Posterior, StepSums
 from scoring.model.arrays import Floats, Ints
 
-_BANDS = len(BAND_ENDS)
 # The prior's standard deviation for each band, as a share of the first guess.
 _PRIOR_WIDTH = 0.5
 # A template may differ from its pool by this many of the pool's cores or devices, however small.
 _LEAST_DIFFERENCE = 1.0
 # It is likelier to differ in what it draws at once than in each later band.
-_WIDTH_BY_BAND = np.array([1.0, *[0.5] * (_BANDS - 1)])
+_WIDTH_BY_BAND = np.array([1.0, *[0.5] * (BANDS - 1)])
 
 
 class Member(NamedTuple):
@@ -117,7 +116,7 @@ class Priors:
         return _Lineage(groups=(pool,), parent=pools[pool])
 
     def _widths_for_pools(self) -> Floats:
-        widths = np.zeros((len(self._least_seen), _BANDS))
+        widths = np.zeros((len(self._least_seen), BANDS))
         widths[: len(self._guesses)] = _PRIOR_WIDTH * self._guesses[:, np.newaxis]
         return widths
 
@@ -160,7 +159,7 @@ class Priors:
         if not mix.keys() <= set(posterior.groups):
             return Response()
         amounts = np.array([mix.get(each, 0.0) for each in posterior.groups])
-        mixing = np.tile(np.eye(_BANDS), len(amounts)) * amounts.repeat(_BANDS)
+        mixing = np.tile(np.eye(BANDS), len(amounts)) * amounts.repeat(BANDS)
         return response_of(
             weights=mixing @ posterior.weights,
             covariance=mixing @ posterior.covariance @ mixing.T,

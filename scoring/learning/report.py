@@ -66,7 +66,7 @@ def habits_report(publication: Publication) -> list[Json]:
         entry: Json = {"template": template, "metrics": {}, "clusterMetrics": {}}
         for row in np.flatnonzero(impact.is_held).tolist():
             if covers[row].any():
-                section = "metrics" if row < len(metrics) else "clusterMetrics"
+                section = "clusterMetrics" if impact.is_budget(row) else "metrics"
                 charged = float(charges[row, covers[row]].mean())
                 entry[section][names[row]] = {"charged": charged, "waitSeconds": took.item(row)}
         report.append(entry)

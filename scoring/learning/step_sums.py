@@ -18,6 +18,7 @@ from scoring.learning.blocks import NO_BLOCK
 from scoring.learning.changes import JUMP
 from scoring.learning.lives import (
     BAND_ENDS,
+    BANDS,
     FIRST_MINUTES_BAND,
     LATER_BY,
     MOST_BLOCKS,
@@ -29,7 +30,6 @@ from scoring.learning.shapes import CAUTION, Exposure
 from scoring.learning.signals import Recent
 from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 
-_BANDS = len(BAND_ENDS)
 # The high-pass filter's time constant, in windows.
 _FILTER_WINDOWS = 3.0
 # Filtered steps are much alike, so only one in this many windows counts as an observation.
@@ -86,11 +86,11 @@ class StepSums:
         self.is_by_site = True
         self._steps_per_window = steps_per_window
         self._groups = pools + MOST_BLOCKS
-        size = 1 + self._groups * _BANDS
+        size = 1 + self._groups * BANDS
         self._sums = np.zeros((size, size))
         """Of products, with the reading first."""
         self._steps = 0.0
-        self._passed = np.zeros((self._groups, _BANDS))
+        self._passed = np.zeros((self._groups, BANDS))
         self._age = np.zeros(self._groups)
         self._lives = np.zeros(self._groups)
         self._long_lives = np.zeros(self._groups)
@@ -151,7 +151,7 @@ class StepSums:
 
         Under a prior that is far too narrow, a large load would pass for noise. So these widen it.
         """
-        features = 1 + _BANDS * np.arange(self._groups)
+        features = 1 + BANDS * np.arange(self._groups)
         xx = self._sums[features, features]
         slopes = ratio(self._sums[features, 0], xx)
         unexplained = np.maximum(self._sums[0, 0] - slopes**2 * xx, 0.0)
@@ -219,7 +219,7 @@ class StepSums:
         self._steps = remembered * self._steps + len(signals)
 
     def _forget(self, group: int) -> None:
-        features = slice(group * _BANDS, (group + 1) * _BANDS)
+        features = slice(group * BANDS, (group + 1) * BANDS)
         self._sums[1:][features] = 0
         self._sums[:, 1:][:, features] = 0
         self._passed[group] = 0
@@ -237,7 +237,7 @@ class StepSums:
         groups = np.flatnonzero(has_data & widths.all(axis=1))
         if not len(groups):
             return Posterior(groups=[], weights=np.zeros(0), covariance=np.zeros((0, 0)))
-        features = (1 + groups[:, np.newaxis] * _BANDS + np.arange(_BANDS)).ravel()
+        features = (1 + groups[:, np.newaxis] * BANDS + np.arange(BANDS)).ravel()
         weights, covariance = self._ridge(features, widths[groups].ravel())
         return Posterior(groups=groups.tolist(), weights=weights, covariance=covariance)
 

@@ -109,13 +109,14 @@ def in_flight(loads: Loads, readings: Readings, warm_up: float) -> Floats:
     count = len(readings.value)
     is_live = np.isinf(loads.ended)
     age = readings.as_of[loads.account] - loads.start
-    is_new = np.where(is_live & ~loads.is_stalled, first_window(age, loads), 0.0)
+    share_new = first_window(age, loads.window, is_running=loads.is_running)
+    share_new = np.where(is_live & ~loads.is_stalled, share_new, 0.0)
     is_awaited = loads.is_held & is_live & ~loads.is_running
     is_watched = loads.is_held & loads.is_running
 
     # What is charged for doubt, and all of what is not held, lasts only through the first window.
     passing = loads.at_first - np.where(loads.is_held, loads.lasting, 0.0)
-    while_new = is_new * passing
+    while_new = share_new * passing
     while_awaited = np.maximum(while_new + loads.lasting, loads.in_a_wave)
     total = _sum(loads, np.where(is_awaited, while_awaited, while_new), count)
     if is_watched.any():
@@ -130,9 +131,9 @@ def fading(age: Floats, window: Floats) -> Floats:
     return share
 
 
-def first_window(age: Floats, loads: Loads) -> Floats:
+def first_window(age: Floats, window: Floats, *, is_running: Mask) -> Floats:
     # A load that never started has been counted in full for long enough already.
-    return fading(np.where(loads.is_running, age, age + loads.window / 2), loads.window)
+    return fading(np.where(is_running, age, age + window / 2), window)
 
 
 def _unshown(loads: Loads, readings: Readings, warm_up: float) -> Floats:

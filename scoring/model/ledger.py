@@ -15,7 +15,7 @@ from msgspec import structs
 
 from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.draw import Demand, Tariff, loads_of
-from scoring.model.in_flight import fading
+from scoring.model.in_flight import first_window
 from scoring.model.load_kinds import LoadKinds
 from scoring.model.load_starts import (
     Raised,
@@ -210,9 +210,9 @@ class Ledger:
         """The same, of the loads that are in their first window or about to be."""
         table = self._table
         lines = np.flatnonzero((table.start > now - window) & self._is_live())
-        # A load that never started has been counted in full for long enough already.
-        age = now - table.start[lines] + np.where(table.is_running[lines], 0.0, window / 2)
-        return self._by_node(resources, lines, fading(age, np.full(len(lines), window)))
+        age = now - table.start[lines]
+        shares = first_window(age, np.full(len(lines), window), is_running=table.is_running[lines])
+        return self._by_node(resources, lines, shares)
 
     def running(self, resources: Sequence[str], *, window_ago: float) -> Running:
         table = self._table

@@ -76,8 +76,7 @@ class LimitAccounts:
         cautious = sign * impact.on_metrics
         likely = cautious if impact.likely_on_metrics is None else sign * impact.likely_on_metrics
         prices = Prices(rows=impact.metric_rows, cautious=cautious, likely=likely)
-        # Adding zero turns the -0.0 of a negated term into 0.0.
-        return sign * prices.needed(cost.demand, self.account.committed) + 0.0
+        return self.criteria.with_own_sign(prices.needed(cost.demand, self.account.committed))
 
     def project(self, cost: PodCost, candidates: Mask | bool = True) -> "Projection":
         moved = self.positions.with_pod(cost)

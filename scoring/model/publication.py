@@ -91,6 +91,10 @@ class Criteria(Versioned):
         span: Floats = np.abs(self.worst - self.ideal)
         return span
 
+    def with_own_sign(self, term: Floats) -> Floats:
+        """An account's term as users see it. Adding zero turns a negated -0.0 into 0.0."""
+        return self.sign * term + 0.0
+
 
 class Selectors(NamedTuple):
     """A budget's."""
@@ -218,6 +222,9 @@ class Impact(Versioned):
     @functools.cached_property
     def budget_rows(self) -> slice:
         return slice(len(self.windows), None)
+
+    def is_budget(self, row: int) -> bool:
+        return row >= len(self.windows)
 
     @functools.cached_property
     def on_rows(self) -> Floats:

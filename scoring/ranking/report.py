@@ -163,16 +163,15 @@ def _metric_details(snapshot: Snapshot, ranking: Ranking, columns: list[int]) ->
     criteria = snapshot.criteria
     account = snapshot.limits.account
     projection = ranking.projection
-    # Adding zero turns the -0.0 of a negated term into 0.0.
-    in_flight = criteria.sign * account.in_flight + 0.0
+    in_flight = criteria.with_own_sign(account.in_flight)
     incoming = snapshot.limits.incoming(projection.cost)
     figures = {
         "value": snapshot.measured.values + in_flight + incoming,
         "measured": snapshot.measured.values,
         "inFlight": in_flight,
         "incoming": incoming,
-        "reserved": criteria.sign * account.reserved + 0.0,
-        "holdback": criteria.sign * account.holdback + 0.0,
+        "reserved": criteria.with_own_sign(account.reserved),
+        "holdback": criteria.with_own_sign(account.holdback),
         "ideal": criteria.ideal,
         "worst": criteria.worst,
         "weight": ranking.weighting.configured,
