@@ -3,11 +3,13 @@
 Pods are charged the upper end of each figure's confidence interval, so doubt makes Berth slow and
 not unsafe. `estimator.py` takes each step through the two halves below, `knowledge.py` is what it
 ends with, and `charges.py` turns that into the impact and the habits that are published.
+`report.py` shows both to users.
 
 **What a unit of use adds.** The model is linear with a first-order lag: a metric follows each
 resource's use times a *gain*. It is fitted by ridge regression on first differences.
 
     first_guess.py    is the prior, from a unit or a span
+    signals.py        keeps the last few readings of many series, as nodes come and go
     node_load.py      differences and lags the nodes' use, once for all metrics
     changes.py        screens out the readings of glitching and stuck sensors
     budget_model.py   chooses between a budget's sites and its nodes' meters

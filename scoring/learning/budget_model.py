@@ -16,11 +16,11 @@ from scoring.learning.metric_models import (
     Estimate,
     Headrooms,
     MeterModel,
-    NodeLoad,
     Readings,
     SiteModel,
     Sites,
 )
+from scoring.learning.node_load import NodeLoad
 from scoring.learning.signals import Carried
 from scoring.learning.waves import Room
 from scoring.model.arrays import LARGEST, Floats, Ints, ratio

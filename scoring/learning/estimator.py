@@ -17,13 +17,8 @@ from scoring.learning.bounds import CPU
 from scoring.learning.budget_model import BudgetModel, BudgetStep
 from scoring.learning.first_guess import guess_for_metric
 from scoring.learning.knowledge import NOTHING, Knowledge, RowKey
-from scoring.learning.metric_models import (
-    Estimate,
-    NodeLoad,
-    NodeModel,
-    Readings,
-)
-from scoring.learning.node_load import LoadTracker, Use
+from scoring.learning.metric_models import Estimate, NodeModel, Readings
+from scoring.learning.node_load import LoadTracker, NodeLoad, Use
 from scoring.learning.node_rises import NodeRises
 from scoring.learning.pod_learner import PodLearner, Pods
 from scoring.learning.scene import Scene

@@ -20,9 +20,10 @@ from scoring.learning.bounds import (
     site_gains,
 )
 from scoring.learning.changes import ChangeFilter, Pace
-from scoring.learning.regression import Evidence, Fit
+from scoring.learning.node_load import NodeLoad
+from scoring.learning.regression import Fit, Regression
 from scoring.learning.skew import Skew
-from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
+from scoring.model.arrays import LARGEST, Floats, Ints, ratio
 
 NOT_COVERED = -1
 # As a share of a node: a smaller change may be only the error of measuring use.
@@ -34,7 +35,7 @@ _LEAST_NOISE = _USUAL_NOISE / 10
 _MOST_UNSEEN = 0.1
 _POINTS_KEPT = 60
 # A node metric's groups: each class has a lightly and a heavily loaded one.
-_BANDS = 2
+_LOAD_LEVELS = 2
 _USUAL_LAG_OF_A_BUDGET = 0.25
 # A burst is charged the sum of many bounds, which are seldom all reached at once.
 _CAUTION_FOR_A_BUDGET = 1.4
@@ -42,24 +43,6 @@ _CAUTION_FOR_A_BUDGET = 1.4
 _UNEVENNESS = 2.0
 # As a share of a node. Even at a full site, pods come in place of those that end.
 _LEAST_WAVE = 0.2
-
-
-class NodeLoad(NamedTuple):
-    """What the nodes did in one step."""
-
-    changes: Floats
-    """Lags by nodes by resources, as shares of a node."""
-    smoothed: int
-    """The steps that use is averaged over, which the readings must be too."""
-    class_of: Ints
-    """Each node's hardware class."""
-    until_heavy: Floats
-    """The share of each node that may yet be used before it is heavily loaded."""
-    was_heavy: Mask
-
-    @property
-    def is_heavy(self) -> Mask:
-        return self.until_heavy < 0
 
 
 class Readings(NamedTuple):
@@ -119,7 +102,7 @@ class MetricModel:
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
         self._filter = ChangeFilter(pace)
-        self._evidence = Evidence(usual_lag=self.usual_lag, caution=self.caution)
+        self._regression = Regression(usual_lag=self.usual_lag, caution=self.caution)
         self._skew = Skew()
         self._moving_groups = np.zeros(0, np.int64)
         self._noises = deque([_USUAL_NOISE], maxlen=_POINTS_KEPT)
@@ -139,12 +122,12 @@ class MetricModel:
         # A still reading is a stuck sensor's, unless it lasts and load is not known to move it.
         is_unrelated = changes.is_constant & ~np.isin(groups, self._moving_groups)
         is_evidence = (changes.has_moved | is_unrelated) & (change_in_use >= _LEAST_CHANGE)
-        self._evidence.widen(*guess.shape)
+        self._regression.widen(*guess.shape)
         # Differences overlap, so each is worth only a part of an observation.
         weight = 1 / self._pace.over
         for group in np.unique(groups[is_evidence]).tolist():
             rows = np.flatnonzero(is_evidence & (groups == group))
-            self._evidence.add(group, changes.amounts[rows], uses[:, rows], weight)
+            self._regression.add(group, changes.amounts[rows], uses[:, rows], weight)
             self._skew.fade(group)
             largest = rows[change_in_use[rows].argmax()]
             point = np.insert(uses[:, largest], 0, changes.amounts[largest], axis=1)
@@ -157,12 +140,12 @@ class MetricModel:
             of_use=(uses[0] * guess[groups]).sum(axis=1),
         )
         self._noise = max(float(np.mean(self._noises)), _LEAST_NOISE) * spans
-        self._fit = self._fitted(self._evidence, guess)
+        self._fit = self._fitted(self._regression, guess)
         self._moving_groups = np.flatnonzero(self._fit.moves.any(axis=1))
 
-    def _fitted(self, evidence: Evidence, guess: Floats) -> Fit:
-        fit = evidence.fit(guess, self._noise, for_skew=self._skew.factor)
-        return self._skew.checked(fit, guess, self._noise, evidence.observations)
+    def _fitted(self, regression: Regression, guess: Floats) -> Fit:
+        fit = regression.fit(guess, self._noise, for_skew=self._skew.factor)
+        return self._skew.checked(fit, guess, self._noise, regression.observations)
 
     def _points_of(self, group: int, feature: int) -> Floats:
         """A partial residual plot: what the fit puts down to other features is taken out."""
@@ -188,20 +171,23 @@ class NodeModel(MetricModel):
         spans = np.full(classes, readings.spans.max())
         spans[load.class_of] = readings.spans
         problem = _Problem(
-            groups=_BANDS * load.class_of + np.where(load.was_heavy, 1, 0),
+            groups=_LOAD_LEVELS * load.class_of + np.where(load.was_heavy, 1, 0),
             uses=load.changes,
-            guess=readings.guess.repeat(_BANDS, axis=0),
-            spans=readings.share * spans.repeat(_BANDS),
+            guess=readings.guess.repeat(_LOAD_LEVELS, axis=0),
+            spans=readings.share * spans.repeat(_LOAD_LEVELS),
         )
         self._learn(readings, load.smoothed, problem)
 
-        both = node_gains(self._fit, problem.guess, problem.spans, self._evidence.observations)
-        light = both.at(slice(0, None, _BANDS))
-        heavy = both.at(slice(1, None, _BANDS))
+        both = node_gains(self._fit, problem.guess, problem.spans, self._regression.observations)
+        light = both.at(slice(0, None, _LOAD_LEVELS))
+        heavy = both.at(slice(1, None, _LOAD_LEVELS))
         has_light_nodes = np.isin(np.arange(classes), load.class_of[~load.is_heavy])
         points = [
             np.concatenate(
-                [self._points_of(_BANDS * class_number + band, CPU) for band in range(_BANDS)]
+                [
+                    self._points_of(_LOAD_LEVELS * class_number + level, CPU)
+                    for level in range(_LOAD_LEVELS)
+                ]
             )
             for class_number in range(classes)
         ]
@@ -261,11 +247,13 @@ class SiteModel(MetricModel):
         self._learn(readings, load.smoothed, problem)
 
         as_one_class = (guess[..., np.newaxis] * np.eye(resources)).reshape(guess.size, resources)
-        pooled = self._fitted(self._evidence.pooled(as_one_class), np.ones((1, resources)))
+        pooled = self._fitted(self._regression.pooled(as_one_class), np.ones((1, resources)))
         most_nodes = np.bincount(sites.site_of[sites.site_of != NOT_COVERED]).max(initial=1)
         span_per_node = problem.spans / most_nodes
         return Estimate(
-            gains=site_gains(self._fit, pooled, guess, span_per_node, self._evidence.observations),
+            gains=site_gains(
+                self._fit, pooled, guess, span_per_node, self._regression.observations
+            ),
             steepening=np.ones(classes),
             points=[
                 self._points_of(0, class_number * resources + CPU)

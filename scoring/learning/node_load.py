@@ -11,7 +11,6 @@ import numpy as np
 
 from scoring.learning.bounds import CPU
 from scoring.learning.changes import Pace
-from scoring.learning.metric_models import NodeLoad
 from scoring.learning.regression import LAGS
 from scoring.learning.signals import Carried, Recent
 from scoring.model.arrays import Floats, Ints, Mask, ratio
@@ -31,6 +30,24 @@ class Use(NamedTuple):
     shares: Floats
     is_measured: Mask
     """Elsewhere requests stand in."""
+
+
+class NodeLoad(NamedTuple):
+    """What the nodes did in one step."""
+
+    changes: Floats
+    """Lags by nodes by resources, as shares of a node."""
+    smoothed: int
+    """The steps that use is averaged over, which the readings must be too."""
+    class_of: Ints
+    """Each node's hardware class."""
+    until_heavy: Floats
+    """The share of each node that may yet be used before it is heavily loaded."""
+    was_heavy: Mask
+
+    @property
+    def is_heavy(self) -> Mask:
+        return self.until_heavy < 0
 
 
 class LoadTracker:

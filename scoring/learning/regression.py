@@ -73,8 +73,8 @@ class _Solution(NamedTuple):
     """These two are sums of squares."""
 
 
-class Evidence:
-    """Sums of products, so its size does not grow with time."""
+class Regression:
+    """It keeps only sums of products, so its size does not grow with time."""
 
     def __init__(self, *, usual_lag: float, caution: float) -> None:
         """A lag beyond `usual_lag` is taken as possible only once the data favours it.
@@ -103,7 +103,7 @@ class Evidence:
         self._sums[group] = kept * self._sums[group] + weight * rows.transpose(0, 2, 1) @ rows
         self.observations[group] = kept * self.observations[group] + weight * len(changes)
 
-    def pooled(self, weights: Floats) -> "Evidence":
+    def pooled(self, weights: Floats) -> "Regression":
         """The same, for fewer features. Each is a column of weights for the present ones."""
         mixing = np.zeros(np.add(weights.shape, 1))
         mixing[0, 0] = 1  # The metric stays as it is.
