@@ -48,6 +48,8 @@ _WHOLE_LIFE = 0.3
 _FOR_A_DELETED_POD = 0.25
 # A pod that is first met later than this many steps after its start has not been followed from it.
 _FOLLOWED_WITHIN_STEPS = 2
+# The age of a pod before its start, and after its end. None of its bands is on.
+_NOT_RUNNING = -1.0
 
 
 class Image(NamedTuple):
@@ -134,6 +136,10 @@ class Lives:
         return len(self._resources) + 1
 
     @property
+    def pool_without_requests(self) -> int:
+        return len(self._resources)
+
+    @property
     def first_band_that_shows(self) -> int:
         """The first by whose end any reading has caught up with a load that came at once."""
         return int(np.searchsorted(BAND_ENDS * self.warm_up, _SEEN_WINDOWS * self._window))
@@ -145,7 +151,7 @@ class Lives:
                 return pool, pod.requests[name]
         if pod.requests_cpu:
             return CPU, pod.requests["cpu"] / unit_of("cpu")
-        return self.pools - 1, 1.0
+        return self.pool_without_requests, 1.0
 
     def workloads_tried(self, pool: int) -> int:
         return len(self._tried[pool])
@@ -155,7 +161,7 @@ class Lives:
 
     def _image_of(self, pod: PodInfo) -> Image | None:
         pool, _ = self.pool_of(pod)
-        has_a_figure = pool < len(self._resources)
+        has_a_figure = pool != self.pool_without_requests
         return Image(pod.revision, pool) if pod.shares_its_revision and has_a_figure else None
 
     def completeness(self, life: Life) -> float:
@@ -172,7 +178,7 @@ class Lives:
             old = before.get(start.pod.uid)
             is_new = old is None or old.start.at != start.at
             is_followed = age <= _FOLLOWED_WITHIN_STEPS * self._step
-            age_before = -1.0 if is_followed else age
+            age_before = _NOT_RUNNING if is_followed else age
             if old and not is_new:
                 del before[start.pod.uid]
                 is_followed = old.is_followed
@@ -230,7 +236,7 @@ class Lives:
         starts = [each.life.start for each in moves if each.age_before < 0]
         freed_blocks = self._give_blocks(starts, now)
         pools = [self.pool_of(each.life.start.pod) for each in moves]
-        ages = np.array([-1.0 if each.has_ended else each.life.age for each in moves])
+        ages = np.array([_NOT_RUNNING if each.has_ended else each.life.age for each in moves])
         ages_before = np.array([each.age_before for each in moves])
         ages_seen = np.array([each.life.age if each.life.is_followed else 0.0 for each in moves])
         templates = [each.life.start.template for each in moves]

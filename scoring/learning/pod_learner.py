@@ -80,7 +80,7 @@ class PodLearner:
                 pod=pod,
                 pool=pool,
                 size=size,
-                lacks_requests=pool == lives.pools - 1,
+                lacks_requests=pool == lives.pool_without_requests,
                 cores=cores.get(name),
             )
             self.templates.append(template)

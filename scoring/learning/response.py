@@ -19,6 +19,8 @@ _CLEAR = 0.15
 _MOST_OVER_LIKELY = 2.0
 # While it is new, what a template has shown falls at this share of the usual pace.
 _SLOWER_WHILE_NEW = 0.1
+# Times its pool's draw. A template that could be hiding more is kept just short of watched.
+_FAR_LARGER = 2.0
 _ALL_BUT_WATCHED = 0.99
 
 
@@ -79,7 +81,7 @@ class Response(NamedTuple):
 
     def unless_too_faint(self, as_its_pool: float) -> "Response":
         """Time alone proves nothing, where noise or other pods could hide a far larger load."""
-        if self.is_clear or self.so_far <= _MOST_OVER_LIKELY * as_its_pool:
+        if self.is_clear or self.so_far <= _FAR_LARGER * as_its_pool:
             return self
         return self._replace(watched=min(self.watched, _ALL_BUT_WATCHED))
 

@@ -104,9 +104,8 @@ class Watcher:
                 gains = self._sized_for_cpu(gains, figure, scene, is_measured)
             else:
                 gains = self._sized_for_a_device(gains, figure, scene)
-        if scene.is_budget and (
-            stands_in[CPU] or self._seen[:-1][stands_in & self._is_device].any()
-        ):
+        rests_on_requests = stands_in[CPU] or self._has_started(stands_in & self._is_device)
+        if scene.is_budget and rests_on_requests:
             # The regression takes a late start for a slow meter.
             gains = gains._replace(lag=np.minimum(gains.lag, scene.lag))
         is_proven = np.array([self._is_proven(pool) for pool in range(len(is_measured))])
@@ -143,6 +142,10 @@ class Watcher:
             started = np.where(is_covered & moves.has_started, moves.size, 0.0)
             np.add.at(self._seen, (moves.pool, scene.class_of[moves.column]), started)
 
+    def _has_started(self, resources: Mask) -> bool:
+        """Whether a pod has, in the pool of any of these."""
+        return bool(self._seen[np.flatnonzero(resources)].any())
+
     def _learn(self, scene: Scene, moves: Moves, weights: Floats, guesses: Floats) -> None:
         inputs = Inputs(
             keys=scene.readings.keys,
@@ -160,7 +163,7 @@ class Watcher:
 
     def _steepening(self, scene: Scene, usual_node: Floats) -> float:
         """A steep figure for one class makes up for no margin on another, or on a device."""
-        if self._seen[:-1][self._is_device].any():
+        if self._has_started(self._is_device):
             return 1.0
         return float(usual_node @ np.minimum(scene.steepening, MOST_FOR_A_WAVE))
 
@@ -218,7 +221,7 @@ class Watcher:
     def _sized_for_cpu(
         self, gains: Gains, cpu: sizing.Figure, scene: Scene, is_measured: Mask
     ) -> Gains:
-        without_requests = self._fits.pools[-1]
+        without_requests = self._fits.pools[self._lives.pool_without_requests]
         gains = sizing.sized(gains, cpu, scene)
         if cpu.response.has_shown:
             gains = sizing.with_untried_classes(gains, cpu, scene, self._untried_classes(CPU))

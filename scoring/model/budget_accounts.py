@@ -32,13 +32,9 @@ class BudgetAccounts:
         impact = publication.impact
         self.layout = publication.budgets
         self._impact = impact
-        self.prices = Prices(
-            rows=impact.budget_rows,
-            cautious=impact.on_budgets,
-            likely=impact.on_budgets
-            if impact.likely_on_budgets is None
-            else impact.likely_on_budgets,
-        )
+        cautious = impact.on_budgets
+        likely = cautious if impact.likely_on_budgets is None else impact.likely_on_budgets
+        self.prices = Prices(rows=impact.budget_rows, cautious=cautious, likely=likely)
         self._measured = publication.measurements
         self.account = Account.opened(
             tolerance=self._measured.tolerances,
@@ -116,7 +112,7 @@ class BudgetAccounts:
         return is_spent
 
     def is_ample_for(self, cost: PodCost) -> bool:
-        """Whether any site could take the pod on the costliest node, which is quick to tell."""
+        """A quick test: whether even the fullest site could take the pod on the costliest node."""
         if cost.demand is None or cost.reserved is not None:
             return False
         if np.count_nonzero(self._is_shut_by_its_reading | self.account.is_closed):

@@ -114,21 +114,30 @@ class Tariff:
         at = self.habits.positions.get(pod.template)
         if at is None:
             demand = self._as_unseen(demand, pod, has_siblings=has_siblings)
-        else:
-            lasting, likely, least, most = self.habits.figures[at]
-            demand = demand._replace(
-                at_first=lasting,
-                lasting=lasting,
-                likely=likely,
-                least=least,
-                most=most,
-                took=self.habits.took[at],
-                excess=np.maximum(likely.max(axis=0) - demand.requests, 0.0),
-            )
-            if not (self.habits.is_doubted[at] and self._requests_cpu(pod)):
-                return demand
-        if not self._requests_cpu(pod):
-            return self._doubted(demand, self.impact.is_held, self._most_millicores(pod))
+            if not self._requests_cpu(pod):
+                return self._doubted(demand, self.impact.is_held, self._most_millicores(pod))
+            return self._with_its_request_doubted(demand, pod, has_siblings=has_siblings)
+
+        demand = self._by_habit(demand, at)
+        if self.habits.is_doubted[at] and self._requests_cpu(pod):
+            return self._with_its_request_doubted(demand, pod, has_siblings=has_siblings)
+        return demand
+
+    def _by_habit(self, by_requests: Demand, at: int) -> Demand:
+        lasting, likely, least, most = self.habits.figures[at]
+        return by_requests._replace(
+            at_first=lasting,
+            lasting=lasting,
+            likely=likely,
+            least=least,
+            most=most,
+            took=self.habits.took[at],
+            excess=np.maximum(likely.max(axis=0) - by_requests.requests, 0.0),
+        )
+
+    def _with_its_request_doubted(
+        self, demand: Demand, pod: PodInfo, *, has_siblings: bool
+    ) -> Demand:
         request = demand.requests.item(CPU_ENTRY)
         # A figure from requests says how busy other workloads were, and this one may be busier.
         doubt = self.impact.guess_over_figure[:, CPU_ENTRY] * request
