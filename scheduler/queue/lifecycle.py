@@ -256,5 +256,5 @@ class Lifecycle:
 
 
 def _what_places(pod: Pod) -> tuple[object, ...]:
-    """A pending pod's image and limits can be changed too, and its charge goes by them."""
-    return pod.footprint, pod.needs, pod.gang, pod.revision, pod.cpu_limit
+    """A pending pod's owner, image and limits can change too, and its charge goes by them."""
+    return pod.footprint, pod.needs, pod.gang, pod.workload, pod.revision, pod.cpu_limit

@@ -88,6 +88,9 @@ class Tariff:
         likely = impact.likely_on_rows[CPU_ENTRY].sum(axis=1)
         cautious = impact.on_rows[CPU_ENTRY].sum(axis=1)
         self._sureness = ratio(likely, cautious)
+        # At a token price a light pod comes to hundreds of cores, so there the cautious one serves.
+        is_a_token = is_unlearnt(likely, cautious) & (self._sureness > 0)
+        self._shares_of_real_use = np.where(is_a_token, self._sureness, 1.0)[:, np.newaxis]
         self._longest_waits = np.where(impact.is_held, impact.warm_up, 0.0)
         self._has_margins = bool((impact.first_window_margins != 1).any())
         self._has_multiples = bool(habits.revisions) or bool((impact.guess_over_figure != 1).any())
@@ -125,6 +128,7 @@ class Tariff:
 
     def _by_habit(self, by_requests: Demand, at: int) -> Demand:
         lasting, likely, least, most = self.habits.figures[at]
+        used = likely * self._shares_of_real_use
         return by_requests._replace(
             at_first=lasting,
             lasting=lasting,
@@ -132,7 +136,7 @@ class Tariff:
             least=least,
             most=most,
             took=self.habits.took[at],
-            excess=np.maximum(likely.max(axis=0) - by_requests.requests, 0.0),
+            excess=np.maximum(used.max(axis=0) - by_requests.requests, 0.0),
         )
 
     def _with_its_request_doubted(

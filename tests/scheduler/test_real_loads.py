@@ -398,9 +398,10 @@ def test_a_part_that_was_measured_on_cheap_hardware_is_charged_more_on_costly_ha
     assert snapshot.budgets.prices.charge(demand).tolist() == [pytest.approx([5, 15])]
 
 
-def test_light_pods_without_requests_do_not_make_their_node_look_full():
-    """They teach nothing of what a core costs, so their parts cannot be put in cores."""
-    feed = Feed(nodes="ab", sees=["podQuery"], budget={"unit": "W", "tolerance": 9000})
+@pytest.mark.parametrize("sees", [["podQuery"], []], ids=str)
+def test_light_pods_without_requests_do_not_make_their_node_look_full(sees):
+    """They teach nothing of what a core costs, so their draw cannot be put in cores."""
+    feed = Feed(nodes="ab", sees=sees, budget={"unit": "W", "tolerance": 9000})
     feed.add(20, Load(cores=0.5), requests={}, nodeName="a")
     feed.run(WARM_UP + WINDOW)
     feed.add(1, Load(cores=0), workload="large", requests={"cpu": "48"}, nodeName="b")
