@@ -36,6 +36,8 @@ class Response(NamedTuple):
     """How far it has been, from 0 to 1."""
     has_paused: bool = False
     """In this fit, or in a recent one."""
+    only_pauses: bool = False
+    """Its load is all there at once, and takes time only to pause and come back."""
     is_muddled: bool = False
     """Its figures are those of an earlier fit, which was clearer."""
     least: float = 0.0
@@ -113,7 +115,7 @@ class Response(NamedTuple):
         most = min(self.most, max(guess, _MOST_OVER_LIKELY * self.likely))
         if not self.proven:
             return max(most, guess) if self.has_shown else guess
-        if self.took:
+        if self.took and not self.only_pauses:
             most *= for_a_late_wave(room, drawn=most * self.proven)
         in_doubt = max(for_a_small_wave(room, proven=self.proven), self._yet_to_come(room))
         return max(most, min(guess, in_doubt))

@@ -79,6 +79,8 @@ def response_of(
     most = max(likely, 0.0) + CAUTION * error
     last_to_move = int(np.flatnonzero(np.abs(weights) >= _NOTABLE * likely).max(initial=0))
     watched = exposure.watched(has_shown=has_shown)
+    has_paused = has_shown and weights[first_peak + 1 :].min(initial=0) < -_A_PAUSE * likely
+    at_once = weights[: _FIRST_WHOLE_BAND + 1].sum()
     return Response(
         likely=likely,
         error=error,
@@ -87,7 +89,8 @@ def response_of(
         proven=_proven(exposure, first_band, shown_in=last_to_move if has_shown else None),
         has_shown=has_shown,
         watched=watched,
-        has_paused=has_shown and weights[first_peak + 1 :].min(initial=0) < -_A_PAUSE * likely,
+        has_paused=has_paused,
+        only_pauses=has_paused and at_once >= (1 - _NOTABLE) * likely,
         least=max(likely - CAUTION * error, 0.0),
         so_far=max(most, so_far),
         seen=exposure.passed.item(_FIRST_WHOLE_BAND),

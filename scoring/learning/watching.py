@@ -169,7 +169,8 @@ class Watcher:
 
     def _first_window_margin(self, room: Room, steepening: float, *, is_by_use: bool) -> float:
         """What a new pod's charge is multiplied by. Late loads have theirs, unless it is by use."""
-        if not is_by_use and any(each.is_late for each in self._fits.pools):
+        is_late = any(each.is_late and not each.only_pauses for each in self._fits.pools)
+        if is_late and not is_by_use:
             return 1.0
         pools = [each for each in self._fits.pools if each.has_shown]
         templates = [each for each in self._fits.by_template.values() if each.has_shown]
