@@ -142,13 +142,14 @@ QUERY_WITH_HISTORY = QUERY_ALONE._replace(name="With history", past=Past.WATCHED
 WITH_USAGE = QUERY_ALONE._replace(
     name="From nothing, with usage", sees_usage=True, sees_pod_usage=True
 )
+WITH_POD_QUERY = QUERY_ALONE._replace(name="From nothing, with `podQuery`", has_pod_query=True)
 WITH_ONE_METER = QUERY_ALONE._replace(name="From nothing, with one meter", has_one_meter=True)
 QUERY_POLICIES = (
     TRUE_FIGURES,
     QUERY_ALONE,
     QUERY_WITH_HISTORY,
     WITH_USAGE,
-    QUERY_ALONE._replace(name="From nothing, with `podQuery`", has_pod_query=True),
+    WITH_POD_QUERY,
     WITH_ONE_METER,
 )
 """For the loads. Work is compared with that of TRUE_FIGURES."""

@@ -18,7 +18,7 @@ from scoring.learning.drawn import Drawn
 from scoring.learning.evidence import Evidence, Figures, Price, Template
 from scoring.learning.newcomers import as_a_newcomer, is_a_newcomer, is_doubted
 from scoring.learning.response import Response
-from scoring.learning.waves import for_a_small_wave
+from scoring.learning.waves import for_a_late_wave, for_a_small_wave
 from scoring.model.arrays import Floats
 from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff, is_unlearnt
 from scoring.model.publication import CPU_ENTRY, OWN_UNIT, Habits
@@ -143,10 +143,7 @@ def _by_its_part(
 ) -> Figures:
     charge = evidence.charge_of(asked.lasting, template)
     most = _most_of(part, evidence)
-    lasting = most
-    if evidence.is_budget and part.pods < _PODS_ON_EVERY_CLASS:
-        # These may all be on the hardware that draws least, so the next wave is kept small.
-        lasting = max(most, min(charge, for_a_small_wave(evidence.room, proven=part.pods)))
+    lasting = _in_a_wave(part, evidence, most=most, charge=charge) if evidence.is_budget else most
     figures = Figures(
         lasting=lasting * own_unit,
         likely=part.mean * own_unit,
@@ -162,6 +159,16 @@ def _by_its_part(
         return figures._replace(took=part.took)
     has_shown = part.took is not None or (part.is_steady and part.mean >= _SHARE_AT_WORK * charge)
     return figures if most > charge or (template.lacks_requests and has_shown) else asked
+
+
+def _in_a_wave(part: Drawn, evidence: Evidence, *, most: float, charge: float) -> float:
+    """A part says what a pod drew on its node as that was, and power curves steepen."""
+    if part.took is not None and not (part.is_prompt or evidence.is_by_hand):
+        most *= for_a_late_wave(evidence.room, drawn=max(part.mean, 0.0) * part.pods)
+    if part.pods >= _PODS_ON_EVERY_CLASS:
+        return most
+    # These may all be on the hardware that draws least, so the next wave is kept small.
+    return max(most, min(charge, for_a_small_wave(evidence.room, proven=part.pods)))
 
 
 def _is_known_for(asked: Figures, price: Price) -> bool:

@@ -15,7 +15,7 @@ MOST_FOR_A_WAVE = 1 + _FOR_A_WAVE
 # Where loads are late, several waves are let in first.
 _FOR_A_LATE_WAVE = 0.6
 # However many pods have come and gone, they say little of a level that the reading has never had.
-_FOR_A_NEW_LEVEL = 0.2
+_FOR_A_NEW_LEVEL = 0.3
 # Pods' draws spread about as widely as their mean. A wave is allowed so many of its own spreads.
 _SPREADS_FOR_CHANCE = 1.5
 

@@ -11,6 +11,7 @@ from bench.placement.policies import (
     QUERY_ALONE,
     QUERY_WITH_HISTORY,
     WITH_ONE_METER,
+    WITH_POD_QUERY,
     WITH_USAGE,
 )
 from bench.placement.scenarios import LOADS as LOADS_BY_NAME
@@ -93,6 +94,8 @@ def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
         pytest.param("stepping", WITH_ONE_METER, 9001, 1200, id="a second wave that outnumbers it"),
         pytest.param("stepping", QUERY_ALONE, 105, 800, id="a light first phase"),
         pytest.param("back-off", QUERY_ALONE, 901, 600, id="pods that were held up start together"),
+        pytest.param("back-off", QUERY_ALONE, 13000, 630, id="and take it to a new level"),
+        pytest.param("late", WITH_POD_QUERY, 13001, 930, id="late parts on a steep curve"),
         pytest.param("gpu-mixed", QUERY_ALONE, 915, 700, id="the first jobs are all light"),
         pytest.param("gpu-mixed", QUERY_ALONE, 10002, 1700, id="some job is always paused"),
     ],
