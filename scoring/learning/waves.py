@@ -16,6 +16,8 @@ MOST_FOR_A_WAVE = 1 + _FOR_A_WAVE
 _FOR_A_LATE_WAVE = 0.6
 # However many pods have come and gone, they say little of a level that the reading has never had.
 _FOR_A_NEW_LEVEL = 0.3
+# Less where the margin lasts, and comes on top of one for what may be yet to show.
+_FOR_A_NEW_LEVEL_WHEN_LATE = 0.2
 # Pods' draws spread about as widely as their mean. A wave is allowed so many of its own spreads.
 _SPREADS_FOR_CHANCE = 1.5
 
@@ -35,11 +37,11 @@ def for_a_small_wave(room: Room, *, proven: float) -> float:
 
 def for_a_prompt_wave(room: Room, *, drawn: float) -> float:
     """What a charge is multiplied by, where the pods that have been seen draw that much."""
-    return _margin(_FOR_A_WAVE, room, drawn=drawn)
+    return _margin(_FOR_A_WAVE, _FOR_A_NEW_LEVEL, room, drawn=drawn)
 
 
 def for_a_late_wave(room: Room, *, drawn: float) -> float:
-    return _margin(_FOR_A_LATE_WAVE, room, drawn=drawn)
+    return _margin(_FOR_A_LATE_WAVE, _FOR_A_NEW_LEVEL_WHEN_LATE, room, drawn=drawn)
 
 
 def for_chance(room: Room, *, by_a_pod: float) -> float:
@@ -50,9 +52,9 @@ def for_chance(room: Room, *, by_a_pod: float) -> float:
     return 1 + min(margin, _FOR_A_WAVE)
 
 
-def _margin(margin: float, room: Room, *, drawn: float) -> float:
+def _margin(for_size: float, for_level: float, room: Room, *, drawn: float) -> float:
     if room.headroom <= 0:
         return 1.0
-    for_its_size = margin * room.headroom / (room.headroom + drawn)
-    for_its_level = _FOR_A_NEW_LEVEL * min(room.untried / room.headroom, 1.0)
+    for_its_size = for_size * room.headroom / (room.headroom + drawn)
+    for_its_level = for_level * min(room.untried / room.headroom, 1.0)
     return 1 + max(for_its_size, for_its_level)
