@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# A file's tests on the sandbox share its servers.
+PYTEST_BY_FILE := $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 TOGETHER = $(MAKE) --jobs=3 --output-sync --no-print-directory
 
 .PHONY: demo test sandbox-tests other-tests quick e2e bench soak lint format browser manifests
@@ -15,17 +16,17 @@ test sandbox-tests other-tests quick: export OPENBLAS_NUM_THREADS = 1
 test: $(VENV)/.dev
 ifdef ARGS
 	+$(TOGETHER) lint browser
-	$(PYTEST) -n 3 $(ARGS)
+	$(PYTEST_BY_FILE) $(ARGS)
 else
 	+$(TOGETHER) --keep-going lint sandbox-tests other-tests
 endif
 
 sandbox-tests: browser
-	$(PYTEST) -n 3 -m sandbox
+	$(PYTEST_BY_FILE) -m sandbox
 
 # The sandbox's tests spend much of their time waiting, and these take the CPU that they leave.
 other-tests: $(VENV)/.dev
-	nice -n 10 $(PYTEST) -n 2 -m "not sandbox" --timeout 900
+	nice -n 10 $(BIN)/pytest -n 2 --dist worksteal -m "not sandbox" --timeout 900
 
 quick: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m "not sandbox and not slow" $(ARGS)
