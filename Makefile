@@ -29,7 +29,7 @@ other-tests: $(VENV)/.dev
 	nice -n 10 $(BIN)/pytest -n 2 --dist worksteal -m "not sandbox" --timeout 900
 
 quick: $(VENV)/.dev
-	$(BIN)/pytest -n 2 -m "not sandbox and not slow" $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not sandbox and not slow" $(ARGS)
 
 E2E_WORKLOAD_IMAGE ?= busybox:1.37
 E2E_CORES_QUERY ?= sum by (node) (rate(container_cpu_usage_seconds_total{id=~".*/[^/]*besteffort(.slice)?"}[45s])) or 0 * max by (node) (machine_cpu_cores)

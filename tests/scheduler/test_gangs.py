@@ -142,6 +142,7 @@ def test_two_gangs_whose_pods_come_in_turns_do_not_deadlock(way):
 
 
 @either_way
+@pytest.mark.slow
 def test_a_large_gang_is_not_starved_by_a_stream_of_small_pods(way):
     rig = Sites({"a": 60})
     rig.several("small", 6)

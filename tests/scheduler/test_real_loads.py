@@ -29,6 +29,8 @@ from tests.support.feed import (
 )
 from tests.support.specs import metric
 
+pytestmark = pytest.mark.slow
+
 BY_HAND = {"impact": TRUE_IMPACT}
 CORE = Load(cores=1)
 EIGHT_GPUS = {GPU: "8"}
@@ -95,7 +97,6 @@ def test_pods_that_request_nothing_are_held(knowing):
     assert 440 <= feed.run(20 * WINDOW).peak <= 500
 
 
-@pytest.mark.slow
 @EACH_WAY_OF_KNOWING
 @pytest.mark.parametrize(
     "shape",
@@ -109,7 +110,6 @@ def test_a_load_may_start_late_ramp_pause_or_step_up(knowing, shape):
     assert 450 <= feed.run(30 * WINDOW).peak <= 500
 
 
-@pytest.mark.slow
 @EACH_WAY_OF_KNOWING
 def test_no_more_training_jobs_run_than_there_is_room_for(knowing):
     budget = {"tolerance": 8000 + 6.5 * 3280, **knowing.get("budget", {})}
@@ -168,7 +168,6 @@ def after_idle_pods(used, windows, **knowing):
     return feed.run(windows * WINDOW)
 
 
-@pytest.mark.slow
 @EACH_WAY_OF_KNOWING
 @pytest.mark.parametrize("workload", ["batch", "web-7c6b5f4d8b"], ids=["another", "roll-out"])
 @pytest.mark.parametrize("used", [0.02, 0.3])
@@ -180,7 +179,6 @@ def test_pods_that_idle_do_not_make_the_next_ones_look_cheap(knowing, workload, 
     assert 440 <= feed.run(10 * WINDOW).peak <= 500
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("sees", [[], ["meters"], ["podQuery"]], ids=str)
 @pytest.mark.parametrize("workloads", [1, 30])
 def test_pods_that_idle_do_not_make_late_ones_look_cheap(sees, workloads):
@@ -208,7 +206,6 @@ def test_pods_that_fail_before_their_work_do_not_make_a_rerun_look_cheap(fail_af
     assert 350 <= feed.run(WARM_UP).peak <= 500
 
 
-@pytest.mark.slow
 def test_a_workload_whose_pods_are_all_deleted_young_is_learnt():
     feed = Feed()
     for _ in range(4):
@@ -352,7 +349,6 @@ def test_a_pod_that_waits_for_doubt_says_that_berth_is_learning():
     assert "Berth is still learning" in feed.rig.said(last).message
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("sees", [["usage"], ["podQuery"], []], ids=str)
 def test_a_watched_workload_is_charged_less_than_it_requests(sees):
     feed = Feed(sees=sees, room={"cpu": "999"}, budget=BY_HAND)
@@ -449,7 +445,6 @@ arrivals = st.lists(
 )
 
 
-@pytest.mark.slow
 @settings(max_examples=12)
 @given(arrivals)
 def test_pods_that_draw_no_more_than_their_charge_never_pass_the_tolerance(arrivals):

@@ -643,6 +643,7 @@ def test_when_every_eviction_is_refused_that_stays_the_last_word():
 
 
 @pytest.mark.parametrize("obstacle", ["another budget", "a pod ahead", "a small tolerance"])
+@pytest.mark.slow
 def test_no_pod_goes_for_one_that_would_still_have_to_wait(obstacle):
     rig = two_budgets(impact=None, onBreach="report")
     rig.measure(power=95, other=400 if obstacle == "another budget" else 0)

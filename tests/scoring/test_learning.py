@@ -118,6 +118,7 @@ def test_usage_that_is_an_average_does_not_hide_an_instant_gain():
 
 @pytest.mark.parametrize("behind", ["usage", "meter"])
 @pytest.mark.parametrize("share_of_steps", [0.15, 0.5, 1])
+@pytest.mark.slow
 def test_a_query_that_is_a_scrape_behind_does_not_lower_a_budgets_charge(behind, share_of_steps):
     plant = Plant(lag=0, clusterMetrics=BUDGET)
     last_two = deque(maxlen=2)
@@ -136,6 +137,7 @@ def test_a_query_that_is_a_scrape_behind_does_not_lower_a_budgets_charge(behind,
 
 
 @pytest.mark.parametrize(("steps_behind", "steps_in_a_scrape"), [(2, 1), (4, 1), (0, 4), (1, 4)])
+@pytest.mark.slow
 def test_usage_that_is_far_behind_does_not_make_load_free(steps_behind, steps_in_a_scrape):
     plant = Plant(lag=0, clusterMetrics=BUDGET)
     plant.gains[:] = 5
@@ -244,6 +246,7 @@ def test_a_node_seen_only_while_it_throttles_is_not_free_once_it_is_idle():
 
 
 @pytest.mark.parametrize("period", [8, 20, 30])
+@pytest.mark.slow
 def test_a_slow_meter_does_not_make_load_free(period):
     plant, shown = Plant(clusterMetrics=BUDGET), {}
     plant.meter = lambda watts: shown.setdefault(plant.steps // period, watts)
@@ -256,6 +259,7 @@ def test_a_slow_meter_does_not_make_load_free(period):
 @pytest.mark.parametrize(
     "glitch", [{"usage": 50}, {"usage": -1e200}, {"meter": 65535}, {"meter": 1e200}]
 )
+@pytest.mark.slow
 def test_one_absurd_reading_changes_nothing(glitch):
     plant = Plant(clusterMetrics=BUDGET).run(80)
     plant.more = lambda: {"cores": np.append(glitch.get("usage", plant.cores[0]), plant.cores[1:])}
