@@ -1,7 +1,7 @@
 """Letting a busy watch's events gather.
 
 Each event wakes the watch's thread, which then competes for the interpreter and its caches. Events
-that are read in batches take a third less CPU, and interrupt the other threads far less.
+that are read in batches take less CPU, and interrupt the other threads less.
 """
 
 import math

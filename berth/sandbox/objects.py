@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kube.objects import HOSTNAME_LABEL, Json
+from kube.resources import is_device
 from webhook.rules.model import ENABLED, INJECTION_LABEL
 
 Strings = Mapping[str, str]
@@ -38,7 +39,7 @@ def taint(key: str, value: str = "", effect: str = "NoSchedule") -> Json:
 def container(name: str = "app", requests: Strings | None = None, **fields: Any) -> Json:
     requests = dict(requests or {})
     # Kubernetes wants a limit equal to the request for whatever cannot be overcommitted.
-    limits = {key: text for key, text in requests.items() if "/" in key or "hugepages" in key}
+    limits = {key: text for key, text in requests.items() if is_device(key) or "hugepages" in key}
     resources = {"requests": requests, "limits": limits}
     return {"name": name, "image": "app", "resources": resources, **fields}
 

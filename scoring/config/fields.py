@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from kube.objects import is_label_key
+from kube.resources import is_device
 from runtime.durations import DURATION_PATTERN, parse_duration
 from runtime.errors import nearest, quote
 from scoring.config.amounts import NUMBER_PATTERN
@@ -39,7 +40,9 @@ def _unquoted(value: object) -> object:
 
 def _resource_name(name: str) -> str:
     built_in = ("cpu", "memory", "ephemeral-storage")
-    if name in built_in or (is_label_key(name) and ("/" in name or name.startswith("hugepages-"))):
+    if name in built_in or (
+        is_label_key(name) and (is_device(name) or name.startswith("hugepages-"))
+    ):
         return name
     remedy = nearest(name, built_in) or "cpu, memory, or a full name like nvidia.com/gpu"
     raise ValueError(f"{quote(name)} is not a resource; use {remedy}")
