@@ -16,7 +16,7 @@ from scheduler.accounting.costs import cost_of
 from scheduler.queue.ordering import SignatureGroup
 from scheduler.queue.queued_pod import QueuedPod, State
 from scoring.model.arrays import Mask, any_row
-from scoring.model.draw import PodCost
+from scoring.model.prices import PodCost
 from scoring.model.publication import Publication
 from scoring.model.reservations import Reservation
 from scoring.model.snapshot import Nomination, Snapshot

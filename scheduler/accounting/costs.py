@@ -3,7 +3,7 @@
 import numpy as np
 
 from scheduler.queue.queued_pod import QueuedPod
-from scoring.model.draw import PodCost
+from scoring.model.prices import PodCost
 from scoring.model.snapshot import Snapshot
 
 _FIGURES = ("at_first", "lasting", "likely", "least", "most")

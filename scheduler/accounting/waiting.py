@@ -9,8 +9,8 @@ from scheduler.accounting.accounts import Accounts
 from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import Cause, Figures, OnSnapshot, Reason, Wait
 from scoring.model.arrays import Mask
-from scoring.model.draw import PodCost
 from scoring.model.obstacles import Shortage, explanations, no_headroom, shortages_of, shortfall_of
+from scoring.model.prices import PodCost
 from scoring.model.refusals import Cooldown, Refusal, ScorerDown
 from scoring.model.snapshot import Snapshot
 from scoring.ranking.tracing import log_pause

@@ -9,7 +9,7 @@ import orjson
 from kube.objects import Json
 from scheduler.commands import Decision
 from scoring.model.arrays import Floats
-from scoring.model.draw import PodCost
+from scoring.model.prices import PodCost
 from scoring.model.refusals import NodeRefusal
 from scoring.model.snapshot import Snapshot
 from scoring.model.wording import words_for_nodes

@@ -13,7 +13,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import Pod
 from scheduler.placement.filtering import usable_nodes
 from scoring.model.arrays import Floats
-from scoring.model.draw import PodCost
+from scoring.model.prices import PodCost
 from scoring.model.snapshot import Snapshot
 
 # For the best node, the next and so on.

@@ -10,11 +10,12 @@ import numpy as np
 from kube.selectors import selects
 from scoring.model.account import Account
 from scoring.model.arrays import SLACK, Floats, Mask
-from scoring.model.draw import Demand, PodCost, Prices
+from scoring.model.draw import Demand
 from scoring.model.in_flight import Readings, in_flight
 from scoring.model.ledger import NamespaceLabels
 from scoring.model.placed import Placed
 from scoring.model.pod_info import PodInfo
+from scoring.model.prices import PodCost, Prices
 from scoring.model.publication import Publication
 
 # Of a tolerance. A quiet site with this much free takes a pod of unknown size.

@@ -10,10 +10,11 @@ import numpy as np
 
 from scoring.model.account import Account, Holdback
 from scoring.model.arrays import Floats, Mask, any_row
-from scoring.model.draw import Demand, PodCost, Prices, draw_of
+from scoring.model.draw import Demand, draw_of
 from scoring.model.in_flight import Readings, in_flight
 from scoring.model.placed import Placed
 from scoring.model.positions import AT_THE_LIMIT, Positions, scaled
+from scoring.model.prices import PodCost, Prices
 from scoring.model.publication import Publication
 from scoring.model.refusals import LimitCause, LimitRefusal, NodeReading
 

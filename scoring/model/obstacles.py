@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model.arrays import Ints, Mask, any_row
-from scoring.model.draw import PodCost
+from scoring.model.prices import PodCost
 from scoring.model.refusals import (
     BudgetCause,
     BudgetRefusal,

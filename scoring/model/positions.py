@@ -8,7 +8,8 @@ import numpy as np
 
 from scoring.model.account import Account
 from scoring.model.arrays import LARGEST, SLACK, Floats, Mask, any_row, positions_of
-from scoring.model.draw import Demand, PodCost, Prices
+from scoring.model.draw import Demand
+from scoring.model.prices import PodCost, Prices
 from scoring.model.publication import Publication
 
 AT_THE_LIMIT = 1 + SLACK

@@ -16,10 +16,11 @@ from scoring.model.account import Holdback
 from scoring.model.allocation import Allocation
 from scoring.model.arrays import Floats, Mask, any_row
 from scoring.model.budget_accounts import BudgetAccounts
-from scoring.model.draw import Demand, PodCost
+from scoring.model.draw import Demand
 from scoring.model.ledger import Ledger
 from scoring.model.limit_accounts import LimitAccounts
 from scoring.model.pod_info import PodInfo
+from scoring.model.prices import PodCost
 from scoring.model.publication import Publication
 from scoring.model.refusals import Outage, ScorerNotReady
 from scoring.model.reservations import THROTTLED_PODS, Reservation, Reservations

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model.arrays import Mask, any_row
-from scoring.model.draw import PodCost
 from scoring.model.obstacles import budget_refusal, shortages_of
+from scoring.model.prices import PodCost
 from scoring.model.refusals import BudgetRefusal
 from scoring.model.snapshot import Snapshot
 from scoring.ranking.ranker import Ranker, Ranking

@@ -7,8 +7,8 @@ import numpy as np
 
 from kube.objects import Json
 from scoring.model.arrays import Floats, Mask
-from scoring.model.draw import PodCost
 from scoring.model.obstacles import pause_of
+from scoring.model.prices import PodCost
 from scoring.model.publication import Budgets, Criteria
 from scoring.model.snapshot import Snapshot
 from scoring.model.wording import words_for, words_for_budget, words_for_readings

@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from kube.objects import Json
-from scoring.model.draw import PodCost
+from scoring.model.prices import PodCost
 from scoring.model.snapshot import Snapshot
 from scoring.readings.faults import Kind
 from scoring.server.service import Scorer

@@ -18,7 +18,7 @@ from scheduler.cache.pods import parse_pending, parse_pod
 from scheduler.placement.admission import Admission, admit_pod
 from scheduler.queue.queued_pod import QueuedPod, State
 from scheduler.queue.waits import Cause, Wait
-from scoring.model.draw import PodCost
+from scoring.model.prices import PodCost
 from scoring.model.snapshot import Snapshot
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from berth.sandbox.objects import container, pod
 from kube.objects import format_time
-from scoring.model.draw import PodCost
 from scoring.model.pod_info import parse_bound_pod
+from scoring.model.prices import PodCost
 from scoring.ranking.ranker import Ranker
 from tests.support.snapshots import (
     config_of,
