@@ -28,6 +28,7 @@ gc.set_threshold(10_000, 10, 2**30)
 def sandbox():
     with Sandbox() as sandbox:
         sandbox.env["GOGC"] = "400"  # The tests are short of CPU, and not of memory.
+        sandbox.env["PYTHONFAULTHANDLER"] = "1"  # Or a crash in a library would leave no word.
         yield sandbox
 
 

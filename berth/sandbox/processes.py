@@ -23,7 +23,9 @@ HOST = "127.0.0.1"
 _PR_SET_PDEATHSIG = 1
 # The death signal is tied to the thread that forks, so one lasting thread starts every child.
 _spawner = ThreadPoolExecutor(1, "spawner")
-_ports_given: set[int] = set()
+# Below the range that the kernel hands to outgoing connections.
+_PORTS = range(12000, 32000)
+_port_claims: list[socket.socket] = []
 
 
 def wait_for(
@@ -39,13 +41,17 @@ def wait_for(
 
 
 def free_port() -> int:
-    """From below the range that the kernel hands to outgoing connections."""
+    """A TCP port that no sandbox on this machine is given again while this process lives.
+
+    It is unused while its server starts or restarts, so its UDP twin is held as a claim.
+    """
+    claim = socket.socket(type=socket.SOCK_DGRAM)
     while True:
-        port = random.SystemRandom().randrange(12000, 32000)
+        port = random.SystemRandom().choice(_PORTS)
         with contextlib.suppress(OSError), socket.create_server((HOST, port)):
-            if port not in _ports_given:
-                _ports_given.add(port)
-                return port
+            claim.bind((HOST, port))
+            _port_claims.append(claim)
+            return port
 
 
 @dataclass

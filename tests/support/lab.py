@@ -37,6 +37,7 @@ _NAMESPACED = [
     ("/api/v1", "persistentvolumeclaims"),
     (STORAGE, "csistoragecapacities"),
 ]
+_SIGNS_OF_A_CRASH = ("Traceback", "Fatal Python error", "Cannot listen")
 _generations = itertools.count(1)
 
 
@@ -233,7 +234,8 @@ class Lab:
             process.kill()
         self.empty()
         for process in self._processes:
-            assert "Traceback" not in process.log.read_text(), process.log.read_text()[-3000:]
+            log = process.log.read_text()
+            assert not any(sign in log for sign in _SIGNS_OF_A_CRASH), log[-3000:]
 
     def empty(self):
         namespaced = [
