@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 NOT_ENDED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 ON_A_NODE = {"fieldSelector": f"{NOT_ENDED['fieldSelector']},spec.nodeName!="}
+BOUND = {"fieldSelector": "spec.nodeName!="}
 UNBOUND = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}
 UNAVAILABLE = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 # The second is a version from the future, which a restored or lagging server reports.

@@ -252,6 +252,7 @@ class Simulation:
 
     def _finish(self, pod: Pod) -> None:
         self.world.running.pop(int(pod.uid), None)
+        self._engine.pods.ledger.set_succeeded(pod.key, pod.uid, self._now)
         self._engine.pods.on_pod(pod.key, None)
 
     def _show(self, pod: Pod) -> None:

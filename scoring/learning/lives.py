@@ -19,7 +19,7 @@ from scoring.config.impact import unit_of
 from scoring.learning.blocks import Blocks
 from scoring.learning.bounds import CPU
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.ledger import Start
+from scoring.model.ledger import Running, Start
 from scoring.model.pod_info import PodInfo
 
 BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
@@ -44,6 +44,8 @@ _SEEN_WINDOWS = 0.75
 # A pod that ends after this share of the warm-up has lived a whole life. A shorter one counts less,
 # since it may have failed before its work began.
 _WHOLE_LIFE = 0.3
+FEWEST_LIVES = 3
+"""That make a load watched. One is enough if it succeeds, since then no work was yet to come."""
 # One that is deleted may have been cut short. But some, such as CI runners, end in no other way.
 _FOR_A_DELETED_POD = 0.25
 # A pod that is first met later than this many steps after its start has not been followed from it.
@@ -75,7 +77,7 @@ class Moves(NamedTuple):
     age: Floats
     """As a share of the warm-up. 0 for one that was not followed from its start."""
     lives: Floats
-    """For one that has ended: how far that counts as a whole life, up to 1."""
+    """For one that has ended: how many whole lives that counts as."""
     freed_blocks: list[int]
     """These were another's until now."""
 
@@ -98,6 +100,7 @@ class Life(NamedTuple):
     node: str
     age: float
     is_followed: bool
+    has_succeeded: bool = False
 
 
 class _Move(NamedTuple):
@@ -165,15 +168,18 @@ class Lives:
         return Image(pod.revision, pool) if pod.shares_its_revision and has_a_figure else None
 
     def completeness(self, life: Life) -> float:
-        """Of a life that has ended."""
-        return 0.0 if life.start.pod.is_terminating else self._length_of(life)
+        """How many whole lives one that has ended counts as. None, if it was deleted."""
+        if life.start.pod.is_terminating:
+            return 0.0
+        length = self._length_of(life)
+        return FEWEST_LIVES if life.has_succeeded and length == 1 else length
 
-    def observe(self, now: float, starts: list[Start], columns: dict[str, int]) -> Moves:
+    def observe(self, now: float, running: Running, columns: dict[str, int]) -> Moves:
         nodes = list(columns)
         before = self.lives
         self.lives = {}
         moves = []
-        for start in starts:
+        for start in running.starts:
             age = now - start.at
             old = before.get(start.pod.uid)
             is_new = old is None or old.start.at != start.at
@@ -193,12 +199,14 @@ class Lives:
             if is_followed and age_before < self.warm_up <= age:
                 self._note_tried(life)
 
-        self.ended = list(before.values())
+        self.ended = [
+            life._replace(has_succeeded=uid in running.succeeded) for uid, life in before.items()
+        ]
         for life in self.ended:
             completeness = self.completeness(life)
             if completeness:
                 self._see(life)
-            if completeness == 1:
+            if completeness >= 1:
                 self._note_tried(life)
             if life.node in columns:
                 moves.append(_Move(life=life, age_before=life.age, has_ended=True))
@@ -215,8 +223,9 @@ class Lives:
     def _as_lives(self, move: _Move) -> float:
         if not move.has_ended:
             return 0.0
-        weight = _FOR_A_DELETED_POD if move.life.start.pod.is_terminating else 1.0
-        return weight * self._length_of(move.life)
+        if move.life.start.pod.is_terminating:
+            return _FOR_A_DELETED_POD * self._length_of(move.life)
+        return self.completeness(move.life)
 
     def _see(self, life: Life) -> None:
         self.seen.pop(life.start.template, None)

@@ -63,7 +63,7 @@ class PodLearner:
         if pods is None:
             return
         lives = self._lives
-        self._moves = lives.observe(now, pods.running.starts, view.criteria.columns)
+        self._moves = lives.observe(now, pods.running, view.criteria.columns)
         # A first pod that is stuck before its start must not keep all others out.
         self.has_seen_a_start |= lives.has_seen_a_start or pods.running.has_stalled
         self.parts = {

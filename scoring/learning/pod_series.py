@@ -13,8 +13,7 @@ import numpy as np
 
 from scoring.learning import drawn
 from scoring.learning.drawn import Curve, Seen
-from scoring.learning.lives import Life, Lives
-from scoring.learning.shapes import FEWEST_LIVES
+from scoring.learning.lives import FEWEST_LIVES, Life, Lives
 from scoring.model.arrays import Floats
 
 _PODS_KEPT = 100

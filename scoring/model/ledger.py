@@ -7,7 +7,7 @@ that has restarted, or what a resize has added. Times are by the ledger's owner'
 import contextlib
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,8 @@ class Running(NamedTuple):
     requests: Floats
     starts: list[Start]
     """Of every pod that runs."""
+    succeeded: Set[str]
+    """The UIDs of pods that have lately ended with their work done."""
     has_stalled: bool
     is_throttled: Mask
     """By node, now or within the last window."""
@@ -75,6 +77,11 @@ class _Ended(NamedTuple):
     node: str
 
 
+class _Succeeded(NamedTuple):
+    uid: str
+    at: float
+
+
 class Ledger:
     def __init__(self, scheduler_name: str) -> None:
         """The cooldown runs from the binds of this scheduler."""
@@ -87,6 +94,7 @@ class Ledger:
         self._table = LoadTable()
         self._kinds = LoadKinds()
         self._ended: deque[_Ended] = deque()
+        self._succeeded: deque[_Succeeded] = deque()
         self._remembers_for = 0.0
         """Seconds for which an ended load matters: for as long as a past reading may hold it."""
         self._nodes: Sequence[str] = ()
@@ -107,6 +115,13 @@ class Ledger:
             self._last_bind = max(self._last_bind, min(bound_at + _TIMESTAMP_SECONDS, now))
         times = Times(now=now, bound_at=bound_at, clock_offset=clock_offset)
         self._add(key, pod, pod.node, old, times)
+
+    def set_succeeded(self, key: str, uid: str, now: float) -> None:
+        """Record that a pod has ended with its work done."""
+        known = self.pod(key)
+        if known and known.uid == uid:
+            self._succeeded.append(_Succeeded(uid=uid, at=now))
+        self._remove(key, None, now)
 
     def assume(self, pod: PodInfo, node: str, now: float) -> None:
         """Record a pending pod from the moment that its node is chosen."""
@@ -232,6 +247,7 @@ class Ledger:
             pods=pods,
             requests=self._by_node(resources, is_running),
             starts=starts,
+            succeeded={each.uid for each in self._succeeded},
             has_stalled=bool(((table.is_stalled | is_late) & (table.column != NO_NODE)).any()),
             is_throttled=self.throttled_since(window_ago),
         )
@@ -275,6 +291,8 @@ class Ledger:
     def _forget_the_ended(self, now: float) -> None:
         while self._ended and now - self._table.ended[self._ended[0].line] > self._remembers_for:
             self._free(self._ended.popleft().line)
+        while self._succeeded and now - self._succeeded[0].at > self._remembers_for:
+            self._succeeded.popleft()
 
     def _free(self, line: int) -> None:
         self._kinds.remove(self._table.kind.item(line))

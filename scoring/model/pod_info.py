@@ -146,6 +146,18 @@ def _template_of(workload: str, revision: str, *requests: tuple[str, int]) -> st
     return " ".join(filter(None, [workload, revision, *amounts]))
 
 
+class Success(NamedTuple):
+    """A pod that has ended with its work done."""
+
+    uid: str
+
+
+def parse_with_successes(pod: Json) -> PodInfo | Success | None:
+    if dig(pod, "status", "phase") == "Succeeded":
+        return Success(uid=pod["metadata"]["uid"])
+    return parse_bound_pod(pod)
+
+
 def parse_bound_pod(pod: Json) -> PodInfo | None:
     """None for a pod that is not on a node."""
     if not pod["spec"].get("nodeName") or has_ended(pod):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kube.client import ApiError, Client
 from kube.objects import Json, is_subdomain, key_of
-from kube.watch import ON_A_NODE, Watch
+from kube.watch import BOUND, Watch
 from runtime.clocks import time_of_day
 from runtime.logs import is_verbose, logger
 from scoring.learning.report import habits_report, impact_report
@@ -15,7 +15,7 @@ from scoring.metrics.curtailing import next_curtailments
 from scoring.metrics.poller import Poller
 from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger, NamespaceLabels
-from scoring.model.pod_info import PodInfo, parse_bound_pod
+from scoring.model.pod_info import PodInfo, Success, parse_with_successes
 from scoring.model.publication import Publication
 from scoring.model.refusals import ScorerNotReady
 from scoring.model.snapshot import Snapshot
@@ -51,7 +51,7 @@ class Scorer:
         self._learning = Learning(self._state, self._ledger, self._lock)
         self._watches = (
             Watch(client, "/api/v1/nodes", Node.parse, self._on_node),
-            Watch(client, "/api/v1/pods", parse_bound_pod, self._on_pod, ON_A_NODE),
+            Watch(client, "/api/v1/pods", parse_with_successes, self._on_pod, BOUND),
         )
         self._stopped = threading.Event()
         self._has_polled = False
@@ -190,9 +190,12 @@ class Scorer:
         with self._lock:
             self._state.set_node(name, node)
 
-    def _on_pod(self, key: str, pod: PodInfo | None) -> None:
+    def _on_pod(self, key: str, pod: PodInfo | Success | None) -> None:
         with self._lock:
-            self._ledger.set(key, pod, time.monotonic(), self.client.clock_offset)
+            if isinstance(pod, Success):
+                self._ledger.set_succeeded(key, pod.uid, time.monotonic())
+            else:
+                self._ledger.set(key, pod, time.monotonic(), self.client.clock_offset)
         self._log_cooldown()
 
     def _apply(self, poller: Poller) -> None:

@@ -1,6 +1,7 @@
 """`impact: auto` on the sandbox, at ten times the usual pace. Power and use are simulated."""
 
 import textwrap
+import time
 from urllib.parse import parse_qsl, urlencode
 
 import pytest
@@ -48,9 +49,9 @@ def watts(lab):
     kubelets.watch.stop()
 
 
-def worker(number):
-    pod = berth_pod(f"p{number}", requests={"cpu": "1"})
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "j", "controller": True}
+def worker(number, job="j", cores=1):
+    pod = berth_pod(f"p{number}", requests={"cpu": str(cores)})
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job, "controller": True}
     pod["metadata"]["ownerReferences"] = [owner]
     return pod
 
@@ -135,3 +136,32 @@ def test_a_server_that_aligns_ranges_to_their_step_is_read_rightly(sandbox, metr
 
     assert len(steps) == 8
     assert all([each.value for each in found["time()"].good] == [at] for at, found in steps)
+
+
+def test_a_pod_that_succeeds_ends_the_wait_for_its_workload_and_one_that_fails_does_not(lab, watts):
+    def waits():
+        habits = report(lab, scorer)["habits"]
+        return {
+            each["template"].rpartition("cpu=")[2]: each["clusterMetrics"]["power"]["waitSeconds"]
+            for each in habits
+        }
+
+    def end(name, phase):
+        lab.api.patch(lab.path(name=f"{name}/status"), {"status": {"phase": phase}})
+
+    warm_up = 20
+    config = budget({"perRequest": {"cpu": PER_CORE}})
+    config |= {"scrapeInterval": "250ms", "inFlight": {"window": "1s", "warmUp": f"{warm_up}s"}}
+    scorer, _ = lab.start_berth(**config)
+    lab.submit(worker(0, job="fails", cores=8))
+    wait_for(waits, "the first workload to be seen")
+    lab.submit(worker(1, job="succeeds", cores=16))
+    wait_for(lambda: len(waits()) == 2, "the second")
+    a_whole_life_later = time.monotonic() + 0.35 * warm_up
+    wait_for(lambda: time.monotonic() > a_whole_life_later, "both to have run for long enough")
+
+    end("p0", "Failed")
+    end("p1", "Succeeded")
+
+    wait_for(lambda: waits()["16000"] < warm_up, "the one that succeeded to be watched")
+    assert waits()["8000"] == warm_up

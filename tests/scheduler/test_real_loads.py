@@ -206,6 +206,27 @@ def test_pods_that_fail_before_their_work_do_not_make_a_rerun_look_cheap(fail_af
     assert 350 <= feed.run(WARM_UP).peak <= 500
 
 
+@pytest.mark.parametrize("sees", [["podQuery"], []], ids=str)
+@pytest.mark.parametrize(
+    ("ending", "after", "is_enough"),
+    [(Feed.succeed, 4 * WINDOW, True), (Feed.end, 4 * WINDOW, False), (Feed.succeed, 90, False)],
+    ids=["succeeds", "fails", "has little to do"],
+)
+def test_one_pod_is_enough_to_watch_a_workload_if_it_succeeds(sees, ending, after, is_enough):
+    feed = Feed(sees=sees, budget=BY_HAND)
+    light = {"load": CORE, "requests": {"cpu": "4"}, "owner": "Job"}
+    [first] = feed.add(1, **light)
+    feed.run(after)
+
+    ending(feed, first)
+    feed.run(WINDOW)
+
+    [habit] = habits_report(feed.rig.scorer.publication(feed.rig.now))
+    # What one pod has proven still lets in only a small wave.
+    charged = 25 if is_enough else 4 * WATTS_FOR_A_CORE
+    assert habit["clusterMetrics"]["power"]["charged"] == pytest.approx(charged, rel=0.15)
+
+
 def test_a_workload_whose_pods_are_all_deleted_young_is_learnt():
     feed = Feed()
     for _ in range(4):

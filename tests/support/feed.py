@@ -146,6 +146,11 @@ class Feed:
         self.rig.end(name)
         self._started_at.pop(name, None)
 
+    def succeed(self, name):
+        rig = self.rig
+        rig.engine.pods.ledger.set_succeeded(f"ns/{name}", name, rig.now)
+        self.end(name)
+
     def run(self, seconds):
         for _ in range(seconds // STEP):
             self.rig.run()
