@@ -50,6 +50,8 @@ class Write(NamedTuple):
     body: Json
     method: str = "POST"
     content_type: str = "application/json"
+    on_stored: Callable[[Json], None] | None = None
+    """`write_all` gives it the object as stored. Other replies are not worth parsing."""
 
 
 class Client:
@@ -269,7 +271,11 @@ def _write_all(
         for write, reply in zip(writes, replies, strict=True)
     ]
     for at, outcome in transport.send_all(requests):
-        yield at, outcome, _failure(outcome, replies[at])
+        failure = _failure(outcome, replies[at])
+        on_stored = writes[at].on_stored
+        if on_stored and not failure:
+            on_stored(orjson.loads(b"".join(replies[at])))
+        yield at, outcome, failure
 
 
 def _failure(outcome: Outcome, chunks: list[bytes]) -> ApiError | None:

@@ -4,9 +4,11 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 
 from kube.client import ApiError, Client, Write
-from kube.throttling_writes import recording, resizing
+from kube.objects import Json
+from kube.throttling_writes import recording, removing_the_record, resizing
 from runtime.logs import logger
 from scheduler import metrics
 from scheduler.commands import Direction, Resize, Resizes
@@ -21,6 +23,9 @@ _CHECK_SECONDS = 10.0
 _READ_SECONDS = 2.0
 # Binds share the connection, and must not wait behind thousands of these.
 _MOST_AT_ONCE = 32
+# The pod has changed since it was last seen, or the API server is busy. Neither says that it cannot
+# be resized, so neither is a reason to go on to eviction.
+_PASSING = (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 _UNSUPPORTED = "this cluster cannot resize pods in place, which takes Kubernetes 1.33."
 _NO_RIGHTS = "the scheduler may not patch pods/resize. Set the chart's scheduler.throttling: true."
 
@@ -69,32 +74,43 @@ class Resizer:
         return None if self._client.may("patch", "pods", "resize") else _NO_RIGHTS
 
     def _resize(self, resizes: tuple[Resize, ...]) -> None:
-        refusals = self._send(resizes)
+        failures = self._send(resizes)
+        refused = []
+        put_off = []
         for at, resize in enumerate(resizes):
-            self._report(resize, refusals.get(at))
-        if refusals:
-            refused = [(resizes[at], why) for at, why in refusals.items()]
+            failure = failures.get(at)
+            if failure is None:
+                self._report_made(resize)
+            elif failure.status in _PASSING:
+                _log.debug("resize put off", pod=resize.pod.key, reason=str(failure))
+                put_off.append(resize)
+            else:
+                why = words_for_refusal(failure)
+                metrics.RESIZES.labels(resize.direction, "refused").inc()
+                _log.info("resize refused", pod=resize.pod.key, reason=why)
+                refused.append((resize, why))
+        if refused:
             self._post(self._shedder.on_resizes_refused, refused, time.monotonic())
+        if put_off:
+            self._post(self._shedder.throttling.on_put_off, put_off)
 
-    def _send(self, resizes: tuple[Resize, ...]) -> dict[int, str]:
-        """Each pod's first write goes in one wave, then each one's second, until it is refused.
+    def _send(self, resizes: tuple[Resize, ...]) -> dict[int, ApiError]:
+        """Each pod's first write goes in one wave, then each one's second, until one fails.
 
-        Returns the refusals, by position.
+        Returns the failures, by position.
         """
-        refusals: dict[int, str] = {}
+        failures: dict[int, ApiError] = {}
         for writes in itertools.zip_longest(*map(_writes_of, resizes)):
-            wave = {at: write for at, write in enumerate(writes) if write and at not in refusals}
+            wave = {at: write for at, write in enumerate(writes) if write and at not in failures}
             positions = list(wave)
             for in_wave, failure in self._client.write_all(list(wave.values())):
                 if failure:
-                    refusals[positions[in_wave]] = words_for_refusal(failure)
-        return refusals
+                    failures[positions[in_wave]] = failure
+        return failures
 
-    def _report(self, resize: Resize, refusal: str | None) -> None:
-        metrics.RESIZES.labels(resize.direction, "refused" if refusal else "resized").inc()
-        if refusal:
-            _log.info("resize refused", pod=resize.pod.key, reason=refusal)
-        elif resize.note and resize.direction is Direction.CUT:
+    def _report_made(self, resize: Resize) -> None:
+        metrics.RESIZES.labels(resize.direction, "resized").inc()
+        if resize.note and resize.direction is Direction.CUT:
             _log.info("throttled", pod=resize.pod.key, detail=resize.note)
             self._reporter.throttled(resize.pod, resize.note)
         elif resize.note:
@@ -103,10 +119,17 @@ class Resizer:
 
 
 def _writes_of(resize: Resize) -> Iterator[Write]:
+    """Each is to be sent before the next is taken, which builds on the version that it leaves."""
     pod = resize.pod
+    version = pod.version
+
+    def on_stored(stored: Json) -> None:
+        nonlocal version
+        version = stored["metadata"]["resourceVersion"]
+
     if resize.new_record:
-        yield recording(pod.path, pod.uid, resize.new_record)
+        yield recording(pod.path, resize.new_record, version=version)._replace(on_stored=on_stored)
     if resize.sizes:
-        yield resizing(pod.path, pod.uid, resize.sizes)
+        yield resizing(pod.path, resize.sizes, version=version)
     if resize.direction is Direction.RESTORE:
-        yield recording(pod.path, pod.uid, None)
+        yield removing_the_record(pod.path, pod.uid)

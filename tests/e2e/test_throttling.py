@@ -1,18 +1,24 @@
 """Throttling against the real API server. Kubelets and power are simulated."""
 
+import copy
 import json
 
 import pytest
 
+from berth.restoring import restore_pods
 from berth.sandbox import servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.processes import wait_for
-from kube.annotations import THROTTLE
-from kube.throttled import Size, last_resized_at, record_of, sizes_of
+from kube.annotations import DEFAULT_SCHEDULER_NAME, THROTTLE
+from kube.throttled import Record, Size, last_resized_at, record_of, sizes_of
+from scheduler.cache.pods import parse_pod
+from scheduler.commands import Direction, Resize, Resizes
+from scheduler.writes.resizer import Resizer
 from tests.support.cli import berth, kubectl
 from tests.support.lab import Lab, berth_pod, log_lines
+from tests.support.rig import Rig
 from tests.support.specs import deployment
 
 POWER = {"query": "drawn", "toleranceQuery": "supply", "impact": {"perRequest": {"cpu": 10}}}
@@ -62,6 +68,11 @@ def room(lab):
     room.kubelets.watch.stop()
 
 
+def resize_as_a_user(lab, name, resources):
+    patch = json.dumps({"spec": {"containers": [{"name": "app", "resources": resources}]}})
+    kubectl(lab, "patch", "pod", name, "--subresource=resize", f"--patch={patch}")
+
+
 def test_pods_are_slowed_and_shown_and_the_next_leader_restores_them(lab, room):
     scorer, first = lab.start_berth(**BRISK, onBreach="throttle")
     room.fill()
@@ -97,14 +108,54 @@ def test_a_users_resize_of_a_throttled_pod_outlasts_the_restore(lab, room, resou
     room.fill()
     room.cut()
 
-    patch = json.dumps({"spec": {"containers": [{"name": "app", "resources": resources}]}})
-    kubectl(lab, "patch", "pod", "burstable", "--subresource=resize", f"--patch={patch}")
+    resize_as_a_user(lab, "burstable", resources)
     room.supply = 20
     wait_for(lambda: room.watts <= 20, "the deeper cut to be met")
     room.supply = 100
 
     wait_for(lambda: not room.throttled(), "the pods to be restored")
     assert sizes_of(lab.get("burstable"))["app"] == size
+
+
+@pytest.mark.parametrize("stores_a_record", [True, False])
+def test_a_users_resize_that_berth_has_yet_to_see_is_not_overwritten(lab, room, stores_a_record):
+    lab.pod("burstable", OPTED_IN, requests={"cpu": "1500m"}, nodeName="a")
+    wait_for(lambda: lab.get("burstable")["status"]["phase"] == "Running", "the pod to run")
+    as_last_seen = parse_pod(lab.get("burstable"), DEFAULT_SCHEDULER_NAME)
+    record = Record(
+        scheduler="berth", used=1500, containers={"app": Size(request=1500, limit=4000)}
+    )
+    cut = Resize(
+        pod=as_last_seen,
+        direction=Direction.CUT,
+        sizes={"app": Size(request=499, limit=500)},
+        new_record=record if stores_a_record else None,
+    )
+    shedder = Rig().engine.shedder
+    posted = []
+    resizer = Resizer(lab.api, shedder, reporter=None, post=lambda *call: posted.append(call))
+    resize_as_a_user(lab, "burstable", {"requests": {"cpu": "2"}})
+
+    resizer.write(Resizes(resizes=(cut,)))
+
+    assert wait_for(lambda: posted, "the outcome") == [(shedder.throttling.on_put_off, [cut])]
+    assert sizes_of(lab.get("burstable"))["app"] == Size(request=2000, limit=0)
+
+
+def test_restoring_by_hand_keeps_a_resize_that_comes_after_the_pods_are_listed(lab, room):
+    _, scheduler = lab.start_berth(**BRISK, onBreach="throttle")
+    room.fill()
+    room.cut()
+    scheduler.process.kill()
+    listed = lab.pods()
+    resize_as_a_user(lab, "burstable", {"requests": {"cpu": "1200m"}, "limits": {"cpu": "3"}})
+    client = copy.copy(lab.api)
+    client.items = lambda *_: listed
+
+    outcomes = list(restore_pods(client, DEFAULT_SCHEDULER_NAME))
+
+    assert ([each.failure for each in outcomes], room.throttled()) == ([None] * 3, [])
+    assert sizes_of(lab.get("burstable"))["app"] == Size(request=1200, limit=3000)
 
 
 def test_the_deployment_is_told_and_its_namespaces_use_falls(lab, room):

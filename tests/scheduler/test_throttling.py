@@ -385,6 +385,18 @@ def test_the_others_make_up_for_pods_whose_resize_is_refused():
     assert seconds_over(watts_over(feed, 600), 430) <= 4 * POLL
 
 
+def test_resizes_that_meet_a_conflict_are_tried_again_and_cost_no_pod():
+    feed = full_site(on_breach="evict")
+    feed.rig.changes_unseen = set(feed.loads)
+    feed.supply = 430
+    feed.run(5 * WINDOW)
+
+    feed.rig.changes_unseen = set()
+
+    assert feed.run(2 * STEP).watts() <= 430
+    assert feed.rig.evicted == []
+
+
 def test_where_no_pod_can_be_resized_the_next_rung_is_taken():
     feed = full_site(on_breach="evict")
     feed.rig.engine.shedder.throttling.obstacle = "this cluster cannot."

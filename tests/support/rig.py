@@ -59,6 +59,8 @@ class Rig:
         self.scorer = state_of(config or config_of(), [])
         self._publication, self.victims = None, []
         self.journal, self.refuses = "", set()
+        self.changes_unseen = set()
+        """The pods whose resizes meet a conflict."""
         self.evicted, self.notes, self.breaches, self.decisions = [], [], [], []
         self.releases, self.namespaces = {}, {}
         self.jobs, self.suspended, self.resizes = {}, [], []
@@ -275,6 +277,9 @@ class Rig:
         name = resize.pod.name
         if name in self.refuses:
             self.engine.shedder.on_resizes_refused([(resize, "it was refused")], self.now)
+            return
+        if name in self.changes_unseen:
+            self.engine.shedder.throttling.on_put_off([resize])
             return
         self.resizes.append((self.now, name, resize.direction))
         pod = self.pods[name]

@@ -167,10 +167,19 @@ class Throttling:
 
     def on_refused(self, refusals: Sequence[tuple[Resize, str]], now: float) -> None:
         for resize, why in refusals:
-            asked_at = self._asked.refuse(resize, why, now)
-            if asked_at is not None:
-                for feedback in self._feedbacks.values():
-                    feedback.withdraw(resize.pod.uid, asked_at)
+            self._asked.refuse(resize, why, now)
+            self._withdraw(resize)
+
+    def on_put_off(self, resizes: Sequence[Resize]) -> None:
+        """They were not made, and may be decided again at once."""
+        for resize in resizes:
+            self._withdraw(resize)
+
+    def _withdraw(self, resize: Resize) -> None:
+        asked_at = self._asked.withdraw(resize)
+        if asked_at is not None:
+            for feedback in self._feedbacks.values():
+                feedback.withdraw(resize.pod.uid, asked_at)
 
     def _ask(self, resize: Resize, step: Step) -> None:
         self._decided.append(resize)

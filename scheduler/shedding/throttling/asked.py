@@ -39,9 +39,11 @@ class AskedResizes:
         self._unshown[resize.pod.uid] = _Asked(resize, now)
         self._last_at[resize.pod.uid] = now
 
-    def refuse(self, resize: Resize, why: str, now: float) -> float | None:
-        """Returns when it was asked for, unless that has been forgotten."""
+    def refuse(self, resize: Resize, why: str, now: float) -> None:
         self._refused.add(resize.pod.uid, why, now)
+
+    def withdraw(self, resize: Resize) -> float | None:
+        """Returns when it was asked for, unless that has been forgotten."""
         asked = self._unshown.pop(resize.pod.uid, None)
         return asked.at if asked else None
 
