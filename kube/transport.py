@@ -13,6 +13,7 @@ import pycurl
 
 from kube.credentials import Credentials
 from kube.objects import FIELD_MANAGER
+from runtime.turns import in_its_turn
 
 T = TypeVar("T")
 
@@ -100,18 +101,16 @@ class Transport:
         """
         multi = _spare(self._idle_groups) or pycurl.CurlMulti()
         curls = [_spare(self._idle_members) or self._new(pycurl.PIPEWAIT, True) for _ in requests]
-        places = {self._aimed(curls[at], request): at for at, request in enumerate(requests)}
-        for curl in places:
-            multi.add_handle(curl)
+        with in_its_turn():
+            places = {self._aimed(curls[at], request): at for at, request in enumerate(requests)}
+            for curl in places:
+                multi.add_handle(curl)
         pause = _FIRST_PAUSE
         is_sound = True
         while places:
-            multi.perform()
-            _, answered, failed = multi.info_read()
-            ended = [(curl, _answered(curl)) for curl in answered]
-            ended += ((curl, self._unanswered(code, reason)) for curl, code, reason in failed)
+            with in_its_turn():
+                ended = self._advance(multi)
             for curl, outcome in ended:
-                multi.remove_handle(curl)
                 is_sound = is_sound and not outcome.fault
                 yield places.pop(curl), outcome
             # Waking for each reply would cost more than reading it.
@@ -121,6 +120,16 @@ class Transport:
         if is_sound:
             self._idle_groups.append(multi)
             self._idle_members += curls
+
+    def _advance(self, multi: pycurl.CurlMulti) -> list[tuple[pycurl.Curl, Outcome]]:
+        """Send and read what can be without waiting, and take out the requests that have ended."""
+        multi.perform()
+        _, answered, failed = multi.info_read()
+        ended = [(curl, _answered(curl)) for curl in answered]
+        ended += ((curl, self._unanswered(code, reason)) for curl, code, reason in failed)
+        for curl, _ in ended:
+            multi.remove_handle(curl)
+        return ended
 
     def _new(self, option: int, value: int) -> pycurl.Curl:
         curl = pycurl.Curl()

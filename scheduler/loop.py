@@ -9,6 +9,7 @@ from typing import Any
 from kube.client import Client
 from kube.watch import Watch
 from runtime.logs import logger
+from runtime.turns import in_its_turn
 from scheduler import metrics
 from scheduler.accounting.use import use_by_namespace
 from scheduler.cache.pods import Pod, parse_with_rejections
@@ -109,7 +110,8 @@ class Loop(Follower):
         engine.shedder.sees_jobs = self._jobs in seen
         # It is read to the second, and shedding's timers must not jitter with it.
         engine.shedder.clock_offset = engine.shedder.clock_offset or self._client.clock_offset
-        wait = take_turn(engine, self._fetch, self._write)
+        with in_its_turn():
+            wait = take_turn(engine, self._fetch, self._write)
         if time.monotonic() >= self._next_show:
             self._show()
         return wait
