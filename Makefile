@@ -69,7 +69,7 @@ $(BIN)/pip:
 		"Berth needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-# One stamp file for each extra in setup.cfg.
+# One stamp file for each extra in setup.cfg. Few of the modules are ever imported, so none is compiled.
 $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[$*]'
 	@touch $@

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from berth.sandbox import servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox
+from tests.support.forks import fork_or_execute
 from tests.support.lab import Lab, Metrics
 from tests.support.paths import EXAMPLES
 
@@ -26,7 +27,7 @@ gc.set_threshold(10_000, 10, 2**30)
 
 @pytest.fixture(scope="session")
 def sandbox():
-    with Sandbox() as sandbox:
+    with Sandbox(launch=fork_or_execute) as sandbox:
         sandbox.env["GOGC"] = "400"  # The tests are short of CPU, and not of memory.
         sandbox.env["PYTHONFAULTHANDLER"] = "1"  # Or a crash in a library would leave no word.
         yield sandbox

@@ -12,7 +12,7 @@ from typing import Self
 
 import urllib3
 
-from berth.sandbox.processes import HOST, Process
+from berth.sandbox.processes import HOST, Launch, Process, execute
 from certs.issuing import issue_authority, issue_serving
 
 _LIFETIME = timedelta(days=365)
@@ -22,7 +22,8 @@ _PASSED_ON = ("PATH", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH", "OPENBLAS_CORETYP
 class Sandbox:
     """A context manager. Leaving it ends every process and removes the folder."""
 
-    def __init__(self) -> None:
+    def __init__(self, launch: Launch = execute) -> None:
+        self._launch = launch
         self._cleanup = contextlib.ExitStack()
         self.folder = Path(tempfile.mkdtemp(prefix="berth-sandbox-"))
         self._cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
@@ -72,7 +73,7 @@ class Sandbox:
     ) -> Process:
         log = self.path(f"{name}.log")
         env = {**self.env, **(env or {})}
-        process = Process(name, command, log, env, lambda: self._answers(ready_url))
+        process = Process(name, command, log, env, lambda: self._answers(ready_url), self._launch)
         self.on_exit(process.kill)
         process.start()
         return process

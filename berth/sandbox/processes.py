@@ -21,6 +21,7 @@ T = TypeVar("T")
 HOST = "127.0.0.1"
 
 _PR_SET_PDEATHSIG = 1
+_libc = ctypes.CDLL(None)
 # The death signal is tied to the thread that forks, so one lasting thread starts every child.
 _spawner = ThreadPoolExecutor(1, "spawner")
 # Below the range that the kernel hands to outgoing connections.
@@ -54,6 +55,27 @@ def free_port() -> int:
             return port
 
 
+def execute(process: "Process") -> subprocess.Popen[bytes]:
+    with process.log.open("ab") as log:
+        return subprocess.Popen(
+            list(map(str, process.command)),
+            env=process.env,
+            cwd=process.log.parent,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            preexec_fn=die_with_the_parent,
+        )
+
+
+def die_with_the_parent() -> None:
+    _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+Launch = Callable[["Process"], subprocess.Popen[bytes]]
+
+
 @dataclass
 class Process:
     name: str
@@ -61,6 +83,7 @@ class Process:
     log: Path
     env: Mapping[str, str]
     is_ready: Callable[[], bool]
+    launch: Launch = execute
     _child: subprocess.Popen[bytes] | None = None
 
     @property
@@ -73,7 +96,7 @@ class Process:
         return self._child.poll() if self._child else None
 
     def start(self) -> None:
-        _spawner.submit(self._spawn).result()
+        self._child = _spawner.submit(self.launch, self).result()
 
     def wait_ready(self) -> None:
         def check() -> bool:
@@ -104,17 +127,3 @@ class Process:
         if self._child and self._child.returncode is None:
             self.send_to_group(signal.SIGKILL)
             self._child.wait()
-
-    def _spawn(self) -> None:
-        prctl = ctypes.CDLL(None).prctl
-        with self.log.open("ab") as log:
-            self._child = subprocess.Popen(
-                list(map(str, self.command)),
-                env=self.env,
-                cwd=self.log.parent,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL)),
-            )

@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 from berth.sandbox import objects
 from berth.sandbox.processes import free_port, wait_for
@@ -109,19 +110,19 @@ class Release:
         return folder
 
     def _start(self, container, address, kubeconfig):
-        _, *arguments = [*container["command"], *container["args"]]
+        program, *arguments = [*container["command"], *container["args"]]
         replacements = {
             m["mountPath"]: str(self.folders[m["name"]]) for m in container["volumeMounts"]
         }
         replacements.pop("/tmp", None)
         for old, new in {**replacements, "$(POD_IP)": address}.items():
             arguments = [argument.replace(old, new) for argument in arguments]
-        command = [sys.executable, "-m", "berth"]
+        installed = Path(sys.executable).with_name(program)
         probe = container["readinessProbe"]["httpGet"]
         url = f"{probe['scheme'].lower()}://{address}:{container['ports'][0]['containerPort']}"
         process = self.sandbox.start(
             container["name"],
-            [*command, *arguments],
+            [installed, *arguments],
             ready_url=url + probe["path"],
             env={"KUBECONFIG": str(kubeconfig)},
         )

@@ -1,20 +1,11 @@
 import json
-import multiprocessing
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from berth.cli import main
 from berth.sandbox.tools import tool
-
-# Imports are most of a short command's time, so each is forked from a process that has done them.
-_forks = multiprocessing.get_context("forkserver")
-_commands = [
-    f"berth.commands.{name}" for name in ("check", "explain", "init", "mutate", "scheduler")
-]
-_forks.set_forkserver_preload([__name__, "__main__", "kube.kubeconfig", *_commands])
+from tests.support.forks import FORKS, run_berth
 
 
 def berth(*arguments, stdin=b"", env=None):
@@ -23,24 +14,13 @@ def berth(*arguments, stdin=b"", env=None):
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
         streams[0].write_bytes(stdin)
-        child = _forks.Process(target=_run, args=(arguments, streams, dict(env or os.environ)))
+        child = FORKS.Process(target=run_berth, args=(arguments, streams, dict(env or os.environ)))
         child.start()
         child.join(120)
         child.kill()
         output, errors = (each.read_bytes().decode() for each in streams[1:])
     assert "Traceback" not in errors
     return subprocess.CompletedProcess(arguments, child.exitcode, output, errors)
-
-
-def _run(arguments, streams, env):
-    for number, (path, mode) in enumerate(zip(streams, "rww", strict=True)):
-        stream = path.open(mode)
-        os.dup2(stream.fileno(), number)
-        setattr(sys, path.name, stream)
-    os.environ.clear()
-    os.environ.update(env)
-    sys.argv[1:] = arguments
-    main()
 
 
 def run_check(lab, config, *flags):
