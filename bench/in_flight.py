@@ -10,10 +10,11 @@ from bench.placement.world import World
 from berth.sandbox import objects
 from kube.annotations import GROUP_LABEL
 from scoring.metrics.results import Result
-from scoring.model.fleet import Node, Series
+from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
+from scoring.model.series import Series
 from scoring.model.snapshot import Snapshot
 from scoring.ranking.ranker import Ranker
 from scoring.server.state import State

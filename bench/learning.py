@@ -11,8 +11,9 @@ from berth.sandbox import objects
 from scoring.config.loading import parse_config
 from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
-from scoring.model.fleet import Node, Series
+from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
+from scoring.model.series import Series
 from scoring.server.state import State
 
 _NODES = 5000

@@ -27,7 +27,7 @@ _ROUNDS = 200
 class _Placer:
     """The scorer's state and the engine, with publications passed as they are over HTTP."""
 
-    def __init__(self, budget: dict[str, Any], watts: list[fleet.Series]) -> None:
+    def __init__(self, budget: dict[str, Any], watts: list[Series]) -> None:
         temp = {"query": "temp", "ideal": 0, "worst": 90, "weight": 1}
         feed = {"query": "watts", "tolerance": 1e6, "impact": {"perRequest": {"cpu": 9}}, **budget}
         args = {"metrics": {"temp": temp}, "clusterMetrics": {"feed": feed}}
@@ -41,7 +41,7 @@ class _Placer:
             node = objects.node(name, {"site": site})
             self._scorer.set_node(name, fleet.Node.parse(node))
             self._engine.cluster.set_node(name, nodes.Node.parse(node))
-        temps = [fleet.Series({"node": name}, 40.0) for name in _SITE_OF]
+        temps = [Series({"node": name}, 40.0) for name in _SITE_OF]
         results = {"temp": Result(temps, 0.0, None), "watts": Result(watts, 0.0, None)}
         self._scorer.set_results(config, results)
 
@@ -74,8 +74,8 @@ class _Placer:
 
 def main() -> None:
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
-    by_site = [fleet.Series({"site": site}, 100.0) for site in set(_SITE_OF.values())]
-    placers = [_Placer({}, [fleet.Series({}, 100.0)]), _Placer({"topologyKey": "site"}, by_site)]
+    by_site = [Series({"site": site}, 100.0) for site in set(_SITE_OF.values())]
+    placers = [_Placer({}, [Series({}, 100.0)]), _Placer({"topologyKey": "site"}, by_site)]
     for batch in (32, 1):
         rounds = [[each.seconds_per_placement(batch) for each in placers] for _ in range(_ROUNDS)]
         one, many = (statistics.median(column) * 1e6 for column in zip(*rounds, strict=True))

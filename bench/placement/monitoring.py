@@ -9,7 +9,7 @@ from bench.placement.world import World
 from scoring.config.schema import Config
 from scoring.metrics.results import Result
 from scoring.model.arrays import Floats
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from scoring.readings.witnesses import Witnesses
 
 

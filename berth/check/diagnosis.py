@@ -20,9 +20,10 @@ from scheduler.placement.rules.registry import SOFT_RULES
 from scoring.config.loading import WrittenConfig
 from scoring.config.sources import Metric
 from scoring.metrics.results import Result
-from scoring.model.fleet import Node, by_pod
+from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
 from scoring.model.prices import PodCost
+from scoring.model.series import by_pod
 from scoring.model.snapshot import Snapshot
 from scoring.model.wording import words_for_readings
 from scoring.readings.expectations import Role

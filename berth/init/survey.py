@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from berth.init.exporters import HEAT, POWER, Exporter, Scope, Signal
-from scoring.model.fleet import Fleet, Series, host_of
+from scoring.model.fleet import Fleet
+from scoring.model.series import Series, host_of
 
 Query = Callable[[str], list[Series]]
 

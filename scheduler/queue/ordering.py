@@ -176,8 +176,7 @@ class Queue:
         labels = frozenset(item for item in pod.labels.items() if item[0] in self._selected_keys)
         return (
             pod.revision if pod.revision in self._habits.revisions else "",
-            pod.cpu_limit,
-            pod.requests_cpu,
+            pod.charge_terms,
             labels,
             frozenset(pod.requests.items()),
             pod.namespace,

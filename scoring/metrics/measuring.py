@@ -15,8 +15,9 @@ from scoring.metrics.memo import Memo
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
 from scoring.model.arrays import Floats, Ints
-from scoring.model.fleet import Samples, node_named_by
+from scoring.model.fleet import Samples
 from scoring.model.publication import Measurements, Meters
+from scoring.model.series import node_named_by
 from scoring.readings.expectations import Role
 from scoring.readings.faults import Fault
 from scoring.readings.judge import Doubt, Reading

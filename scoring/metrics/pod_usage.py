@@ -9,8 +9,8 @@ from scoring.metrics.dips import Dips
 from scoring.metrics.measuring import Measurer
 from scoring.metrics.memo import Memo
 from scoring.metrics.results import Result
-from scoring.model.fleet import by_pod
 from scoring.model.publication import PodUsage
+from scoring.model.series import by_pod
 from scoring.readings.expectations import Role
 
 

@@ -17,7 +17,7 @@ from scoring.config.promql import shape_of
 from scoring.config.schema import Args
 from scoring.metrics.endpoint import Endpoint
 from scoring.metrics.results import QueryError, Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from scoring.readings.witnesses import (
     EARLIER,
     Witnesses,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from scoring.readings.witnesses import Witnesses
 
 _NOT_ASKED = Witnesses()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model.arrays import Floats, Mask
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 
 
 class BySite(NamedTuple):

@@ -11,7 +11,7 @@ a resource adds to a metric or a budget, on each node. The first of these that i
 4. Its requests. These are doubted at first where they are missing, or nothing has borne them out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +92,7 @@ class Tariff:
         self._longest_waits = np.where(impact.is_held, impact.warm_up, 0.0)
         self._has_margins = bool((impact.first_window_margins != 1).any())
         self._has_multiples = bool(habits.revisions) or bool((impact.guess_over_figure != 1).any())
-        self._known: dict[tuple[str, int | None, bool, bool], Demand] = {}
+        self._known: dict[Hashable, Demand] = {}
 
     def suits(self, publication: Publication) -> bool:
         return (
@@ -103,7 +103,7 @@ class Tariff:
 
     def demand_of(self, pod: PodInfo, *, has_siblings: bool = False) -> Demand:
         """`has_siblings` says that other pods of its template are on nodes."""
-        key = (pod.template, pod.cpu_limit, pod.requests_cpu, has_siblings)
+        key = (pod.template, pod.charge_terms, has_siblings)
         if key not in self._known:
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known = {}

@@ -46,8 +46,7 @@ class LoadKinds:
     def add(self, pod: PodInfo, template: str, part: int, *, has_siblings: bool) -> int:
         """Count one more load, and give the number of its kind."""
         split = tuple(tuple(each.requests.items()) for each in pod.other_loads)
-        # The number of containers tells a token CPU request from a real one.
-        key = (template, pod.cpu_limit, pod.containers, split, part, has_siblings)
+        key = (template, pod.charge_terms, split, part, has_siblings)
         number = self._numbers.get(key)
         if number is None:
             number = self._spare_numbers.pop() if self._spare_numbers else len(self._kinds)

@@ -135,6 +135,11 @@ class PodInfo(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return "/" in self.revision
 
     @property
+    def charge_terms(self) -> tuple[int | None, bool]:
+        """All that its charge depends on, beside its template."""
+        return self.cpu_limit, self.requests_cpu
+
+    @property
     def template(self) -> str:
         """Pods that share this are expected to draw alike. A launcher is not like its workers."""
         return _template_of(self.workload, self.revision, *self.requests.items())

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scoring.config.promql import Shape
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from scoring.readings.meters import Labels, Meter, Outputs, Scene
 from scoring.readings.rhythm import Rhythm
 from scoring.readings.witnesses import Witnesses

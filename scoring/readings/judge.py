@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scoring.config.promql import shape_of
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from scoring.readings.ages import Ages, Stamps
 from scoring.readings.by_node import values_by_node
 from scoring.readings.expectations import Expectation

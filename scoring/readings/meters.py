@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from scoring.model.fleet import Fleet, host_of
+from scoring.model.fleet import Fleet
 from scoring.model.ledger import Ledger
+from scoring.model.series import host_of
 from scoring.readings.witnesses import POSITION
 
 Labels = Mapping[str, str]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scoring.config.promql import Operand
-from scoring.model.fleet import host_of
+from scoring.model.series import host_of
 from scoring.readings.faults import Fault, Kind
 from scoring.readings.meters import Labels, Meter, Scene
 from scoring.readings.rhythm import Rhythm

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from scoring.config.promql import Shape
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from scoring.readings.meters import Outputs
 from scoring.readings.parts import Flaw
 from scoring.readings.witnesses import POSITION

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scoring.config.promql import Shape
-from scoring.model.fleet import Series, names_the_measured_pod, pod_named_by
+from scoring.model.series import Series, names_the_measured_pod, pod_named_by
 from scoring.readings.ages import Age
 from scoring.readings.doubles import doubles_among
 from scoring.readings.expectations import Expectation

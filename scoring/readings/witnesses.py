@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from scoring.config.promql import Shape
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 
 POSITION = "berth_position"
 """On each of a witness's series: which selector or operand it is of."""

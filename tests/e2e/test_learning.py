@@ -12,7 +12,7 @@ from runtime.yaml_reader import parse_yaml
 from scoring.metrics import history
 from scoring.metrics.prometheus import Prometheus
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from tests.support.cli import run_check
 from tests.support.gateway import Gateway
 from tests.support.lab import berth_pod, log_lines

@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from scoring.model.fleet import Series
 from scoring.model.obstacles import pause_of
 from scoring.model.refusals import BudgetCause, LimitCause, LimitRefusal
+from scoring.model.series import Series
 from scoring.model.statement import MOST_BYTES_ON_A_LEASE, Statement
 from scoring.ranking.answer import candidates_among
 from scoring.ranking.report import rank_report

@@ -11,7 +11,7 @@ from scheduler.shedding import checkpoint_format
 from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.rounds import REST_SECONDS
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from tests.support.shedding import (
     BIG,
     BREACH_FOR,

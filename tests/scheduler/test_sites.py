@@ -5,7 +5,7 @@ import math
 import pytest
 
 from runtime.errors import InputError
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of, result_of
 from tests.support.specs import WARMED_UP, metric

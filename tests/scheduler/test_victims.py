@@ -6,7 +6,7 @@ from kube.objects import format_time
 from scheduler.cache.evictability import Protection
 from scheduler.shedding import checkpoint_format
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from tests.support.rig import Rig
 from tests.support.shedding import (
     BIG,

@@ -8,7 +8,7 @@ import pytest
 from berth.sandbox.processes import wait_for
 from runtime.errors import InputError
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from tests.support.cli import check
 from tests.support.gateway import Gateway
 from tests.support.lab import Metrics, log_lines, names

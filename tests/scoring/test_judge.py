@@ -7,8 +7,9 @@ import pytest
 
 from scoring.config.promql import shape_of
 from scoring.config.units import unit_of_query
-from scoring.model.fleet import Fleet, Series
+from scoring.model.fleet import Fleet
 from scoring.model.ledger import Ledger
+from scoring.model.series import Series
 from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Kind
 from scoring.readings.judge import Judge

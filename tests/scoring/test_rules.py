@@ -6,7 +6,7 @@ import pytest
 
 from berth.sandbox.objects import node
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from tests.support.lab import names
 from tests.support.snapshots import (
     config_of,

@@ -16,7 +16,7 @@ from kube.objects import dig, format_time
 from kube.quantity import nano_units
 from scoring.learning.estimator import Estimator
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from scoring.readings.witnesses import Witnesses
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of

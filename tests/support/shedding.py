@@ -1,7 +1,7 @@
 """Rigs that are over a limit or a budget, and the passing of time on them."""
 
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of
 from tests.support.specs import metric

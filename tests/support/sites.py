@@ -1,7 +1,7 @@
 """A rig of sites, each with two nodes, whose budget charges 10 W a core."""
 
 from scoring.metrics.results import Result
-from scoring.model.fleet import Series
+from scoring.model.series import Series
 from tests.support.rig import Rig
 from tests.support.snapshots import config_of
 

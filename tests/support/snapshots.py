@@ -5,10 +5,11 @@ import json
 from berth.sandbox import objects
 from scoring.config.loading import parse_config
 from scoring.metrics.results import Result
-from scoring.model.fleet import Node, Series
+from scoring.model.fleet import Node
 from scoring.model.ledger import Ledger
 from scoring.model.pod_info import PodInfo
 from scoring.model.prices import PodCost
+from scoring.model.series import Series
 from scoring.model.snapshot import Snapshot
 from scoring.ranking.report import rank_report
 from scoring.server.state import State
