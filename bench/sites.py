@@ -18,6 +18,7 @@ from scoring.config.loading import parse_config
 from scoring.metrics.results import Result
 from scoring.model import fleet, wire
 from scoring.model.publication import Publication
+from scoring.model.series import Series
 from scoring.server.state import State
 
 _SITE_OF = {f"n{number}": f"site-{number // 10}" for number in range(5000)}

@@ -19,7 +19,7 @@ from scoring.config.impact import unit_of
 from scoring.learning.blocks import Blocks
 from scoring.learning.bounds import CPU
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.ledger import Running, Start
+from scoring.model.ledger import Ending, Running, Start
 from scoring.model.pod_info import PodInfo
 
 BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
@@ -42,12 +42,11 @@ _MOST_TEMPLATES = 1000
 # After this many windows a pod has been seen: a load far above its request would have shown.
 _SEEN_WINDOWS = 0.75
 # A pod that ends after this share of the warm-up has lived a whole life. A shorter one counts less,
-# since it may have failed before its work began.
+# since it may have found no work to do.
 _WHOLE_LIFE = 0.3
-FEWEST_LIVES = 3
-"""That make a load watched. One is enough if it succeeds, since then no work was yet to come."""
-# One that is deleted may have been cut short. But some, such as CI runners, end in no other way.
-_FOR_A_DELETED_POD = 0.25
+# Only a success shows that no work was yet to come. A deleted pod may have been cut short, but
+# some, such as CI runners, end in no other way.
+_AS_A_LIFE = {Ending.SUCCEEDED: 1.0, Ending.DELETED: 0.25, Ending.FAILED: 0.0}
 # A pod that is first met later than this many steps after its start has not been followed from it.
 _FOLLOWED_WITHIN_STEPS = 2
 # The age of a pod before its start, and after its end. None of its bands is on.
@@ -77,7 +76,7 @@ class Moves(NamedTuple):
     age: Floats
     """As a share of the warm-up. 0 for one that was not followed from its start."""
     lives: Floats
-    """For one that has ended: how many whole lives that counts as."""
+    """For one that has ended: how far that counts as a whole life, up to 1."""
     freed_blocks: list[int]
     """These were another's until now."""
 
@@ -100,7 +99,7 @@ class Life(NamedTuple):
     node: str
     age: float
     is_followed: bool
-    has_succeeded: bool = False
+    ending: Ending | None = None
 
 
 class _Move(NamedTuple):
@@ -168,11 +167,8 @@ class Lives:
         return Image(pod.revision, pool) if pod.shares_its_revision and has_a_figure else None
 
     def completeness(self, life: Life) -> float:
-        """How many whole lives one that has ended counts as. None, if it was deleted."""
-        if life.start.pod.is_terminating:
-            return 0.0
-        length = self._length_of(life)
-        return FEWEST_LIVES if life.has_succeeded and length == 1 else length
+        """Of a life that has ended."""
+        return self._length_of(life) if life.ending is Ending.SUCCEEDED else 0.0
 
     def observe(self, now: float, running: Running, columns: dict[str, int]) -> Moves:
         nodes = list(columns)
@@ -200,13 +196,14 @@ class Lives:
                 self._note_tried(life)
 
         self.ended = [
-            life._replace(has_succeeded=uid in running.succeeded) for uid, life in before.items()
+            life._replace(ending=running.endings.get(uid, Ending.FAILED))
+            for uid, life in before.items()
         ]
         for life in self.ended:
             completeness = self.completeness(life)
             if completeness:
                 self._see(life)
-            if completeness >= 1:
+            if completeness == 1:
                 self._note_tried(life)
             if life.node in columns:
                 moves.append(_Move(life=life, age_before=life.age, has_ended=True))
@@ -221,11 +218,8 @@ class Lives:
         return min(life.age / (_WHOLE_LIFE * self.warm_up), 1.0) if life.is_followed else 0.0
 
     def _as_lives(self, move: _Move) -> float:
-        if not move.has_ended:
-            return 0.0
-        if move.life.start.pod.is_terminating:
-            return _FOR_A_DELETED_POD * self._length_of(move.life)
-        return self.completeness(move.life)
+        ending = move.life.ending
+        return _AS_A_LIFE[ending] * self._length_of(move.life) if ending else 0.0
 
     def _see(self, life: Life) -> None:
         self.seen.pop(life.start.template, None)

@@ -13,7 +13,8 @@ import numpy as np
 
 from scoring.learning import drawn
 from scoring.learning.drawn import Curve, Seen
-from scoring.learning.lives import FEWEST_LIVES, Life, Lives
+from scoring.learning.lives import Life, Lives
+from scoring.learning.shapes import FEWEST_LIVES
 from scoring.model.arrays import Floats
 
 _PODS_KEPT = 100

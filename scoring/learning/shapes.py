@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.lives import BAND_ENDS, FEWEST_LIVES, shares_on
+from scoring.learning.lives import BAND_ENDS, shares_on
 from scoring.learning.response import Response
 from scoring.model.arrays import Floats
 
@@ -24,8 +24,9 @@ _CHANCE_FOR_A_BAND = 1.5
 _NOTABLE = 0.1
 # Of the same. A later band that takes back more is a pause.
 _A_PAUSE = 0.5
-# A load is watched once a pod has passed nearly all the warm-up, or enough have lived whole lives.
+# A load is watched once a pod has passed nearly all the warm-up, or so many have lived whole lives.
 _NEARLY_ALL = 0.99
+FEWEST_LIVES = 3
 # The band by whose end a load that comes at once has had time to show.
 _FIRST_WHOLE_BAND = 1
 

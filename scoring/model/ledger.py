@@ -7,7 +7,8 @@ that has restarted, or what a resize has added. Times are by the ledger's owner'
 import contextlib
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,13 @@ _TIMESTAMP_SECONDS = 1.0
 NamespaceLabels = dict[str, Mapping[str, str]]
 
 
+class Ending(Enum):
+    SUCCEEDED = auto()
+    DELETED = auto()
+    FAILED = auto()
+    """Or it was restarted, or is gone and nobody saw how."""
+
+
 class Start(NamedTuple):
     at: float
     column: int
@@ -50,8 +58,8 @@ class Running(NamedTuple):
     requests: Floats
     starts: list[Start]
     """Of every pod that runs."""
-    succeeded: Set[str]
-    """The UIDs of pods that have lately ended with their work done."""
+    endings: Mapping[str, Ending]
+    """By UID, of the pods that have lately succeeded or been deleted."""
     has_stalled: bool
     is_throttled: Mask
     """By node, now or within the last window."""
@@ -77,8 +85,9 @@ class _Ended(NamedTuple):
     node: str
 
 
-class _Succeeded(NamedTuple):
+class _Fate(NamedTuple):
     uid: str
+    ending: Ending
     at: float
 
 
@@ -94,7 +103,7 @@ class Ledger:
         self._table = LoadTable()
         self._kinds = LoadKinds()
         self._ended: deque[_Ended] = deque()
-        self._succeeded: deque[_Succeeded] = deque()
+        self._fates: deque[_Fate] = deque()
         self._remembers_for = 0.0
         """Seconds for which an ended load matters: for as long as a past reading may hold it."""
         self._nodes: Sequence[str] = ()
@@ -109,6 +118,8 @@ class Ledger:
         old = self._remove(key, pod, now)
         if pod is None or pod.node is None:
             return
+        if pod.is_terminating and old:
+            self._fates.append(_Fate(uid=pod.uid, ending=Ending.DELETED, at=now))
         bound_at = min(pod.bound_at - clock_offset, now)
         is_new_bind = old is None or old.pod.node is None
         if is_new_bind and pod.scheduler == self._scheduler_name:
@@ -119,8 +130,8 @@ class Ledger:
     def set_succeeded(self, key: str, uid: str, now: float) -> None:
         """Record that a pod has ended with its work done."""
         known = self.pod(key)
-        if known and known.uid == uid:
-            self._succeeded.append(_Succeeded(uid=uid, at=now))
+        if known and known.uid == uid and not known.is_terminating:
+            self._fates.append(_Fate(uid=uid, ending=Ending.SUCCEEDED, at=now))
         self._remove(key, None, now)
 
     def assume(self, pod: PodInfo, node: str, now: float) -> None:
@@ -247,7 +258,7 @@ class Ledger:
             pods=pods,
             requests=self._by_node(resources, is_running),
             starts=starts,
-            succeeded={each.uid for each in self._succeeded},
+            endings={each.uid: each.ending for each in self._fates},
             has_stalled=bool(((table.is_stalled | is_late) & (table.column != NO_NODE)).any()),
             is_throttled=self.throttled_since(window_ago),
         )
@@ -291,8 +302,8 @@ class Ledger:
     def _forget_the_ended(self, now: float) -> None:
         while self._ended and now - self._table.ended[self._ended[0].line] > self._remembers_for:
             self._free(self._ended.popleft().line)
-        while self._succeeded and now - self._succeeded[0].at > self._remembers_for:
-            self._succeeded.popleft()
+        while self._fates and now - self._fates[0].at > self._remembers_for:
+            self._fates.popleft()
 
     def _free(self, line: int) -> None:
         self._kinds.remove(self._table.kind.item(line))

@@ -158,7 +158,9 @@ class Success(NamedTuple):
 
 
 def parse_with_successes(pod: Json) -> PodInfo | Success | None:
-    if dig(pod, "status", "phase") == "Succeeded":
+    """A pod that is told to stop and exits with 0 has that phase too, with its work undone."""
+    is_cut_short = "deletionTimestamp" in pod["metadata"] or condition(pod, "DisruptionTarget")
+    if dig(pod, "status", "phase") == "Succeeded" and not is_cut_short:
         return Success(uid=pod["metadata"]["uid"])
     return parse_bound_pod(pod)
 

@@ -138,30 +138,34 @@ def test_a_server_that_aligns_ranges_to_their_step_is_read_rightly(sandbox, metr
     assert all([each.value for each in found["time()"].good] == [at] for at, found in steps)
 
 
-def test_a_pod_that_succeeds_ends_the_wait_for_its_workload_and_one_that_fails_does_not(lab, watts):
+def test_only_pods_that_succeed_by_themselves_end_the_wait_for_their_workload(lab, watts):
     def waits():
+        """By each workload's cores."""
         habits = report(lab, scorer)["habits"]
-        return {
-            each["template"].rpartition("cpu=")[2]: each["clusterMetrics"]["power"]["waitSeconds"]
-            for each in habits
-        }
+        cores = (int(each["template"].rpartition("cpu=")[2]) // 1000 for each in habits)
+        seconds = (each["clusterMetrics"]["power"]["waitSeconds"] for each in habits)
+        return dict(zip(cores, seconds, strict=True))
 
-    def end(name, phase):
-        lab.api.patch(lab.path(name=f"{name}/status"), {"status": {"phase": phase}})
-
-    warm_up = 20
+    warm_up = 30
+    succeeds, fails, is_evicted = 4, 3, 2
+    disrupted = [{"type": "DisruptionTarget", "status": "True"}]
+    last_statuses = {
+        fails: {"phase": "Failed"},
+        is_evicted: {"phase": "Succeeded", "conditions": disrupted},
+        succeeds: {"phase": "Succeeded"},
+    }
+    pods = [cores for cores in last_statuses for _ in range(3)]
     config = budget({"perRequest": {"cpu": PER_CORE}})
     config |= {"scrapeInterval": "250ms", "inFlight": {"window": "1s", "warmUp": f"{warm_up}s"}}
     scorer, _ = lab.start_berth(**config)
-    lab.submit(worker(0, job="fails", cores=8))
-    wait_for(waits, "the first workload to be seen")
-    lab.submit(worker(1, job="succeeds", cores=16))
-    wait_for(lambda: len(waits()) == 2, "the second")
-    a_whole_life_later = time.monotonic() + 0.35 * warm_up
-    wait_for(lambda: time.monotonic() > a_whole_life_later, "both to have run for long enough")
+    for number, cores in enumerate(pods):
+        lab.submit(worker(number, job=f"of-{cores}-cores", cores=cores))
+    wait_for(lambda: watts() == IDLE + PER_CORE * sum(pods), "every pod to run")
+    a_whole_life_later = time.monotonic() + warm_up / 2
+    wait_for(lambda: time.monotonic() > a_whole_life_later, "them to have run for long enough")
 
-    end("p0", "Failed")
-    end("p1", "Succeeded")
+    for number, cores in enumerate(pods):
+        lab.api.patch(lab.path(name=f"p{number}/status"), {"status": last_statuses[cores]})
 
-    wait_for(lambda: waits()["16000"] < warm_up, "the one that succeeded to be watched")
-    assert waits()["8000"] == warm_up
+    wait_for(lambda: waits()[succeeds] < warm_up, "the one that succeeded to be watched")
+    assert (waits()[fails], waits()[is_evicted]) == (warm_up, warm_up)

@@ -191,7 +191,7 @@ def test_pods_that_idle_do_not_make_late_ones_look_cheap(sees, workloads):
     assert 380 <= feed.run(WARM_UP).peak <= 500
 
 
-@pytest.mark.parametrize("fail_after", [60, 200])
+@pytest.mark.parametrize("fail_after", [60, 200, 300])
 def test_pods_that_fail_before_their_work_do_not_make_a_rerun_look_cheap(fail_after):
     feed = Feed()
     load = Load(cores=1, shape=late(fail_after + WINDOW))
@@ -199,32 +199,35 @@ def test_pods_that_fail_before_their_work_do_not_make_a_rerun_look_cheap(fail_af
         failing = feed.add(5, load, owner="Job", nodeName="a")
         feed.run(fail_after)
         for name in failing:
-            feed.end(name)
+            feed.fail(name)
 
     feed.add(60, load, owner="Job")
 
     assert 350 <= feed.run(WARM_UP).peak <= 500
 
 
-@pytest.mark.parametrize("sees", [["podQuery"], []], ids=str)
-@pytest.mark.parametrize(
-    ("ending", "after", "is_enough"),
-    [(Feed.succeed, 4 * WINDOW, True), (Feed.end, 4 * WINDOW, False), (Feed.succeed, 90, False)],
-    ids=["succeeds", "fails", "has little to do"],
-)
-def test_one_pod_is_enough_to_watch_a_workload_if_it_succeeds(sees, ending, after, is_enough):
-    feed = Feed(sees=sees, budget=BY_HAND)
-    light = {"load": CORE, "requests": {"cpu": "4"}, "owner": "Job"}
-    [first] = feed.add(1, **light)
-    feed.run(after)
+def test_pods_that_are_deleted_and_exit_at_once_have_not_shown_all_their_load():
+    feed = Feed(sees=["usage"])
+    load = Load(cores=1, shape=stepping(5 * WINDOW, first_share=0.2))
+    scaled_down = feed.add(3, load, nodeName="a")
+    feed.run(4 * WINDOW + POLL)
+    for name in scaled_down:
+        feed.rig.preempt(name)
+        feed.end(name)
 
-    ending(feed, first)
-    feed.run(WINDOW)
+    feed.run(POLL).add(60, load)
 
-    [habit] = habits_report(feed.rig.scorer.publication(feed.rig.now))
-    # What one pod has proven still lets in only a small wave.
-    charged = 25 if is_enough else 4 * WATTS_FOR_A_CORE
-    assert habit["clusterMetrics"]["power"]["charged"] == pytest.approx(charged, rel=0.15)
+    assert 350 <= feed.run(WARM_UP).peak <= 500
+
+
+def test_one_pod_that_found_no_work_does_not_make_its_workload_look_cheap():
+    feed = Feed(sees=["usage"])
+    [idler] = feed.add(1, Load(cores=0.05), owner="Job", requests={"cpu": "1"})
+    feed.run(4 * WINDOW + POLL).end(idler)
+
+    feed.run(POLL).add(60, Load(cores=1, shape=late(2 * WINDOW)), owner="Job")
+
+    assert 380 <= feed.run(6 * WINDOW).peak <= 500
 
 
 def test_a_workload_whose_pods_are_all_deleted_young_is_learnt():

@@ -143,13 +143,14 @@ class Feed:
         self._estimator = Estimator(self.rig.scorer.view)
 
     def end(self, name):
-        self.rig.end(name)
-        self._started_at.pop(name, None)
-
-    def succeed(self, name):
+        """It exits with 0."""
         rig = self.rig
         rig.engine.pods.ledger.set_succeeded(f"ns/{name}", name, rig.now)
-        self.end(name)
+        self.fail(name)
+
+    def fail(self, name):
+        self.rig.end(name)
+        self._started_at.pop(name, None)
 
     def run(self, seconds):
         for _ in range(seconds // STEP):
