@@ -16,6 +16,7 @@ from kube.discovery import load_credentials
 from kube.objects import Json
 from kube.transport import Outcome, Request, Transport
 from runtime.errors import InputError
+from runtime.turns import Turn, in_its_turn
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -135,21 +136,26 @@ class Client:
                     raise
             time.sleep(wait)
 
-    def write_all(self, writes: Sequence[Write]) -> Iterator[tuple[int, ApiError | None]]:
+    def write_all(
+        self, writes: Sequence[Write], *, is_urgent: bool = False
+    ) -> Iterator[tuple[int, ApiError | None]]:
         """Send them together. Yields each one's position and failure, as it ends.
 
         Only those refused for their credentials are repeated: once, with those read again.
+        Unless they are urgent, they wait for their turn at the interpreter.
         """
         loaded_at, transport = self._current()
+        turn = contextlib.nullcontext if is_urgent else in_its_turn
         outdated = []
-        for at, outcome, failure in _write_all(transport, writes, self._may_write):
+        for at, outcome, failure in _write_all(transport, writes, self._may_write, turn):
             if outcome.is_outdated:
                 outdated.append(at)
             else:
                 yield at, failure
         if outdated:
             self._reload_credentials(loaded_at)
-            again = _write_all(self._transport, [writes[at] for at in outdated], self._may_write)
+            repeats = [writes[at] for at in outdated]
+            again = _write_all(self._transport, repeats, self._may_write, turn)
             yield from ((outdated[at], failure) for at, _, failure in again)
 
     def write(self, write: Write, *, timeout: float = _TIMEOUT) -> Json:
@@ -255,7 +261,7 @@ class Client:
 
 
 def _write_all(
-    transport: Transport, writes: Sequence[Write], may_send: Callable[[], bool] | None
+    transport: Transport, writes: Sequence[Write], may_send: Callable[[], bool] | None, turn: Turn
 ) -> Iterator[tuple[int, Outcome, ApiError | None]]:
     replies: list[list[bytes]] = [[] for _ in writes]
     requests = [
@@ -270,7 +276,7 @@ def _write_all(
         )
         for write, reply in zip(writes, replies, strict=True)
     ]
-    for at, outcome in transport.send_all(requests):
+    for at, outcome in transport.send_all(requests, turn):
         failure = _failure(outcome, replies[at])
         on_stored = writes[at].on_stored
         if on_stored and not failure:

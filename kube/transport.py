@@ -13,7 +13,7 @@ import pycurl
 
 from kube.credentials import Credentials
 from kube.objects import FIELD_MANAGER
-from runtime.turns import in_its_turn
+from runtime.turns import Turn
 
 T = TypeVar("T")
 
@@ -94,21 +94,21 @@ class Transport:
         self._idle.append(curl)
         return outcome
 
-    def send_all(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
+    def send_all(self, requests: Sequence[Request], turn: Turn) -> Iterator[tuple[int, Outcome]]:
         """Together, on one connection under HTTP/2. Yields each one's place as it ends.
 
         Under HTTP/1.1 the rest may wait for the first reply, but no longer than for a connection.
         """
         multi = _spare(self._idle_groups) or pycurl.CurlMulti()
         curls = [_spare(self._idle_members) or self._new(pycurl.PIPEWAIT, True) for _ in requests]
-        with in_its_turn():
+        with turn():
             places = {self._aimed(curls[at], request): at for at, request in enumerate(requests)}
             for curl in places:
                 multi.add_handle(curl)
         pause = _FIRST_PAUSE
         is_sound = True
         while places:
-            with in_its_turn():
+            with turn():
                 ended = self._advance(multi)
             for curl, outcome in ended:
                 is_sound = is_sound and not outcome.fault

@@ -8,10 +8,12 @@ A turn guards no data. So a thread that has waited long enough goes on without o
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 # About as long as a cycle takes to decide all the writes that may be open at once.
 _LONGEST_WAIT_SECONDS = 0.1
+
+Turn = Callable[[], contextlib.AbstractContextManager[None]]
 
 _turn = threading.Lock()
 

@@ -111,7 +111,7 @@ class Resize:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resizes:
-    """`Shedder.on_resizes_refused` or `Throttling.on_put_off` is to hear of any that fail."""
+    """`Shedder.on_resizes_refused` or `on_resizes_put_off` is to hear of any that fail."""
 
     resizes: tuple[Resize, ...]
 

@@ -1,5 +1,6 @@
 """One term as leader: the engine on a single thread, and its writers on others."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Set
@@ -110,8 +111,14 @@ class Loop(Follower):
         engine.shedder.sees_jobs = self._jobs in seen
         # It is read to the second, and shedding's timers must not jitter with it.
         engine.shedder.clock_offset = engine.shedder.clock_offset or self._client.clock_offset
-        with in_its_turn():
-            wait = take_turn(engine, self._fetch, self._write)
+        with contextlib.ExitStack() as deciding:
+
+            def fetch_and_begin() -> Publication | None:
+                publication = self._fetch()
+                deciding.enter_context(in_its_turn())  # No writer is to wait for the scorer.
+                return publication
+
+            wait = take_turn(engine, fetch_and_begin, self._write)
         if time.monotonic() >= self._next_show:
             self._show()
         return wait

@@ -65,11 +65,11 @@ def execute(process: "Process") -> subprocess.Popen[bytes]:
             stdout=log,
             stderr=log,
             start_new_session=True,
-            preexec_fn=die_with_the_parent,
+            preexec_fn=_die_with_the_parent,
         )
 
 
-def die_with_the_parent() -> None:
+def _die_with_the_parent() -> None:
     _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 

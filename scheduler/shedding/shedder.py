@@ -112,6 +112,9 @@ class Shedder:
     def on_resizes_refused(self, refusals: Sequence[tuple[Resize, str]], clock: float) -> None:
         self.throttling.on_refused(refusals, clock + self.clock_offset)
 
+    def on_resizes_put_off(self, failures: Sequence[tuple[Resize, str]], clock: float) -> None:
+        self.throttling.on_put_off(failures, clock + self.clock_offset)
+
     def on_written(self, refusals: Sequence[str | None], clock: float) -> None:
         """For each of the last `Shed`'s evictions: why it was refused, if it was."""
         self._is_writing = False

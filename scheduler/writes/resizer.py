@@ -24,7 +24,7 @@ _READ_SECONDS = 2.0
 # Binds share the connection, and must not wait behind thousands of these.
 _MOST_AT_ONCE = 32
 # The pod has changed since it was last seen, or the API server is busy. Neither says that it cannot
-# be resized, so neither is a reason to go on to eviction.
+# be resized, so neither is a reason to go on to eviction yet.
 _PASSING = (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 _UNSUPPORTED = "this cluster cannot resize pods in place, which takes Kubernetes 1.33."
 _NO_RIGHTS = "the scheduler may not patch pods/resize. Set the chart's scheduler.throttling: true."
@@ -81,18 +81,20 @@ class Resizer:
             failure = failures.get(at)
             if failure is None:
                 self._report_made(resize)
-            elif failure.status in _PASSING:
-                _log.debug("resize put off", pod=resize.pod.key, reason=str(failure))
-                put_off.append(resize)
+                continue
+            why = words_for_refusal(failure)
+            if failure.status in _PASSING:
+                metrics.RESIZES.labels(resize.direction, "put_off").inc()
+                _log.info("resize put off", pod=resize.pod.key, reason=why)
+                put_off.append((resize, why))
             else:
-                why = words_for_refusal(failure)
                 metrics.RESIZES.labels(resize.direction, "refused").inc()
                 _log.info("resize refused", pod=resize.pod.key, reason=why)
                 refused.append((resize, why))
         if refused:
             self._post(self._shedder.on_resizes_refused, refused, time.monotonic())
         if put_off:
-            self._post(self._shedder.throttling.on_put_off, put_off)
+            self._post(self._shedder.on_resizes_put_off, put_off, time.monotonic())
 
     def _send(self, resizes: tuple[Resize, ...]) -> dict[int, ApiError]:
         """Each pod's first write goes in one wave, then each one's second, until one fails.
@@ -103,7 +105,7 @@ class Resizer:
         for writes in itertools.zip_longest(*map(_writes_of, resizes)):
             wave = {at: write for at, write in enumerate(writes) if write and at not in failures}
             positions = list(wave)
-            for in_wave, failure in self._client.write_all(list(wave.values())):
+            for in_wave, failure in self._client.write_all(list(wave.values()), is_urgent=True):
                 if failure:
                     failures[positions[in_wave]] = failure
         return failures

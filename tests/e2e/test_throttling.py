@@ -138,7 +138,8 @@ def test_a_users_resize_that_berth_has_yet_to_see_is_not_overwritten(lab, room, 
 
     resizer.write(Resizes(resizes=(cut,)))
 
-    assert wait_for(lambda: posted, "the outcome") == [(shedder.throttling.on_put_off, [cut])]
+    [(handler, [(resize, _why)], _when)] = wait_for(lambda: posted, "the outcome")
+    assert (handler, resize) == (shedder.on_resizes_put_off, cut)
     assert sizes_of(lab.get("burstable"))["app"] == Size(request=2000, limit=0)
 
 

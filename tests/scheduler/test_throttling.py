@@ -385,16 +385,27 @@ def test_the_others_make_up_for_pods_whose_resize_is_refused():
     assert seconds_over(watts_over(feed, 600), 430) <= 4 * POLL
 
 
-def test_resizes_that_meet_a_conflict_are_tried_again_and_cost_no_pod():
-    feed = full_site(on_breach="evict")
+def test_a_cut_that_meets_a_conflict_is_made_again_by_what_its_pods_were_measured_to_use():
+    feed = site(on_breach="evict", sees=["usage"])
+    running(feed, 10, cores=2, requests={"cpu": "4"})
+    feed.run(3 * WINDOW)
     feed.rig.changes_unseen = set(feed.loads)
     feed.supply = 430
-    feed.run(5 * WINDOW)
+    feed.run(4 * POLL)
+    assert feed.watts() == 500
 
     feed.rig.changes_unseen = set()
 
-    assert feed.run(2 * STEP).watts() <= 430
+    assert 400 <= feed.run(2 * STEP).watts() <= 430
     assert feed.rig.evicted == []
+
+
+def test_a_pod_whose_resizes_always_meet_a_conflict_does_not_hold_up_eviction():
+    feed = full_site(on_breach="evict")
+    feed.rig.changes_unseen = {"work-000"}
+    feed.supply = 330
+
+    assert seconds_over(watts_over(feed, 600), 330) <= 4 * WINDOW
 
 
 def test_where_no_pod_can_be_resized_the_next_rung_is_taken():

@@ -11,10 +11,11 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from berth.cli import main
-from berth.sandbox.processes import die_with_the_parent, execute, wait_for
+from berth.sandbox.processes import execute, wait_for
 
 # None of these may register a metric, which each server would then export.
 _PRELOADED = (
@@ -56,9 +57,15 @@ def fork_or_execute(process):
 
 def _serve(arguments, log, env):
     os.setsid()
-    die_with_the_parent()
+    threading.Thread(target=_die_with_the_tests, daemon=True).start()
     os.chdir(log.parent)
     run_berth(arguments, [Path(os.devnull), log, log], env)
+
+
+def _die_with_the_tests():
+    """Its parent is the fork server, which lives as long as any fork does."""
+    multiprocessing.parent_process().join()
+    os.killpg(0, signal.SIGKILL)
 
 
 class _ForkedServer:

@@ -279,7 +279,7 @@ class Rig:
             self.engine.shedder.on_resizes_refused([(resize, "it was refused")], self.now)
             return
         if name in self.changes_unseen:
-            self.engine.shedder.throttling.on_put_off([resize])
+            self.engine.shedder.on_resizes_put_off([(resize, "it has changed")], self.now)
             return
         self.resizes.append((self.now, name, resize.direction))
         pod = self.pods[name]

@@ -65,7 +65,8 @@ class Throttling:
         poll_seconds = step.snapshot.publication.responses.scrape_interval
         self._asked.follow(step.cluster, step.now, rest=_REST_POLLS * poll_seconds)
         uids = {pod.uid for pod in self._throttled.values()} | self._asked.busy
-        self.lately_throttled.update(dict.fromkeys(uids, step.now))
+        slowed = (pod.uid for pod in self._throttled.values() if pod.throttle)
+        self.lately_throttled.update(dict.fromkeys(slowed, step.now))
         for uid, at in list(self.lately_throttled.items()):
             if step.now - at > _USAGE_RANGE_SECONDS:
                 del self.lately_throttled[uid]
@@ -170,9 +171,10 @@ class Throttling:
             self._asked.refuse(resize, why, now)
             self._withdraw(resize)
 
-    def on_put_off(self, resizes: Sequence[Resize]) -> None:
+    def on_put_off(self, failures: Sequence[tuple[Resize, str]], now: float) -> None:
         """They were not made, and may be decided again at once."""
-        for resize in resizes:
+        for resize, why in failures:
+            self._asked.put_off(resize, why, now)
             self._withdraw(resize)
 
     def _withdraw(self, resize: Resize) -> None:

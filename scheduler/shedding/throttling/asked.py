@@ -14,12 +14,20 @@ class _Asked(NamedTuple):
     at: float
 
 
+class _PutOff(NamedTuple):
+    """A run of resizes of one pod that were not made, for a reason that should pass."""
+
+    first_at: float
+    last_at: float
+
+
 class AskedResizes:
     """Everything here is by the pod's UID."""
 
     def __init__(self) -> None:
         self._unshown: dict[str, _Asked] = {}
         self._refused = Refusals()
+        self._put_off: dict[str, _PutOff] = {}
         self._last_at: dict[str, float] = {}
 
     @property
@@ -42,6 +50,14 @@ class AskedResizes:
     def refuse(self, resize: Resize, why: str, now: float) -> None:
         self._refused.add(resize.pod.uid, why, now)
 
+    def put_off(self, resize: Resize, why: str, now: float) -> None:
+        """A reason that does not pass is a refusal, or one pod could hold up eviction for good."""
+        uid = resize.pod.uid
+        first_at = self._put_off[uid].first_at if uid in self._put_off else now
+        self._put_off[uid] = _PutOff(first_at=first_at, last_at=now)
+        if now - first_at >= RETRY_SECONDS:
+            self.refuse(resize, why, now)
+
     def withdraw(self, resize: Resize) -> float | None:
         """Returns when it was asked for, unless that has been forgotten."""
         asked = self._unshown.pop(resize.pod.uid, None)
@@ -49,10 +65,17 @@ class AskedResizes:
 
     def follow(self, cluster: Cluster, now: float, *, rest: float) -> None:
         """`rest` is the seconds between a pod's resize and its next raise."""
-        self._unshown = {
-            uid: each
+        ended = {
+            uid
             for uid, each in self._unshown.items()
-            if now - each.at < RETRY_SECONDS and _is_awaited(each.resize, cluster)
+            if now - each.at >= RETRY_SECONDS or not _is_awaited(each.resize, cluster)
+        }
+        self._unshown = {uid: each for uid, each in self._unshown.items() if uid not in ended}
+        # A run outlasts the refusal that it has led to.
+        self._put_off = {
+            uid: each
+            for uid, each in self._put_off.items()
+            if uid not in ended and now - each.last_at < 2 * RETRY_SECONDS
         }
         self._refused.forget(now)
         self._last_at = {uid: at for uid, at in self._last_at.items() if now - at < rest}
