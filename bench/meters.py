@@ -7,6 +7,7 @@ from dataclasses import replace
 import click
 import numpy as np
 
+from bench.markdown import print_header, print_row
 from bench.placement import loads
 from bench.placement.meters import METER_FAULTS
 from bench.placement.policies import QUERY_ALONE, Past
@@ -18,7 +19,7 @@ _SCENARIO = replace(SCENARIOS["budget"], load=loads.busy)
 _POLICY = QUERY_ALONE._replace(past=Past.WATCHED, breach_for="15s")
 
 
-def run(fault: str | None, seed: int) -> Outcome:
+def _run(fault: str | None, seed: int) -> Outcome:
     return SheddingSimulation(replace(_SCENARIO, meter_fault=fault), _POLICY, seed).judge()
 
 
@@ -29,21 +30,21 @@ def run(fault: str | None, seed: int) -> Outcome:
 def main(faults: tuple[str, ...], seeds: int, first_seed: int) -> None:
     """Each fault strikes a quarter of the meters, or all, for a while."""
     numbers = range(first_seed, first_seed + seeds)
-    print("| Fault | Worst peak over budget | Evictions | With no true breach | Work |")
-    print("|---|--:|--:|--:|--:|")
+    print_header(["Fault", "Worst peak over budget", "Evictions", "With no true breach", "Work"])
     with ProcessPoolExecutor() as pool:
-        sound = list(pool.map(run, itertools.repeat(None), numbers))
-        _print_row("none", sound, sound)
+        sound = list(pool.map(_run, itertools.repeat(None), numbers))
+        _print_outcomes("none", sound, sound)
         for fault in faults or METER_FAULTS:
-            _print_row(fault, list(pool.map(run, itertools.repeat(fault), numbers)), sound)
+            outcomes = list(pool.map(_run, itertools.repeat(fault), numbers))
+            _print_outcomes(fault, outcomes, sound)
 
 
-def _print_row(name: str, outcomes: list[Outcome], sound: list[Outcome]) -> None:
+def _print_outcomes(name: str, outcomes: list[Outcome], sound: list[Outcome]) -> None:
     peak = max(each.peak_over_budget for each in outcomes)
     evictions = sum(each.evictions for each in outcomes)
     needless = evictions - sum(each.needed for each in outcomes)
     work = np.mean([own.work / other.work for own, other in zip(outcomes, sound, strict=True)])
-    print(f"| {name} | {peak:+.1%} | {evictions} | {needless} | {work:.2f} |", flush=True)
+    print_row([name, f"{peak:+.1%}", str(evictions), str(needless), f"{work:.2f}"])
 
 
 if __name__ == "__main__":

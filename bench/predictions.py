@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from bench.placement.hardware import numbers, rows
+from bench.csv_files import numbers, rows
 from runtime.errors import InputError
 from scoring.learning.bounds import CPU
 from scoring.learning.metric_models import NodeModel, Readings

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from bench.markdown import print_header, print_row
 from bench.placement import loads
 from bench.placement.hardware import Traits
 from bench.placement.policies import BY_HAND, WITH_HISTORY, Policy
@@ -81,14 +82,14 @@ def main(
         "evicting": (SheddingSimulation, shedding),
         "throttling, then evicting": (ThrottlingSimulation, shedding),
     }
-    print(f"| | {' | '.join(_COLUMNS)} |\n|---|{'--:|' * len(_COLUMNS)}")
+    print_header(["", *_COLUMNS])
     with ProcessPoolExecutor() as pool:
         for name in names or _SCENARIOS:
             scenario = replace(_SCENARIOS[name], traits=traits)
             for response, (kind, policy) in responses.items():
                 run = partial(_run, kind, scenario, policy)
                 outcomes = list(pool.map(run, range(first_seed, first_seed + seeds)))
-                print(f"| `{name}`, {response} | {' | '.join(_cells(outcomes))} |", flush=True)
+                print_row([f"`{name}`, {response}", *_cells(outcomes)])
 
 
 def _cells(outcomes: list[Outcome]) -> list[str]:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import orjson
 
+from bench.markdown import median, print_table, ratio
 from bench.peers.load import SERIAL, Load, run_load, run_wrk
-from bench.peers.measuring import median, megabytes, print_table, ratio, require
+from bench.peers.measuring import megabytes, require
 from berth.sandbox import objects, servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox

@@ -3,8 +3,9 @@
 import time
 from collections import deque
 
+from bench.markdown import median, print_table
 from bench.peers.arena import PODS, Arena
-from bench.peers.measuring import cpu_seconds, median, megabytes, print_table, require
+from bench.peers.measuring import cpu_seconds, megabytes, require
 from bench.peers.workload import generated
 from berth.sandbox import objects, servers
 from berth.sandbox.core import Sandbox

@@ -6,8 +6,9 @@ import threading
 import time
 from collections import defaultdict
 
+from bench.markdown import median, print_table, ratio
 from bench.peers.arena import AMPLE_BUDGET, PODS, Arena
-from bench.peers.measuring import median, print_table, ratio, require
+from bench.peers.measuring import require
 from bench.peers.workload import Workload, generated
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process, wait_for

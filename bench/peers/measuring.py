@@ -1,8 +1,7 @@
-"""Reading processes' costs, and printing results."""
+"""What a contender's processes cost, and the error that makes that meaningless."""
 
 import os
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from berth.sandbox.processes import Process
@@ -34,19 +33,3 @@ def _pids(processes: Iterable[Process]) -> list[int]:
     parents = [process.pid for process in processes]
     children = (Path(f"/proc/{pid}/task/{pid}/children").read_text().split() for pid in parents)
     return parents + [int(pid) for pids in children for pid in pids]
-
-
-def median(values: Iterable[float], style: str = ",.0f") -> str:
-    return format(statistics.median(values), style)
-
-
-def ratio(ours: Iterable[float], theirs: Iterable[float]) -> str:
-    """Round by round: the median, then the range."""
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
-
-
-def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(f"\n### {title}\n\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)

@@ -4,8 +4,9 @@ import random
 import time
 from collections import Counter, defaultdict
 
+from bench.markdown import median, print_table, ratio
 from bench.peers.arena import PODS, Arena, Start
-from bench.peers.measuring import cpu_seconds, median, print_table, ratio, require
+from bench.peers.measuring import cpu_seconds, require
 from berth.sandbox import objects
 from berth.sandbox.core import Sandbox
 from berth.sandbox.priorities import create_priority_class

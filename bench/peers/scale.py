@@ -8,8 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from bench.markdown import print_table
 from bench.peers.arena import PODS, create_all
-from bench.peers.measuring import cpu_seconds, megabytes, print_table
+from bench.peers.measuring import cpu_seconds, megabytes
 from berth.sandbox import objects, servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from functools import partial
 
+from bench.markdown import median, print_table, ratio
 from bench.peers.arena import PODS, Arena, Start, Turn
-from bench.peers.measuring import median, print_table, ratio
 from bench.peers.workload import Workload
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process

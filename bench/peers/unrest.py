@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from bench.markdown import median, print_table, ratio
 from bench.peers.arena import PODS, Arena, Start
-from bench.peers.measuring import cpu_seconds, median, print_table, ratio, require
+from bench.peers.measuring import cpu_seconds, require
 from bench.peers.workload import generated
 from berth.sandbox import objects
 from berth.sandbox.core import Sandbox

@@ -5,15 +5,14 @@ surf_jobs_cpu.csv     cpu_percent_every_30s, separated by spaces
 solar_15min.csv       time, ac_watts; only for shedding
 """
 
-import csv
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from runtime.errors import InputError, quote
-from runtime.files import read_text
+from bench.csv_files import numbers, rows
+from runtime.errors import InputError
 from scoring.model.arrays import Floats
 
 LOADS = np.linspace(0, 1, 11)
@@ -111,27 +110,3 @@ class Traits:
         levels: Floats = rng.uniform(*ranges.T)
         changes = np.cumsum(rng.random(length) < _CHANCE_OF_CHANGE)
         return levels.take(changes, mode="clip")
-
-
-def rows(path: Path, columns: list[str]) -> list[list[str]]:
-    """Those columns of a CSV file."""
-    table = csv.DictReader(read_text(path).strip().splitlines())
-    table.fieldnames = [name.strip() for name in table.fieldnames or ()]
-    if lacking := [name for name in columns if name not in table.fieldnames]:
-        raise InputError(f"{path} has no column {lacking[0]}. Separate its columns with commas.")
-    if found := [[(row[name] or "").strip() for name in columns] for row in table]:
-        return found
-    raise InputError(f"{path} has no rows. Add some under its header.")
-
-
-def numbers(path: Path, columns: list[str]) -> list[Floats]:
-    """For each row, all the numbers in those columns."""
-    found = []
-    for line, cells in enumerate(rows(path, columns), 2):
-        try:
-            found.append(np.array([float(n) for cell in cells for n in cell.split() or [""]]))
-        except ValueError:
-            raise InputError(
-                f"{path}:{line}: {quote(','.join(cells))} is not all numbers. Mend it."
-            ) from None
-    return found

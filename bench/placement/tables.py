@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
+from bench.markdown import print_header, print_row, print_title
 from bench.placement.policies import Policy
 from bench.placement.scenarios import Scenario
 from bench.placement.simulation import Outcome, Simulation
@@ -68,7 +69,8 @@ class Table:
         self._columns = columns
         self._pool = pool
         self._seeds = seeds
-        print(f"\n### {title}\n\n| | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+        print_title(title)
+        print_header(["", *columns])
 
     def add_rows(
         self, scenario: Scenario, policies: Iterable[Policy], true_figures: Policy, prefix: str = ""
@@ -77,7 +79,7 @@ class Table:
         for policy in policies:
             own = true if policy == true_figures else self._outcomes(scenario, policy)
             cells = (column(own, true) for column in self._columns.values())
-            print(f"| {prefix}{policy.name} | {' | '.join(cells)} |", flush=True)
+            print_row([f"{prefix}{policy.name}", *cells])
 
     def _outcomes(self, scenario: Scenario, policy: Policy) -> Outcomes:
         runs = self._pool.map(

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 
-from bench.peers.measuring import print_table
+from bench.markdown import print_table
 from bench.soak import fleet
 from bench.soak.plan import Kind
 from bench.soak.record import Happening, Record
