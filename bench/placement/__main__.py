@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
+from bench.placement.faults import FAULTS
 from bench.placement.hardware import Traits
 from bench.placement.policies import BY_HAND, POLICIES, QUERY_POLICIES, TRUE_FIGURES, WITH_HISTORY
 from bench.placement.scenarios import LOADS, SCENARIOS
 from bench.placement.tables import ENERGY, PEAK, TOO_HOT, WORK, Table
-from bench.placement.world import FAULTS
 from runtime.errors import InputError
 
 _NAMES = (*SCENARIOS, *LOADS, "faults")
@@ -40,6 +40,7 @@ def main(
     except InputError as error:
         raise click.UsageError(str(error)) from None
     if plot or plot_cloud:
+        # Only the pictures need matplotlib.
         from bench.placement.plot import draw, draw_cloud
 
         if plot:

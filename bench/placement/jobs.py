@@ -51,3 +51,6 @@ class Job(NamedTuple):
     def use_after(self, seconds: float) -> float:
         at = min(int(seconds // USE_SECONDS), len(self.use) - 1)
         return self.share_after(seconds) * self.use.item(at)
+
+    def gpu_use_after(self, seconds: float) -> float:
+        return self.gpu_use * self.share_after(seconds)

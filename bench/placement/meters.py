@@ -6,12 +6,14 @@ import numpy as np
 
 from scoring.model.arrays import Floats, Mask
 
-METER_FAULTS = (
-    *("vanishes", "stops", "reads 0", "repeats itself", "overflows", "scraped twice"),
-    *("all stop", "all read 0", "all repeat themselves"),
-)
+_FAULTS_OF_SOME = ("vanishes", "stops", "reads 0", "repeats itself", "overflows", "scraped twice")
+_FAULTS_OF_ALL = ("all stop", "all read 0", "all repeat themselves")
+METER_FAULTS = (*_FAULTS_OF_SOME, *_FAULTS_OF_ALL)
+# Prometheus goes on giving a series' last sample for this long.
 _LOOKBACK_SECONDS = 300.0
-_OVERFLOW = (2**32 - 1) / 1000
+# An unsigned 32-bit count of milliwatts, at its largest.
+_OVERFLOW_WATTS = (2**32 - 1) / 1000
+# The least and the most seconds.
 _BEGINS = (30.0, 1200.0)
 _LASTS = (120.0, 900.0)
 _SHARE_STRUCK = 0.25
@@ -20,17 +22,18 @@ _SHARE_STRUCK = 0.25
 class Sample(NamedTuple):
     node: int
     job: str
+    """Prometheus' scrape job."""
     watts: float
     at: float
 
 
 class Meters:
     def __init__(self, nodes: int, fault: str | None, rng: np.random.Generator) -> None:
-        self._fault = fault or ""
+        self._fault = fault
         self._begins = rng.uniform(*_BEGINS)
         self._ends = self._begins + rng.uniform(*_LASTS)
         self._is_struck: Mask = rng.permutation(nodes) < _SHARE_STRUCK * nodes
-        if self._fault.startswith("all"):
+        if fault in _FAULTS_OF_ALL:
             self._is_struck[:] = True
         self._last_true: dict[int, Sample] = {}
 
@@ -56,7 +59,7 @@ class Meters:
             case "repeats itself" | "all repeat themselves":
                 return [true._replace(watts=last.watts)]
             case "overflows":
-                return [true._replace(watts=_OVERFLOW)]
+                return [true._replace(watts=_OVERFLOW_WATTS)]
             case "scraped twice":
                 return [true, true._replace(job="again")]
         return [true]

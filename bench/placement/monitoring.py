@@ -32,6 +32,10 @@ class Monitoring:
             query: Result(good=series, fetched_at=now, error=None)
             for query, series in self._series(config).items()
         }
+        return results | self._metered(now)
+
+    def _metered(self, now: float) -> dict[str, Result]:
+        """The sums of the nodes' meters: with their parts to witness, and as one meter."""
         by_site = defaultdict[str, float](float)
         parts = []
         stamps = []
@@ -46,6 +50,7 @@ class Monitoring:
             TOTAL_WATTS: [Series({}, sum(by_site.values()))] if by_site else [],
         }
         witnesses = Witnesses(evaluated_at=now, stamps=stamps, parts=parts)
+        results = {}
         for query, series in sums.items():
             results[query] = Result(good=series, fetched_at=now, error=None, witnesses=witnesses)
             results[AS_ONE_METER[query]] = Result(good=series, fetched_at=now, error=None)
@@ -62,10 +67,8 @@ class Monitoring:
         if supply is None:
             supply = (world.budget or 0) * world.site_shares
         sites = [str(site) for site in range(len(supply))]
-        found = {
-            **{query: _labelled("node", self._nodes, each) for query, each in by_node.items()},
-            "supply": _labelled("site", sites, supply.astype(float)),
-        }
+        found = {query: _labelled("node", self._nodes, each) for query, each in by_node.items()}
+        found["supply"] = _labelled("site", sites, supply.astype(float))
         if query := config.args.pod_usage_query():
             found[query] = _by_pod(world.cores_by_job())
         if config.args.pod_queries():

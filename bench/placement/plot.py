@@ -11,6 +11,7 @@ from bench.placement.policies import LEAST_ALLOCATED, POLICIES, WITH_HISTORY
 from bench.placement.scenarios import FIRST_ARRIVAL, WORST_TEMPERATURE, Scenario
 from bench.placement.simulation import Simulation
 from bench.placement.throttling import ThrottlingSimulation
+from bench.units import MINUTE
 
 # Shares of the clear sky's supply above idle, every SUN_SECONDS.
 _ONE_CLOUD = np.array([1, 1, 1, 0.35, 0.35, 1, 1, 1])
@@ -24,6 +25,12 @@ _BURST_AND_CLOUD = Scenario(
 )
 _SHEDDING = WITH_HISTORY._replace(has_limits=False, breach_for="2m")
 
+_BLUE = "#2f7fd1"
+_ORANGE = "#d9731a"
+# Heights, as shares of the lowest power drawn.
+_NOTES_AT = 0.88
+_AXIS_AT = 0.8
+
 
 def draw(scenario: Scenario, seed: int, path: Path) -> None:
     """Power and the hottest node over time, for each policy."""
@@ -33,14 +40,15 @@ def draw(scenario: Scenario, seed: int, path: Path) -> None:
     )
     axes = figure.subplots(2, len(POLICIES), sharex=True, sharey="row")
     for (power, heat), policy in zip(axes.T, POLICIES, strict=True):
-        _, trace = (simulation := Simulation(scenario, policy, seed)).run()
+        simulation = Simulation(scenario, policy, seed)
+        _, trace = simulation.run()
         power.set_title(policy.name.replace("`", "").replace(", ", ",\n"), fontsize=10)
         heat.set_xlabel("minutes")
         for chart, values, limit, colour in (
-            (power, trace.watts, simulation.world.budget, "#2f7fd1"),
-            (heat, trace.hottest, WORST_TEMPERATURE, "#d9731a"),
+            (power, trace.watts, simulation.world.budget, _BLUE),
+            (heat, trace.hottest, WORST_TEMPERATURE, _ORANGE),
         ):
-            chart.plot(trace.seconds / 60, values, color=colour)
+            chart.plot(trace.seconds / MINUTE, values, color=colour)
             if limit:
                 chart.axhline(limit, color="black", linestyle="--", linewidth=0.8)
     axes[0, 0].set_ylabel("fleet power (W)")
@@ -51,15 +59,15 @@ def draw(scenario: Scenario, seed: int, path: Path) -> None:
 def draw_cloud(traits: Traits, seed: int, path: Path) -> None:
     """One fleet, burst and cloud: under kube-scheduler's policy, and under Berth."""
     scenario = replace(_BURST_AND_CLOUD, traits=replace(traits, skies=(_ONE_CLOUD,)))
-    plain = Simulation(scenario, LEAST_ALLOCATED, seed).run()[1]
-    held = ThrottlingSimulation(scenario, _SHEDDING, seed).run()[1]
-    minutes = held.seconds / 60
+    _, plain = Simulation(scenario, LEAST_ALLOCATED, seed).run()
+    _, held = ThrottlingSimulation(scenario, _SHEDDING, seed).run()
+    minutes = held.seconds / MINUTE
 
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     chart = figure.subplots()
     for name, trace, colour in (
-        ("kube-scheduler (least allocated)", plain, "#d9731a"),
-        ("Berth", held, "#2f7fd1"),
+        ("kube-scheduler (least allocated)", plain, _ORANGE),
+        ("Berth", held, _BLUE),
     ):
         label = f"{name}: {trace.work[-1]:.0f} core-hours of work"
         chart.plot(minutes, trace.watts, color=colour, label=label)
@@ -68,11 +76,11 @@ def draw_cloud(traits: Traits, seed: int, path: Path) -> None:
     chart.plot(minutes, held.budget, "k--", linewidth=1, label="budget")
 
     cloud = minutes[held.budget == held.budget.min()].mean()
-    under_the_lines = 0.88 * held.watts.min()
-    chart.text(FIRST_ARRIVAL / 60, under_the_lines, f"↑ {scenario.pods:,} pods arrive")
+    under_the_lines = _NOTES_AT * held.watts.min()
+    chart.text(FIRST_ARRIVAL / MINUTE, under_the_lines, f"↑ {scenario.pods:,} pods arrive")
     chart.text(cloud, under_the_lines, "↑ a cloud cuts the solar supply", ha="center")
     chart.set(xlabel="minutes (simulated)", ylabel="fleet power (W)", xlim=(0, minutes[-1]))
-    chart.set_ylim(bottom=0.8 * held.watts.min())
+    chart.set_ylim(bottom=_AXIS_AT * held.watts.min())
     chart.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
     figure.savefig(path, dpi=110)

@@ -17,7 +17,20 @@ SITE_WATTS = "sum by (site) (node_watts)"
 TOTAL_WATTS = "sum(node_watts)"
 AS_ONE_METER = {SITE_WATTS: "site_feed", TOTAL_WATTS: "room_feed"}
 POD_WATTS = "pod_watts"
+
+_CPU = {"query": "cpu", "ideal": 0, "worst": WORST_CPU, "weight": 1}
 _HEAT = {"query": "temperature", "ideal": 30, "worst": WORST_TEMPERATURE, "weight": 1}
+_RANKED_WATTS = {
+    "query": "watts_over_idle",
+    "ideal": 0,
+    "worst": 100,
+    "weight": 3,
+    "limit": False,
+    "impact": "auto",
+}
+# By then 95% of a change in heat has shown.
+_TIME_CONSTANTS_IN_A_WINDOW = 3
+_SHORTEST_WINDOW_SECONDS = 60
 
 
 class Past(Enum):
@@ -26,8 +39,9 @@ class Past(Enum):
     IDLE = auto()
     """It has seen the fleet stand idle for three minutes."""
     SHORT_HISTORY = auto()
+    """It has read seven windows of load from Prometheus. That shows no pods."""
     HISTORY = auto()
-    """It has read seven windows of load from Prometheus, or an hour. That shows no pods."""
+    """The same, for an hour."""
     WATCHED = auto()
     """It has been running for an hour, beside another scheduler."""
 
@@ -63,11 +77,12 @@ class Policy(NamedTuple):
             "clusterMetrics": self._budgets(world) if self.has_budget and world.budget else {},
         }
         if self.sees_usage:
-            args["inFlight"]["usage"] = {"cpu": CPU_USAGE} | (
-                {GPU: "gpus"} if world.gpus.any() else {}
-            )
+            usage = {"cpu": CPU_USAGE}
+            if world.gpus.any():
+                usage[GPU] = "gpus"
+            args["inFlight"]["usage"] = usage
         if self.has_limits:
-            args["metrics"]["cpu"] = {"query": "cpu", "ideal": 0, "worst": WORST_CPU, "weight": 1}
+            args["metrics"]["cpu"] = dict(_CPU)
             args["metrics"]["heat"] = dict(_HEAT)
         if self.breach_for:
             args |= {"onBreach": "evict", "breachFor": self.breach_for}
@@ -75,8 +90,7 @@ class Policy(NamedTuple):
         if not self.sees_pod_usage:
             args["podUsage"] = ""
         if self.ranks_watts:
-            watts = {"query": "watts_over_idle", "ideal": 0, "worst": 100, "weight": 3}
-            args["metrics"]["watts"] = {**watts, "limit": False, "impact": "auto"}
+            args["metrics"]["watts"] = dict(_RANKED_WATTS)
         if self.impact == "by hand":
             _add_true_figures(args, world.kinds)
         elif self.impact == "none":
@@ -111,19 +125,20 @@ def _add_true_figures(args: Json, kinds: list[Hardware]) -> None:
     args["groups"] = {}
     for kind in kinds:
         degrees = {"cpu": kind.watts_per_core * kind.degrees_per_watt}
-        window = f"{max(3 * kind.thermal_seconds, 60):.0f}s"
+        seconds = max(_TIME_CONSTANTS_IN_A_WINDOW * kind.thermal_seconds, _SHORTEST_WINDOW_SECONDS)
+        window = f"{seconds:.0f}s"
         heat = {**_HEAT, "impact": {"perRequest": degrees, "window": window}}
         args["groups"][kind.name] = {"heat": heat}
 
 
-LEAST_ALLOCATED = Policy("Least allocated", "none", has_limits=False, has_budget=False)
-BY_HAND = Policy("True figures, by hand", "by hand")
+LEAST_ALLOCATED = Policy("Least allocated", impact="none", has_limits=False, has_budget=False)
+BY_HAND = Policy("True figures, by hand", impact="by hand")
 FROM_NOTHING = Policy("Defaults, from nothing")
 WITH_HISTORY = Policy("Defaults, an hour of history", past=Past.HISTORY)
 POLICIES = (
     LEAST_ALLOCATED,
     Policy("A 10 s cooldown", cooldown="10s"),
-    Policy("`impact: none`", "none"),
+    Policy("`impact: none`", impact="none"),
     BY_HAND,
     FROM_NOTHING,
     FROM_NOTHING._replace(name="The same, from one meter a site", has_one_meter=True),

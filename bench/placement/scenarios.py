@@ -12,9 +12,14 @@ from bench.placement.jobs import Job
 from scoring.model.arrays import Floats
 
 WORST_CPU = 90.0
+"""In percent."""
 WORST_TEMPERATURE = 80.0
+"""In °C."""
 FIRST_ARRIVAL = 60.0
+"""In seconds into the run."""
+# In cores. Each is as likely as the next.
 _REQUESTS = (0.25, 0.5, 0.5, 1.0)
+# From a pod's bind to its start, at the least and the most.
 _START_SECONDS = (2, 15)
 
 
@@ -24,6 +29,7 @@ class Scenario:
     pods: int
     nodes: int = 21
     horizon: float = 1860
+    """The run's seconds: half an hour from the first arrival."""
     has_gpus: bool = False
     arrivals_per_second: float | None = None
     """None for bursts."""
@@ -32,12 +38,14 @@ class Scenario:
     budget_share: float | None = None
     """How far the budget lies from the idle fleet's watts toward the full fleet's."""
     fault: str | None = None
+    """One of FAULTS."""
     meter_fault: str | None = None
+    """One of METER_FAULTS."""
     load: loads.Load = loads.ordinary
     earlier_load: loads.Load | None = None
     """That of the hour before, where it was another."""
     lives: tuple[float, float] = (240, 480)
-    """The shortest and the longest time that a pod runs."""
+    """The shortest and the longest that a pod runs, in seconds."""
     sky: Literal["gradual", "sudden"] | None = None
     """The budget above idle follows the sun, whose readings are joined by lines or by steps."""
     sites: int = 1
@@ -74,24 +82,24 @@ class Scenario:
         return np.repeat([0.0, *later], self.pods // self.bursts)
 
 
-def _by_name(*scenarios: Scenario) -> dict[str, Scenario]:
+def by_name(*scenarios: Scenario) -> dict[str, Scenario]:
     return {each.name: each for each in scenarios}
 
 
-_BACKLOG = Scenario("budget", 2000, budget_share=0.3)
+_BACKLOG = Scenario("budget", pods=2000, budget_share=0.3)
 _LONGER = replace(_BACKLOG, lives=(600, 1200))
 _GPU_ROOM = replace(_BACKLOG, nodes=16, has_gpus=True, lives=(900, 2400))
 
-SCENARIOS = _by_name(
-    Scenario("heat", 2000),
+SCENARIOS = by_name(
+    Scenario("heat", pods=2000),
     _BACKLOG,
-    Scenario("steady", 900, arrivals_per_second=0.5),
+    Scenario("steady", pods=900, arrivals_per_second=0.5),
     replace(_BACKLOG, name="busy-pods", load=loads.busy),
     replace(_BACKLOG, name="two-budgets", nodes=12, sites=2, site_share=0.35),
 )
 """Run with limits on CPU and heat, and a usage query."""
 
-LOADS = _by_name(
+LOADS = by_name(
     replace(_BACKLOG, name="ordinary"),
     replace(_LONGER, name="late", load=loads.late),
     replace(_LONGER, name="ramping", load=loads.ramping),

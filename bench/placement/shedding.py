@@ -13,12 +13,13 @@ from bench.placement.policies import Policy
 from bench.placement.scenarios import WORST_TEMPERATURE, Scenario
 from bench.placement.simulation import Simulation
 from bench.placement.world import STEP
+from bench.units import HOUR, MINUTE
 from scheduler.cache.pods import Pod
 from scheduler.commands import Command, Evict, Preempt, Shed
 
 _GRACE_SECONDS = 8.0
-_REPLICAS = 3
-_HOUR = 3600.0
+_PODS_IN_A_WORKLOAD = 3
+_MOVED_TWICE_WITHIN = 10 * MINUTE
 # Of a budget, or of a limit.
 _OVER = 1.05
 
@@ -30,8 +31,9 @@ class Outcome(NamedTuple):
     """The longest spell of that, in seconds, for a budget."""
     peak_over_budget: float
     work: float
+    """Core-hours that pods have used."""
     thrown_away: float
-    """Core-hours that pods have used, and of those, what victims had."""
+    """Of those, what victims had."""
     evictions: int
     needed: int
     """Those made while the true value, once earlier victims had gone, would still be over."""
@@ -46,10 +48,11 @@ class SheddingSimulation(Simulation):
         self._shown: dict[int, Pod] = {}
         self._evicted: set[int] = set()
         self._workloads: dict[int, int] = {}
-        """Of replacements."""
+        """Of replacements, by the job's number."""
         self._needed = 0
         self._seconds_too_hot = 0.0
         self._moves: dict[str, dict[str, float]] = defaultdict(dict)
+        """When each workload last began to leave each node."""
         self._moved_twice = 0
         self._seconds_thrown_away = 0.0
 
@@ -62,7 +65,7 @@ class SheddingSimulation(Simulation):
             longest_over=STEP * max(spells, default=0),
             peak_over_budget=outcome.peak_over_budget,
             work=outcome.work,
-            thrown_away=self._seconds_thrown_away / _HOUR,
+            thrown_away=self._seconds_thrown_away / HOUR,
             evictions=len(self._evicted),
             needed=self._needed,
             moved_twice=self._moved_twice,
@@ -84,24 +87,36 @@ class SheddingSimulation(Simulation):
 
     def _step(self) -> None:
         super()._step()
+        if self._now <= 0:
+            return
         world = self.world
-        if self._now > 0 and (is_hot := world.temperature > _OVER * WORST_TEMPERATURE).any():
-            can_cool = world.settled_without(world.running)[1] <= WORST_TEMPERATURE
-            self._seconds_too_hot += STEP * (is_hot & can_cool).sum()
+        is_hot = world.temperature > _OVER * WORST_TEMPERATURE
+        if is_hot.any():
+            can_cool = world.settled_without(world.running).temperature <= WORST_TEMPERATURE
+            self._seconds_too_hot += STEP * int(np.count_nonzero(is_hot & can_cool))
 
     def _count(self, eviction: Evict) -> None:
-        cause = eviction.cause
-        number = int(eviction.pod.uid)
-        watts, degrees = self.world.settled_without(self._evicted)
-        if cause.is_site:
-            self._needed += bool(watts.sum() > (self.world.budget or 0))
+        settled = self.world.settled_without(self._evicted)
+        if eviction.cause.is_site:
+            is_needed = settled.watts.sum() > (self.world.budget or 0)
         else:
-            self._needed += bool(degrees[int(cause.name[1:])] > WORST_TEMPERATURE)
-            moves = self._moves[eviction.pod.controller]
-            recent = {node: at for node, at in moves.items() if 0 < self._now - at < 600}
-            goes_on = self._jobs[number].arrival < recent.get(cause.name, -np.inf)
-            self._moved_twice += bool(recent) and not goes_on
-            moves[cause.name] = recent[cause.name] if goes_on else self._now
+            node = self._names.index(eviction.cause.name)
+            is_needed = settled.temperature[node] > WORST_TEMPERATURE
+            self._count_move(eviction.pod, eviction.cause.name)
+        if is_needed:
+            self._needed += 1
+
+    def _count_move(self, pod: Pod, node: str) -> None:
+        moves = self._moves[pod.controller]
+        recent = {
+            name: at for name, at in moves.items() if 0 < self._now - at < _MOVED_TWICE_WITHIN
+        }
+        is_the_same_move = node in recent and self._jobs[int(pod.uid)].arrival < recent[node]
+        if is_the_same_move:
+            return
+        if recent:
+            self._moved_twice += 1
+        moves[node] = self._now
 
     def _evict(self, number: int) -> None:
         """The replacement starts the victim's work again."""
@@ -113,12 +128,17 @@ class SheddingSimulation(Simulation):
         if pod.running_since is not None:
             times = np.arange(pod.running_since, self._now + _GRACE_SECONDS, STEP).tolist()
             self._seconds_thrown_away += STEP * sum(self.world.cores_of(number, at) for at in times)
-        self._workloads[len(self._jobs)] = self._workloads.get(number, number // _REPLICAS)
+
+        replacement = len(self._jobs)
+        self._workloads[replacement] = self._workload_of(number)
         self._jobs.append(job._replace(arrival=self._now))
-        self._at(self._now, partial(self._arrive, len(self._jobs) - 1))
+        self._at(self._now, partial(self._arrive, replacement))
+
+    def _workload_of(self, number: int) -> int:
+        return self._workloads.get(number, number // _PODS_IN_A_WORKLOAD)
 
     def _owner(self, number: int) -> str:
-        return f"workload-{self._workloads.get(number, number // _REPLICAS)}"
+        return f"workload-{self._workload_of(number)}"
 
     def _start(self, job: Job, pod: Pod) -> None:
         if int(pod.uid) not in self._evicted:

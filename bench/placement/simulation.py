@@ -17,7 +17,9 @@ from bench.placement.meters import Meters
 from bench.placement.monitoring import Monitoring
 from bench.placement.policies import GPU, Past, Policy
 from bench.placement.scenarios import FIRST_ARRIVAL, Scenario
-from bench.placement.world import SCRAPE_SECONDS, STEP, World
+from bench.placement.streams import Stream, generator
+from bench.placement.world import SCRAPE_SECONDS, STEP, Running, World
+from bench.units import HOUR, MINUTE
 from berth.sandbox import objects
 from kube.annotations import DEFAULT_SCHEDULER_NAME, GROUP_LABEL
 from scheduler.cache import nodes
@@ -32,17 +34,23 @@ from scoring.server.state import State
 # The scorer polls just before the next scrape, so its values are 4 to 12 s old.
 _POLL_OFFSET = SCRAPE_SECONDS - STEP
 _MOST_QUEUED = 100
-_FIRST_WINDOWS_END = FIRST_ARRIVAL + 15 * 60
-_HOUR = 3600.0
+# A window is a minute by default.
+_FIRST_WINDOWS_END = FIRST_ARRIVAL + 15 * MINUTE
+# Nodes and pods have the same ratio, so memory never fills before CPU.
+_GIB_FOR_A_CORE = 2
+
+# With the time until the first arrival, these make three idle minutes.
 _IDLE_SECONDS = 128.0
 # The hour before has pods starting for this long, so the last is gone in time to cool down.
 _BUSY_SECONDS = 2800.0
+# The last is gone 320 s before the run, so this reaches seven windows into their load.
 _SHORT_HISTORY_SECONDS = 740.0
-# Its pods request this share of the fleet on average.
+# The history's pods request this share of the fleet on average.
 _HISTORY_LOAD = 0.4
-_USUAL_REQUEST = 0.56
-_USUAL_LIFE = 360.0
-_FIRST_OF_HISTORY = 10**6
+_USUAL_REQUEST_CORES = 0.56
+_USUAL_LIFE_SECONDS = 360.0
+# Above the number of any job in the run itself.
+_FIRST_JOB_OF_HISTORY = 10**6
 
 
 class Outcome(NamedTuple):
@@ -58,6 +66,8 @@ class Outcome(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """By step."""
+
     seconds: Floats
     watts: Floats
     hottest: Floats
@@ -65,6 +75,14 @@ class Trace(NamedTuple):
     over_budget: Floats
     nodes_too_hot: Floats
     work: Floats
+    """So far, in the hours of Outcome.work."""
+
+
+class _Event(NamedTuple):
+    at: float
+    order: int
+    """Events of one moment happen in the order in which they were planned."""
+    action: Callable[[], object]
 
 
 class Simulation:
@@ -75,14 +93,14 @@ class Simulation:
         self._policy = policy
         self._seed = seed
         self._now = 0.0
-        self._events: list[tuple[float, int, Callable[[], object]]] = []
+        self._events: list[_Event] = []
         self._order = itertools.count()
-        self._jobs = scenario.jobs(np.random.default_rng([seed, 1]))
+        self._jobs = scenario.jobs(generator(seed, Stream.JOBS))
         self._arrived = 0
 
         self.world = World(scenario, seed)
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
-        meters = Meters(scenario.nodes, scenario.meter_fault, np.random.default_rng([seed, 5]))
+        meters = Meters(scenario.nodes, scenario.meter_fault, generator(seed, Stream.METERS))
         self._monitoring = Monitoring(self.world, self._names, meters)
         self.scorer = State(policy.config(self.world))
         self._engine = Engine(DEFAULT_SCHEDULER_NAME, clock=lambda: self._now)
@@ -95,7 +113,7 @@ class Simulation:
         world = self.world
         self._now = -_IDLE_SECONDS
         if self._policy.past not in (Past.NONE, Past.IDLE):
-            self._now = -_HOUR
+            self._now = -HOUR
             self._plan_history()
         while self._now < 0:
             self._step()
@@ -105,24 +123,28 @@ class Simulation:
         while self._now < self._scenario.horizon:
             self._place_waiting()
             self._step()
-            row = (
-                self._now,
-                world.watts.sum(),
-                world.temperature.max(),
-                world.budget or np.nan,
-                world.over_budget,
-                world.nodes_too_hot,
-                world.work / _HOUR,
-            )
-            rows.append(row)
+            observed = self._observe()
+            rows.append([observed[name] for name in Trace._fields])
         trace = Trace(*np.array(rows).T)
         return _outcome(trace, world.idle_watts), trace
+
+    def _observe(self) -> dict[str, float]:
+        world = self.world
+        return {
+            "seconds": self._now,
+            "watts": world.watts.sum(),
+            "hottest": world.temperature.max(),
+            "budget": world.budget or np.nan,
+            "over_budget": world.over_budget,
+            "nodes_too_hot": world.nodes_too_hot,
+            "work": world.work / HOUR,
+        }
 
     def _add_nodes(self) -> None:
         for at, name in enumerate(self._names):
             hardware = self.world.hardware[at]
             labels = {GROUP_LABEL: hardware.name, "site": str(self.world.site_of[at])}
-            room = {"cpu": str(hardware.cores), "memory": f"{2 * hardware.cores}Gi"}
+            room = {"cpu": str(hardware.cores), "memory": f"{_GIB_FOR_A_CORE * hardware.cores}Gi"}
             if hardware.gpus:
                 room[GPU] = str(hardware.gpus)
             node = objects.node(name, labels, allocatable=room)
@@ -133,24 +155,25 @@ class Simulation:
     def _scorer_starts_at(self) -> float:
         if self._policy.past is Past.NONE:
             # So the first burst comes at any moment of its first window.
-            return float(np.random.default_rng([self._seed, 4]).uniform(0, FIRST_ARRIVAL))
+            return float(generator(self._seed, Stream.SCORER_START).uniform(0, FIRST_ARRIVAL))
         if self._policy.past is Past.SHORT_HISTORY:
             return -_SHORT_HISTORY_SECONDS
         return -np.inf
 
     def _plan_history(self) -> None:
         """Pods come and go on nodes chosen at random."""
-        rng = np.random.default_rng([self._seed, 2])
+        rng = generator(self._seed, Stream.HISTORY)
         cores = self.world.cores
         load = self._scenario.earlier_load or self._scenario.load
         earlier = replace(self._scenario, load=load, lives=Scenario.lives)
-        usual_cores = _USUAL_REQUEST
+        usual_cores = _USUAL_REQUEST_CORES
         if self._scenario.has_gpus:
-            usual_cores = cores.mean() / 2
-        count = round(_HISTORY_LOAD * cores.sum() * _BUSY_SECONDS / (usual_cores * _USUAL_LIFE))
+            usual_cores = cores.mean() / 2  # A training job takes about half a server's GPUs.
+        core_seconds = _HISTORY_LOAD * cores.sum() * _BUSY_SECONDS
+        count = round(core_seconds / (usual_cores * _USUAL_LIFE_SECONDS))
 
-        starts = rng.uniform(0, _BUSY_SECONDS, count) - _HOUR
-        for number, start in enumerate(starts.tolist(), _FIRST_OF_HISTORY):
+        starts = rng.uniform(0, _BUSY_SECONDS, count) - HOUR
+        for number, start in enumerate(starts.tolist(), _FIRST_JOB_OF_HISTORY):
             node = int(rng.choice(len(cores), p=cores / cores.sum()))
             job = earlier.job(rng, start)
             if self._policy.past is Past.WATCHED:
@@ -158,26 +181,36 @@ class Simulation:
                 pod = structs.replace(pod, node=self._names[node], bound_at=start, is_own=False)
                 self._at(start, partial(self._start, job, pod))
             else:
-                self._at(start, partial(self.world.running.__setitem__, number, (node, start, job)))
-                self._at(start + job.duration, partial(self.world.running.pop, number))
+                self._plan_unseen(number, Running(node=node, start=start, job=job))
+
+    def _plan_unseen(self, number: int, unseen: Running) -> None:
+        """Its load shows in the metrics, but Berth hears of no pod."""
+        running = self.world.running
+        self._at(unseen.start, partial(running.update, {number: unseen}))
+        self._at(unseen.start + unseen.job.duration, partial(running.pop, number))
 
     def _step(self) -> None:
-        while self._events and self._events[0][0] <= self._now:
-            heapq.heappop(self._events)[2]()
+        while self._events and self._events[0].at <= self._now:
+            heapq.heappop(self._events).action()
         self.world.advance(self._now)
         if self._now % SCRAPE_SECONDS == 0:
             self._monitoring.scrape(self._now)
         elif self._now % SCRAPE_SECONDS == _POLL_OFFSET:
             self._poll()
         if self._now >= self._next_estimate:
-            self._next_estimate = max(self._next_estimate, self._now - STEP) + self.estimator.step
-            sees_pods = self._now >= 0 or self._policy.past is Past.WATCHED
-            ledger = self._engine.pods.ledger if sees_pods else None
-            self.scorer.learnt = self.scorer.estimate(self.estimator, self._now, ledger)()
+            self._learn()
         self._now += STEP
 
+    def _learn(self) -> None:
+        was_due = max(self._next_estimate, self._now - STEP)
+        self._next_estimate = was_due + self.estimator.step
+        sees_pods = self._now >= 0 or self._policy.past is Past.WATCHED
+        ledger = self._engine.pods.ledger if sees_pods else None
+        fit = self.scorer.estimate(self.estimator, self._now, ledger)
+        self.scorer.learnt = fit()
+
     def _at(self, time: float, action: Callable[[], object]) -> None:
-        heapq.heappush(self._events, (time, next(self._order), action))
+        heapq.heappush(self._events, _Event(at=time, order=next(self._order), action=action))
 
     def _poll(self) -> None:
         config = self.scorer.config
@@ -204,7 +237,10 @@ class Simulation:
         cores = job.request
         if self._policy.impact == "by hand":
             cores = job.true_request or cores
-        requests = {"cpu": f"{cores:g}", "memory": f"{2 * cores:g}Gi"} if cores else {}
+        requests = {}
+        if cores:
+            requests["cpu"] = f"{cores:g}"
+            requests["memory"] = f"{_GIB_FOR_A_CORE * cores:g}Gi"
         if job.gpus:
             requests[GPU] = str(job.gpus)
         pod = objects.pod(str(number), requests=requests or None)
@@ -219,7 +255,7 @@ class Simulation:
         return structs.replace(parse_pending(pod), created=job.arrival)
 
     def _place_waiting(self) -> None:
-        """Each write is seen at once."""
+        """Until no pod is due, and the engine would rest. Each write is seen at once."""
         while self._admit() or self._take_turn() <= 0 or self._commands:
             commands = self._commands.copy()
             self._commands.clear()
@@ -227,6 +263,7 @@ class Simulation:
                 self._carry_out(command)
 
     def _take_turn(self) -> float:
+        """Returns the seconds for which the engine would then rest."""
         publish = partial(self.scorer.publication, self._now)
         return take_turn(self._engine, publish, self._commands.append)
 
@@ -246,7 +283,8 @@ class Simulation:
         self._at(start, partial(self._start, job, pod))
 
     def _start(self, job: Job, pod: Pod) -> None:
-        self.world.running[int(pod.uid)] = self._names.index(str(pod.node)), self._now, job
+        node = self._names.index(str(pod.node))
+        self.world.running[int(pod.uid)] = Running(node=node, start=self._now, job=job)
         self._show(structs.replace(pod, running_since=self._now, started=self._now))
         self._at(self._now + job.duration, partial(self._finish, pod))
 
@@ -267,6 +305,6 @@ def _outcome(trace: Trace, idle_watts: float) -> Outcome:
         peak_over_budget=trace.over_budget.max(),
         work=trace.work[-1],
         first_work=float(np.interp(_FIRST_WINDOWS_END, trace.seconds, trace.work)),
-        watt_hours=trace.watts.sum() * STEP / _HOUR,
+        watt_hours=trace.watts.sum() * STEP / HOUR,
         budget_used=(used / (trace.budget - idle_watts))[is_busy].mean(),
     )

@@ -53,7 +53,9 @@ class ThrottlingSimulation(SheddingSimulation):
         if resize.direction is Direction.RESTORE:
             record = None
         limit = sizes["app"].limit
-        throttle = Throttle(limit, record.used) if record and is_limited(sizes, record) else None
+        throttle = None
+        if record and is_limited(sizes, record):
+            throttle = Throttle(limit=limit, used=record.used)
         terms = pod.throttleability._replace(sizes=sizes, record=record)
         self.world.throttle(number, limit / MILLICORES_IN_A_CORE)
         self._show(structs.replace(pod, throttle=throttle, throttleability=terms))
@@ -65,7 +67,8 @@ class ThrottlingSimulation(SheddingSimulation):
             number = int(pod.uid)
             _, start, job = self.world.running[number]
             if wanted := job.use_after(now - start):
-                self._seconds_lost[number] += STEP * (1 - self.world.cores_of(number, now) / wanted)
+                speed = self.world.cores_of(number, now) / wanted
+                self._seconds_lost[number] += STEP * (1 - speed)
 
     def _finish(self, pod: Pod) -> None:
         lost = self._seconds_lost.pop(int(pod.uid), 0.0)
