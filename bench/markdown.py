@@ -14,6 +14,11 @@ def ratio(ours: Iterable[float], theirs: Iterable[float]) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
+def compared(ours: Sequence[float], theirs: Sequence[float], style: str) -> str:
+    """A peer's median, and Berth's ratio to it."""
+    return f"{median(theirs, style)}: {ratio(ours, theirs)}"
+
+
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print_title(title)
     print_header(columns)

@@ -26,6 +26,9 @@ _NAMES = (
     "scale",
 )
 _PODS = 3000
+_SMALL_FLEET = 1000
+_LARGE_FLEET = 5000
+_CHURN_MINUTES = 10
 
 
 @click.command()
@@ -53,13 +56,13 @@ def main(names: tuple[str, ...], rounds: int, trace: Path | None) -> None:
 
     def on_fleet(nodes: int) -> None:
         workloads = [generated(nodes, _PODS), generated(nodes, _PODS, spread=True)]
-        scheduling.run(workloads, rounds, all_nodes=nodes == 5000)
+        scheduling.run(workloads, rounds, all_nodes=nodes == _LARGE_FLEET)
 
     benchmarks: dict[str, Callable[[], None]] = {
         "admission": lambda: admission.run(rounds),
-        "1000": lambda: on_fleet(1000),
-        "5000": lambda: on_fleet(5000),
-        "ceiling": lambda: scheduling.run_ceiling(generated(1000, _PODS), rounds),
+        "1000": lambda: on_fleet(_SMALL_FLEET),
+        "5000": lambda: on_fleet(_LARGE_FLEET),
+        "ceiling": lambda: scheduling.run_ceiling(generated(_SMALL_FLEET, _PODS), rounds),
         "growth": lambda: footprint.run_growth(rounds),
         "backlog": lambda: unrest.run_backlog(rounds),
         "nodes": lambda: unrest.run_node_churn(rounds),
@@ -67,12 +70,14 @@ def main(names: tuple[str, ...], rounds: int, trace: Path | None) -> None:
         "gate": lambda: gate.run(rounds),
         "scale": scale.run,
         "idle": footprint.run_idle,
-        "churn": lambda: footprint.run_churn(minutes=10),
+        "churn": lambda: footprint.run_churn(_CHURN_MINUTES),
     }
+    if not names and not trace:
+        names = _NAMES
     try:
         if trace:
             scheduling.run([from_trace(trace, _PODS)], rounds)
-        for name in names or (() if trace else _NAMES):
+        for name in names:
             benchmarks[name]()
     except (InputError, SandboxError, WrongResultError) as error:
         raise click.ClickException(str(error)) from error

@@ -14,6 +14,7 @@ import orjson
 from bench.markdown import median, print_table, ratio
 from bench.peers.load import SERIAL, Load, run_load, run_wrk
 from bench.peers.measuring import megabytes, require
+from bench.units import BYTES_IN_A_KB, MILLISECONDS_IN_A_SECOND
 from berth.sandbox import objects, servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox
@@ -38,6 +39,15 @@ _CONTENDERS = {
     "mutated": "Berth, mutation",
     "validated": "Berth, mutation and validation",
 }
+_MUTATING = f"{REGISTRATIONS}/mutatingwebhookconfigurations"
+_VALIDATING = f"{REGISTRATIONS}/validatingwebhookconfigurations"
+
+# These bring a review to about 5 KB.
+_SETTINGS_OF_A_CONTAINER = 9
+_REPEATS_IN_A_VALUE = 4
+_CONNECTIONS = (1, 16, 64)
+_SECONDS_A_TURN = 2
+_PODS_A_ROUND = 100
 
 
 def run(rounds: int) -> None:
@@ -56,7 +66,10 @@ def run(rounds: int) -> None:
 
 
 def _pod() -> Json:
-    environment = [{"name": f"SETTING_{n}", "value": f"value-{n}" * 4} for n in range(9)]
+    environment = [
+        {"name": f"SETTING_{n}", "value": f"value-{n}" * _REPEATS_IN_A_VALUE}
+        for n in range(_SETTINGS_OF_A_CONTAINER)
+    ]
     containers = [
         objects.container(name, {"cpu": "100m"}, env=environment) for name in ("app", "proxy")
     ]
@@ -82,9 +95,7 @@ def _start_opa(sandbox: Sandbox) -> Server:
     return Server(url, sandbox.start("opa", command, ready_url=f"{url}/health"))
 
 
-def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: int) -> None:
-    pod = _create(plane, "none")
-    sandbox = plane.sandbox
+def _review(pod: Json) -> Json:
     request = {
         "uid": "1",
         "kind": {"kind": "Pod"},
@@ -92,26 +103,40 @@ def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: i
         "namespace": "mutated",
         "object": pod,
     }
-    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
-    body = orjson.dumps(review)
-    urls = (f"{berth.url}/mutate", opa.url)
-    replies = [sandbox.http.request("POST", url, json=review).json()["response"] for url in urls]
-    results = [patched(pod, orjson.loads(base64.b64decode(each["patch"]))) for each in replies]
-    require(results[0] == results[1] != pod, "Berth and OPA patch the pod differently")
-    rows = []
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+def _patched_by(url: str, pod: Json, sandbox: Sandbox) -> Json:
+    response = sandbox.http.request("POST", url, json=_review(pod)).json()["response"]
+    return patched(pod, orjson.loads(base64.b64decode(response["patch"])))
+
+
+def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: int) -> None:
+    pod = _create(plane, "none")
+    sandbox = plane.sandbox
+    berth_url = f"{berth.url}/mutate"
+    by_berth = _patched_by(berth_url, pod, sandbox)
+    by_opa = _patched_by(opa.url, pod, sandbox)
+    require(by_berth == by_opa != pod, "Berth and OPA patch the pod differently")
+
     generators: dict[str, Callable[..., Load]] = {
         "Replicas": run_load,
         "No two alike": partial(run_load, varies=True),
-        **({"Replicas, by wrk": run_wrk} if shutil.which("wrk") else {}),
     }
-    for (name, generate), connections in itertools.product(generators.items(), (1, 16, 64)):
-        runs = [
-            [generate(url, body, sandbox.tls, connections=connections, seconds=2) for url in urls]
-            for _ in range(rounds)
-        ]
-        rates = [[load.rate for load in side] for side in zip(*runs, strict=True)]
-        p99s = [median((load.p99_ms for load in side), ".1f") for side in zip(*runs, strict=True)]
-        rows.append([name, str(connections), *map(median, rates), ratio(*rates), *p99s])
+    if shutil.which("wrk"):
+        generators["Replicas, by wrk"] = run_wrk
+    body = orjson.dumps(_review(pod))
+    rows = []
+    for (name, generate), connections in itertools.product(generators.items(), _CONNECTIONS):
+        take_turn = partial(
+            generate, body=body, tls=sandbox.tls, connections=connections, seconds=_SECONDS_A_TURN
+        )
+        ours = []
+        theirs = []
+        for _ in range(rounds):
+            ours.append(take_turn(berth_url))
+            theirs.append(take_turn(opa.url))
+        rows.append([name, str(connections), *_cells(ours, theirs)])
     columns = [
         "Load",
         "Connections",
@@ -121,55 +146,69 @@ def _compare_directly(plane: ControlPlane, berth: Server, opa: Server, rounds: i
         "Berth p99, ms",
         "OPA p99, ms",
     ]
-    print_table(f"A {len(body) / 1000:.1f} KB review over TLS", columns, rows)
-    ours, theirs = (megabytes(server.process) for server in (berth, opa))
-    print(f"\nMemory: Berth with two workers {ours:.0f} MB, OPA {theirs:.0f} MB.")
+    print_table(f"A {len(body) / BYTES_IN_A_KB:.1f} KB review over TLS", columns, rows)
+    berth_mb = megabytes(berth.process)
+    opa_mb = megabytes(opa.process)
+    print(f"\nMemory: Berth with two workers {berth_mb:.0f} MB, OPA {opa_mb:.0f} MB.")
+
+
+def _cells(ours: list[Load], theirs: list[Load]) -> list[str]:
+    our_rates = [load.rate for load in ours]
+    their_rates = [load.rate for load in theirs]
+    return [
+        median(our_rates),
+        median(their_rates),
+        ratio(our_rates, their_rates),
+        median((load.p99_ms for load in ours), ".1f"),
+        median((load.p99_ms for load in theirs), ".1f"),
+    ]
 
 
 def _register(plane: ControlPlane, berth: Server, opa: Server) -> None:
-    api = plane.client
     servers.register_webhook(plane, berth.url)
-    mutating, validating = (
-        f"{REGISTRATIONS}/{kind}webhookconfigurations" for kind in ("mutating", "validating")
-    )
+    api = plane.client
+    validating = api.get(f"{_VALIDATING}/berth")["webhooks"][0]
+    narrowed = validating | {"namespaceSelector": _only("validated")}
+    api.patch(f"{_VALIDATING}/berth", {"webhooks": [narrowed]})
 
-    def only(*namespaces: str) -> Json:
-        named = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}
-        return {"matchExpressions": [named]}
+    opa_validates_at = f"{opa.url}/v0/data/system/validate"
+    api.post(_VALIDATING, _for_opa(validating, opa_validates_at, _only("opa-twice")))
+    mutating = api.get(f"{_MUTATING}/berth")["webhooks"][0]
+    api.post(_MUTATING, _for_opa(mutating, opa.url, _only("opa", "opa-twice")))
 
-    hook = api.get(f"{validating}/berth")["webhooks"][0]
-    api.patch(
-        f"{validating}/berth", {"webhooks": [{**hook, "namespaceSelector": only("validated")}]}
-    )
-    second = {**hook["clientConfig"], "url": f"{opa.url}/v0/data/system/validate"}
-    hook |= {"namespaceSelector": only("opa-twice"), "clientConfig": second}
-    api.post(validating, {"metadata": {"name": "opa"}, "webhooks": [hook]})
-    hook = api.get(f"{mutating}/berth")["webhooks"][0]
-    hook |= {
-        "namespaceSelector": only("opa", "opa-twice"),
-        "clientConfig": {**hook["clientConfig"], "url": opa.url},
-    }
-    api.post(mutating, {"metadata": {"name": "opa"}, "webhooks": [hook]})
     policy = parse_yaml((_HERE / "mutation-policy.yaml").read_text(), "policy").value
     api.post(f"/apis/{_BETA}/mutatingadmissionpolicies", policy)
     binding = {"metadata": {"name": "bench"}, "spec": {"policyName": "bench"}}
     api.post(f"/apis/{_BETA}/mutatingadmissionpolicybindings", binding)
 
     def all_agree() -> bool:
-        specs = [_create(plane, name)["spec"] for name in _CONTENDERS]
-        return all(spec == specs[-1] != specs[0] for spec in specs[1:])
+        specs = {name: _create(plane, name)["spec"] for name in _CONTENDERS}
+        untouched = specs.pop("none")
+        return all(spec == specs["validated"] != untouched for spec in specs.values())
 
     wait_for(all_agree, "every contender to store the same pod")
+
+
+def _only(*namespaces: str) -> Json:
+    named = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}
+    return {"matchExpressions": [named]}
+
+
+def _for_opa(berths_hook: Json, url: str, namespaces: Json) -> Json:
+    """A registration with all the settings of Berth's own."""
+    client = berths_hook["clientConfig"] | {"url": url}
+    hook = berths_hook | {"namespaceSelector": namespaces, "clientConfig": client}
+    return {"metadata": {"name": "opa"}, "webhooks": [hook]}
 
 
 def _compare_creation(plane: ControlPlane, rounds: int) -> None:
     medians: dict[str, list[float]] = {name: [] for name in _CONTENDERS}
     for _ in range(rounds):
         times: dict[str, list[float]] = {name: [] for name in _CONTENDERS}
-        for name in list(_CONTENDERS) * 100:
+        for name in list(_CONTENDERS) * _PODS_A_ROUND:
             started = time.perf_counter()
             _create(plane, name)
-            times[name].append(1000 * (time.perf_counter() - started))
+            times[name].append(MILLISECONDS_IN_A_SECOND * (time.perf_counter() - started))
         for name in _CONTENDERS:
             medians[name].append(statistics.median(times[name]))
     rows = [
@@ -180,6 +219,5 @@ def _compare_creation(plane: ControlPlane, rounds: int) -> None:
         ]
         for name, label in _CONTENDERS.items()
     ]
-    print_table(
-        "Creating a pod", ["Admission", "Median, ms", "Of OPA's one call", "Of its two"], rows
-    )
+    columns = ["Admission", "Median, ms", "Of OPA's one call", "Of its two"]
+    print_table("Creating a pod", columns, rows)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bench.peers.checking import check_placement
 from bench.peers.measuring import cpu_seconds, megabytes
 from bench.peers.workload import ZONE, Workload
+from bench.units import MILLISECONDS_IN_A_SECOND
 from berth.sandbox import servers
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.core import Sandbox
@@ -21,7 +22,11 @@ from kube.objects import Json, condition
 from kube.watch import Watch
 
 PODS = "/api/v1/namespaces/default/pods"
-_METRICS = {
+NODES = "/api/v1/nodes"
+BERTH = "Berth"
+KUBE_SCHEDULER = "kube-scheduler"
+
+_IMPACT_BY_METRIC = {
     "cpu": {"perNodeShare": {"cpu": 30}},
     "memory": {"perNodeShare": {"memory": 30}},
     "watts": {"perRequest": {"cpu": 0.2}},
@@ -29,6 +34,10 @@ _METRICS = {
     "disk": None,
     "network": None,
 }
+WORST = 100
+"""Of every metric."""
+# The least and the most, which leave every node room.
+_READINGS = (5, 50)
 
 # One for each zone, with room for every pod.
 AMPLE_BUDGET = {
@@ -38,13 +47,21 @@ AMPLE_BUDGET = {
     "topologyLabel": "zone",
 }
 
+_CREATING_THREADS = 8
+# With this, kube-scheduler chooses for itself how many nodes to score.
+_ADAPTIVE_PERCENTAGE = 0
+_LONGEST_WAIT_SECONDS = 300
+_LONGEST_DRAIN_SECONDS = 900
+
 Start = Callable[[], Sequence[Process]]
+"""Launches a contender, and returns the processes whose costs count."""
 
 
 class Turn(NamedTuple):
     start_up_seconds: float
     """From launch to the first bind."""
     rate: float
+    """Binds a second."""
     rate_with_events: float
     """Timed to the last Scheduled event, where that comes after the last bind."""
     cpu_ms_per_pod: float
@@ -53,30 +70,32 @@ class Turn(NamedTuple):
 
 def _metrics() -> dict[str, Json]:
     return {
-        name: {"query": name, "ideal": 0, "worst": 100, "weight": 1, "impact": impact}
-        for name, impact in _METRICS.items()
+        name: {"query": name, "ideal": 0, "worst": WORST, "weight": 1, "impact": impact}
+        for name, impact in _IMPACT_BY_METRIC.items()
     }
 
 
 def create_all(plane: ControlPlane, path: str, items: Iterable[Json]) -> None:
-    with ThreadPoolExecutor(8) as pool:
-        for _ in pool.map(lambda item: bool(plane.client.post(path, item)), items):
-            pass
+    def create(item: Json) -> None:
+        plane.client.post(path, item)
+
+    with ThreadPoolExecutor(_CREATING_THREADS) as pool:
+        list(pool.map(create, items))  # Reading the results raises any error.
 
 
 class Arena:
     def __init__(self, sandbox: Sandbox, nodes: list[Json], scrape: str = "10s") -> None:
         rng = random.Random(0)
         samples = [
-            (metric, {"node": node["metadata"]["name"]}, round(rng.uniform(5, 50), 2))
-            for metric in _METRICS
+            (metric, {"node": node["metadata"]["name"]}, round(rng.uniform(*_READINGS), 2))
+            for metric in _IMPACT_BY_METRIC
             for node in nodes
         ]
         self.samples: Sequence[Sample] = samples
         self._monitoring = Monitoring(sandbox, lambda: self.samples, scrape_interval=scrape)
         self.plane = ControlPlane(sandbox)
         self.last_placement: dict[str, str] = {}
-        self.create_all("/api/v1/nodes", nodes)
+        self.create_all(NODES, nodes)
         url = f"{self._monitoring.url}/api/v1/query?query=count(network)"
         wait_for(lambda: sandbox.http.request("GET", url).json()["data"]["result"], "a scrape")
 
@@ -107,7 +126,7 @@ class Arena:
         }
         return self.start_berth(metrics=metrics, clusterMetrics={"feed": AMPLE_BUDGET}, inFlight={})
 
-    def start_kube_scheduler(self, percentage: int = 0) -> list[Process]:
+    def start_kube_scheduler(self, percentage: int = _ADAPTIVE_PERCENTAGE) -> list[Process]:
         profile = {"schedulerName": DEFAULT_SCHEDULER_NAME}
         settings = {"profiles": [profile], "percentageOfNodesToScore": percentage}
         return [self.plane.start_kube_scheduler(settings)]
@@ -118,19 +137,30 @@ class Arena:
         progress = _Progress(self.plane)
         launched = time.monotonic()
         processes = start()
-        wait_for(lambda: progress.node_of, "the first bind", timeout=300)
+        wait_for(lambda: progress.node_of, "the first bind", timeout=_LONGEST_WAIT_SECONDS)
         cpu_before = cpu_seconds(*processes)
         bound_before = len(progress.node_of)
-        wait_for(lambda: len(progress.tried) == len(workload.pods), "every pod", timeout=900)
+        wait_for(
+            lambda: len(progress.tried) == len(workload.pods),
+            "every pod",
+            timeout=_LONGEST_DRAIN_SECONDS,
+        )
         if has_events:
-            wait_for(lambda: progress.events >= len(progress.node_of), "every event", timeout=300)
+            wait_for(
+                lambda: progress.events >= len(progress.node_of),
+                "every event",
+                timeout=_LONGEST_WAIT_SECONDS,
+            )
+
         bound = len(progress.node_of)
-        first = progress.bind_times[0]
+        first_bind = progress.bind_times[0]
+        last_bind = progress.bind_times[-1]
+        cpu = cpu_seconds(*processes) - cpu_before
         turn = Turn(
-            start_up_seconds=first - launched,
-            rate=bound / (progress.bind_times[-1] - first),
-            rate_with_events=bound / (max(progress.bind_times[-1], progress.last_event) - first),
-            cpu_ms_per_pod=1000 * (cpu_seconds(*processes) - cpu_before) / (bound - bound_before),
+            start_up_seconds=first_bind - launched,
+            rate=bound / (last_bind - first_bind),
+            rate_with_events=bound / (max(last_bind, progress.last_event) - first_bind),
+            cpu_ms_per_pod=MILLISECONDS_IN_A_SECOND * cpu / (bound - bound_before),
             megabytes=megabytes(*processes),
         )
         for process in processes:
@@ -160,6 +190,7 @@ class _Progress:
     def __init__(self, plane: ControlPlane) -> None:
         self.node_of: dict[str, str] = {}
         self.tried: set[str] = set()
+        """The pods that are bound, or have been found unschedulable."""
         self.bind_times: list[float] = []
         self.events = 0
         self.last_event = 0.0
@@ -191,5 +222,5 @@ class _Progress:
 
     def _on_event(self, _key: str, event: Json | None) -> None:
         if event:
-            self.events = self.events + 1
+            self.events += 1
             self.last_event = time.monotonic()

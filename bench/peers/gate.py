@@ -10,6 +10,7 @@ from bench.markdown import median, print_table, ratio
 from bench.peers.arena import AMPLE_BUDGET, PODS, Arena
 from bench.peers.measuring import require
 from bench.peers.workload import Workload, generated
+from bench.units import MILLISECONDS_IN_A_SECOND
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process, wait_for
 from kube.gate import BUDGET_GATE, DEFAULT_SCHEDULER, gates_of
@@ -49,9 +50,8 @@ def run(rounds: int) -> None:
             [peer] = start_alone()
             peer.wait_ready()
             command = [sys.executable, "-m", "berth", "ungate", "--all-namespaces"]
-            sandbox.start(
-                "ungate", command, ready_url="", env={"KUBECONFIG": str(arena.plane.kubeconfig)}
-            )
+            env = {"KUBECONFIG": str(arena.plane.kubeconfig)}
+            sandbox.start("ungate", command, ready_url="", env=env)
             return [peer]
 
         def start_in_turn() -> list[Process]:
@@ -69,22 +69,23 @@ def run(rounds: int) -> None:
         for process in start_both():
             process.wait_ready()
         waits = {
-            name: _seconds_to_bind(arena, workload.pods[:_SINGLE_PODS], prefix)
-            for name, workload, prefix in ((_ALONE, plain, "plain"), (_GATED, gated, "gated"))
+            _ALONE: _seconds_to_bind(arena, plain.pods[:_SINGLE_PODS], prefix="plain"),
+            _GATED: _seconds_to_bind(arena, gated.pods[:_SINGLE_PODS], prefix="gated"),
         }
 
     rows = [
-        [
-            name,
-            median(each),
-            ratio(each, rates[_ALONE]),
-            f"{1000 * statistics.median(waits[name]):.0f}" if name in waits else "",
-            f"{1000 * max(waits[name]):.0f}" if name in waits else "",
-        ]
+        [name, median(each), ratio(each, rates[_ALONE]), *_wait_cells(waits.get(name))]
         for name, each in rates.items()
     ]
     columns = ["", "Pods/s", "Of its own rate", "One pod, median ms", "The slowest"]
     print_table(f"The gate: {plain.title}", columns, rows)
+
+
+def _wait_cells(seconds: list[float] | None) -> list[str]:
+    if seconds is None:
+        return ["", ""]
+    figures = (statistics.median(seconds), max(seconds))
+    return [f"{MILLISECONDS_IN_A_SECOND * each:.0f}" for each in figures]
 
 
 def _rate_of_releases(arena: Arena) -> float:
@@ -94,7 +95,9 @@ def _rate_of_releases(arena: Arena) -> float:
         if not gates:
             released_at.setdefault(key, time.monotonic())
 
-    watch = Watch(arena.plane.client, PODS, lambda pod: gates_of(pod["spec"]), on_pod)
+    watch = Watch(
+        arena.plane.client, PODS, parse=lambda pod: gates_of(pod["spec"]), on_change=on_pod
+    )
     watch.start()
     berth = arena.start_berth(clusterMetrics={"feed": _BUDGET})
     wait_for(lambda: len(released_at) == _PODS, "every release", timeout=_LONGEST_DRAIN_SECONDS)
@@ -111,7 +114,9 @@ def _with(workload: Workload, **fields: object) -> Workload:
 def _seconds_to_bind(arena: Arena, pods: list[Json], prefix: str) -> list[float]:
     """From each pod's creation, one at a time. The first only warms things up."""
     is_bound = threading.Event()
-    watch = Watch(arena.plane.client, PODS, bool, lambda *_: is_bound.set(), ON_A_NODE)
+    watch = Watch(
+        arena.plane.client, PODS, parse=bool, on_change=lambda *_: is_bound.set(), query=ON_A_NODE
+    )
     watch.start()
     wait_for(lambda: watch.is_current, "the watch")
     seconds = []

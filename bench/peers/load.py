@@ -13,12 +13,15 @@ from urllib.parse import urlsplit
 import uvloop
 
 from bench.peers.measuring import require
+from bench.units import MILLISECONDS_IN_A_SECOND
 
 SERIAL = "_serial_"
+"""As long as the numbers that replace it, so that a body keeps its length."""
 
 
 class Load(NamedTuple):
     rate: float
+    """Requests a second."""
     p99_ms: float
 
 
@@ -44,9 +47,10 @@ def run_load(
         reader: asyncio.StreamReader, writer: asyncio.StreamWriter, end: float
     ) -> None:
         while (started := time.perf_counter()) < end:
-            writer.write(
-                request.replace(SERIAL.encode(), b"%08d" % next(serials)) if varies else request
-            )
+            if varies:
+                writer.write(request.replace(SERIAL.encode(), b"%08d" % next(serials)))
+            else:
+                writer.write(request)
             headers = await reader.readuntil(b"\r\n\r\n")
             length = re.search(rb"(?i)content-length: (\d+)", headers)
             reply = await reader.readexactly(int(length[1]) if length else 0)
@@ -65,14 +69,19 @@ def run_load(
         return time.perf_counter() - started
 
     elapsed = uvloop.run(run())
-    return Load(len(latencies) / elapsed, 1000 * sorted(latencies)[len(latencies) * 99 // 100])
+    p99 = sorted(latencies)[len(latencies) * 99 // 100]
+    return Load(rate=len(latencies) / elapsed, p99_ms=MILLISECONDS_IN_A_SECOND * p99)
 
 
+# wrk's times are in microseconds.
 _WRK_SCRIPT = """
-wrk.method, wrk.body, wrk.headers["Content-Type"] = "POST", [=====[%s]=====], "application/json"
+wrk.method = "POST"
+wrk.body = [=====[%s]=====]
+wrk.headers["Content-Type"] = "application/json"
 function done(all, latency)
-  local rate, p99 = all.requests / all.duration * 1e6, latency:percentile(99) / 1e3
-  print("RESULT", rate, p99, all.errors.status)
+  local rate = all.requests / all.duration * 1e6
+  local p99_ms = latency:percentile(99) / 1e3
+  print("RESULT", rate, p99_ms, all.errors.status)
 end
 """
 
@@ -87,4 +96,4 @@ def run_wrk(
         output = subprocess.check_output(["wrk", *flags, url], text=True)
     rate, p99, failures = map(float, output.partition("RESULT")[2].split())
     require(not failures, f"{url} refused {failures:g} requests")
-    return Load(rate, p99)
+    return Load(rate=rate, p99_ms=p99)

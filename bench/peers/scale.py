@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from bench.markdown import print_table
-from bench.peers.arena import PODS, create_all
+from bench.peers.arena import NODES, PODS, create_all
 from bench.peers.measuring import cpu_seconds, megabytes
 from berth.sandbox import objects, servers
 from berth.sandbox.control_plane import ControlPlane
@@ -32,6 +32,8 @@ _WATTS_FOR_A_CORE = 10
 _FULL_SITE_WATTS = _NODES_AT_A_SITE * (_IDLE_WATTS + _PODS_ON_A_NODE * _WATTS_FOR_A_CORE)
 _AMPLE_WATTS = 10 * _FULL_SITE_WATTS
 _CUT_WATTS = 0.85 * _FULL_SITE_WATTS
+# A meter that never moves would be taken for a stuck one.
+_SECONDS_TO_DRIFT_A_WATT = 100
 _POLL = "2s"
 _WINDOW = "8s"
 _STEADY_SECONDS = 20
@@ -91,7 +93,7 @@ class _Fleet:
     def measure(self) -> _Costs:
         self._fill()
         self._start_berth()
-        self._release("first", 1)
+        self._release("first", count=1)  # Its release shows that Berth has started.
         return _Costs(
             start_up=cpu_seconds(*self._berth),
             steady=self._cpu_for(lambda: None, _STEADY_SECONDS),
@@ -114,7 +116,7 @@ class _Fleet:
             objects.node(name, {"site": site}, allocatable=room)
             for name, site in self._site_of.items()
         )
-        create_all(self._plane, "/api/v1/nodes", nodes)
+        create_all(self._plane, NODES, nodes)
         pods = (
             objects.pod(f"{node}-{number}", {THROTTLE: "25%"}, requests={"cpu": "1"}, nodeName=node)
             for node in self._site_of
@@ -154,7 +156,8 @@ class _Fleet:
                 released.add(key)
 
         labels = {"batch": prefix}
-        watch = Watch(self._plane.client, PODS, dict, on_pod, {"labelSelector": f"batch={prefix}"})
+        query = {"labelSelector": f"batch={prefix}"}
+        watch = Watch(self._plane.client, PODS, parse=dict, on_change=on_pod, query=query)
         watch.start()
         gates = [{"name": BUDGET_GATE}]
         pods = (
@@ -184,8 +187,8 @@ class _Fleet:
         return {node: _IDLE_WATTS + _WATTS_FOR_A_CORE * cores[node] for node in self._site_of}
 
     def _samples(self) -> Iterator[Sample]:
-        # A meter that never moves would be taken for a stuck one.
-        flicker = time.time() % 1 / 100
+        into_this_second = time.time() % 1
+        flicker = into_this_second / _SECONDS_TO_DRIFT_A_WATT
         for node, watts in self._watts_by_node().items():
             yield "node_watts", {"node": node, "site": self._site_of[node]}, watts - flicker
         for site, watts in list(self._supplies.items()):

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from functools import partial
 
-from bench.markdown import median, print_table, ratio
-from bench.peers.arena import PODS, Arena, Start, Turn
+from bench.markdown import compared, median, print_table, ratio
+from bench.peers.arena import BERTH, KUBE_SCHEDULER, PODS, Arena, Start, Turn
 from bench.peers.workload import Workload
 from berth.sandbox.core import Sandbox
 from berth.sandbox.processes import Process
@@ -14,8 +14,14 @@ from scheduler.writes.binding import binding_of
 from scheduler.writes.reporting import Reporter
 from scheduler.writes.waves import Waves
 
-_BERTH = "Berth"
-_PEER = "kube-scheduler"
+_STYLE_BY_FIELD = {
+    "rate": ",.0f",
+    "rate_with_events": ",.0f",
+    "cpu_ms_per_pod": ".1f",
+    "megabytes": ".0f",
+}
+_COLUMNS = ("", "Binds/s", "With events, /s", "CPU, ms a pod", "Memory, MB")
+_REPLAY_THREADS = 2
 
 
 def run(workloads: list[Workload], rounds: int, *, all_nodes: bool = False) -> None:
@@ -24,11 +30,12 @@ def run(workloads: list[Workload], rounds: int, *, all_nodes: bool = False) -> N
         arena = Arena(sandbox, workloads[0].nodes)
         for workload in workloads:
             contenders: dict[str, Start] = {
-                _BERTH: arena.start_berth_under_a_budget,
-                _PEER: arena.start_kube_scheduler,
+                BERTH: arena.start_berth_under_a_budget,
+                KUBE_SCHEDULER: arena.start_kube_scheduler,
             }
             if all_nodes and workload is workloads[0]:
-                contenders[f"{_PEER}, scoring all nodes"] = partial(arena.start_kube_scheduler, 100)
+                scoring_all = partial(arena.start_kube_scheduler, percentage=100)
+                contenders[f"{KUBE_SCHEDULER}, scoring all nodes"] = scoring_all
             turns = defaultdict(list)
             for _ in range(rounds):
                 for name, start in contenders.items():
@@ -42,22 +49,21 @@ def run_ceiling(workload: Workload, rounds: int) -> None:
         arena = Arena(sandbox, workload.nodes)
         turns = defaultdict(list)
         for _ in range(rounds):
-            turns[_BERTH].append(arena.take_turn(workload, arena.start_berth))
+            turns[BERTH].append(arena.take_turn(workload, arena.start_berth))
             for name, events in (("Binds and events only", True), ("Binds only", False)):
                 start = partial(_replay, arena, arena.last_placement, has_events=events)
                 turns[name].append(arena.take_turn(workload, start, has_events=events))
-    ours = [turn.rate_with_events for turn in turns[_BERTH]]
+    ours = [turn.rate_with_events for turn in turns[BERTH]]
     rates = {name: [turn.rate_with_events for turn in each] for name, each in turns.items()}
     rows = [[name, median(each), ratio(ours, each)] for name, each in rates.items()]
-    print_table(
-        f"The API server's ceiling: {workload.title}", ["", "Pods/s", "Berth's share"], rows
-    )
+    title = f"The API server's ceiling: {workload.title}"
+    print_table(title, ["", "Pods/s", "Berth's share"], rows)
 
 
 def _replay(arena: Arena, node_of: dict[str, str], *, has_events: bool) -> list[Process]:
     client = arena.plane.client
     bindings = [
-        Bind(pod=pod, node=node_of[pod.name], decision=Decision({}, {}))
+        Bind(pod=pod, node=node_of[pod.name], decision=Decision(summary={}, details={}))
         for pod in map(parse_pending, client.items(PODS))
     ]
     reporter = Reporter(client, scheduler_name="replay", identity="replay", may_act=lambda: True)
@@ -67,7 +73,7 @@ def _replay(arena: Arena, node_of: dict[str, str], *, has_events: bool) -> list[
             if has_events and not failure:
                 reporter.scheduled(wave[at].pod, wave[at].node)
 
-    waves = Waves(send, threads=2)
+    waves = Waves(send, threads=_REPLAY_THREADS)
     arena.plane.sandbox.on_exit(reporter.close)
     arena.plane.sandbox.on_exit(partial(waves.close, wait=True))
     for each in bindings:
@@ -79,19 +85,9 @@ def _print(workload: Workload, turns: dict[str, list[Turn]]) -> None:
     rows = []
     for name, each in turns.items():
         row = [name]
-        for field, style in (
-            ("rate", ",.0f"),
-            ("rate_with_events", ",.0f"),
-            ("cpu_ms_per_pod", ".1f"),
-            ("megabytes", ".0f"),
-        ):
-            ours, theirs = (
-                [getattr(turn, field) for turn in side] for side in (turns[_BERTH], each)
-            )
-            row.append(
-                median(theirs, style) + ("" if name == _BERTH else f": {ratio(ours, theirs)}")
-            )
+        for field, style in _STYLE_BY_FIELD.items():
+            ours = [getattr(turn, field) for turn in turns[BERTH]]
+            theirs = [getattr(turn, field) for turn in each]
+            row.append(median(ours, style) if name == BERTH else compared(ours, theirs, style))
         rows.append(row)
-    print_table(
-        workload.title, ["", "Binds/s", "With events, /s", "CPU, ms a pod", "Memory, MB"], rows
-    )
+    print_table(workload.title, _COLUMNS, rows)

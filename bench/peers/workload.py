@@ -16,8 +16,23 @@ from runtime.files import read_text
 
 ZONE = "topology.kubernetes.io/zone"
 GPU = "nvidia.com/gpu"
-_SHAPES = 400
-_MODELS = ("", "", "small", "medium", "large")
+MAX_SKEW = 1
+SHAPES = 400
+"""Each generated pod has one of this many sets of requests."""
+
+_ZONES = 3
+_NODE_CORES = (32, 64, 96)
+_NODE_MEMORY = "256Gi"
+_GPUS_ON_A_NODE = 8
+_GPU_MODELS = ("small", "medium", "large")
+# Two nodes in five have no GPU, and so an empty label.
+_NODE_MODELS = ("", "", *_GPU_MODELS)
+
+_POD_MILLICORES = range(100, 4000, 100)
+_POD_MEBIBYTES = range(128, 8192, 128)
+_CHANCE_OF_A_GPU = 0.3
+# The fewest and the most that a pod accepts.
+_MODELS_FOR_A_POD = (1, 2)
 
 
 class Workload(NamedTuple):
@@ -26,44 +41,66 @@ class Workload(NamedTuple):
     pods: list[Json]
 
 
+class _Shape(NamedTuple):
+    """What a pod asks for."""
+
+    cpu: str
+    memory: str
+    gpus: int
+    models: list[str]
+    """Of GPU. Where it names any, its node must have one of them."""
+
+
 def generated(nodes: int, pods: int, *, spread: bool = False) -> Workload:
     rng = random.Random(0)
-    fleet = [
-        _node(
-            f"node-{n}",
-            f"zone-{n % 3}",
-            f"{rng.choice((32, 64, 96))}",
-            "256Gi",
-            8 * bool(model),
-            model,
-        )
-        for n, model in ((n, rng.choice(_MODELS)) for n in range(nodes))
-    ]
-    shapes = [
-        (
-            f"{rng.randrange(1, 40) * 100}m",
-            f"{rng.randrange(1, 64) * 128}Mi",
-            int(is_gpu := rng.random() < 0.3),
-            rng.sample(_MODELS[2:], rng.randint(1, 2)) if is_gpu else [],
-        )
-        for _ in range(_SHAPES)
-    ]
-    picks = [rng.randrange(_SHAPES) for _ in range(pods)]
-    batch = [_pod(f"pod-{n}", f"app-{pick}", *shapes[pick]) for n, pick in enumerate(picks)]
-    for pod in batch if spread else ():
-        own = {"labelSelector": {"matchLabels": pod["metadata"]["labels"]}}
-        constraint = {
-            **own,
-            "topologyKey": ZONE,
-            "maxSkew": 1,
-            "whenUnsatisfiable": "DoNotSchedule",
-        }
-        pod["spec"]["topologySpreadConstraints"] = [constraint]
-        pod["spec"]["affinity"]["podAntiAffinity"] = {
-            REQUIRED: [{**own, "topologyKey": HOSTNAME_LABEL}]
-        }
-    rules = ", with zone spread and host anti-affinity" if spread else ""
-    return Workload(f"{pods:,} pods on {nodes:,} nodes{rules}", fleet, batch)
+    fleet = [_random_node(number, rng) for number in range(nodes)]
+    shapes = [_random_shape(rng) for _ in range(SHAPES)]
+    batch = []
+    for number in range(pods):
+        pick = rng.randrange(SHAPES)
+        batch.append(_pod(f"pod-{number}", app=f"app-{pick}", shape=shapes[pick]))
+
+    title = f"{pods:,} pods on {nodes:,} nodes"
+    if spread:
+        title += ", with zone spread and host anti-affinity"
+        for pod in batch:
+            _spread(pod)
+    return Workload(title=title, nodes=fleet, pods=batch)
+
+
+def _random_node(number: int, rng: random.Random) -> Json:
+    model = rng.choice(_NODE_MODELS)
+    return _node(
+        f"node-{number}",
+        zone=f"zone-{number % _ZONES}",
+        cpu=str(rng.choice(_NODE_CORES)),
+        memory=_NODE_MEMORY,
+        gpus=_GPUS_ON_A_NODE if model else 0,
+        model=model,
+    )
+
+
+def _random_shape(rng: random.Random) -> _Shape:
+    cpu = f"{rng.choice(_POD_MILLICORES)}m"
+    memory = f"{rng.choice(_POD_MEBIBYTES)}Mi"
+    if rng.random() < _CHANCE_OF_A_GPU:
+        models = rng.sample(_GPU_MODELS, rng.randint(*_MODELS_FOR_A_POD))
+        return _Shape(cpu=cpu, memory=memory, gpus=1, models=models)
+    return _Shape(cpu=cpu, memory=memory, gpus=0, models=[])
+
+
+def _spread(pod: Json) -> None:
+    """Its app's pods go evenly over the zones, and one to a node."""
+    own = {"labelSelector": {"matchLabels": pod["metadata"]["labels"]}}
+    by_zone = {
+        **own,
+        "topologyKey": ZONE,
+        "maxSkew": MAX_SKEW,
+        "whenUnsatisfiable": "DoNotSchedule",
+    }
+    by_host = {**own, "topologyKey": HOSTNAME_LABEL}
+    pod["spec"]["topologySpreadConstraints"] = [by_zone]
+    pod["spec"]["affinity"]["podAntiAffinity"] = {REQUIRED: [by_host]}
 
 
 def from_trace(folder: Path, pods: int) -> Workload:
@@ -72,27 +109,30 @@ def from_trace(folder: Path, pods: int) -> Workload:
     nodes.csv  sn, cpu_milli, memory_mib, gpu, model
     pods.csv   name, cpu_milli, memory_mib, num_gpu, gpu_spec (models, joined by |)
     """
+    node_rows = _rows(folder / "nodes.csv", ("sn", "model"), ("cpu_milli", "memory_mib", "gpu"))
     fleet = [
-        _node(name, "zone-0", f"{cpu}m", f"{memory}Mi", int(gpus), model)
-        for name, model, cpu, memory, gpus in _rows(
-            folder / "nodes.csv", ("sn", "model"), ("cpu_milli", "memory_mib", "gpu")
-        )
+        _node(name, zone="zone-0", cpu=f"{cpu}m", memory=f"{memory}Mi", gpus=int(gpus), model=model)
+        for name, model, cpu, memory, gpus in node_rows
     ]
-    batch = [
-        _pod(name, name, f"{cpu}m", f"{memory}Mi", int(gpus), models.replace("|", " ").split())
-        for name, models, cpu, memory, gpus in _rows(
-            folder / "pods.csv", ("name", "gpu_spec"), ("cpu_milli", "memory_mib", "num_gpu")
-        )[:pods]
-    ]
-    return Workload(
-        f"The trace's first {len(batch):,} pods on its {len(fleet):,} nodes", fleet, batch
+
+    pod_rows = _rows(
+        folder / "pods.csv", ("name", "gpu_spec"), ("cpu_milli", "memory_mib", "num_gpu")
     )
+    batch = []
+    for name, gpu_spec, cpu, memory, gpus in pod_rows[:pods]:
+        models = gpu_spec.replace("|", " ").split()
+        shape = _Shape(cpu=f"{cpu}m", memory=f"{memory}Mi", gpus=int(gpus), models=models)
+        batch.append(_pod(name, app=name, shape=shape))
+
+    title = f"The trace's first {len(batch):,} pods on its {len(fleet):,} nodes"
+    return Workload(title=title, nodes=fleet, pods=batch)
 
 
 def _rows(path: Path, texts: tuple[str, ...], numbers: tuple[str, ...]) -> list[list[str]]:
     """The named columns of each row."""
     reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
-    filled = (row for row in ([cell.strip() for cell in each] for each in reader) if any(row))
+    stripped = ([cell.strip() for cell in cells] for cells in reader)
+    filled = (cells for cells in stripped if any(cells))
     header = next(filled, [])
     columns = (*texts, *numbers)
     if missing := [name for name in columns if name not in header]:
@@ -109,14 +149,18 @@ def _rows(path: Path, texts: tuple[str, ...], numbers: tuple[str, ...]) -> list[
     return rows
 
 
-def _node(name: str, zone: str, cpu: str, memory: str, gpus: int, model: str) -> Json:
+def _node(name: str, *, zone: str, cpu: str, memory: str, gpus: int, model: str) -> Json:
     allocatable = {"cpu": cpu, "memory": memory, GPU: str(gpus)}
     return objects.node(name, {ZONE: zone, "model": model}, allocatable=allocatable)
 
 
-def _pod(name: str, app: str, cpu: str, memory: str, gpus: int, models: list[str]) -> Json:
-    requests = {"cpu": cpu, "memory": memory, **({GPU: str(gpus)} if gpus else {})}
-    term = {"matchExpressions": [{"key": "model", "operator": "In", "values": models}]}
-    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}} if models else {}
+def _pod(name: str, *, app: str, shape: _Shape) -> Json:
+    requests = {"cpu": shape.cpu, "memory": shape.memory}
+    if shape.gpus:
+        requests[GPU] = str(shape.gpus)
+    affinity = {}
+    if shape.models:
+        term = {"matchExpressions": [{"key": "model", "operator": "In", "values": shape.models}]}
+        affinity["nodeAffinity"] = {REQUIRED: {"nodeSelectorTerms": [term]}}
     spec: Json = {"affinity": affinity, "schedulerName": DEFAULT_SCHEDULER_NAME}
     return objects.pod(name, labels={"app": app}, requests=requests, **spec)
