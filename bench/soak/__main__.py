@@ -11,6 +11,7 @@ import click
 from bench.soak.report import print_report
 from bench.soak.run import Soak
 from bench.soak.verdicts import Outcome, judge
+from bench.units import MINUTE
 from berth.sandbox.core import Sandbox
 from berth.sandbox.tools import SandboxError
 
@@ -31,7 +32,7 @@ def main(minutes: float, seed: int | None) -> None:
     has_passed = False
     with Sandbox() as sandbox:
         try:
-            record = Soak(sandbox, seconds=60 * minutes, seed=seed).run()
+            record = Soak(sandbox, seconds=MINUTE * minutes, seed=seed).run()
             verdicts = judge(record)
             print_report(record, verdicts)
             has_passed = all(each.outcome is Outcome.PASSED for each in verdicts)

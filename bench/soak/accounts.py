@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from bench.units import HOUR
 from berth.sandbox import objects
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.tools import SandboxError, tool
@@ -14,7 +15,8 @@ from kube.objects import Json
 HOME = "berth-system"
 _CHART = Path(__file__).parents[2] / "deploy" / "chart"
 _TEMPLATES = ("scheduler-rbac.yaml", "webhook-rbac.yaml")
-_TOKEN_SECONDS = 30 * 24 * 3600
+# Thirty days, so that no run outlasts its tokens.
+_TOKEN_SECONDS = round(30 * 24 * HOUR)
 _DISPATCHED = "apiserver_flowcontrol_dispatched_requests_total"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench.soak.record import Life, Record
 from bench.soak.stage import Stage
+from bench.units import BYTES_IN_A_KIB, BYTES_IN_A_MB
 from berth.sandbox.processes import Process
 
 # A scorer whose budgets would hold every pod says this, and exits, rather than start blind.
@@ -67,4 +68,4 @@ def _own_megabytes(process: Process) -> float:
             _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("\nRssAnon:")
             if found:  # One that has just exited has none.
                 kibibytes += int(rest.split()[0])
-    return kibibytes * 1024 / 1e6
+    return kibibytes * BYTES_IN_A_KIB / BYTES_IN_A_MB

@@ -17,7 +17,9 @@ LAST_CUT_SECONDS = 50.0
 # Berth has this long with sound meters before the first fault.
 _FIRST_FAULT_AT = 15.0
 # No leader is killed between these shares of the run, so that one lives long enough to leak.
-_REIGN = (0.3, 0.85)
+_REIGN_STARTS = 0.3
+_REIGN_ENDS = 0.85
+# Of the faults of meters. Each of the rest strikes one node.
 _SHARE_OF_WHOLE_SITES = 0.3
 
 
@@ -85,15 +87,14 @@ def make_plan(seconds: float, seed: int) -> Plan:
     rng = random.Random(seed)
     supplies = [change for site in fleet.SITES for change in _supplies(site, seconds, rng)]
     last_cut_at = seconds - LAST_CUT_SECONDS
-    reign_start, reign_end = (share * seconds for share in _REIGN)
     kills = [
-        *_spells(_KILLS, _FIRST_FAULT_AT, reign_start, rng),
-        *_spells(_KILLS, reign_end, last_cut_at, rng),
+        *_spells(_KILLS, _FIRST_FAULT_AT, _REIGN_STARTS * seconds, rng),
+        *_spells(_KILLS, _REIGN_ENDS * seconds, last_cut_at, rng),
     ]
     outages = _spells(_OUTAGES, _FIRST_FAULT_AT, last_cut_at, rng)
     faults = [
-        *(Fault(Kind.LEADER_KILLED, start, end) for start, end in kills),
-        *(Fault(Kind.PROMETHEUS_STOPPED, start, end) for start, end in outages),
+        *(Fault(kind=Kind.LEADER_KILLED, start=start, end=end) for start, end in kills),
+        *(Fault(kind=Kind.PROMETHEUS_STOPPED, start=start, end=end) for start, end in outages),
         *_meter_faults(last_cut_at, rng),
     ]
     faults.sort(key=lambda fault: fault.start)
@@ -106,10 +107,10 @@ def _supplies(site: str, seconds: float, rng: random.Random) -> Iterator[SupplyC
     skies = itertools.cycle((_CLOUD, _SUN))
     while at < last_cut_at:
         weather = next(skies)
-        yield SupplyChange(at, site, round(rng.uniform(*weather.watts)))
+        yield SupplyChange(at=at, site=site, watts=round(rng.uniform(*weather.watts)))
         at += rng.uniform(*weather.lasts)
-    yield SupplyChange(last_cut_at, site, fleet.LOWEST_SUPPLY)
-    yield SupplyChange(seconds, site, fleet.FULL_SUPPLY)
+    yield SupplyChange(at=last_cut_at, site=site, watts=fleet.LOWEST_SUPPLY)
+    yield SupplyChange(at=seconds, site=site, watts=fleet.FULL_SUPPLY)
 
 
 def _spells(pace: _Pace, first: float, last: float, rng: random.Random) -> Iterator[_Spell]:
@@ -118,17 +119,17 @@ def _spells(pace: _Pace, first: float, last: float, rng: random.Random) -> Itera
     start = first + rng.uniform(0, shortest_pause)
     while start < last:
         end = min(start + rng.uniform(*pace.lasts), last)
-        yield _Spell(start, end)
+        yield _Spell(start=start, end=end)
         start = end + rng.uniform(*pace.pause)
 
 
-def _meter_faults(seconds: float, rng: random.Random) -> Iterator[Fault]:
+def _meter_faults(until: float, rng: random.Random) -> Iterator[Fault]:
     """Each kind comes once before any comes again, so that a short run has them all."""
     kinds: list[Kind] = []
-    for start, end in _spells(_METER_FAULTS, _FIRST_FAULT_AT, seconds, rng):
+    for start, end in _spells(_METER_FAULTS, _FIRST_FAULT_AT, until, rng):
         if not kinds:
             kinds = rng.sample(METER_KINDS, len(METER_KINDS))
         nodes = fleet.nodes_at(rng.choice(fleet.SITES))
         if rng.random() > _SHARE_OF_WHOLE_SITES:
             nodes = [rng.choice(nodes)]
-        yield Fault(kinds.pop(), start, end, tuple(nodes))
+        yield Fault(kind=kinds.pop(), start=start, end=end, nodes=tuple(nodes))

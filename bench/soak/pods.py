@@ -29,6 +29,12 @@ class Pod(NamedTuple):
     released_at: float | None = None
     started_at: float | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """No trace of throttling is left, in its annotations, its limit or its request."""
+        is_cut = self.limit < self.load.cores or self.request < self.highest_request
+        return not (self.is_throttled or is_cut)
+
     def cores_at(self, now: float) -> float:
         if self.started_at is None:
             return 0.0
@@ -57,9 +63,7 @@ class Pods:
                 yield f"pod {pod.name} is gated"
             elif pod.node is None:
                 yield f"pod {pod.name} is waiting"
-            elif (
-                pod.is_throttled or pod.limit < pod.load.cores or pod.request < pod.highest_request
-            ):
+            elif not pod.is_whole:
                 yield f"pod {pod.name} is throttled"
 
     def on_change(self, key: str, current: Json | None) -> None:

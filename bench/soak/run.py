@@ -86,7 +86,8 @@ class Soak:
     def _measure_memory(self, now: float) -> None:
         sizes = health.megabytes_by_life(self._stage)
         for life, megabytes in sizes.items():
-            self._record.memory.setdefault(life, []).append(Footprint(now, megabytes))
+            footprint = Footprint(at=now, megabytes=megabytes)
+            self._record.memory.setdefault(life, []).append(footprint)
         figures = (f"{life.name}/{life.pid} {size:.1f}" for life, size in sizes.items())
         self._diary.write(f"MEGABYTES {', '.join(figures)}")
 

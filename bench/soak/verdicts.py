@@ -10,17 +10,23 @@ from typing import NamedTuple
 from bench.soak import fleet
 from bench.soak.plan import Fault, Kind
 from bench.soak.record import Budget, Draw, Footprint, Happening, Record, Stall
+from bench.units import MINUTE
 
 # How old a supply Berth may act on: a scrape and a poll, and `maxAge` once Prometheus has stopped.
 NOTICE_SECONDS = fleet.SCRAPE_SECONDS + fleet.POLL_SECONDS + fleet.MAX_AGE_SECONDS
-# Time to notice a fall, throttle, evict, and correct that twice, after any fault has cleared.
-SHEDDING_SECONDS = NOTICE_SECONDS + fleet.BREACH_FOR_SECONDS + 4 * fleet.WINDOW_SECONDS
+# One to throttle, one to evict, and two to correct that.
+_WINDOWS_TO_SHED = 4
+# Time to notice a fall and to meet it, after any fault has cleared.
+SHEDDING_SECONDS = (
+    NOTICE_SECONDS + fleet.BREACH_FOR_SECONDS + _WINDOWS_TO_SHED * fleet.WINDOW_SECONDS
+)
 # A stall can mislead Berth for as long as the pods that it let in then take to show their load.
 _STALL_ECHO_SECONDS = fleet.WARM_UP_SECONDS + fleet.WINDOW_SECONDS
 _ROUNDING_WATTS = 1e-6
 
 SHORTEST_LIFE_SECONDS = 240.0
 MOST_GROWTH = 0.05
+_QUARTERS = 4
 
 
 class Outcome(Enum):
@@ -105,9 +111,9 @@ def memory_is_flat(record: Record) -> Verdict:
         if late > (1 + MOST_GROWTH) * early:
             outcome = Outcome.FAILED
         name = f"leading {life.name}" if life.is_leading else life.name
-        minutes = (footprints[-1].at - footprints[0].at) / 60
+        minutes = (footprints[-1].at - footprints[0].at) / MINUTE
         details.append(f"{name}, over {minutes:.0f} min: {early:.1f} MB, then {late:.1f} MB")
-    return Verdict(claim, outcome, details)
+    return Verdict(claim=claim, outcome=outcome, details=details)
 
 
 def everything_was_tried(record: Record) -> Verdict:
@@ -121,14 +127,15 @@ def everything_was_tried(record: Record) -> Verdict:
 
 
 def _unless(claim: str, objections: Sequence[str]) -> Verdict:
-    return Verdict(claim, Outcome.FAILED if objections else Outcome.PASSED, objections)
+    outcome = Outcome.FAILED if objections else Outcome.PASSED
+    return Verdict(claim=claim, outcome=outcome, details=objections)
 
 
 def _of_excesses(claim: str, excesses: Sequence[Excess], stalls: Sequence[Stall]) -> Verdict:
     starved = [each for each in excesses if _follows_a_stall(each, stalls)]
     details = [f"{each}, after a stall" if each in starved else str(each) for each in excesses]
     if excesses and starved == excesses:
-        return Verdict(claim, Outcome.STARVED, details)
+        return Verdict(claim=claim, outcome=Outcome.STARVED, details=details)
     return _unless(claim, details)
 
 
@@ -178,5 +185,5 @@ def _longest_without(faults: Sequence[Fault], excess: Excess) -> float:
 
 def _medians_by_quarter(footprints: Sequence[Footprint]) -> list[float]:
     megabytes = [each.megabytes for each in footprints]
-    bounds = [len(megabytes) * quarter // 4 for quarter in range(5)]
+    bounds = [len(megabytes) * quarter // _QUARTERS for quarter in range(_QUARTERS + 1)]
     return [statistics.median(megabytes[start:end]) for start, end in itertools.pairwise(bounds)]

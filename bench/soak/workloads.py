@@ -39,22 +39,36 @@ class Workload(NamedTuple):
 
 
 DEPLOYMENTS = (
-    Workload("web", Load(cores=1), "1", is_important=True),
-    Workload("render", Load(cores=2, ramps_for=_RAMPS_FOR), "2", may_be_throttled=True),
-    Workload("encode", Load(cores=2), "2", is_gated=True, may_be_throttled=True),
-    Workload("cache", Load(cores=1, late_by=_LATE_BY), None, is_gated=True),
+    Workload("web", load=Load(cores=1), request="1", is_important=True),
+    Workload(
+        "render", load=Load(cores=2, ramps_for=_RAMPS_FOR), request="2", may_be_throttled=True
+    ),
+    Workload("encode", load=Load(cores=2), request="2", is_gated=True, may_be_throttled=True),
+    Workload("cache", load=Load(cores=1, late_by=_LATE_BY), request=None, is_gated=True),
 )
 # At their most they draw 360 W, so all of them fit once the supply is back.
 REPLICAS = (2, 6)
 JOBS = (
-    Workload("prompt", Load(cores=2), "2"),
-    Workload("late", Load(cores=3, late_by=_LATE_BY), "3", ignores_disruptions=True),
-    Workload("ramping", Load(cores=2, ramps_for=_RAMPS_FOR), "2", is_gated=True),
-    Workload("unsized", Load(cores=1.5), None),
-    Workload("modest", Load(cores=1, late_by=_LATE_BY), "2", is_gated=True, may_be_throttled=True),
-    Workload("pliant", Load(cores=3), "3", may_be_throttled=True),
-    Workload("gang", Load(cores=2, late_by=_LATE_BY), "2", is_a_gang=True),
-    Workload("gated-gang", Load(cores=2, ramps_for=_RAMPS_FOR), "2", is_gated=True, is_a_gang=True),
+    Workload("prompt", load=Load(cores=2), request="2"),
+    Workload("late", load=Load(cores=3, late_by=_LATE_BY), request="3", ignores_disruptions=True),
+    Workload("ramping", load=Load(cores=2, ramps_for=_RAMPS_FOR), request="2", is_gated=True),
+    Workload("unsized", load=Load(cores=1.5), request=None),
+    Workload(
+        "modest",
+        load=Load(cores=1, late_by=_LATE_BY),
+        request="2",
+        is_gated=True,
+        may_be_throttled=True,
+    ),
+    Workload("pliant", load=Load(cores=3), request="3", may_be_throttled=True),
+    Workload("gang", load=Load(cores=2, late_by=_LATE_BY), request="2", is_a_gang=True),
+    Workload(
+        "gated-gang",
+        load=Load(cores=2, ramps_for=_RAMPS_FOR),
+        request="2",
+        is_gated=True,
+        is_a_gang=True,
+    ),
 )
 
 
