@@ -7,6 +7,7 @@ from typing import Any
 from bench.placement.policies import BY_HAND
 from bench.placement.scenarios import SCENARIOS
 from bench.placement.world import World
+from bench.units import MICROSECONDS_IN_A_SECOND
 from berth.sandbox import objects
 from kube.annotations import GROUP_LABEL
 from scoring.metrics.results import Result
@@ -20,8 +21,16 @@ from scoring.ranking.ranker import Ranker
 from scoring.server.state import State
 
 _NODES = [f"n{index}" for index in range(1000)]
+# In millicores and bytes: so small that no node fills.
 _REQUESTS = {"cpu": 10, "memory": 2**20}
+# Of every metric on every node, and well within its limit.
+_READING = 40.0
+_PODS_IN_FLIGHT = (0, 1000, 10_000)
+_BATCHES = (32, 1)
 _ROUNDS = 200
+# The clock stands still, a second after the metrics were read and the pods in flight started.
+_START = 0.0
+_NOW = 1.0
 
 
 def _publication() -> Publication:
@@ -31,9 +40,10 @@ def _publication() -> Publication:
     for index, name in enumerate(_NODES):
         labels = {GROUP_LABEL: world.kinds[index % len(world.kinds)].name}
         state.set_node(name, Node.parse(objects.node(name, labels)))
-    result = Result([Series({"node": name}, 40.0) for name in _NODES], 0.0, None)
+    series = [Series({"node": name}, _READING) for name in _NODES]
+    result = Result(good=series, fetched_at=_START, error=None)
     state.set_results(config, dict.fromkeys(config.args.queries(), result))
-    return state.publication(1.0)
+    return state.publication(_NOW)
 
 
 def _pod(key: str, node: str, **times: Any) -> PodInfo:
@@ -43,30 +53,30 @@ def _pod(key: str, node: str, **times: Any) -> PodInfo:
 def _ledger_with(in_flight: int) -> Ledger:
     ledger = Ledger("berth")
     for number in range(in_flight):
-        pod = _pod(str(number), _NODES[number % len(_NODES)], running_since=0.0)
-        ledger.set(pod.key, pod, 0.0)
+        pod = _pod(str(number), _NODES[number % len(_NODES)], running_since=_START)
+        ledger.set(pod.key, pod, _START)
     return ledger
 
 
 def _seconds_per_placement(publication: Publication, ledger: Ledger, batch: int) -> float:
     """Take a snapshot; then rank, assume and record each pod of a batch."""
     started = time.process_time()
-    snapshot = Snapshot(publication, ledger, 1.0)
+    snapshot = Snapshot(publication, ledger, _NOW)
     ranker = Ranker(snapshot)
     cost = snapshot.cost_of(_pod("", ""), age=0)
     for number in range(batch):
         ranking = ranker.rank(snapshot.limits.project(cost), {})
         column = ranker.best(ranking, ranking.totals())
-        pod = _pod(f"new-{number}", snapshot.criteria.nodes[column], bound_at=1.0)
+        pod = _pod(f"new-{number}", snapshot.criteria.nodes[column], bound_at=_NOW)
         snapshot.assume(snapshot.demand_of(pod), column)
-        ledger.set(pod.key, pod, 1.0)
+        ledger.set(pod.key, pod, _NOW)
     return (time.process_time() - started) / batch
 
 
 def main() -> None:
     publication = _publication()
-    ledgers = {count: _ledger_with(count) for count in (0, 1000, 10_000)}
-    for batch in (32, 1):
+    ledgers = {count: _ledger_with(count) for count in _PODS_IN_FLIGHT}
+    for batch in _BATCHES:
         rounds = [
             [_seconds_per_placement(publication, each, batch) for each in ledgers.values()]
             for _ in range(_ROUNDS)
@@ -74,9 +84,8 @@ def main() -> None:
         medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
         for count, seconds in zip(ledgers, medians, strict=True):
             ratio = seconds / medians[0]
-            print(
-                f"batch of {batch:2}, {count:6,} in flight: {seconds * 1e6:4.0f} µs, {ratio:.2f}x"
-            )
+            microseconds = seconds * MICROSECONDS_IN_A_SECOND
+            print(f"batch of {batch:2}, {count:6,} in flight: {microseconds:4.0f} µs, {ratio:.2f}x")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import tracemalloc
 
 import numpy as np
 
+from bench.units import BYTES_IN_A_MB, MILLISECONDS_IN_A_SECOND
 from berth.sandbox import objects
 from scoring.config.loading import parse_config
 from scoring.learning.estimator import Estimator
@@ -22,7 +23,9 @@ _SITES = 500
 _STEPS_TIMED = 40
 _STEPS_TRACED = 80
 _POLLS_TRACED = 3
-_BYTES_IN_A_MB = 1e6
+_CORES_OF_A_NODE = 8
+# Every metric is a line through the use, so there is always something to learn.
+_READING_PER_CORE = 10
 _METRICS = [f"m{number}" for number in range(6)]
 _USAGE = "rate(busy[2m])"
 
@@ -47,14 +50,17 @@ def _state() -> State:
 
 
 def _poll(state: State, rng: np.random.Generator) -> dict[str, Result]:
-    cores = rng.uniform(0, 8, _NODES)
-    by_node = {_USAGE: cores} | dict.fromkeys(_METRICS, 10 * cores)
+    cores = rng.uniform(0, _CORES_OF_A_NODE, _NODES)
+    by_node = {_USAGE: cores} | dict.fromkeys(_METRICS, _READING_PER_CORE * cores)
     series = {
-        q: [Series({"node": f"n{n}"}, v) for n, v in enumerate(each)] for q, each in by_node.items()
+        query: [Series({"node": f"n{number}"}, value) for number, value in enumerate(values)]
+        for query, values in by_node.items()
     }
     sums = cores.reshape(-1, _SITES).sum(axis=0)
     series["feed"] = [Series({"site": str(site)}, value) for site, value in enumerate(sums)]
-    results = {query: Result(each, 0.0, None) for query, each in series.items()}
+    results = {
+        query: Result(good=each, fetched_at=0.0, error=None) for query, each in series.items()
+    }
     state.set_results(state.config, results)
     state.measurer.measurements(0.0)  # Matching these to nodes is the scorer's work in any case.
     return results
@@ -70,19 +76,29 @@ def main() -> None:
 
 def _print_time(state: State, ledger: Ledger, rng: np.random.Generator) -> None:
     estimator = Estimator(state.view)
-    rounds = []
+    gathering = []
+    fitting = []
+    publishing = []
     for step in range(_STEPS_TIMED):
         _poll(state, rng)
-        marks = [time.process_time()]
+        started = time.process_time()
         learn = state.estimate(estimator, step * estimator.step, ledger)
-        marks.append(time.process_time())
+        gathered = time.process_time()
         state.learnt = learn()
-        marks.append(time.process_time())
+        fitted = time.process_time()
         state.publication(0.0)
-        rounds.append(np.diff([*marks, time.process_time()]))
-    gathering, fitting, publishing = (statistics.median(each) for each in zip(*rounds, strict=True))
-    print(f"{(gathering + fitting + publishing) / estimator.step:.1%} of a core")
-    print(f"{1000 * (gathering + publishing):.0f} ms under the lock, {1000 * fitting:.0f} outside")
+        published = time.process_time()
+        gathering.append(gathered - started)
+        fitting.append(fitted - gathered)
+        publishing.append(published - fitted)
+
+    under_the_lock = statistics.median(gathering) + statistics.median(publishing)
+    outside = statistics.median(fitting)
+    print(f"{(under_the_lock + outside) / estimator.step:.1%} of a core")
+    print(
+        f"{MILLISECONDS_IN_A_SECOND * under_the_lock:.0f} ms under the lock, "
+        f"{MILLISECONDS_IN_A_SECOND * outside:.0f} outside"
+    )
 
 
 def _print_memory(state: State, ledger: Ledger, rng: np.random.Generator) -> None:
@@ -94,7 +110,7 @@ def _print_memory(state: State, ledger: Ledger, rng: np.random.Generator) -> Non
         state.learnt = state.estimate(estimator, step * estimator.step, ledger)()
         state.publication(0.0)
     kept, peak = tracemalloc.get_traced_memory()
-    print(f"{kept / _BYTES_IN_A_MB:.0f} MB kept, {peak / _BYTES_IN_A_MB:.0f} MB at the peak")
+    print(f"{kept / BYTES_IN_A_MB:.0f} MB kept, {peak / BYTES_IN_A_MB:.0f} MB at the peak")
 
 
 if __name__ == "__main__":

@@ -12,24 +12,40 @@ from bench.markdown import print_header, print_row
 from bench.placement import loads
 from bench.placement.hardware import Traits
 from bench.placement.policies import BY_HAND, WITH_HISTORY, Policy
-from bench.placement.scenarios import SCENARIOS, Scenario
+from bench.placement.scenarios import SCENARIOS, Scenario, by_name
 from bench.placement.shedding import Outcome, SheddingSimulation
 from bench.placement.throttling import ThrottlingSimulation
+from bench.units import HOUR, MINUTE
 from runtime.errors import InputError
 
-_LONG_LIVED = (1800.0, 5400.0)
-_CLOUDY = Scenario("cloudy", 1500, 6, 4 * 3600, budget_share=0.4, sky="gradual", lives=_LONG_LIVED)
-_FAN = Scenario("fan", 200, 21, 3000, arrivals_per_second=0.4, fault="fan", lives=_LONG_LIVED)
-_SCENARIOS = {
-    each.name: each
-    for each in (
-        _CLOUDY,
-        replace(_CLOUDY, name="sudden", sky="sudden"),
-        replace(_CLOUDY, name="busy-pods", load=loads.busy),
-        _FAN,
-        *(SCENARIOS[name] for name in ("budget", "heat", "steady")),
-    )
-}
+_LONG_LIVED = (30 * MINUTE, 90 * MINUTE)
+_CLOUDY = Scenario(
+    "cloudy",
+    pods=1500,
+    nodes=6,
+    horizon=4 * HOUR,
+    budget_share=0.4,
+    sky="gradual",
+    lives=_LONG_LIVED,
+)
+_FAN = Scenario(
+    "fan",
+    pods=200,
+    nodes=21,
+    horizon=50 * MINUTE,
+    arrivals_per_second=0.4,
+    fault="fan",
+    lives=_LONG_LIVED,
+)
+_SCENARIOS = by_name(
+    _CLOUDY,
+    replace(_CLOUDY, name="sudden", sky="sudden"),
+    replace(_CLOUDY, name="busy-pods", load=loads.busy),
+    _FAN,
+    SCENARIOS["budget"],
+    SCENARIOS["heat"],
+    SCENARIOS["steady"],
+)
 _COLUMNS = (
     "Seconds over",
     "Longest spell",

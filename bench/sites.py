@@ -9,6 +9,7 @@ from typing import Any
 
 import structlog
 
+from bench.units import MICROSECONDS_IN_A_SECOND
 from berth.sandbox import objects
 from scheduler.cache import nodes
 from scheduler.cache.pods import parse_with_rejections
@@ -21,18 +22,28 @@ from scoring.model.publication import Publication
 from scoring.model.series import Series
 from scoring.server.state import State
 
-_SITE_OF = {f"n{number}": f"site-{number // 10}" for number in range(5000)}
+_NODES = 5000
+_NODES_AT_A_SITE = 10
+_SITE_OF = {f"n{number}": f"site-{number // _NODES_AT_A_SITE}" for number in range(_NODES)}
+_BATCHES = (32, 1)
 _ROUNDS = 200
+# No limit and no budget ever holds a pod.
+_DEGREES = 40.0
+_TEMP = {"query": "temp", "ideal": 0, "worst": 90, "weight": 1}
+_WATTS = 100.0
+_FEED = {"query": "watts", "tolerance": 1e6, "impact": {"perRequest": {"cpu": 9}}}
 
 
 class _Placer:
     """The scorer's state and the engine, with publications passed as they are over HTTP."""
 
     def __init__(self, budget: dict[str, Any], watts: list[Series]) -> None:
-        temp = {"query": "temp", "ideal": 0, "worst": 90, "weight": 1}
-        feed = {"query": "watts", "tolerance": 1e6, "impact": {"perRequest": {"cpu": 9}}, **budget}
-        args = {"metrics": {"temp": temp}, "clusterMetrics": {"feed": feed}}
-        config = parse_config(json.dumps({"prometheusURL": "http://127.0.0.1", **args}), "config")
+        args = {
+            "prometheusURL": "http://127.0.0.1",
+            "metrics": {"temp": _TEMP},
+            "clusterMetrics": {"feed": _FEED | budget},
+        }
+        config = parse_config(json.dumps(args), "config")
         self._scorer = State(config)
         self._numbers = itertools.count()
         self._chosen: list[Command] = []
@@ -42,8 +53,11 @@ class _Placer:
             node = objects.node(name, {"site": site})
             self._scorer.set_node(name, fleet.Node.parse(node))
             self._engine.cluster.set_node(name, nodes.Node.parse(node))
-        temps = [Series({"node": name}, 40.0) for name in _SITE_OF]
-        results = {"temp": Result(temps, 0.0, None), "watts": Result(watts, 0.0, None)}
+        temps = [Series({"node": name}, _DEGREES) for name in _SITE_OF]
+        results = {
+            "temp": Result(good=temps, fetched_at=0.0, error=None),
+            "watts": Result(good=watts, fetched_at=0.0, error=None),
+        }
         self._scorer.set_results(config, results)
 
     def seconds_per_placement(self, batch: int) -> float:
@@ -75,11 +89,17 @@ class _Placer:
 
 def main() -> None:
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
-    by_site = [Series({"site": site}, 100.0) for site in set(_SITE_OF.values())]
-    placers = [_Placer({}, [Series({}, 100.0)]), _Placer({"topologyKey": "site"}, by_site)]
-    for batch in (32, 1):
-        rounds = [[each.seconds_per_placement(batch) for each in placers] for _ in range(_ROUNDS)]
-        one, many = (statistics.median(column) * 1e6 for column in zip(*rounds, strict=True))
+    by_site = [Series({"site": site}, _WATTS) for site in set(_SITE_OF.values())]
+    under_one = _Placer({}, [Series({}, _WATTS)])
+    under_many = _Placer({"topologyKey": "site"}, by_site)
+    for batch in _BATCHES:
+        seconds_under_one = []
+        seconds_under_many = []
+        for _ in range(_ROUNDS):
+            seconds_under_one.append(under_one.seconds_per_placement(batch))
+            seconds_under_many.append(under_many.seconds_per_placement(batch))
+        one = statistics.median(seconds_under_one) * MICROSECONDS_IN_A_SECOND
+        many = statistics.median(seconds_under_many) * MICROSECONDS_IN_A_SECOND
         print(f"batch of {batch:2}: {one:4.0f} µs, and {many:4.0f} µs by site: {many / one:.2f}x")
 
 
