@@ -70,7 +70,10 @@ def _seconds_per_placement(publication: Publication, ledger: Ledger, batch: int)
         pod = _pod(f"new-{number}", snapshot.criteria.nodes[column], bound_at=_NOW)
         snapshot.assume(snapshot.demand_of(pod), column)
         ledger.set(pod.key, pod, _NOW)
-    return (time.process_time() - started) / batch
+    seconds = time.process_time() - started
+    for number in range(batch):
+        ledger.set(_pod(f"new-{number}", "").key, None, _NOW)
+    return seconds / batch
 
 
 def main() -> None:

@@ -52,7 +52,7 @@ _COLUMNS = (
     "Work done",
     "Thrown away",
     "Evictions",
-    "Of those needed",
+    "Needed",
     "Moved twice",
 )
 
@@ -117,13 +117,9 @@ def _cells(outcomes: list[Outcome]) -> list[str]:
         f"{total.work - total.thrown_away:,.1f}",
         f"{total.thrown_away:,.1f}",
         f"{total.evictions:,.0f}",
-        _ratio(total.evictions, total.needed),
+        f"{total.needed:,.0f}",
         f"{total.moved_twice:.0f}",
     ]
-
-
-def _ratio(part: float, whole: float) -> str:
-    return f"{part / whole:.2f}" if whole else ""
 
 
 if __name__ == "__main__":

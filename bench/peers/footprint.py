@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from functools import partial
 
 from bench.markdown import median, print_table
 from bench.peers.arena import PODS, Arena
@@ -11,7 +12,7 @@ from bench.units import MINUTE
 from berth.sandbox import objects, servers
 from berth.sandbox.core import Sandbox
 from berth.sandbox.kubelets import Kubelets
-from berth.sandbox.processes import Process
+from berth.sandbox.processes import Process, wait_for
 from kube.annotations import SCHEDULE
 from kube.objects import Json
 
@@ -64,7 +65,8 @@ def _bound_pod(number: int) -> Json:
 
 def run_idle() -> None:
     with Sandbox() as sandbox:
-        processes = _start_all(Arena(sandbox, generated(_IDLE_NODES, pods=0).nodes))
+        arena = Arena(sandbox, generated(_IDLE_NODES, pods=0).nodes)
+        processes = _start_all(arena, inFlight={})  # That is, its defaults.
         before = [cpu_seconds(process) for process in processes]
         time.sleep(_IDLE_SECONDS)
         rows = [
@@ -102,13 +104,20 @@ def run_churn(minutes: int) -> None:
             if number % (_CHURN_MINUTES_A_ROW * per_minute) == 0:
                 sizes = [f"{megabytes(process):.1f}" for process in processes]
                 rows.append([str(number // per_minute), *sizes])
+        for name in alive:
+            wait_for(partial(_node_of, arena, name), f"{name} to be bound")
     title = f"Churn: {minutes * per_minute:,} pods, none lost"
     print_table(title, ["Minute", *(f"{each.name}, MB" for each in processes)], rows)
 
 
-def _start_all(arena: Arena) -> list[Process]:
+def _node_of(arena: Arena, name: str) -> str | None:
+    node: str | None = arena.plane.client.get(f"{PODS}/{name}")["spec"].get("nodeName")
+    return node
+
+
+def _start_all(arena: Arena, **args: object) -> list[Process]:
     webhook = servers.start_webhook(arena.plane)
-    processes = [webhook.process, *arena.start_berth()]
+    processes = [webhook.process, *arena.start_berth(**args)]
     for process in processes:
         process.wait_ready()
     servers.register_webhook(arena.plane, webhook.url)

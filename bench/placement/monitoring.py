@@ -14,23 +14,29 @@ from scoring.readings.witnesses import Witnesses
 
 
 class Monitoring:
-    def __init__(self, world: World, nodes: Sequence[str], meters: Meters) -> None:
+    def __init__(self, world: World, nodes: Sequence[str], meters: Meters, config: Config) -> None:
+        self._config = config
         self._world = world
         self._nodes = nodes
         self._meters = meters
         self._idle = world.scrape()
         self._scraped = self._idle
         self._samples: list[Sample] = []
+        self._supply = self._supply_now()
+        self._pod_watts: dict[int, float] = {}
 
     def scrape(self, now: float) -> None:
         self._scraped = self._world.scrape()
         self._samples = self._meters.scrape(self._scraped["watts"], now)
+        self._supply = self._supply_now()
+        if self._config.args.pod_queries():
+            self._pod_watts = self._world.watts_by_job(metered=self._scraped["watts"])
 
-    def results(self, config: Config, now: float) -> dict[str, Result]:
+    def results(self, now: float) -> dict[str, Result]:
         """By query."""
         results = {
             query: Result(good=series, fetched_at=now, error=None)
-            for query, series in self._series(config).items()
+            for query, series in self._series().items()
         }
         return results | self._metered(now)
 
@@ -56,23 +62,25 @@ class Monitoring:
             results[AS_ONE_METER[query]] = Result(good=series, fetched_at=now, error=None)
         return results
 
-    def _series(self, config: Config) -> dict[str, list[Series]]:
+    def _supply_now(self) -> Floats:
+        """By site."""
         world = self._world
+        if world.site_budgets is not None:
+            return world.site_budgets
+        return (world.budget or 0) * world.site_shares
+
+    def _series(self) -> dict[str, list[Series]]:
         by_node = {
             **self._scraped,
             CPU_USAGE: self._scraped["cores"],
             "watts_over_idle": self._scraped["watts"] - self._idle["watts"],
         }
-        supply = world.site_budgets
-        if supply is None:
-            supply = (world.budget or 0) * world.site_shares
-        sites = [str(site) for site in range(len(supply))]
+        sites = [str(site) for site in range(len(self._supply))]
         found = {query: _labelled("node", self._nodes, each) for query, each in by_node.items()}
-        found["supply"] = _labelled("site", sites, supply.astype(float))
-        if query := config.args.pod_usage_query():
-            found[query] = _by_pod(world.cores_by_job())
-        if config.args.pod_queries():
-            found[POD_WATTS] = _by_pod(world.watts_by_job())
+        found["supply"] = _labelled("site", sites, self._supply.astype(float))
+        found[POD_WATTS] = _by_pod(self._pod_watts)
+        if query := self._config.args.pod_usage_query():
+            found[query] = _by_pod(self._world.cores_by_job())
         return found
 
 

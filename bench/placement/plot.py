@@ -60,16 +60,17 @@ def draw_cloud(traits: Traits, seed: int, path: Path) -> None:
     """One fleet, burst and cloud: under kube-scheduler's policy, and under Berth."""
     scenario = replace(_BURST_AND_CLOUD, traits=replace(traits, skies=(_ONE_CLOUD,)))
     _, plain = Simulation(scenario, LEAST_ALLOCATED, seed).run()
-    _, held = ThrottlingSimulation(scenario, _SHEDDING, seed).run()
+    shedding = ThrottlingSimulation(scenario, _SHEDDING, seed)
+    _, held = shedding.run()
     minutes = held.seconds / MINUTE
 
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     chart = figure.subplots()
-    for name, trace, colour in (
-        ("kube-scheduler (least allocated)", plain, _ORANGE),
-        ("Berth", held, _BLUE),
+    for name, trace, thrown_away, colour in (
+        ("kube-scheduler (least allocated)", plain, 0.0, _ORANGE),
+        ("Berth", held, shedding.hours_thrown_away, _BLUE),
     ):
-        label = f"{name}: {trace.work[-1]:.0f} core-hours of work"
+        label = f"{name}: {trace.work[-1] - thrown_away:.0f} core-hours of work"
         chart.plot(minutes, trace.watts, color=colour, label=label)
         is_over = trace.watts > trace.budget
         chart.fill_between(minutes, trace.budget, trace.watts, is_over, color=colour, alpha=0.15)

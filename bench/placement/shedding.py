@@ -56,6 +56,10 @@ class SheddingSimulation(Simulation):
         self._moved_twice = 0
         self._seconds_thrown_away = 0.0
 
+    @property
+    def hours_thrown_away(self) -> float:
+        return self._seconds_thrown_away / HOUR
+
     def judge(self) -> Outcome:
         outcome, trace = self.run()
         is_over = trace.watts > _OVER * trace.budget
@@ -65,7 +69,7 @@ class SheddingSimulation(Simulation):
             longest_over=STEP * max(spells, default=0),
             peak_over_budget=outcome.peak_over_budget,
             work=outcome.work,
-            thrown_away=self._seconds_thrown_away / HOUR,
+            thrown_away=self.hours_thrown_away,
             evictions=len(self._evicted),
             needed=self._needed,
             moved_twice=self._moved_twice,

@@ -101,8 +101,8 @@ class Simulation:
         self.world = World(scenario, seed)
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
         meters = Meters(scenario.nodes, scenario.meter_fault, generator(seed, Stream.METERS))
-        self._monitoring = Monitoring(self.world, self._names, meters)
         self.scorer = State(policy.config(self.world))
+        self._monitoring = Monitoring(self.world, self._names, meters, self.scorer.config)
         self._engine = Engine(DEFAULT_SCHEDULER_NAME, clock=lambda: self._now)
         self._commands: list[Command] = []
         self._add_nodes()
@@ -214,7 +214,7 @@ class Simulation:
 
     def _poll(self) -> None:
         config = self.scorer.config
-        self.scorer.set_results(config, self._monitoring.results(config, self._now))
+        self.scorer.set_results(config, self._monitoring.results(self._now))
 
     def _admit(self) -> bool:
         """A long queue is shown a part at a time, which only saves the simulation's CPU."""

@@ -203,16 +203,17 @@ class World:
             if self._now - start >= _SCRAPES_FOR_A_RATE * SCRAPE_SECONDS
         }
 
-    def watts_by_job(self) -> dict[int, float]:
-        """A node's watts above idle are shared out by use, as Kepler does."""
+    def watts_by_job(self, metered: Floats) -> dict[int, float]:
+        """A node's watts above idle are shared out by use, as Kepler does, with its meter's error."""
         per_core = (self._watts_at(self._busy) - self._curves[:, 0]) / self._busy
+        error = metered / self.watts
         watts = {}
         for number, (node, start, job) in self.running.items():
             age = self._now - start
             if age >= SCRAPE_SECONDS:
                 of_cores = self.cores_of(number, self._now) * per_core[node]
                 of_gpus = job.gpu_use_after(age) * self._watts_per_gpu[node]
-                watts[number] = of_cores + of_gpus
+                watts[number] = (of_cores + of_gpus) * error[node]
         return watts
 
     @property
