@@ -204,7 +204,7 @@ class World:
         }
 
     def watts_by_job(self, metered: Floats) -> dict[int, float]:
-        """A node's watts above idle are shared out by use, as Kepler does, with its meter's error."""
+        """A node's watts above idle are shared out by use, as Kepler does, errors and all."""
         per_core = (self._watts_at(self._busy) - self._curves[:, 0]) / self._busy
         error = metered / self.watts
         watts = {}
