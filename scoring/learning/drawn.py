@@ -43,6 +43,8 @@ class Drawn(NamedTuple):
     """None until it has been watched, when all of these are only what has shown so far."""
     is_steady: bool = False
     """Some pod's load has stood still for a window."""
+    highest_at_once: float = 0.0
+    """The most that any pod drew from its very start. Only before it has been watched."""
     is_prompt: bool = False
     nodes: Sequence[str] = ()
     """Where each of the pods ran. Only a budget's figures have these two, once watched."""
@@ -58,9 +60,10 @@ class Seen(NamedTuple):
         return self.together if is_budget else self.apart
 
 
-def so_far(peaks: Sequence[float], *, is_steady: bool) -> Seen:
+def so_far(peaks: Sequence[float], *, is_steady: bool, highest_at_once: float) -> Seen:
     """Of a template that has yet to be watched."""
-    drawn = _drawn(np.array(peaks), took=None)._replace(is_steady=is_steady)
+    drawn = _drawn(np.array(peaks), took=None)
+    drawn = drawn._replace(is_steady=is_steady, highest_at_once=highest_at_once)
     return Seen(apart=drawn, together=drawn)
 
 

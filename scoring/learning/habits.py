@@ -132,8 +132,12 @@ def _is_still_coming_on(template: Template, cores: Drawn | None, response: Respo
 
 
 def _for_a_steeper_curve(cores: Drawn | None, asked: Figures) -> float:
-    """Pods whose use differs widely are not all in one light phase, so less of it is to come."""
-    in_use = MILLICORES_IN_A_CORE * (cores.mean + cores.spread) if cores else 0.0
+    """Less is to come where pods are not all in one light phase.
+
+    That shows in use that differs widely, or in a pod that was busy from its start.
+    """
+    used = max(cores.mean + cores.spread, cores.highest_at_once) if cores else 0.0
+    in_use = MILLICORES_IN_A_CORE * used
     share_to_come = 1 - in_use / max(asked.likely.item(CPU_ENTRY), 1.0)
     return min(1 + _MORE_FOR_A_CORE_TO_COME * share_to_come, _MOST_FOR_A_STEEPER_CURVE)
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from scoring.config.promql import shape_of
 from scoring.config.view import View
 from scoring.learning.bounds import Gains
 from scoring.learning.drawn import Drawn
@@ -37,7 +36,7 @@ class PodLearner:
         self._is_throttled: Mask | None = None
 
         def series_of(query: str) -> PodSeries:
-            return PodSeries(self._lives, delay=shape_of(query).averages_over + step, window=window)
+            return PodSeries(self._lives, query, step=step, window=window)
 
         self._cores = series_of(args.pod_usage)
         sources = [

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scoring.config.promql import shape_of
 from scoring.learning import drawn
 from scoring.learning.drawn import Curve, Seen
 from scoring.learning.lives import Life, Lives
@@ -21,6 +22,8 @@ _PODS_KEPT = 100
 _SLICES = 40
 # A value this many times the last notable one is a load that is still coming on.
 _NOTABLE_RISE = 1.15
+# A series that appears later says nothing of how its pod began.
+_STEPS_TO_A_FIRST_VALUE = 2
 
 
 class _Watched(NamedTuple):
@@ -33,6 +36,8 @@ class _Watched(NamedTuple):
 class _Track:
     values: Floats
     """As in a `Curve`."""
+    at_once: float
+    """What it drew from its start to its first value. 0 if that came late."""
     peak: float
     notable: float
     reached_at: float
@@ -50,13 +55,18 @@ class _Running:
     """The same, but that a young pod has its peak."""
     young: list[Curve] = field(default_factory=list)
     is_steady: bool = False
+    highest_at_once: float = 0.0
 
 
 class PodSeries:
-    def __init__(self, lives: Lives, *, delay: float, window: float) -> None:
-        """`delay` is the seconds that the query takes to show a load in full."""
+    def __init__(self, lives: Lives, query: str, *, step: float, window: float) -> None:
+        shape = shape_of(query)
+        delay = shape.averages_over + step
+        self._rate_range = shape.averages_over if shape.is_a_rate else 0.0
+        self._step = step
         self._lives = lives
         self._delay = delay
+        """Seconds that the query takes to show a load in full."""
         self._window = window
         self._young_for = lives.warm_up + delay
         self._slice_ends = np.linspace(0, self._young_for, _SLICES + 1)[1:] - delay
@@ -94,6 +104,7 @@ class PodSeries:
             running.young.append(self._curve_of(life, track))
             peak = track.peak
             still_for -= track.reached_at
+            running.highest_at_once = max(running.highest_at_once, track.at_once)
         running.values.append(value)
         running.peaks.append(peak)
         running.is_steady |= still_for >= self._window
@@ -106,7 +117,12 @@ class PodSeries:
             # A new series takes a while to appear, so its load was there before it.
             values[self._slice_of(max(age - self._window / 2, 0.0)) :] = value
             self._tracks[uid] = _Track(
-                values=values, peak=value, notable=value, reached_at=age, seen_at=age
+                values=values,
+                at_once=self._from_its_start(value, age),
+                peak=value,
+                notable=value,
+                reached_at=age,
+                seen_at=age,
             )
         track = self._tracks[uid]
         track.values[self._slice_of(age) :] = value
@@ -116,6 +132,12 @@ class PodSeries:
             track.notable = value
             track.reached_at = age
         return track
+
+    def _from_its_start(self, value: float, age: float) -> float:
+        """A rate reads low for a pod that is younger than its range."""
+        if age > self._delay / 2 + _STEPS_TO_A_FIRST_VALUE * self._step:
+            return 0.0
+        return value * max(self._rate_range / age, 1.0)
 
     def _slice_of(self, age: float) -> int:
         return int(_SLICES * age / self._young_for)
@@ -144,7 +166,9 @@ class PodSeries:
 
     def _seen(self, template: str, running: _Running) -> Seen:
         if not self._is_watched(template):
-            return drawn.so_far(running.peaks, is_steady=running.is_steady)
+            return drawn.so_far(
+                running.peaks, is_steady=running.is_steady, highest_at_once=running.highest_at_once
+            )
         curves = [each.curve for each in self._watched[template]]
         return Seen(
             apart=drawn.apart(curves, running.peaks),
