@@ -3,7 +3,7 @@ from msgspec import structs
 
 from scoring.learning.lives import Lives
 from scoring.learning.pod_series import PodSeries
-from scoring.model.ledger import Start
+from scoring.model.ledger import Running, Start
 from scoring.model.pod_info import PodInfo
 
 STEP, WINDOW, WARM_UP = 15, 60, 600
@@ -11,16 +11,21 @@ RAMP = 300
 POD = PodInfo(key="ns/p", uid="1", workload="render", requests={"cpu": 2000})
 
 
+def running(starts):
+    by_node = {"pods": None, "requests": None, "is_throttled": None}
+    return Running(starts=starts, endings={}, has_stalled=False, **by_node)
+
+
 @pytest.mark.parametrize(("outage", "watched_at"), [((), [2.0]), (range(45, WARM_UP + STEP), [])])
 def test_a_pod_that_ramps_through_an_outage_does_not_make_its_workload_cheap(outage, watched_at):
     lives = Lives(["cpu", "memory"], step=STEP, window=WINDOW, warm_up=WARM_UP)
-    series = PodSeries(lives, delay=STEP, window=WINDOW)
+    series = PodSeries(lives, "cores", step=STEP, window=WINDOW)
     start = Start(at=0, column=0, pod=POD, template=POD.template)
     for now in range(0, 2 * WARM_UP, STEP):
-        lives.observe(now, [start], {"a": 0})
+        lives.observe(now, running([start]), {"a": 0})
         series.observe({} if now in outage else {POD.key: 2 * min(now / RAMP, 1)})
 
-    lives.observe(2 * WARM_UP, [], {"a": 0})
+    lives.observe(2 * WARM_UP, running([]), {"a": 0})
 
     assert [each.apart.mean for each in series.observe({}).values()] == watched_at
 
@@ -28,11 +33,11 @@ def test_a_pod_that_ramps_through_an_outage_does_not_make_its_workload_cheap(out
 def seen_of(curves):
     """Each pod's draw is a function of its age. They all start together."""
     lives = Lives(["cpu", "memory"], step=STEP, window=WINDOW, warm_up=WARM_UP)
-    series = PodSeries(lives, delay=STEP, window=WINDOW)
+    series = PodSeries(lives, "cores", step=STEP, window=WINDOW)
     pods = [structs.replace(POD, key=f"ns/{at}", uid=str(at)) for at in range(len(curves))]
     starts = [Start(at=0, column=0, pod=pod, template=POD.template) for pod in pods]
     for now in range(0, WARM_UP + 3 * STEP, STEP):
-        lives.observe(now, starts, {"a": 0})
+        lives.observe(now, running(starts), {"a": 0})
         seen = series.observe({pod.key: each(now) for pod, each in zip(pods, curves, strict=True)})
     return seen[POD.template]
 
@@ -60,3 +65,19 @@ def test_a_late_load_is_waited_for_however_few_pods_show_it(pods):
 
     assert (together.mean, together.is_prompt) == (4, False)
     assert 240 - STEP <= together.took <= 240 + STEP
+
+
+@pytest.mark.parametrize(("quiet_for", "at_once"), [(0, 2.0), (75, 0.0)])
+def test_a_rate_shows_whether_a_young_pod_was_busy_from_its_start(quiet_for, at_once):
+    lives = Lives(["cpu", "memory"], step=STEP, window=WINDOW, warm_up=WARM_UP)
+    series = PodSeries(lives, "rate(seconds[2m])", step=STEP, window=WINDOW)
+    start = Start(at=0, column=0, pod=POD, template=POD.template)
+
+    for now in range(0, 4 * WINDOW, STEP):
+        lives.observe(now, running([start]), {"a": 0})
+        seen = series.observe({POD.key: 2 * min(max(now - quiet_for, 0) / 120, 1)})
+
+    assert (seen[POD.template].together.mean, seen[POD.template].together.highest_at_once) == (
+        2,
+        at_once,
+    )
