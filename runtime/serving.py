@@ -36,6 +36,8 @@ _FINISH_POLL_SECONDS = 0.02
 _KILL_AFTER_SECONDS = 20
 _CLOSED_PER_COLLECTION = 8
 _CLOSING_SECONDS = 0.2
+# Each probe and scrape leaves reference cycles, and a quiet collector would let megabytes pile up.
+TIDY_SECONDS = 60.0
 # Each worker would load these for itself, and unshare a megabyte of the master's pages in doing so.
 _LOADED_BY_WORKERS = ("uvloop", "encodings.idna", "gunicorn.instrument.statsd")
 
@@ -168,7 +170,12 @@ class _Worker(gasgi.ASGIWorker):  # type: ignore[misc]
     def run(self) -> None:
         self._has_master = self.ppid is not None
         self.loop.call_soon(_release_sigterm)
+        self.loop.call_later(TIDY_SECONDS, self._tidy_up)
         super().run()
+
+    def _tidy_up(self) -> None:
+        memory.tidy_up()
+        self.loop.call_later(TIDY_SECONDS, self._tidy_up)
 
     def notify(self) -> None:
         """It ends when its parent changes. Without a master, that means nothing."""

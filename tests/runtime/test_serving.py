@@ -76,3 +76,22 @@ serving.serve(lambda: serving.Service(app, lambda: None), ("{HOST}", 0), workers
 """
 
     assert subprocess.run([sys.executable, "-c", program], timeout=15).returncode == 0
+
+
+@pytest.mark.slow
+def test_a_quiet_server_collects_its_garbage_again_and_again():
+    program = f"""
+import os, weakref
+from runtime import serving, web
+class Cycle:
+    def __init__(self, then):
+        self.itself = self
+        weakref.finalize(self, then)
+def start():
+    Cycle(then=lambda: Cycle(then=lambda: os._exit(0)))
+    return serving.Service(web.create_app("app", not_ready=lambda: None), lambda: None)
+serving.TIDY_SECONDS = 0.05
+serving.serve(start, ("{HOST}", 0))
+"""
+
+    assert subprocess.run([sys.executable, "-c", program], timeout=15).returncode == 0
