@@ -66,8 +66,9 @@ class Monitoring:
         """By site."""
         world = self._world
         if world.site_budgets is not None:
-            return world.site_budgets
-        return (world.budget or 0) * world.site_shares
+            return world.site_budgets.astype(float)
+        supply: Floats = (world.budget or 0.0) * world.site_shares
+        return supply
 
     def _series(self) -> dict[str, list[Series]]:
         by_node = {
@@ -77,7 +78,7 @@ class Monitoring:
         }
         sites = [str(site) for site in range(len(self._supply))]
         found = {query: _labelled("node", self._nodes, each) for query, each in by_node.items()}
-        found["supply"] = _labelled("site", sites, self._supply.astype(float))
+        found["supply"] = _labelled("site", sites, self._supply)
         found[POD_WATTS] = _by_pod(self._pod_watts)
         if query := self._config.args.pod_usage_query():
             found[query] = _by_pod(self._world.cores_by_job())
