@@ -105,7 +105,10 @@ class Life(NamedTuple):
 class _Move(NamedTuple):
     life: Life
     age_before: float
-    has_ended: bool
+
+    @property
+    def has_ended(self) -> bool:
+        return self.life.ending is not None
 
 
 class Lives:
@@ -188,7 +191,7 @@ class Lives:
             life = Life(start=start, node=nodes[start.column], age=age, is_followed=is_followed)
             self.lives[start.pod.uid] = life
             if age_before < min(age, self.warm_up):
-                moves.append(_Move(life=life, age_before=age_before, has_ended=False))
+                moves.append(_Move(life=life, age_before=age_before))
             seen_age = _SEEN_WINDOWS * self._window
             if age >= seen_age and (is_new or age_before < seen_age):
                 self._see(life)
@@ -206,7 +209,7 @@ class Lives:
             if completeness == 1:
                 self._note_tried(life)
             if life.node in columns:
-                moves.append(_Move(life=life, age_before=life.age, has_ended=True))
+                moves.append(_Move(life=life, age_before=life.age))
         self.has_seen_a_start |= any(
             each.life.is_followed and (each.has_ended or each.life.age >= self._window / 2)
             for each in moves

@@ -11,6 +11,11 @@ RAMP = 300
 POD = PodInfo(key="ns/p", uid="1", workload="render", requests={"cpu": 2000})
 
 
+def following(query="cores"):
+    lives = Lives(["cpu", "memory"], step=STEP, window=WINDOW, warm_up=WARM_UP)
+    return lives, PodSeries(lives, query, step=STEP, window=WINDOW)
+
+
 def running(starts):
     by_node = {"pods": None, "requests": None, "is_throttled": None}
     return Running(starts=starts, endings={}, has_stalled=False, **by_node)
@@ -18,8 +23,7 @@ def running(starts):
 
 @pytest.mark.parametrize(("outage", "watched_at"), [((), [2.0]), (range(45, WARM_UP + STEP), [])])
 def test_a_pod_that_ramps_through_an_outage_does_not_make_its_workload_cheap(outage, watched_at):
-    lives = Lives(["cpu", "memory"], step=STEP, window=WINDOW, warm_up=WARM_UP)
-    series = PodSeries(lives, "cores", step=STEP, window=WINDOW)
+    lives, series = following()
     start = Start(at=0, column=0, pod=POD, template=POD.template)
     for now in range(0, 2 * WARM_UP, STEP):
         lives.observe(now, running([start]), {"a": 0})
@@ -32,8 +36,7 @@ def test_a_pod_that_ramps_through_an_outage_does_not_make_its_workload_cheap(out
 
 def seen_of(curves):
     """Each pod's draw is a function of its age. They all start together."""
-    lives = Lives(["cpu", "memory"], step=STEP, window=WINDOW, warm_up=WARM_UP)
-    series = PodSeries(lives, "cores", step=STEP, window=WINDOW)
+    lives, series = following()
     pods = [structs.replace(POD, key=f"ns/{at}", uid=str(at)) for at in range(len(curves))]
     starts = [Start(at=0, column=0, pod=pod, template=POD.template) for pod in pods]
     for now in range(0, WARM_UP + 3 * STEP, STEP):
@@ -69,15 +72,12 @@ def test_a_late_load_is_waited_for_however_few_pods_show_it(pods):
 
 @pytest.mark.parametrize(("quiet_for", "at_once"), [(0, 2.0), (75, 0.0)])
 def test_a_rate_shows_whether_a_young_pod_was_busy_from_its_start(quiet_for, at_once):
-    lives = Lives(["cpu", "memory"], step=STEP, window=WINDOW, warm_up=WARM_UP)
-    series = PodSeries(lives, "rate(seconds[2m])", step=STEP, window=WINDOW)
+    lives, series = following("rate(seconds[2m])")
     start = Start(at=0, column=0, pod=POD, template=POD.template)
 
     for now in range(0, 4 * WINDOW, STEP):
         lives.observe(now, running([start]), {"a": 0})
         seen = series.observe({POD.key: 2 * min(max(now - quiet_for, 0) / 120, 1)})
 
-    assert (seen[POD.template].together.mean, seen[POD.template].together.highest_at_once) == (
-        2,
-        at_once,
-    )
+    together = seen[POD.template].together
+    assert (together.mean, together.highest_at_once) == (2, at_once)
