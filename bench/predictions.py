@@ -15,8 +15,9 @@ from bench.csv_files import numbers, rows
 from bench.markdown import print_row
 from runtime.errors import InputError
 from scoring.learning.bounds import CPU
-from scoring.learning.metric_models import NodeModel, Readings
+from scoring.learning.metric_model import Readings
 from scoring.learning.node_load import LoadTracker, Use
+from scoring.learning.node_model import NodeModel
 from scoring.model.arrays import Floats
 
 # In seconds.

@@ -46,6 +46,8 @@ class Scenario:
     """That of the hour before, where it was another."""
     lives: tuple[float, float] = (240, 480)
     """The shortest and the longest that a pod runs, in seconds."""
+    drains_at: float | None = None
+    """Every pod that runs then ends at once, as when a batch is cancelled."""
     sky: Literal["gradual", "sudden"] | None = None
     """The budget above idle follows the sun, whose readings are joined by lines or by steps."""
     sites: int = 1
@@ -74,6 +76,12 @@ class Scenario:
             workload=f"cores-{request}",
         )
         return self.load(ordinary, rng)
+
+    def end_of(self, job: Job, start: float) -> float:
+        end = start + job.duration
+        if self.drains_at and start < self.drains_at:
+            return min(end, self.drains_at)
+        return end
 
     def _arrivals(self, rng: np.random.Generator) -> Floats:
         if self.arrivals_per_second:
@@ -119,5 +127,6 @@ LOADS = by_name(
     replace(_BACKLOG, name="far-less", load=loads.far_less, budget_share=0.06),
     replace(_BACKLOG, name="back-off", load=loads.backing_off),
     replace(_BACKLOG, name="bursts", load=loads.busy, pods=600, bursts=4),
+    replace(_LONGER, name="drained", load=loads.busy, drains_at=1200),
 )
 """Run with a budget's query and its tolerance, and nothing else."""

@@ -286,7 +286,7 @@ class Simulation:
         node = self._names.index(str(pod.node))
         self.world.running[int(pod.uid)] = Running(node=node, start=self._now, job=job)
         self._show(structs.replace(pod, running_since=self._now, started=self._now))
-        self._at(self._now + job.duration, partial(self._finish, pod))
+        self._at(self._scenario.end_of(job, self._now), partial(self._finish, pod))
 
     def _finish(self, pod: Pod) -> None:
         self.world.running.pop(int(pod.uid), None)

@@ -13,7 +13,10 @@ resource's use times a *gain*. It is fitted by ridge regression on first differe
     node_load.py      differences and lags the nodes' use, once for all metrics
     changes.py        screens out the readings of glitching and stuck sensors
     budget_model.py   chooses between a budget's sites and its nodes' meters
-    metric_models.py  sets up the regression for one metric or budget
+    metric_model.py   turns one metric's or budget's readings into evidence for a regression
+    node_model.py     sets that up for a node metric, by stretches of its curve
+    meter_model.py    for a budget that sums its nodes' meters
+    site_model.py     for any other budget
     regression.py     fits it
     skew.py           corrects it for queries that are out of step
     bounds.py         turns a fit into likely and cautious gains

@@ -11,17 +11,15 @@ import numpy as np
 from scoring.config.view import View
 from scoring.learning.changes import Pace
 from scoring.learning.first_guess import guess_for_budget
-from scoring.learning.metric_models import (
+from scoring.learning.meter_model import Headrooms, MeterModel
+from scoring.learning.metric_model import (
     NOT_COVERED,
     Estimate,
-    Headrooms,
-    MeterModel,
     Readings,
-    SiteModel,
-    Sites,
 )
 from scoring.learning.node_load import NodeLoad
 from scoring.learning.signals import Carried
+from scoring.learning.site_model import SiteModel, Sites
 from scoring.learning.waves import Room
 from scoring.model.arrays import LARGEST, Floats, Ints, ratio
 from scoring.model.publication import Measurements, Meters

@@ -1,7 +1,7 @@
 """From what has been learnt to what is published: the impact under `auto`, and the habits.
 
-A gain is for a whole node, and is taken to be linear in what a pod uses. A hardware class that has
-no estimate yet is charged the first guess.
+A gain is for a whole node, and is taken to be linear in what a pod uses. It may be lower on a node
+that is past the foot of its curve. A hardware class with no estimate is charged the first guess.
 """
 
 from collections.abc import Hashable, Mapping
@@ -18,8 +18,8 @@ from scoring.learning.evidence import Evidence, Price
 from scoring.learning.first_guess import guess_for_budget, guess_for_metric, is_power
 from scoring.learning.habits import habits_of
 from scoring.learning.knowledge import NOTHING, Knowledge, row_keys
-from scoring.learning.metric_models import Estimate
-from scoring.model.arrays import Floats, Ints, ratio
+from scoring.learning.metric_model import Estimate
+from scoring.model.arrays import Floats, Ints, Mask, ratio
 from scoring.model.draw import Tariff
 from scoring.model.hardware import NO_CLASS, classes_by_node
 from scoring.model.publication import Habits, Impact, Measurements
@@ -58,6 +58,13 @@ class Learnt(NamedTuple):
         habits = _habits(view, self.knowledge, impact or view.impact)
         habits = habits.unless_the_same_as(self.habits)
         return Learnt(self.knowledge, impact=impact, habits=habits, made_for=key)
+
+
+class _Nodes(NamedTuple):
+    class_of: Ints
+    sizes: Floats
+    """By resource and node."""
+    is_past_the_foot: Mask
 
 
 class _Charge(NamedTuple):
@@ -112,13 +119,18 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
     learnt = [resources.index(name) for name in view.resources]
     known_classes = knowledge.class_numbers if knowledge.resources == view.resources else {}
     class_of = classes_by_node(view.hardware_classes, known_classes)
+    is_past_the_foot = np.array(
+        [name in knowledge.past_the_foot for name in view.criteria.nodes], bool
+    )
+    is_past_the_foot &= knowledge.has_cpu_usage
 
     for name, metric, row, nodes in view.cells:
         if args.is_auto(metric):
             span = metric.worst - metric.ideal
             sizes = view.sizes[:, nodes]
             guess = guess_for_metric(view, metric, abs(span), sizes.T).T
-            charge = _charge(view, knowledge.of_metrics.get(name), class_of[nodes], sizes, guess)
+            on = _Nodes(class_of[nodes], sizes=sizes, is_past_the_foot=is_past_the_foot[nodes])
+            charge = _charge(view, knowledge.of_metrics.get(name), on, guess)
             at = (np.array(learnt)[:, np.newaxis], row, nodes)
             impact.on_metrics[at] = np.sign(span) * charge.cautious
             likely_on_metrics[at] = np.sign(span) * charge.likely
@@ -128,7 +140,8 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         if args.is_auto(budget):
             sizes = knowledge.budget_sizes(class_of, view.sizes)
             guess = guess_for_budget(view, row, budget_spans[row], sizes.T).T
-            charge = _charge(view, knowledge.of_budgets.get(name), class_of, sizes, guess)
+            on = _Nodes(class_of, sizes=sizes, is_past_the_foot=is_past_the_foot)
+            charge = _charge(view, knowledge.of_budgets.get(name), on, guess)
             impact.on_budgets[learnt, row] = charge.cautious
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
@@ -219,10 +232,9 @@ def _plain_habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
     return Habits(revisions=revisions, multiples=multiples, uses=knowledge.uses)
 
 
-def _charge(
-    view: View, estimate: Estimate | None, class_of: Ints, sizes: Floats, guess: Floats
-) -> _Charge:
-    """`sizes` and `guess` are by resource and node."""
+def _charge(view: View, estimate: Estimate | None, nodes: _Nodes, guess: Floats) -> _Charge:
+    """`guess` is by resource and node."""
+    class_of = nodes.class_of
     most = guess.copy()
     likely = np.zeros_like(guess)
     lag = np.zeros(len(class_of))
@@ -231,7 +243,10 @@ def _charge(
         most[:, is_known] = estimate.gains.most[class_of[is_known]].T
         likely[:, is_known] = estimate.gains.likely[class_of[is_known]].T
         lag[is_known] = estimate.gains.lag[class_of[is_known]]
-    per_unit = ratio(SAFETY_FACTOR, sizes * view.units)
+        is_flatter = is_known & nodes.is_past_the_foot
+        most[CPU, is_flatter] *= estimate.flattening[class_of[is_flatter]]
+        likely[CPU, is_flatter] = np.minimum(likely, most)[CPU, is_flatter]
+    per_unit = ratio(SAFETY_FACTOR, nodes.sizes * view.units)
     return _Charge(
         cautious=most * per_unit,
         likely=likely * per_unit,

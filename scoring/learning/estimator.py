@@ -4,6 +4,7 @@ Where no usage query answers, running pods' requests stand in for use. That assu
 steady share of what they request.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -17,8 +18,9 @@ from scoring.learning.bounds import CPU
 from scoring.learning.budget_model import BudgetModel, BudgetStep
 from scoring.learning.first_guess import guess_for_metric
 from scoring.learning.knowledge import NOTHING, Knowledge, RowKey
-from scoring.learning.metric_models import Estimate, NodeModel, Readings
+from scoring.learning.metric_model import Estimate, Readings
 from scoring.learning.node_load import LoadTracker, NodeLoad, Use
+from scoring.learning.node_model import NodeModel
 from scoring.learning.node_rises import NodeRises
 from scoring.learning.pod_learner import PodLearner, Pods
 from scoring.learning.scene import Scene
@@ -109,6 +111,7 @@ class Estimator:
             of_metrics=of_metrics,
             of_budgets=of_budgets,
             has_cpu_usage=bool(is_measured[CPU]),
+            past_the_foot=frozenset(itertools.compress(nodes, load.is_past_the_foot)),
             has_seen_a_start=self._pods.has_seen_a_start,
             uses=self._rises.uses,
             templates=self._pods.templates,

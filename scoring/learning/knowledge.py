@@ -8,7 +8,7 @@ import numpy as np
 from scoring.config.view import View
 from scoring.learning.drawn import Drawn
 from scoring.learning.evidence import Template
-from scoring.learning.metric_models import Estimate
+from scoring.learning.metric_model import Estimate
 from scoring.learning.watching import Watched
 from scoring.model.arrays import Floats, Ints
 from scoring.model.hardware import NO_CLASS
@@ -31,6 +31,8 @@ class Knowledge(NamedTuple):
     of_metrics: Mapping[str, Estimate] = {}
     of_budgets: Mapping[str, Estimate] = {}
     has_cpu_usage: bool = False
+    past_the_foot: frozenset[str] = frozenset()
+    """The lightly loaded nodes that are, on their power curves."""
     has_seen_a_start: bool = False
     uses: Uses = _NO_USES
     templates: Sequence[Template] = ()

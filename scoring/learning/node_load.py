@@ -17,6 +17,8 @@ from scoring.model.arrays import Floats, Ints, Mask, ratio
 
 # As a share of a node's CPU.
 _HEAVY_LOAD = 0.5
+# The same. Most servers' power curves are steepest up to here, as cores wake from sleep.
+_FOOT = 0.1
 # A reading still shows a heavy load for a while after it has gone.
 _PEAK_WINDOWS = 6
 # Between scrapes a rate differs by no more than this share, from rounding.
@@ -44,6 +46,10 @@ class NodeLoad(NamedTuple):
     until_heavy: Floats
     """The share of each node that may yet be used before it is heavily loaded."""
     was_heavy: Mask
+    is_past_the_foot: Mask
+    """Of its power curve, and not yet heavily loaded. Only measured use says so."""
+    stayed_past_the_foot: Mask
+    """Through all the steps that its change is taken over."""
 
     @property
     def is_heavy(self) -> Mask:
@@ -83,12 +89,15 @@ class LoadTracker:
         cpu = use.shares[CPU]
         kept_of_peak = self._kept_by(_PEAK_WINDOWS)
         peak = self._peak.update(nodes, cpu, lambda last: np.fmax(cpu, kept_of_peak * last))
+        lowest = np.min([each[CPU] for each in self._use.past], axis=0)
         return NodeLoad(
             changes=lagged.transpose(0, 2, 1),
             smoothed=smoothed,
             class_of=class_of,
             until_heavy=_HEAVY_LOAD - cpu,
             was_heavy=peak > _HEAVY_LOAD,
+            is_past_the_foot=use.is_measured[CPU] & (cpu > _FOOT) & (cpu <= _HEAVY_LOAD),
+            stayed_past_the_foot=use.is_measured[CPU] & (lowest > _FOOT) & (peak <= _HEAVY_LOAD),
         )
 
     def _follow_the_scrapes(self, use: Use) -> None:

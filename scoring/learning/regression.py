@@ -46,11 +46,18 @@ class Fit(NamedTuple):
     """Indexes into LAGS, by group. The longest is that of the fits that are not ruled out."""
     misfit: Floats
     """By group: the size of what the fit leaves unexplained, over that of what it explains."""
+    floor: Floats | float = 0.0
+    """What other evidence has raised the gains to."""
 
     @property
     def moves(self) -> Mask:
         """By group and feature: whether the gain is surely above zero."""
         return self.least > 0
+
+    def at_least(self, floor: Floats | float) -> "Fit":
+        return self._replace(
+            likely=np.maximum(self.likely, floor), most=np.maximum(self.most, floor), floor=floor
+        )
 
 
 class _Sums(NamedTuple):

@@ -11,7 +11,7 @@ from scoring.config.view import View
 from scoring.learning.bounds import CPU, SAFETY_FACTOR
 from scoring.learning.charges import window_for
 from scoring.learning.knowledge import Knowledge
-from scoring.learning.metric_models import Estimate
+from scoring.learning.metric_model import Estimate
 from scoring.model.arrays import Floats, Ints
 from scoring.model.draw import draw_of
 from scoring.model.hardware import classes_by_node

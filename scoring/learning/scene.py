@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.metric_models import Readings
+from scoring.learning.metric_model import Readings
 from scoring.learning.waves import Room
 from scoring.model.arrays import Floats, Ints, Mask
 

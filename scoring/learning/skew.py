@@ -86,8 +86,7 @@ class Skew:
         stands_out = shares * np.sqrt(sums.earlier_use[0]) > _STANDS_OUT * noise
         stands_out &= observations >= 1
         is_contradicted = stands_out & (shares > _CONTRADICTS * (fit.likely / guess).max(axis=1))
-        floor = np.where(is_contradicted, shares, 0.0)[:, np.newaxis] * guess
-        return fit._replace(likely=np.maximum(fit.likely, floor), most=np.maximum(fit.most, floor))
+        return fit.at_least(np.where(is_contradicted, shares, 0.0)[:, np.newaxis] * guess)
 
     def _make_room_for(self, groups: int) -> None:
         more = groups - self._sums.shape[-1]
