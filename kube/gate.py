@@ -1,6 +1,6 @@
 """The scheduling gate that holds other schedulers' pods, and the record that a release leaves.
 
-The record is stored on the pod, so a change to its fields is a new format version.
+The record is stored on the pod, so a field that is added needs a default.
 """
 
 from typing import Annotated, Literal
@@ -20,6 +20,12 @@ _BEYOND_THE_SCHEDULER = ("resourceClaims", "workloadRef", "schedulingGroup")
 _MOST_DEVICES = 2**20
 
 
+class Share(msgspec.Struct, frozen=True, kw_only=True):
+    budget: str
+    site: str
+    amount: Annotated[float, msgspec.Meta(gt=0)]
+
+
 class Released(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     version: Literal[1] = 1
     node: str
@@ -28,6 +34,8 @@ class Released(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_d
     """A node at each other site that it could go to, if it was not narrowed to one."""
     devices: dict[str, Annotated[int, msgspec.Meta(ge=1, le=_MOST_DEVICES)]] = {}
     """What its claims are charged as, by resource."""
+    shares: tuple[Share, ...] = ()
+    """What it was charged. It keeps these should all its nodes go, and their prices with them."""
 
 
 def gates_of(spec: Json) -> list[str]:

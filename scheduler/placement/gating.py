@@ -4,9 +4,11 @@ Narrowing is permanent. So a pod is narrowed only around a node that Berth is su
 Where Berth cannot be sure, the pod stays as it is, and is charged at every site that it could use.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from kube.gate import Released
+from kube.gate import Released, Share
 from scheduler.accounting.accounts import Accounts
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import Pod
@@ -18,6 +20,7 @@ from scheduler.placement.rules.unsupported import is_sure_of
 from scheduler.queue.queued_pod import QueuedPod
 from scoring.model.arrays import Mask, any_row
 from scoring.model.publication import Publication
+from scoring.model.snapshot import Snapshot
 
 
 def is_of_no_concern(queued: QueuedPod, cluster: Cluster, accounts: Accounts) -> bool:
@@ -41,10 +44,10 @@ def release_of(choice: Choice, cluster: Cluster) -> Release:
     cost = admission.projection.cost
     if not is_sure_of(pod, cluster):
         also_at = other_sites(choice.column, admission.candidates, snapshot.publication)
-        released = Released(node=choice.node, also_at=also_at, devices=_devices_of(pod))
+        released = _record(pod, snapshot, choice.node, also_at)
         return Release(pod=pod, released=released, narrowing={}, decision=choice.decision)
     narrowing = narrowing_of(pod, choice.column, cost, cluster, snapshot, choice.totals)
-    released = Released(node=choice.node, devices=_devices_of(pod))
+    released = _record(pod, snapshot, choice.node)
     return Release(pod=pod, released=released, narrowing=narrowing, decision=choice.decision)
 
 
@@ -58,13 +61,33 @@ def release_to_preempt(
     narrowing = narrowing_of(
         queued.pod, column, accounts.turn_to(queued), cluster, snapshot, totals
     )
-    released = Released(node=node, devices=_devices_of(queued.pod))
+    released = _record(queued.pod, snapshot, node)
     return Release(pod=queued.pod, released=released, narrowing=narrowing, decision=None)
 
 
-def _devices_of(pod: Pod) -> dict[str, int]:
-    """Its record has the whole count of a resource that it both requests and claims."""
-    return {name: pod.requests[name] for name in pod.claimed}
+def _record(pod: Pod, snapshot: Snapshot, node: str, also_at: tuple[str, ...] = ()) -> Released:
+    return Released(
+        node=node,
+        also_at=also_at,
+        # The whole count of a resource that it both requests and claims.
+        devices={name: pod.requests[name] for name in pod.claimed},
+        shares=_shares_of(pod, snapshot, (node, *also_at)),
+    )
+
+
+def _shares_of(pod: Pod, snapshot: Snapshot, nodes: Sequence[str]) -> tuple[Share, ...]:
+    layout = snapshot.budgets.layout
+    if not layout.names:
+        return ()
+    columns = [snapshot.criteria.columns[node] for node in nodes]
+    charges = snapshot.budgets.prices.lasting_charge(snapshot.demand_of(pod))
+    by_site = np.zeros(layout.no_site + 1)
+    np.maximum.at(by_site, layout.site_of[:, columns], charges[:, columns])
+    shares = []
+    for site in np.flatnonzero(by_site[: layout.no_site] > 0).tolist():
+        budget, name = layout.site_keys[site]
+        shares.append(Share(budget=budget, site=name, amount=by_site.item(site)))
+    return tuple(shares)
 
 
 def other_sites(column: int, candidates: Mask, publication: Publication) -> tuple[str, ...]:

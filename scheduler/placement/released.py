@@ -1,8 +1,9 @@
 """Keeping a released pod's charge where the pod can still go, as nodes come and go.
 
 Its record names the nodes that it was charged on. While those stand, so does the charge. Otherwise
-it moves to nodes that the pod's narrowing allows. With none, the pod is *stranded* and holds
-nothing, until one appears. All this follows from the pod and the nodes, so a new leader agrees.
+it moves to nodes that the pod's narrowing allows. With none, the pod is *stranded*. It would start
+unasked if one came back, so it keeps the shares that its record names, at the sites that are left.
+All this follows from the pod and the nodes, so a new leader agrees.
 """
 
 import numpy as np
@@ -32,6 +33,12 @@ def _charge(
     pods: Lifecycle, queued: QueuedPod, released: Released, publication: Publication
 ) -> None:
     nodes = _nodes_to_charge(queued.pod, released, pods.cluster, publication)
+    if any(node in publication.criteria.columns for node in nodes):
+        pods.ledger.stranded.pop(queued.pod.key, None)
+    else:
+        shares = {(each.budget, each.site): each.amount for each in released.shares}
+        pods.ledger.stranded[queued.pod.key] = shares
+
     if not nodes:
         pods.enter(queued, State.STRANDED)
     elif nodes != (queued.node, *queued.also_at):

@@ -29,7 +29,7 @@ class State(IntEnum):
     RELEASED = auto()
     """Until its own scheduler binds it."""
     STRANDED = auto()
-    """Released, but no node is left that its narrowing allows. It holds nothing."""
+    """Released, but no node is left that its narrowing allows. It holds only its budgets."""
     GONE = auto()
     """Bound or deleted."""
 

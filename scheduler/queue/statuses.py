@@ -18,8 +18,8 @@ _STRANDED = Condition(
     reason=UNSCHEDULABLE,
     message=(
         "No node is left of those that Berth released this pod to, and Kubernetes does not let "
-        "its node affinity be widened. It holds no share of a budget until one returns. "
-        "To run it elsewhere, replace the pod."
+        "its node affinity be widened. It keeps its share of each budget, in case one returns. "
+        "To free that or run it elsewhere, replace the pod."
     ),
 )
 

@@ -12,7 +12,7 @@ from scoring.model.account import Account
 from scoring.model.arrays import SLACK, Floats, Mask
 from scoring.model.draw import Demand
 from scoring.model.in_flight import Readings, in_flight
-from scoring.model.ledger import NamespaceLabels
+from scoring.model.ledger import Ledger
 from scoring.model.placed import Placed
 from scoring.model.pod_info import PodInfo
 from scoring.model.prices import PodCost, Prices
@@ -25,10 +25,8 @@ _MOST_OF_THE_ROOM_FOR_PODS = 0.5
 
 
 class BudgetAccounts:
-    def __init__(
-        self, publication: Publication, placed: Placed, namespace_labels: NamespaceLabels
-    ) -> None:
-        self._namespace_labels = namespace_labels
+    def __init__(self, publication: Publication, placed: Placed, ledger: Ledger) -> None:
+        self._namespace_labels = ledger.namespace_labels
         self._placed = placed
         impact = publication.impact
         self.layout = publication.budgets
@@ -40,7 +38,7 @@ class BudgetAccounts:
         self.account = Account.opened(
             tolerance=self._measured.tolerances,
             measured=self._measured.budget_values,
-            in_flight=self._in_flight(placed),
+            in_flight=self._in_flight(placed) + self._held_by_the_stranded(ledger),
         )
         """By site. It includes values that are known only in part, since those can refuse."""
         self.account.holdback += self._measured.next_cut
@@ -223,6 +221,14 @@ class BudgetAccounts:
                 total += np.bincount(loads.account, raises, len(total))
             total += in_flight(loads, readings, self._impact.warm_up)
         return total
+
+    def _held_by_the_stranded(self, ledger: Ledger) -> Floats:
+        held = np.zeros_like(self._measured.budget_values)
+        numbers = self.layout.site_numbers
+        for shares in ledger.stranded.values():
+            for key in shares.keys() & numbers.keys():
+                held[numbers[key]] += shares[key]
+        return held
 
     def _by_site(self, draws: Floats) -> Floats:
         """From budgets by nodes."""

@@ -28,7 +28,7 @@ from scoring.model.load_starts import (
 from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
 from scoring.model.placed import Placed, place
 from scoring.model.pod_info import Load, PodInfo
-from scoring.model.publication import Publication, Uses
+from scoring.model.publication import Publication, SiteKey, Uses
 
 # Kubernetes cuts its timestamps down to the second.
 _TIMESTAMP_SECONDS = 1.0
@@ -96,6 +96,8 @@ class Ledger:
         """The cooldown runs from the binds of this scheduler."""
         self.namespace_labels: NamespaceLabels = {}
         """By name, for budgets' selectors. The owner keeps them up to date."""
+        self.stranded: dict[str, Mapping[SiteKey, float]] = {}
+        """By key: what each released pod that has no node to be charged on holds of each site."""
         self._scheduler_name = scheduler_name
         self._last_bind = -math.inf
         self._entries: dict[str, _Entry] = {}
@@ -160,12 +162,13 @@ class Ledger:
         """`time` is by the API server's clock."""
         return self._pods_of(self._table.bound_at >= time)
 
-    def has_started(self, node: str | None, after: float, before: float) -> bool:
-        """Whether a load that still runs did so between those times, on that node or any."""
+    def first_start(self, node: str | None, *, after: float) -> float:
+        """Of a load on that node or any, even one that has lately ended. Infinite with none."""
         table = self._table
-        is_between = (table.start > after) & (table.start < before)
-        pods = (table.pods[line] for line in np.flatnonzero(is_between & table.is_running))
-        return any(pod and node in (None, pod.node) for pod in pods)
+        is_later = table.is_running & (table.start > after) & (table.column != NO_NODE)
+        if node is not None:
+            is_later &= table.column == self._column_of.get(node, NO_NODE)
+        return float(table.start[is_later].min(initial=math.inf))
 
     def throttled(self) -> list[PodInfo]:
         return self._pods_of(self._table.is_throttled)

@@ -46,7 +46,7 @@ class Snapshot:
         self._ledger = ledger
         self._tariff = ledger.follow(publication)
         self.placed = ledger.placed(publication, now)
-        self.budgets = BudgetAccounts(publication, self.placed, ledger.namespace_labels)
+        self.budgets = BudgetAccounts(publication, self.placed, ledger)
         self.limits = LimitAccounts(publication, self.placed)
         self.allocation = Allocation(publication, ledger, self.placed)
         self.reservations = Reservations()

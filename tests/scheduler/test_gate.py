@@ -100,7 +100,7 @@ def test_its_share_moves_to_a_node_that_the_budget_covers():
 
 @pytest.mark.parametrize("fails_over", [False, True])
 @pytest.mark.parametrize("is_relabelled", [False, True], ids=["deleted", "relabelled"])
-def test_a_pod_whose_nodes_have_all_gone_holds_nothing_until_one_returns(is_relabelled, fails_over):
+def test_a_pod_whose_nodes_have_all_gone_is_charged_at_no_other_site(is_relabelled, fails_over):
     rig = Sites({"a": 10, "b": 0})
     rig.see("stranded", requests={"cpu": "1"}, **GATED)
     rig.read(supply={"a": 10, "b": 10})
@@ -118,6 +118,29 @@ def test_a_pod_whose_nodes_have_all_gone_holds_nothing_until_one_returns(is_rela
     rig.see("next", requests={"cpu": "1"}, nodeSelector={"site": "a"}, **GATED)
 
     assert (rig.released().keys(), in_flight(rig)["a"]) == ({"stranded"}, 10)
+
+
+@pytest.mark.parametrize("fails_over", [False, True])
+@pytest.mark.parametrize("then", ["a node returns", "it is deleted"])
+def test_a_stranded_pod_keeps_its_share_of_a_site_that_is_left(then, fails_over):
+    rig = Sites({"a": 10})
+    rig.node("g1", {"site": "a", "pool": "g"})
+    rig.see("stranded", requests={"cpu": "1"}, nodeSelector={"pool": "g"}, **GATED)
+    rig.delete_node("g1")
+    if fails_over:
+        rig.fail_over()
+    rig.see("next", requests={"cpu": "1"}, **GATED)
+    rig.run(5)
+    assert (rig.released().keys(), in_flight(rig)) == ({"stranded"}, {"a": 10})
+
+    if then == "a node returns":
+        rig.node("g2", {"site": "a", "pool": "g"})
+    else:
+        rig.end("stranded")
+    rig.run(5)
+
+    holder = "stranded" if then == "a node returns" else "next"
+    assert (rig.released().keys(), in_flight(rig)) == ({holder}, {"a": 10})
 
 
 def test_a_stranded_pod_says_why_in_events_and_its_condition_is_left_alone():
