@@ -108,7 +108,8 @@ class State:
         last = self.learnt
         pods = None
         if ledger:
-            ledger.set_nodes(view.criteria.nodes)
+            # That says how long pods' endings must be kept, and nobody else may have asked.
+            ledger.follow(self.publication(now))
             window_ago = now - view.config.args.in_flight.window
             running = ledger.running(view.resources, window_ago=window_ago)
             pods = Pods(running, self._pod_usage.to_learn_from(self.measurer, now))

@@ -424,6 +424,16 @@ def test_it_acts_only_under_auto(in_flight, impact, is_auto):
     assert (state.publication(0).impact is not state.view.impact) == is_auto
 
 
+def test_a_scorer_that_nobody_asks_still_remembers_how_pods_ended():
+    state = state_of(config_of(metrics={"m": metric("m")}), ["a"], m={"a": 1})
+    state.estimate(Estimator(state.view), 0, state.ledger)()
+    for name, ends_at in (("first", 10), ("second", 12)):
+        state.ledger.set(name, pod_info(name, "a", {}, running_since=0), 0)
+        state.ledger.set_succeeded(name, name, ends_at)
+
+    assert state.ledger.running(["cpu"], window_ago=0).endings.keys() == {"first", "second"}
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [
