@@ -8,7 +8,10 @@ from scoring.model.arrays import Floats, Mask
 
 _FAULTS_OF_SOME = ("vanishes", "stops", "reads 0", "repeats itself", "overflows", "scraped twice")
 _FAULTS_OF_ALL = ("all stop", "all read 0", "all repeat themselves")
-METER_FAULTS = (*_FAULTS_OF_SOME, *_FAULTS_OF_ALL)
+_SLOW = "all are slow, and freeze"
+METER_FAULTS = (*_FAULTS_OF_SOME, *_FAULTS_OF_ALL, _SLOW)
+# A slow meter takes a new value this seldom, however often it is scraped.
+_SLOW_SECONDS = 48.0
 # Prometheus goes on giving a series' last sample for this long.
 _LOOKBACK_SECONDS = 300.0
 # An unsigned 32-bit count of milliwatts, at its largest.
@@ -33,7 +36,7 @@ class Meters:
         self._begins = rng.uniform(*_BEGINS)
         self._ends = self._begins + rng.uniform(*_LASTS)
         self._is_struck: Mask = rng.permutation(nodes) < _SHARE_STRUCK * nodes
-        if fault in _FAULTS_OF_ALL:
+        if fault in (*_FAULTS_OF_ALL, _SLOW):
             self._is_struck[:] = True
         self._last_true: dict[int, Sample] = {}
 
@@ -41,7 +44,8 @@ class Meters:
         samples = []
         for node, value in enumerate(watts.tolist()):
             true = Sample(node=node, job="nodes", watts=value, at=now)
-            if self._begins <= now < self._ends and self._is_struck[node]:
+            is_faulty = self._begins <= now < self._ends and self._is_struck[node]
+            if is_faulty or (self._fault == _SLOW and now % _SLOW_SECONDS):
                 samples += self._spoilt(true, self._last_true.get(node, true))
             else:
                 self._last_true[node] = true
@@ -56,7 +60,7 @@ class Meters:
                 return [last] if true.at - last.at < _LOOKBACK_SECONDS else []
             case "reads 0" | "all read 0":
                 return [true._replace(watts=0.0)]
-            case "repeats itself" | "all repeat themselves":
+            case "repeats itself" | "all repeat themselves" | "all are slow, and freeze":
                 return [true._replace(watts=last.watts)]
             case "overflows":
                 return [true._replace(watts=_OVERFLOW_WATTS)]

@@ -101,9 +101,9 @@ class Simulation:
         self.world = World(scenario, seed)
         self._names = [f"n{index:04}" for index in range(scenario.nodes)]
         meters = Meters(scenario.nodes, scenario.meter_fault, generator(seed, Stream.METERS))
-        self.scorer = State(policy.config(self.world))
-        self._monitoring = Monitoring(self.world, self._names, meters, self.scorer.config)
         self._engine = Engine(DEFAULT_SCHEDULER_NAME, clock=lambda: self._now)
+        self.scorer = State(policy.config(self.world), self._engine.pods.ledger)
+        self._monitoring = Monitoring(self.world, self._names, meters, self.scorer.config)
         self._commands: list[Command] = []
         self._add_nodes()
         self.estimator = Estimator(self.scorer.view)

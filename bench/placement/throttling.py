@@ -22,7 +22,6 @@ from scoring.model.pod_info import Throttle
 class ThrottlingSimulation(SheddingSimulation):
     def __init__(self, scenario: Scenario, policy: Policy, seed: int) -> None:
         super().__init__(scenario, policy, seed)
-        self.scorer.ledger = self._engine.pods.ledger
         self._seconds_lost: dict[int, float] = defaultdict(float)
 
     def _start(self, job: Job, pod: Pod) -> None:

@@ -21,13 +21,15 @@ from scoring.learning.node_load import NodeLoad
 from scoring.learning.signals import Carried
 from scoring.learning.site_model import SiteModel, Sites
 from scoring.learning.waves import Room
-from scoring.model.arrays import LARGEST, Floats, Ints, ratio
+from scoring.model.arrays import LARGEST, Floats, Ints, Mask, ratio
 from scoring.model.publication import Measurements, Meters
 
 # Shares of a budget's nodes that must have meters, for those to be used, and to go on being so.
 # They differ because a change starts the fit again.
 _METERED_TO_BEGIN = 0.9
 _METERED_TO_GO_ON = 0.5
+# Of the warm-up. A meter that has shown nothing of its pods for longer may have frozen.
+_LONGEST_UNSEEN = 0.5
 
 
 class BudgetStep(NamedTuple):
@@ -64,7 +66,7 @@ class BudgetModel:
         by_site = self._readings_by_site(step)
         sites = view.budgets.sites_of(step.row)
         position = np.searchsorted(sites, view.budgets.site_of[step.row])
-        is_heard = view.budgets.covers(step.row) & ~step.measured.budget_is_silent[step.row]
+        is_heard = _heard_nodes(step)
         site_of = np.where(is_heard, position, NOT_COVERED)
         sizes = ratio(view.sizes.T, step.class_sizes[load.class_of])
 
@@ -131,3 +133,13 @@ class BudgetModel:
                 self._model = MeterModel(self._pace)
         elif has_meter.mean() < _METERED_TO_GO_ON:
             self._model = SiteModel(self._pace)
+
+
+def _heard_nodes(step: BudgetStep) -> Mask:
+    """Those whose load the budget's reading shows. Any other would teach that load is free."""
+    in_flight = step.view.config.args.in_flight
+    patience = _LONGEST_UNSEEN * max(in_flight.longest_warm_up, in_flight.window)
+    is_unseen = step.measured.budget_unseen_for[step.row] > patience
+    is_silent = step.measured.budget_is_silent[step.row]
+    is_heard: Mask = step.view.budgets.covers(step.row) & ~(is_silent | is_unseen)
+    return is_heard

@@ -20,11 +20,14 @@ from scoring.readings.meters import Labels, Outputs, Scene
 from scoring.readings.parts import Flaw
 from scoring.readings.rhythm import Rhythm
 from scoring.readings.spoilt import SpoiltSums, spoils_a_sum
+from scoring.readings.stillness import Source, sources_of, unshown_by
 from scoring.readings.sums import Bounds, Sums
 from scoring.readings.witnesses import Witnesses
 
 # Where only a query gives the tolerance, that may be 0. Then this is the scale for each node.
 _SCALE_FOR_A_NODE = 1000.0
+# A steady meter that has shown nothing of a pod for so long is reported.
+_WINDOWS_UNTIL_REPORTED = 10
 
 EVERY_NODE = None
 
@@ -122,6 +125,8 @@ class Judge:
         self._screen(verdict, expected, scene)
         if self._is_a_budget and not witnesses.parts:
             self._find_the_stuck(verdict, scene)
+        if self._is_a_budget and expected.is_never_zero:
+            self._find_the_unshown(verdict, scene, is_a_sum=bool(witnesses.parts))
         if self._is_a_budget and witnesses.parts and self._shape.only_sums:
             by_node = values_by_node(self._sums.parts, flaws, scene)
             return verdict.reading()._replace(by_node=by_node)
@@ -244,3 +249,21 @@ class Judge:
                 doubt.is_late = True
                 meter = scene.meter_of(labels, node_label=None)
                 verdict.faults.append(Fault(Kind.STUCK, meter, value, rhythm.changed_at))
+
+    def _find_the_unshown(self, verdict: _Verdict, scene: Scene, *, is_a_sum: bool) -> None:
+        if is_a_sum:
+            sources = sources_of(self._sums.parts, self._outputs(verdict))
+        else:
+            sources = {
+                Source(output, EVERY_NODE): [self._rhythms[frozenset(labels.items())]]
+                for output, (labels, _) in enumerate(verdict.result)
+            }
+        for (output, node), since, rhythm in unshown_by(sources, scene):
+            doubt = verdict.doubt(output)
+            if doubt.silent & {node, EVERY_NODE}:
+                continue  # A fault accounts for it.
+            doubt.lose_sight_of(node, since, is_silent=False)
+            if scene.now - since > _WINDOWS_UNTIL_REPORTED * scene.window:
+                labels = {"node": node} if node else doubt.labels
+                meter = scene.meter_of(labels, node_label=None)
+                verdict.faults.append(Fault(Kind.STUCK, meter, rhythm.value, rhythm.changed_at))

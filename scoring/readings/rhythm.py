@@ -29,13 +29,17 @@ class Rhythm(NamedTuple):
     seen_still_for: float = 0.0
     """Since its last change. A time in which it could not be read says nothing against it."""
 
+    @property
+    def is_known_to_move(self) -> bool:
+        return self.changes >= _CHANGES_OF_A_LIVELY_METER
+
     def after(self, value: float, now: float, *, age: float = 0.0) -> "Rhythm":
         """`age` is that of the value's sample."""
         if value == self.value:
             return self._replace(seen_still_for=now - age - self.changed_at)
         seen = now - self.changed_at
         gap = seen
-        if self.changes:
+        if self.gap:
             fallen = self.gap - _FALL_AT_A_TIME * (self.gap - seen)
             gap = min(seen, _MOST_GROWTH * self.gap) if seen > self.gap else fallen
         streak = self.streak + 1 if self.seen_still_for <= _MOST_GROWTH * self.gap else 0
@@ -44,7 +48,7 @@ class Rhythm(NamedTuple):
     def recalling(self, *, changes: float, windows: float, window: float) -> "Rhythm":
         """For one that changed in so many of the windows before Berth began to look."""
         if changes < max(_CHANGES_OF_A_LIVELY_METER, _SHARE_OF_LIVELY_WINDOWS * windows):
-            return self
+            return self._replace(changes=int(changes))
         return self._replace(gap=window / 2, changes=int(changes), streak=int(changes))
 
     def is_overdue(self, now: float, poll_interval: float) -> bool:
@@ -59,5 +63,5 @@ class Rhythm(NamedTuple):
         still_for = scene.now - self.changed_at
         if not (is_lively and self.value and still_for > max(window, _GAPS_UNTIL_STUCK * self.gap)):
             return False
-        should_have_moved = scene.pods.has_started(node, self.changed_at, scene.now - window)
+        should_have_moved = scene.pods.first_start(node, after=self.changed_at) < scene.now - window
         return should_have_moved or still_for <= _WINDOWS_UNTIL_SETTLED * window

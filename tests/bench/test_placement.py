@@ -61,6 +61,13 @@ def test_a_meters_fault_neither_opens_the_budget_nor_evicts(fault):
 
 
 @pytest.mark.slow
+def test_slow_meters_that_freeze_before_a_burst_do_not_open_the_budget():
+    scenario = replace(SMALL, meter_fault="all are slow, and freeze")
+
+    assert outcome(QUERY_WITH_HISTORY, 160, scenario).peak_over_budget < 0.02
+
+
+@pytest.mark.slow
 def test_a_wave_to_a_level_that_history_never_reached_is_held():
     scenario = replace(LOADS_BY_NAME["ordinary"], horizon=300)
 
