@@ -157,7 +157,6 @@ def _by_its_part(
     )
     if part.took is not None and template.pod.workload:
         price = evidence.prices_of_parts.get(template.name)
-        price = price and _no_dearer_than(evidence.usual_prices[template.pool], price)
         if price and _is_known_for(asked, price):
             # Charged by its requests, it costs more on the hardware that draws more.
             figures = _scaled(asked, price, evidence, most=lasting, mean=part.mean)
@@ -174,14 +173,6 @@ def _in_a_wave(part: Drawn, evidence: Evidence, *, most: float, charge: float) -
         return most
     # These may all be on the hardware that draws least, so the next wave is kept small.
     return max(most, min(charge, for_a_small_wave(evidence.room, proven=part.pods)))
-
-
-def _no_dearer_than(usual: Price, price: Price) -> Price:
-    """A class that has had few pods may be costly only by doubt, so it discounts no other."""
-    return Price(
-        cautious=np.minimum(price.cautious, usual.cautious),
-        likely=np.minimum(price.likely, usual.likely),
-    )
 
 
 def _is_known_for(asked: Figures, price: Price) -> bool:

@@ -45,22 +45,26 @@ class Figure(NamedTuple):
         return self.weights * scene.sizes[:, self.resource]
 
 
-def proportions(gains: Gains, scene: Scene, is_late: Mask, resource_of: Ints) -> Floats:
-    """Pools by classes: how each class's gain compares with the others', against their guesses.
+def proportions(
+    gains: Gains, scene: Scene, is_late: Mask, resource_of: Ints, usual_node: Floats
+) -> Floats:
+    """Pools by classes: each class's gain over the usual node's, both against their guesses.
 
     Late loads leave the regression with little but noise, and pods would crowd onto whichever
     class that made look cheap. So there it must be sure of them all, or be clear that one is
     costly. A class with no gain at all may only have had light pods, and is like the rest.
     """
-    shares = gains.most / scene.guess
+    shares = (gains.most / scene.guess).T[resource_of]
     has_a_gain = shares > 0
-    usual = ratio(shares.sum(axis=0), has_a_gain.sum(axis=0))
-    by_class = np.where(has_a_gain, ratio(shares, usual), 1.0)
+    # An untried class is still at the guess, and would make all the others look alike and cheap.
+    usual = ratio((usual_node * shares).sum(axis=1), (usual_node * has_a_gain).sum(axis=1))
+    by_class = np.where(has_a_gain, ratio(shares, usual[:, np.newaxis], otherwise=1.0), 1.0)
     by_class = np.clip(by_class, _CHEAPEST_CLASS, _COSTLIEST_CLASS)
     is_trusted = ~is_late | ~any_row(~gains.is_sure)[resource_of]
-    is_clearly_costly = (by_class > 1) & (gains.most <= _CLEAR_WITHIN * gains.likely)
+    is_clear = gains.most <= _CLEAR_WITHIN * gains.likely
+    is_clearly_costly = (by_class > 1) & is_clear.T[resource_of]
     with_doubt = np.where(is_clearly_costly, by_class, 1.0)
-    return np.where(is_trusted[:, np.newaxis], by_class.T[resource_of], with_doubt.T[resource_of])
+    return np.where(is_trusted[:, np.newaxis], by_class, with_doubt)
 
 
 def sized(gains: Gains, figure: Figure, scene: Scene) -> Gains:

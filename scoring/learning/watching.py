@@ -87,7 +87,7 @@ class Watcher:
         # These are pools by classes, for one core, device or pod.
         guesses = (scene.guess / scene.sizes).T[self._resource_of]
         is_late = np.array([each.is_late for each in self._fits.pools])
-        costs = guesses * sizing.proportions(gains, scene, is_late, self._resource_of)
+        costs = guesses * sizing.proportions(gains, scene, is_late, self._resource_of, usual_node)
         weights = costs / (usual_node * costs).sum(axis=1, keepdims=True)
         usual_guesses = (usual_node * guesses).sum(axis=1)
         if moves:

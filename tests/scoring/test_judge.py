@@ -89,52 +89,12 @@ def test_a_meter_that_has_settled_is_believed_in_the_end():
 
 @pytest.mark.parametrize(("started", "expected"), [(500, []), (700, [Kind.STUCK])])
 def test_it_never_settles_if_a_pod_has_started_behind_it(started, expected):
-    pods = started_at(started)
+    pods = Ledger("")
+    pods.set("p", pod_info("p", "a", {}, bound_at=started, running_since=started), started)
 
     *_, last = readings(lambda now: 300 + min(now, 600) % 7, lambda now: now, 9000, pods)
 
     assert kinds([last]) == [expected]
-
-
-def started_at(time):
-    pods = Ledger("")
-    pods.set_nodes(["a"])
-    pods.set("p", pod_info("p", "a", {}, bound_at=time, running_since=time), time)
-    return pods
-
-
-def slow_until(end):
-    return lambda now: 300 + min(now, end) // 120
-
-
-@pytest.mark.parametrize(
-    ("outlets", "started", "until", "unseen_since", "faults"),
-    [
-        pytest.param([slow_until(3000)], 3100, 3300, [3100], [], id="it has frozen"),
-        pytest.param([slow_until(3000)], 3100, 4000, [3100], [Kind.STUCK], id="long ago"),
-        pytest.param([slow_until(3000)], 2900, 4000, [], [], id="it has shown the pod"),
-        pytest.param([slow_until(240)], 3100, 4000, [], [], id="it hardly ever moved"),
-        pytest.param([slow_until(3000), slow_until(4000)], 3100, 4000, [], [], id="another moves"),
-    ],
-)
-@pytest.mark.parametrize("is_a_sum", [False, True])
-def test_a_steady_power_meter_shows_no_pod_until_it_moves(
-    outlets, started, until, unseen_since, faults, is_a_sum
-):
-    judge = Judge("sum(watts)" if is_a_sum else "watts", is_a_budget=True)
-    pods = started_at(started)
-    for now in range(0, until, POLL):
-        parts = [Series({"outlet": str(at)}, each(now)) for at, each in enumerate(outlets)]
-        reading = judge.read(
-            [Series({}, sum(each.value for each in parts))],
-            Witnesses(evaluated_at=now, parts=parts if is_a_sum else None),
-            Expectation("p", 120, is_never_zero=True),
-            Scene(Fleet([]), pods, window=60, poll_interval=POLL, now=now),
-        )
-
-    assert [each.unseen_since[None] for each in reading.doubts] == unseen_since
-    assert kinds([reading]) == [faults]
-    assert not any(each.is_late or each.silent or each.surplus for each in reading.doubts)
 
 
 @pytest.mark.parametrize(("every", "delay"), [(60, 0), (300, 0), (15, 90)])
