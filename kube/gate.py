@@ -35,7 +35,7 @@ class Released(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_d
     devices: dict[str, Annotated[int, msgspec.Meta(ge=1, le=_MOST_DEVICES)]] = {}
     """What its claims are charged as, by resource."""
     shares: tuple[Share, ...] = ()
-    """What it was charged. It keeps these should all its nodes go, and their prices with them."""
+    """What it was charged. It keeps these should its nodes go, and their prices with them."""
 
 
 def gates_of(spec: Json) -> list[str]:

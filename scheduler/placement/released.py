@@ -2,8 +2,8 @@
 
 Its record names the nodes that it was charged on. While those stand, so does the charge. Otherwise
 it moves to nodes that the pod's narrowing allows. With none, the pod is *stranded*. It would start
-unasked if one came back, so it keeps the shares that its record names, at the sites that are left.
-All this follows from the pod and the nodes, so a new leader agrees.
+unasked on any that came back. So at a site where it has none left, it keeps the share that its
+record names. All this follows from the pod and the nodes, so a new leader agrees.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from scheduler.placement.rules import node_affinity
 from scheduler.placement.rules.unsupported import is_sure_of
 from scheduler.queue.lifecycle import PAST_THE_GATE, Lifecycle
 from scheduler.queue.queued_pod import QueuedPod, State
-from scoring.model.publication import Publication
+from scoring.model.publication import Publication, SiteKey
 
 
 def move_charges(pods: Lifecycle, publication: Publication) -> None:
@@ -33,16 +33,29 @@ def _charge(
     pods: Lifecycle, queued: QueuedPod, released: Released, publication: Publication
 ) -> None:
     nodes = _nodes_to_charge(queued.pod, released, pods.cluster, publication)
-    if any(node in publication.criteria.columns for node in nodes):
-        pods.ledger.stranded.pop(queued.pod.key, None)
+    if shares := _shares_elsewhere(released, nodes, publication):
+        pods.ledger.kept_shares[queued.pod.key] = shares
     else:
-        shares = {(each.budget, each.site): each.amount for each in released.shares}
-        pods.ledger.stranded[queued.pod.key] = shares
+        pods.ledger.kept_shares.pop(queued.pod.key, None)
 
     if not nodes:
         pods.enter(queued, State.STRANDED)
     elif nodes != (queued.node, *queued.also_at):
         pods.enter(queued, State.RELEASED, nodes[0], also_at=nodes[1:])
+
+
+def _shares_elsewhere(
+    released: Released, nodes: tuple[str, ...], publication: Publication
+) -> dict[SiteKey, float]:
+    """Those at the sites that none of these nodes is at."""
+    layout = publication.budgets
+    columns = [publication.criteria.columns.get(node) for node in nodes]
+    charged = layout.site_of[:, [each for each in columns if each is not None]]
+    return {
+        (each.budget, each.site): each.amount
+        for each in released.shares
+        if layout.site_numbers.get((each.budget, each.site)) not in charged.ravel().tolist()
+    }
 
 
 def _nodes_to_charge(

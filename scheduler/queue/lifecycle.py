@@ -242,7 +242,7 @@ class Lifecycle:
     def _forget(self, queued: QueuedPod) -> None:
         del self.pending[queued.pod.key]
         self.releases_to_check.discard(queued)
-        self.ledger.stranded.pop(queued.pod.key, None)
+        self.ledger.kept_shares.pop(queued.pod.key, None)
         self.enter(queued, State.GONE)
         self.commands.append(SetStatus(pod=queued.pod, condition=None, nominated_node=None))
 

@@ -29,7 +29,7 @@ from scoring.model.publication import Measurements, Meters
 _METERED_TO_BEGIN = 0.9
 _METERED_TO_GO_ON = 0.5
 # Of the warm-up. A meter that has shown nothing of its pods for longer may have frozen.
-_LONGEST_UNSEEN = 0.5
+_LONGEST_UNMOVED = 0.5
 
 
 class BudgetStep(NamedTuple):
@@ -137,9 +137,8 @@ class BudgetModel:
 
 def _heard_nodes(step: BudgetStep) -> Mask:
     """Those whose load the budget's reading shows. Any other would teach that load is free."""
-    in_flight = step.view.config.args.in_flight
-    patience = _LONGEST_UNSEEN * max(in_flight.longest_warm_up, in_flight.window)
-    is_unseen = step.measured.budget_unseen_for[step.row] > patience
+    patience = _LONGEST_UNMOVED * step.view.config.args.in_flight.longest_warm_up
+    may_be_frozen = step.measured.budget_unmoved_for[step.row] > patience
     is_silent = step.measured.budget_is_silent[step.row]
-    is_heard: Mask = step.view.budgets.covers(step.row) & ~(is_silent | is_unseen)
+    is_heard: Mask = step.view.budgets.covers(step.row) & ~(is_silent | may_be_frozen)
     return is_heard

@@ -1,7 +1,7 @@
 """From what has been learnt to what is published: the impact under `auto`, and the habits.
 
-A gain is for a whole node, and is taken to be linear in what a pod uses. It may be lower on a node
-that is past the foot of its curve. A hardware class with no estimate is charged the first guess.
+A gain is for a whole node, and is taken to be linear in what a pod uses. A hardware class that has
+no estimate yet is charged the first guess.
 """
 
 from collections.abc import Hashable, Mapping
@@ -19,7 +19,7 @@ from scoring.learning.first_guess import guess_for_budget, guess_for_metric, is_
 from scoring.learning.habits import habits_of
 from scoring.learning.knowledge import NOTHING, Knowledge, row_keys
 from scoring.learning.metric_model import Estimate
-from scoring.model.arrays import Floats, Ints, Mask, ratio
+from scoring.model.arrays import Floats, Ints, ratio
 from scoring.model.draw import Tariff
 from scoring.model.hardware import NO_CLASS, classes_by_node
 from scoring.model.publication import Habits, Impact, Measurements
@@ -60,20 +60,14 @@ class Learnt(NamedTuple):
         return Learnt(self.knowledge, impact=impact, habits=habits, made_for=key)
 
 
-class _Nodes(NamedTuple):
-    class_of: Ints
-    sizes: Floats
-    """By resource and node."""
-    is_past_the_foot: Mask
-
-
 class _Charge(NamedTuple):
     """By resource and node, for one millicore, byte or device."""
 
     cautious: Floats
     likely: Floats
     windows: Floats
-    """By node."""
+    flattening: Floats
+    """These two are by node."""
 
 
 def window_for(lag: Floats, config: Config) -> Floats:
@@ -116,35 +110,32 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
         likely_on_metrics=likely_on_metrics,
         likely_on_budgets=likely_on_budgets,
     )
+    flattening = np.ones((len(by_hand.is_held), len(view.criteria.nodes)))
     learnt = [resources.index(name) for name in view.resources]
     known_classes = knowledge.class_numbers if knowledge.resources == view.resources else {}
     class_of = classes_by_node(view.hardware_classes, known_classes)
-    is_past_the_foot = np.array(
-        [name in knowledge.past_the_foot for name in view.criteria.nodes], bool
-    )
-    is_past_the_foot &= knowledge.has_cpu_usage
 
     for name, metric, row, nodes in view.cells:
         if args.is_auto(metric):
             span = metric.worst - metric.ideal
             sizes = view.sizes[:, nodes]
             guess = guess_for_metric(view, metric, abs(span), sizes.T).T
-            on = _Nodes(class_of[nodes], sizes=sizes, is_past_the_foot=is_past_the_foot[nodes])
-            charge = _charge(view, knowledge.of_metrics.get(name), on, guess)
+            charge = _charge(view, knowledge.of_metrics.get(name), class_of[nodes], sizes, guess)
             at = (np.array(learnt)[:, np.newaxis], row, nodes)
             impact.on_metrics[at] = np.sign(span) * charge.cautious
             likely_on_metrics[at] = np.sign(span) * charge.likely
             impact.windows[row, nodes] = charge.windows
+            flattening[row, nodes] = charge.flattening
 
     for row, (name, budget) in enumerate(args.cluster_metrics.items()):
         if args.is_auto(budget):
             sizes = knowledge.budget_sizes(class_of, view.sizes)
             guess = guess_for_budget(view, row, budget_spans[row], sizes.T).T
-            on = _Nodes(class_of, sizes=sizes, is_past_the_foot=is_past_the_foot)
-            charge = _charge(view, knowledge.of_budgets.get(name), on, guess)
+            charge = _charge(view, knowledge.of_budgets.get(name), class_of, sizes, guess)
             impact.on_budgets[learnt, row] = charge.cautious
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
+            flattening[impact.budget_rows][row] = charge.flattening
             if _is_blind(budget, knowledge.of_budgets.get(name), knowledge):
                 impact.on_budgets[resources.index("pods"), row] = budget_spans[row]
 
@@ -154,6 +145,11 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
             impact.guess_over_figure[row, learnt] = watched.guess_over_figure
         if impact.is_budget(row) and impact.is_learnt[row]:
             impact.first_window_margins[row] = watched.first_window_margin
+
+    if knowledge.has_cpu_usage and knowledge.past_the_foot:
+        is_past = np.array([name in knowledge.past_the_foot for name in view.criteria.nodes])
+        impact.flattening = np.where(is_past, flattening, 1.0)
+        impact.past_the_foot = sorted(knowledge.past_the_foot)
     return impact
 
 
@@ -232,9 +228,11 @@ def _plain_habits(view: View, knowledge: Knowledge, impact: Impact) -> Habits:
     return Habits(revisions=revisions, multiples=multiples, uses=knowledge.uses)
 
 
-def _charge(view: View, estimate: Estimate | None, nodes: _Nodes, guess: Floats) -> _Charge:
-    """`guess` is by resource and node."""
-    class_of = nodes.class_of
+def _charge(
+    view: View, estimate: Estimate | None, class_of: Ints, sizes: Floats, guess: Floats
+) -> _Charge:
+    """`sizes` and `guess` are by resource and node."""
+    flattening = np.ones(len(class_of))
     most = guess.copy()
     likely = np.zeros_like(guess)
     lag = np.zeros(len(class_of))
@@ -243,12 +241,11 @@ def _charge(view: View, estimate: Estimate | None, nodes: _Nodes, guess: Floats)
         most[:, is_known] = estimate.gains.most[class_of[is_known]].T
         likely[:, is_known] = estimate.gains.likely[class_of[is_known]].T
         lag[is_known] = estimate.gains.lag[class_of[is_known]]
-        is_flatter = is_known & nodes.is_past_the_foot
-        most[CPU, is_flatter] *= estimate.flattening[class_of[is_flatter]]
-        likely[CPU, is_flatter] = np.minimum(likely, most)[CPU, is_flatter]
-    per_unit = ratio(SAFETY_FACTOR, nodes.sizes * view.units)
+        flattening[is_known] = estimate.flattening[class_of[is_known]]
+    per_unit = ratio(SAFETY_FACTOR, sizes * view.units)
     return _Charge(
         cautious=most * per_unit,
         likely=likely * per_unit,
         windows=window_for(lag, view.config),
+        flattening=flattening,
     )

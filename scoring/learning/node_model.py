@@ -52,7 +52,9 @@ class NodeModel(MetricModel):
         steepening = ratio(gains.most[:, CPU], light.most[:, CPU], otherwise=1.0)
 
         flattening = np.ones(classes)
-        if past_the_foot := self._gains_past_the_foot(observed, problem, load):
+        # With nothing seen past the foot, its bound is the prior's. That must be no discount.
+        wary = problem._replace(guess=np.maximum(problem.guess, both.most))
+        if past_the_foot := self._gains_past_the_foot(observed, wary, load):
             flatter = across_loads(past_the_foot, heavy, has_light_nodes)
             flattening = ratio(flatter.most[:, CPU], gains.most[:, CPU], otherwise=1.0)
         return Estimate(

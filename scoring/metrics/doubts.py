@@ -7,6 +7,7 @@ import numpy as np
 from scoring.config.criteria import Cell
 from scoring.config.sources import Budget
 from scoring.config.view import View
+from scoring.model.arrays import Ints
 from scoring.model.publication import Measurements
 from scoring.readings.judge import Doubt
 
@@ -30,21 +31,26 @@ def doubt_nodes(
 def doubt_values(
     measured: Measurements, view: View, row: int, doubts: Iterable[Doubt], now: float
 ) -> None:
-    site_of = view.budgets.site_of[row]
-    for site, doubt in _at_their_sites(view, row, doubts, serves_all=False):
+    for site, doubt in at_their_sites(view, row, doubts, serves_all=False):
         _doubt_site(measured, site, doubt, doubt.surplus)
         for node, since in doubt.unseen_since.items():
-            # A meter that is on none of the site's nodes may be in front of any of them.
-            column = view.fleet.index.get(node or "")
-            is_its_own = column is not None and site_of[column] == site
-            at = (row, column if is_its_own else np.flatnonzero(site_of == site))
+            at = (row, columns_behind(view, row, site, node))
             measured.budget_unseen_for[at] = np.maximum(measured.budget_unseen_for[at], now - since)
             measured.budget_is_silent[at] |= node in doubt.silent
 
 
+def columns_behind(view: View, row: int, site: int, node: str | None) -> int | Ints:
+    """A meter that is on none of the site's nodes may be in front of any of them."""
+    site_of = view.budgets.site_of[row]
+    column = view.fleet.index.get(node or "")
+    if column is not None and site_of[column] == site:
+        return column
+    return np.flatnonzero(site_of == site)
+
+
 def doubt_tolerances(measured: Measurements, view: View, row: int, doubts: Iterable[Doubt]) -> None:
     written = view.budgets.written_tolerances[row]
-    for site, doubt in _at_their_sites(view, row, doubts, serves_all=True):
+    for site, doubt in at_their_sites(view, row, doubts, serves_all=True):
         # Whatever the silent series supply, a written tolerance is still the ceiling.
         surplus = np.fmin(doubt.surplus, written - measured.tolerances[site])
         _doubt_site(measured, site, doubt, surplus)
@@ -55,7 +61,7 @@ def _doubt_site(measured: Measurements, site: int, doubt: Doubt, surplus: float)
     measured.budget_is_fresh[site] &= not doubt.is_late
 
 
-def _at_their_sites(
+def at_their_sites(
     view: View, row: int, doubts: Iterable[Doubt], *, serves_all: bool
 ) -> Iterator[tuple[int, Doubt]]:
     """With `serves_all`, a series that names no site is of every one."""

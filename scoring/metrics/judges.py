@@ -16,7 +16,7 @@ Key = tuple[Role, str]
 
 class Judges:
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+        self.ledger = ledger
         self._view: View | None = None
         self._expected: dict[Key, Expectation] = {}
         self._judges: dict[Key, Judge] = {}
@@ -31,7 +31,7 @@ class Judges:
             args = view.config.args
             scene = Scene(
                 fleet=view.fleet,
-                pods=self._ledger,
+                pods=self.ledger,
                 window=args.in_flight.window,
                 poll_interval=args.scrape_interval,
                 now=result.fetched_at,

@@ -14,6 +14,7 @@ from scoring.metrics.judges import Judges
 from scoring.metrics.memo import Memo
 from scoring.metrics.results import Result
 from scoring.metrics.sites import BySite, tolerances_at, values_at
+from scoring.metrics.unshown import Unshown, unshown_of
 from scoring.model.arrays import Floats, Ints
 from scoring.model.fleet import Samples
 from scoring.model.publication import Measurements, Meters
@@ -69,7 +70,10 @@ class Measurer:
     def faults(self) -> list[tuple[str, Fault]]:
         """Each with the name of its metric or budget."""
         named = self._judges.named(self.view)
-        return [(name, fault) for name, key in named for fault in self.reading(*key).faults]
+        faults = [(name, fault) for name, key in named for fault in self.reading(*key).faults]
+        for row, (name, budget) in enumerate(self._args.cluster_metrics.items()):
+            faults += ((name, fault) for fault in self._unshown(row, budget).faults)
+        return faults
 
     def has_an_old_reading(self) -> bool:
         return any(self.reading(*key).is_old for _, key in self._judges.named(self.view))
@@ -192,9 +196,19 @@ class Measurer:
 
         doubts = self.reading(Role.VALUE, budget.query).doubts
         doubt_values(measured, self.view, row, doubts, now)
+        self._unshown(row, budget).add_to(measured, row, now)
         if budget.tolerance_query:
             doubts = self.reading(Role.TOLERANCE, budget.tolerance_query).doubts
             doubt_tolerances(measured, self.view, row, doubts)
+
+    def _unshown(self, row: int, budget: Budget) -> Unshown:
+        result = self.result(budget.query)
+
+        def find() -> Unshown:
+            doubts = self.reading(Role.VALUE, budget.query).doubts
+            return unshown_of(self.view, row, doubts, self._judges.ledger, result.fetched_at)
+
+        return self._memo.recall(("unshown", row), result, find)
 
     def _read(
         self, role: Role, query: str, budget: Budget, sites: Ints, now: float
@@ -232,6 +246,7 @@ def _nothing_measured(view: View) -> Measurements:
         budget_frozen_for=np.zeros(len(view.budgets.names)),
         budget_surplus=np.zeros(sites),
         budget_unseen_for=np.zeros(view.budgets.site_of.shape),
+        budget_unmoved_for=np.zeros(view.budgets.site_of.shape),
         budget_is_silent=np.zeros(view.budgets.site_of.shape, dtype=bool),
         next_cut=np.zeros(sites),
         next_cut_in=np.zeros(sites),

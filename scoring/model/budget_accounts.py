@@ -31,14 +31,14 @@ class BudgetAccounts:
         impact = publication.impact
         self.layout = publication.budgets
         self._impact = impact
-        cautious = impact.on_budgets
+        cautious = impact.added_on_budgets
         likely = cautious if impact.likely_on_budgets is None else impact.likely_on_budgets
         self.prices = Prices(rows=impact.budget_rows, cautious=cautious, likely=likely)
         self._measured = publication.measurements
         self.account = Account.opened(
             tolerance=self._measured.tolerances,
             measured=self._measured.budget_values,
-            in_flight=self._in_flight(placed) + self._held_by_the_stranded(ledger),
+            in_flight=self._in_flight(placed) + self._kept_shares(ledger),
         )
         """By site. It includes values that are known only in part, since those can refuse."""
         self.account.holdback += self._measured.next_cut
@@ -222,12 +222,15 @@ class BudgetAccounts:
             total += in_flight(loads, readings, self._impact.warm_up)
         return total
 
-    def _held_by_the_stranded(self, ledger: Ledger) -> Floats:
+    def _kept_shares(self, ledger: Ledger) -> Floats:
+        """One that could never fit blocks nobody. It may be a blind guess, or in another unit."""
         held = np.zeros_like(self._measured.budget_values)
         numbers = self.layout.site_numbers
-        for shares in ledger.stranded.values():
+        for shares in ledger.kept_shares.values():
             for key in shares.keys() & numbers.keys():
-                held[numbers[key]] += shares[key]
+                site = numbers[key]
+                if shares[key] <= self._measured.tolerances[site]:
+                    held[site] += shares[key]
         return held
 
     def _by_site(self, draws: Floats) -> Floats:

@@ -71,6 +71,7 @@ class _Entry(NamedTuple):
     template: str
     has_siblings: bool
     """Whether it had when it was placed."""
+    came_past_the_foot: bool
     node: str
     growths: tuple[Load, ...]
     raised: Raised
@@ -96,8 +97,8 @@ class Ledger:
         """The cooldown runs from the binds of this scheduler."""
         self.namespace_labels: NamespaceLabels = {}
         """By name, for budgets' selectors. The owner keeps them up to date."""
-        self.stranded: dict[str, Mapping[SiteKey, float]] = {}
-        """By key: what each released pod that has no node to be charged on holds of each site."""
+        self.kept_shares: dict[str, Mapping[SiteKey, float]] = {}
+        """By key: what a released pod holds of the sites where it has no node to be charged on."""
         self._scheduler_name = scheduler_name
         self._last_bind = -math.inf
         self._entries: dict[str, _Entry] = {}
@@ -110,6 +111,7 @@ class Ledger:
         """Seconds for which an ended load matters: for as long as a past reading may hold it."""
         self._nodes: Sequence[str] = ()
         self._column_of: dict[str, int] = {}
+        self._past_the_foot: frozenset[str] = frozenset()
         self._uses: Uses = {}
         self._tariff: Tariff | None = None
         self._last_throttled: dict[str, float] = {}
@@ -162,13 +164,21 @@ class Ledger:
         """`time` is by the API server's clock."""
         return self._pods_of(self._table.bound_at >= time)
 
-    def first_start(self, node: str | None, *, after: float) -> float:
-        """Of a load on that node or any, even one that has lately ended. Infinite with none."""
+    def has_started(self, node: str | None, after: float, before: float) -> bool:
+        """Whether a load that still runs did so between those times, on that node or any."""
         table = self._table
-        is_later = table.is_running & (table.start > after) & (table.column != NO_NODE)
-        if node is not None:
-            is_later &= table.column == self._column_of.get(node, NO_NODE)
-        return float(table.start[is_later].min(initial=math.inf))
+        is_between = (table.start > after) & (table.start < before)
+        pods = (table.pods[line] for line in np.flatnonzero(is_between & table.is_running))
+        return any(pod and node in (None, pod.node) for pod in pods)
+
+    def first_starts(self, after: Floats) -> Floats:
+        """By node, as `after` is. A load that has lately ended counts. Infinite with none."""
+        table = self._table
+        lines = np.flatnonzero(table.is_running & (table.column != NO_NODE))
+        lines = lines[table.start[lines] > after[table.column[lines]]]
+        first = np.full(len(after), np.inf)
+        np.minimum.at(first, table.column[lines], table.start[lines])
+        return first
 
     def throttled(self) -> list[PodInfo]:
         return self._pods_of(self._table.is_throttled)
@@ -188,6 +198,7 @@ class Ledger:
         if self._tariff is None or not self._tariff.suits(publication):
             self._tariff = Tariff(impact, publication.habits, publication.criteria.allocatable)
             self._set_uses(publication.habits.uses)
+            self._past_the_foot = frozenset(impact.past_the_foot)
             longest_window = max(w.max(initial=0) for w in (impact.windows, impact.budget_windows))
             self._remembers_for = 0.0
             if impact.is_held.any():
@@ -321,10 +332,14 @@ class Ledger:
         else:
             raised = raised_before_it_was_seen(pod, times)
         template = pod.template
+        came_past_the_foot = node in self._past_the_foot
+        if old and old.node == node:
+            came_past_the_foot = old.came_past_the_foot
         entry = _Entry(
             pod=pod,
             template=template,
             has_siblings=old.has_siblings if old else template in self._pods_by_template,
+            came_past_the_foot=came_past_the_foot,
             node=node,
             growths=growths,
             raised=raised,
@@ -344,6 +359,7 @@ class Ledger:
             table.is_main[line] = part == 0
             table.is_running[line] = load.running_since is not None
             table.is_stalled[line] = load.is_stalled
+            table.came_past_the_foot[line] = entry.came_past_the_foot
             table.has_finished[line] = load.has_finished
             table.raised_by[line] = entry.raised.by
             table.raised_at[line] = entry.raised.at

@@ -67,14 +67,15 @@ class LimitAccounts:
     def charge_on(self, demand: Demand, column: int) -> Floats:
         """By metric."""
         impact = self._publication.impact
-        charge = draw_of(demand.at_first[impact.metric_rows], impact.on_metrics[:, :, column])
+        prices = impact.added_on_metrics[:, :, column]
+        charge = draw_of(demand.at_first[impact.metric_rows], prices)
         return self.criteria.sign[:, column] * charge
 
     def incoming(self, cost: PodCost) -> Floats:
         """The headroom that the pod needs of each metric, with the metric's own sign."""
         impact = self._publication.impact
         sign = self.criteria.sign
-        cautious = sign * impact.on_metrics
+        cautious = sign * impact.added_on_metrics
         likely = cautious if impact.likely_on_metrics is None else sign * impact.likely_on_metrics
         prices = Prices(rows=impact.metric_rows, cautious=cautious, likely=likely)
         return self.criteria.with_own_sign(prices.needed(cost.demand, self.account.committed))

@@ -29,6 +29,8 @@ class LoadTable:
         """Each pod has one main load."""
         self.is_running: Mask = np.zeros(0, dtype=bool)
         self.is_stalled: Mask = np.zeros(0, dtype=bool)
+        self.came_past_the_foot: Mask = np.zeros(0, dtype=bool)
+        """Whether its node was past the foot of its power curve, when the pod was placed."""
         self.has_finished: Mask = np.zeros(0, dtype=bool)
         self.is_terminating: Mask = np.zeros(0, dtype=bool)
         self.pace: Floats = np.zeros(0)
@@ -96,6 +98,7 @@ class LoadTable:
         self.is_main = np.pad(self.is_main, padding)
         self.is_running = np.pad(self.is_running, padding)
         self.is_stalled = np.pad(self.is_stalled, padding)
+        self.came_past_the_foot = np.pad(self.came_past_the_foot, padding)
         self.has_finished = np.pad(self.has_finished, padding)
         self.is_terminating = np.pad(self.is_terminating, padding)
         self.pace = np.pad(self.pace, padding)

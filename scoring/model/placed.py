@@ -43,6 +43,7 @@ class Placed:
     is_main: Mask
     is_running: Mask
     is_stalled: Mask
+    came_past_the_foot: Mask
     pace: Floats
     raised_by: Floats
     raised_at: Floats
@@ -65,7 +66,12 @@ class Placed:
         likely = cautious
         if impact.likely_on_rows is not impact.on_rows:
             likely = self._toward_the_limit(impact.likely_on_rows, row)
-        lasting = self._draws(self.demands.lasting, row, cautious)
+        charged = cautious
+        if impact.flattening is not None:
+            # One that climbed the foot keeps its price, or that rise would hide what is to come.
+            flatter = self._toward_the_limit(impact.for_added_load, row)
+            charged = np.where(self.came_past_the_foot, flatter, cautious)
+        lasting = self._draws(self.demands.lasting, row, charged)
         return Loads(
             account=account_of[self.column],
             start=self.start,
@@ -75,7 +81,7 @@ class Placed:
             is_held=is_held[self.column] & (lasting > 0),
             window=windows[self.column],
             took=self.demands.took[:, row][self.kind],
-            at_first=self._draws(self.demands.at_first, row, cautious),
+            at_first=self._draws(self.demands.at_first, row, charged),
             lasting=lasting,
             in_a_wave=impact.first_window_margins[row] * lasting,
             least=self._draws(self.demands.least, row, likely),
@@ -257,6 +263,7 @@ def place(
         is_main=table.is_main[lines],
         is_running=table.is_running[lines],
         is_stalled=table.is_stalled[lines],
+        came_past_the_foot=table.came_past_the_foot[lines],
         pace=table.pace[lines],
         raised_by=table.raised_by[lines],
         raised_at=table.raised_at[lines],

@@ -38,10 +38,10 @@ class Positions:
         self._committed = self._scaled(account.committed[moves])
 
         sign = criteria.sign[moves]
-        cautious = self._scaled(sign * impact.on_metrics[:, moves])
+        cautious = self._scaled(sign * impact.added_on_metrics[:, moves])
         likely = cautious
         hoped = impact.likely_on_metrics
-        if hoped is not None and not np.array_equal(hoped, impact.on_metrics):
+        if hoped is not None and not np.array_equal(hoped, impact.added_on_metrics):
             likely = self._scaled(sign * hoped[:, moves])
         self._prices = Prices(rows=positions_of(moves), cautious=cautious, likely=likely)
 

@@ -204,6 +204,10 @@ class Impact(Versioned):
     likely_on_metrics: Floats | None = None
     likely_on_budgets: Floats | None = None
     """Learnt impact errs high. These are the same without its doubt, or None if none is learnt."""
+    past_the_foot: list[str] = field(default_factory=list)
+    """The lightly loaded nodes that are past the steep start of their power curves."""
+    flattening: Floats | None = None
+    """Rows by nodes: the share of the figure for CPU that holds for load which is added there."""
 
     @property
     def past_seconds(self) -> float:
@@ -229,6 +233,27 @@ class Impact(Versioned):
     @functools.cached_property
     def on_rows(self) -> Floats:
         return np.concatenate([self.on_metrics, self.on_budgets], axis=1)
+
+    @functools.cached_property
+    def for_added_load(self) -> Floats:
+        """As `on_rows`, which is for a load that may have climbed the foot of its node's curve."""
+        if self.flattening is None:
+            return self.on_rows
+        on_rows = self.on_rows.copy()
+        on_rows[CPU_ENTRY] *= self.flattening
+        return on_rows
+
+    @functools.cached_property
+    def added_on_metrics(self) -> Floats:
+        if self.flattening is None:
+            return self.on_metrics
+        return self.for_added_load[:, self.metric_rows]
+
+    @functools.cached_property
+    def added_on_budgets(self) -> Floats:
+        if self.flattening is None:
+            return self.on_budgets
+        return self.for_added_load[:, self.budget_rows]
 
     @functools.cached_property
     def likely_on_rows(self) -> Floats:
@@ -383,6 +408,8 @@ class Measurements:
     """Budgets by nodes: seconds since the value last showed that node's load, or 0 if it does."""
     budget_is_silent: Mask
     """The same, where that is not merely the wait for the next scrape."""
+    budget_unmoved_for: Floats
+    """The same shape: seconds for which a steady meter has stood still over pods that are new."""
 
     next_cut: Floats
     next_cut_in: Floats

@@ -7,7 +7,7 @@ A query's result does not say how old its samples are, nor which of a sum's seri
     expectations.py  says which values no load could explain, from the config
     meters.py        says which series are one meter's, and which node that is on
     rhythm.py        tells what has stopped from what is only slow
-    stillness.py     finds the pods that a steady meter has yet to show
+    stillness.py     finds steady power meters that stand still
     ages.py          finds old samples
     sums.py          follows a sum's `parts.py`, and finds those that have gone wrong
     vanished.py      says which of those that have left it may still draw

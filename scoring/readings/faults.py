@@ -36,7 +36,10 @@ class Fault(NamedTuple):
             case Kind.OLD:
                 return f"Its newest sample is {age} old. Check its exporter, and the scrape."
             case Kind.STUCK:
-                return f"It has stood at {self.value:g} for {age}, though it used to move."
+                return (
+                    f"It has stood at {self.value:g} for {age}, though it used to move. "
+                    "Pods that started since stay in flight. Check the meter."
+                )
             case Kind.SILENT:
                 return (
                     f"Its series is gone from the sum, and is taken to be {self.value:g} still. "

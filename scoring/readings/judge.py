@@ -20,14 +20,12 @@ from scoring.readings.meters import Labels, Outputs, Scene
 from scoring.readings.parts import Flaw
 from scoring.readings.rhythm import Rhythm
 from scoring.readings.spoilt import SpoiltSums, spoils_a_sum
-from scoring.readings.stillness import Source, sources_of, unshown_by
+from scoring.readings.stillness import Source, last_to_move, sources_of
 from scoring.readings.sums import Bounds, Sums
 from scoring.readings.witnesses import Witnesses
 
 # Where only a query gives the tolerance, that may be 0. Then this is the scale for each node.
 _SCALE_FOR_A_NODE = 1000.0
-# A steady meter that has shown nothing of a pod for so long is reported.
-_WINDOWS_UNTIL_REPORTED = 10
 
 EVERY_NODE = None
 
@@ -45,6 +43,8 @@ class Doubt:
     """By node, or for EVERY_NODE: it shows no pod that has started there since then."""
     silent: set[str | None] = field(default_factory=set)
     """Those of them that are not merely waiting for their next scrape."""
+    still: dict[str | None, Fault] = field(default_factory=dict)
+    """By the same: steady meters that stand still. That is a fault only with pods behind them."""
 
     def lose_sight_of(self, node: str | None, since: float, *, is_silent: bool = True) -> None:
         self.unseen_since[node] = min(since, self.unseen_since.get(node, since))
@@ -126,7 +126,7 @@ class Judge:
         if self._is_a_budget and not witnesses.parts:
             self._find_the_stuck(verdict, scene)
         if self._is_a_budget and expected.is_never_zero:
-            self._find_the_unshown(verdict, scene, is_a_sum=bool(witnesses.parts))
+            self._find_the_still(verdict, scene, is_a_sum=bool(witnesses.parts))
         if self._is_a_budget and witnesses.parts and self._shape.only_sums:
             by_node = values_by_node(self._sums.parts, flaws, scene)
             return verdict.reading()._replace(by_node=by_node)
@@ -250,7 +250,7 @@ class Judge:
                 meter = scene.meter_of(labels, node_label=None)
                 verdict.faults.append(Fault(Kind.STUCK, meter, value, rhythm.changed_at))
 
-    def _find_the_unshown(self, verdict: _Verdict, scene: Scene, *, is_a_sum: bool) -> None:
+    def _find_the_still(self, verdict: _Verdict, scene: Scene, *, is_a_sum: bool) -> None:
         if is_a_sum:
             sources = sources_of(self._sums.parts, self._outputs(verdict))
         else:
@@ -258,12 +258,9 @@ class Judge:
                 Source(output, EVERY_NODE): [self._rhythms[frozenset(labels.items())]]
                 for output, (labels, _) in enumerate(verdict.result)
             }
-        for (output, node), since, rhythm in unshown_by(sources, scene):
-            doubt = verdict.doubt(output)
-            if doubt.silent & {node, EVERY_NODE}:
-                continue  # A fault accounts for it.
-            doubt.lose_sight_of(node, since, is_silent=False)
-            if scene.now - since > _WINDOWS_UNTIL_REPORTED * scene.window:
-                labels = {"node": node} if node else doubt.labels
-                meter = scene.meter_of(labels, node_label=None)
-                verdict.faults.append(Fault(Kind.STUCK, meter, rhythm.value, rhythm.changed_at))
+        for (output, node), rhythms in sources.items():
+            if rhythm := last_to_move(rhythms, scene):
+                doubt = verdict.doubt(output)
+                if not doubt.silent & {node, EVERY_NODE}:  # Or a fault accounts for it.
+                    meter = scene.meter_of({"node": node} if node else doubt.labels, None)
+                    doubt.still[node] = Fault(Kind.STUCK, meter, rhythm.value, rhythm.changed_at)

@@ -63,5 +63,5 @@ class Rhythm(NamedTuple):
         still_for = scene.now - self.changed_at
         if not (is_lively and self.value and still_for > max(window, _GAPS_UNTIL_STUCK * self.gap)):
             return False
-        should_have_moved = scene.pods.first_start(node, after=self.changed_at) < scene.now - window
+        should_have_moved = scene.pods.has_started(node, self.changed_at, scene.now - window)
         return should_have_moved or still_for <= _WINDOWS_UNTIL_SETTLED * window

@@ -1,11 +1,11 @@
-"""Pods that have started behind a power meter which has not moved since.
+"""Power meters that are known to move, and have not for a while.
 
 A slow or a coarse meter stands still for long, so nothing tells when one has frozen. Either way it
-has yet to show those pods. They stay in flight until it moves, and it is otherwise believed.
+has yet to show the pods that started since. It is otherwise believed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from scoring.readings.meters import Outputs, Scene
@@ -19,15 +19,7 @@ class Source(NamedTuple):
     output: int
     """The position in the result that they go into."""
     node: str | None
-    """None for a pod on any node."""
-
-
-class Unshown(NamedTuple):
-    source: Source
-    since: float
-    """When the first of its pods started."""
-    rhythm: Rhythm
-    """Of the meter that moved last."""
+    """None for a pod on any of its nodes."""
 
 
 def sources_of(parts: Iterable[Part], outputs: Outputs) -> dict[Source, list[Rhythm]]:
@@ -41,12 +33,8 @@ def sources_of(parts: Iterable[Part], outputs: Outputs) -> dict[Source, list[Rhy
     return {source: own if source.node else whole[source.output] for source, own in by_node.items()}
 
 
-def unshown_by(sources: Mapping[Source, Sequence[Rhythm]], scene: Scene) -> Iterator[Unshown]:
-    for source, rhythms in sources.items():
-        latest = max(rhythms, key=lambda each: each.changed_at)
-        # Half a window is allowed for scraping.
-        is_still = scene.now - latest.changed_at > scene.window / 2
-        if is_still and any(each.is_known_to_move for each in rhythms):
-            since = scene.pods.first_start(source.node, after=latest.changed_at)
-            if since < scene.now:
-                yield Unshown(source, since=since, rhythm=latest)
+def last_to_move(rhythms: Sequence[Rhythm], scene: Scene) -> Rhythm | None:
+    """Of one source's meters, if they all stand still. Half a window is allowed for scraping."""
+    latest = max(rhythms, key=lambda each: each.changed_at)
+    is_still = scene.now - latest.changed_at > scene.window / 2
+    return latest if is_still and any(each.is_known_to_move for each in rhythms) else None

@@ -108,7 +108,7 @@ class State:
         last = self.learnt
         pods = None
         if ledger:
-            # That says how long pods' endings must be kept, and nobody else may have asked.
+            # The ledger keeps pods' endings only once a publication has told it for how long.
             ledger.follow(self.publication(now))
             window_ago = now - view.config.args.in_flight.window
             running = ledger.running(view.resources, window_ago=window_ago)

@@ -143,6 +143,34 @@ def test_a_stranded_pod_keeps_its_share_of_a_site_that_is_left(then, fails_over)
     assert (rig.released().keys(), in_flight(rig)) == ({holder}, {"a": 10})
 
 
+def test_it_keeps_its_share_of_a_budget_that_none_of_its_other_nodes_is_under():
+    room = {"query": "room", "tolerance": 10, "impact": TEN_WATTS, "nodeSelector": {"room": "x"}}
+    rig = Sites({"a": 500}, budgets={"room": room})
+    rig.node("inside", {"site": "a", "room": "x", "pool": "g"})
+    rig.node("outside", {"site": "a", "pool": "g"}, unschedulable=True)
+    rig.node("other", {"site": "a", "room": "x"})
+    rig.read(room=0)
+    rig.see("first", requests={"cpu": "1"}, nodeSelector={"pool": "g"}, **GATED)
+
+    rig.delete_node("inside")
+    rig.see("second", requests={"cpu": "1"}, nodeSelector={"room": "x"}, **GATED)
+    rig.run(5)
+
+    assert (rig.released().keys(), in_flight(rig)) == ({"first"}, {"a": 10, "": 10})
+
+
+def test_a_kept_share_that_could_never_fit_blocks_nobody():
+    rig = Sites({"a": 100})
+    rig.node("g1", {"site": "a", "pool": "g"}, allocatable={"cpu": "16"})
+    rig.see("stranded", requests={"cpu": "8"}, nodeSelector={"pool": "g"}, **GATED)
+    rig.delete_node("g1")
+
+    rig.read(supply={"a": 50})
+    rig.see("next", requests={"cpu": "1"}, **GATED)
+
+    assert (rig.released().keys(), in_flight(rig)) == ({"stranded", "next"}, {"a": 10})
+
+
 def test_a_stranded_pod_says_why_in_events_and_its_condition_is_left_alone():
     rig = Sites({"a": 10, "b": 0})
     rig.see("p", requests={"cpu": "1"}, **GATED)
