@@ -1,5 +1,6 @@
 """The part of the estimator that learns about pods, from each source of evidence that there is."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from scoring.learning.lives import Lives, Moves
 from scoring.learning.pod_series import PodSeries
 from scoring.learning.scene import Scene
 from scoring.learning.watching import Watched, Watcher
+from scoring.learning.waves import USUAL_SPREAD
 from scoring.model.arrays import Mask
 from scoring.model.ledger import Running
 from scoring.model.publication import PodUsage
@@ -34,6 +36,7 @@ class PodLearner:
         self._watchers: dict[RowKey, Watcher] = {}
         self._moves: Moves | None = None
         self._is_throttled: Mask | None = None
+        self._spread = USUAL_SPREAD
 
         def series_of(query: str) -> PodSeries:
             return PodSeries(self._lives, query, step=step, window=window)
@@ -83,6 +86,7 @@ class PodLearner:
                 cores=cores.get(name),
             )
             self.templates.append(template)
+        self._spread = max(map(_spread_of, self.templates), default=USUAL_SPREAD)
 
     def watch(self, key: RowKey, scene: Scene, gains: Gains, is_measured: Mask) -> Gains:
         """Learn from one row's reading, and correct the gains that requests stood in for."""
@@ -91,10 +95,18 @@ class PodLearner:
         if self._is_throttled is not None:
             scene = scene.without(self._is_throttled)
         gains, self.watched[key] = self._watchers[key].observe(
-            scene, self._moves, gains, is_measured
+            scene, self._moves, gains, is_measured, spread=self._spread
         )
         return gains
 
     def _parts_under(self, key: RowKey, values: Mapping[str, float]) -> dict[str, Drawn]:
         seen = self._parts[key].observe(values)
         return {template: each.under(is_budget=key.is_budget) for template, each in seen.items()}
+
+
+def _spread_of(template: Template) -> float:
+    """Of its pods' use, as a share of their mean. A few pods may be alike only by chance."""
+    cores = template.cores.together if template.cores else None
+    if cores is None or cores.took is None or cores.mean <= 0 or template.pod.has_devices:
+        return USUAL_SPREAD
+    return min(cores.spread / cores.mean + 1 / math.sqrt(cores.pods), USUAL_SPREAD)

@@ -74,9 +74,12 @@ class Watcher:
         """What each pool was last charged."""
 
     def observe(
-        self, scene: Scene, moves: Moves | None, gains: Gains, is_measured: Mask
+        self, scene: Scene, moves: Moves | None, gains: Gains, is_measured: Mask, *, spread: float
     ) -> tuple[Gains, Watched]:
-        """`is_measured` is by resource: whether `gains` come from its use. History has no moves."""
+        """`is_measured` is by resource: whether `gains` come from its use. History has no moves.
+
+        `spread` is that of pods' draws, as a share of their mean.
+        """
         self._count_starts(scene, moves)
         for pool, device in self._devices.items():
             reading = scene.budget_for_each(pool, classes=self._seen[pool] > 0)
@@ -127,7 +130,7 @@ class Watcher:
             covers_the_pod=stands_in & self._is_device & is_proven,
             room=scene.room,
             first_window_margin=self._first_window_margin(
-                scene.room, steepening, is_by_use=is_measured[CPU]
+                scene.room, steepening, spread=spread, is_by_use=is_measured[CPU]
             ),
             steepening=steepening,
         )
@@ -167,7 +170,9 @@ class Watcher:
             return 1.0
         return float(usual_node @ np.minimum(scene.steepening, MOST_FOR_A_WAVE))
 
-    def _first_window_margin(self, room: Room, steepening: float, *, is_by_use: bool) -> float:
+    def _first_window_margin(
+        self, room: Room, steepening: float, *, spread: float, is_by_use: bool
+    ) -> float:
         """What a new pod's charge is multiplied by. Late loads have theirs, unless it is by use."""
         is_late = any(each.is_late and not each.only_pauses for each in self._fits.pools)
         if is_late and not is_by_use:
@@ -182,7 +187,7 @@ class Watcher:
         for_its_curve = for_a_prompt_wave(room, drawn=max(by_pools, by_templates)) / steepening
         pods = sum(each.seen for each in templates)
         by_a_pod = by_templates / pods if pods else 0.0
-        return max(for_its_curve, for_chance(room, by_a_pod=by_a_pod))
+        return max(for_its_curve, for_chance(room, by_a_pod=by_a_pod, spread=spread))
 
     def _figure(self, pool: int, scene: Scene, weights: Floats, guess: float) -> sizing.Figure:
         response = self._fits.pools[pool]

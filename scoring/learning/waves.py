@@ -18,8 +18,10 @@ _FOR_A_LATE_WAVE = 0.6
 _FOR_A_NEW_LEVEL = 0.3
 # Less where the margin lasts, and comes on top of one for what may be yet to show.
 _FOR_A_NEW_LEVEL_WHEN_LATE = 0.2
-# Pods' draws spread about as widely as their mean. A wave is allowed so many of its own spreads.
+# A wave is allowed so many of its own spreads.
 _SPREADS_FOR_CHANCE = 1.5
+# Of their mean: how widely pods' draws spread, unless they are measured to be more alike.
+USUAL_SPREAD = 1.0
 
 
 class Room(NamedTuple):
@@ -44,11 +46,11 @@ def for_a_late_wave(room: Room, *, drawn: float) -> float:
     return _margin(_FOR_A_LATE_WAVE, _FOR_A_NEW_LEVEL_WHEN_LATE, room, drawn=drawn)
 
 
-def for_chance(room: Room, *, by_a_pod: float) -> float:
+def for_chance(room: Room, *, by_a_pod: float, spread: float) -> float:
     """A wave of n pods may be busier than their mean, by a share that falls as √n."""
     if room.headroom <= 0:
         return 1.0
-    margin = _SPREADS_FOR_CHANCE * math.sqrt(max(by_a_pod, 0.0) / room.headroom)
+    margin = _SPREADS_FOR_CHANCE * spread * math.sqrt(max(by_a_pod, 0.0) / room.headroom)
     return 1 + min(margin, _FOR_A_WAVE)
 
 

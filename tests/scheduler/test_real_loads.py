@@ -496,3 +496,21 @@ def test_a_reading_that_is_prompter_than_usual_does_not_raise_a_workloads_charge
     [habit] = habits_report(feed.rig.scorer.publication(feed.rig.now))
     assert habit["clusterMetrics"]["power"]["charged"] < 13
     assert 480 <= feed.peak <= 500
+
+
+def test_pods_that_are_measured_to_be_alike_get_less_margin_for_chance():
+    margins = []
+    for cores in ([0.5, 0.5], [0.05, 0.95]):
+        feed = Feed(sees=["usage"])
+        for used in cores * 19:
+            feed.add(1, Load(used), requests={"cpu": "500m"})
+        feed.run(2 * WARM_UP)
+        # The headroom is then for a small wave, up to a level that the reading has had.
+        for name in list(feed.bound())[:6]:
+            feed.end(name)
+        feed.run(WINDOW)
+        [margin] = feed.rig.scorer.publication(feed.rig.now).impact.first_window_margins
+        margins.append(margin)
+
+    alike, unlike = margins
+    assert 1 < alike < 1.2 < unlike
