@@ -28,8 +28,8 @@ from scoring.learning.signals import Carried
 from scoring.learning.waves import Room
 from scoring.model.arrays import Floats, Mask, ratio
 from scoring.model.hardware import MOST_CLASSES, classes_by_node, numbered
-from scoring.model.ledger import Running
 from scoring.model.publication import Measurements, Meters
+from scoring.model.running import Running
 
 HISTORY_WINDOWS = 60
 _STEPS_PER_WINDOW = 4

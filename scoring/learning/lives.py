@@ -19,8 +19,8 @@ from scoring.config.impact import unit_of
 from scoring.learning.blocks import Blocks
 from scoring.learning.bounds import CPU
 from scoring.model.arrays import Floats, Ints, Mask
-from scoring.model.ledger import Ending, Running, Start
 from scoring.model.pod_info import PodInfo
+from scoring.model.running import Ending, Running, Start
 
 BAND_ENDS = np.array([0.0, 0.125, 0.25, 0.4, 0.65, 1.0])
 """As shares of the warm-up."""

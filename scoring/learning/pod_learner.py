@@ -15,8 +15,8 @@ from scoring.learning.scene import Scene
 from scoring.learning.watching import Watched, Watcher
 from scoring.learning.waves import USUAL_SPREAD
 from scoring.model.arrays import Mask
-from scoring.model.ledger import Running
 from scoring.model.publication import PodUsage
+from scoring.model.running import Running
 
 
 class Pods(NamedTuple):

@@ -8,7 +8,6 @@ import contextlib
 import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -29,40 +28,12 @@ from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
 from scoring.model.placed import Placed, place
 from scoring.model.pod_info import Load, PodInfo
 from scoring.model.publication import Publication, SiteKey, Uses
+from scoring.model.running import Ending, Endings, Running, Start
 
 # Kubernetes cuts its timestamps down to the second.
 _TIMESTAMP_SECONDS = 1.0
 
 NamespaceLabels = dict[str, Mapping[str, str]]
-
-
-class Ending(Enum):
-    SUCCEEDED = auto()
-    DELETED = auto()
-    FAILED = auto()
-    """Or it was restarted, or is gone and nobody saw how."""
-
-
-class Start(NamedTuple):
-    at: float
-    column: int
-    pod: PodInfo
-    template: str
-
-
-class Running(NamedTuple):
-    """What the learner is told."""
-
-    pods: Floats
-    """How many run on each node."""
-    requests: Floats
-    starts: list[Start]
-    """Of every pod that runs."""
-    endings: Mapping[str, Ending]
-    """By UID, of the pods that have lately succeeded or been deleted."""
-    has_stalled: bool
-    is_throttled: Mask
-    """By node, now or within the last window."""
 
 
 class _Entry(NamedTuple):
@@ -86,12 +57,6 @@ class _Ended(NamedTuple):
     node: str
 
 
-class _Fate(NamedTuple):
-    uid: str
-    ending: Ending
-    at: float
-
-
 class Ledger:
     def __init__(self, scheduler_name: str) -> None:
         """The cooldown runs from the binds of this scheduler."""
@@ -106,7 +71,7 @@ class Ledger:
         self._table = LoadTable()
         self._kinds = LoadKinds()
         self._ended: deque[_Ended] = deque()
-        self._fates: deque[_Fate] = deque()
+        self._endings = Endings()
         self._remembers_for = 0.0
         """Seconds for which an ended load matters: for as long as a past reading may hold it."""
         self._nodes: Sequence[str] = ()
@@ -123,7 +88,7 @@ class Ledger:
         if pod is None or pod.node is None:
             return
         if pod.is_terminating and old:
-            self._fates.append(_Fate(uid=pod.uid, ending=Ending.DELETED, at=now))
+            self._endings.note(pod.uid, Ending.DELETED, now)
         bound_at = min(pod.bound_at - clock_offset, now)
         is_new_bind = old is None or old.pod.node is None
         if is_new_bind and pod.scheduler == self._scheduler_name:
@@ -135,7 +100,7 @@ class Ledger:
         """Record that a pod has ended with its work done."""
         known = self.pod(key)
         if known and known.uid == uid and not known.is_terminating:
-            self._fates.append(_Fate(uid=uid, ending=Ending.SUCCEEDED, at=now))
+            self._endings.note(uid, Ending.SUCCEEDED, now)
         self._remove(key, None, now)
 
     def assume(self, pod: PodInfo, node: str, now: float) -> None:
@@ -272,7 +237,7 @@ class Ledger:
             pods=pods,
             requests=self._by_node(resources, is_running),
             starts=starts,
-            endings={each.uid: each.ending for each in self._fates},
+            endings=self._endings.by_uid(),
             has_stalled=bool(((table.is_stalled | is_late) & (table.column != NO_NODE)).any()),
             is_throttled=self.throttled_since(window_ago),
         )
@@ -316,8 +281,7 @@ class Ledger:
     def _forget_the_ended(self, now: float) -> None:
         while self._ended and now - self._table.ended[self._ended[0].line] > self._remembers_for:
             self._free(self._ended.popleft().line)
-        while self._fates and now - self._fates[0].at > self._remembers_for:
-            self._fates.popleft()
+        self._endings.forget(before=now - self._remembers_for)
 
     def _free(self, line: int) -> None:
         self._kinds.remove(self._table.kind.item(line))

@@ -3,8 +3,8 @@ from msgspec import structs
 
 from scoring.learning.lives import Lives
 from scoring.learning.pod_series import PodSeries
-from scoring.model.ledger import Running, Start
 from scoring.model.pod_info import PodInfo
+from scoring.model.running import Running, Start
 
 STEP, WINDOW, WARM_UP = 15, 60, 600
 RAMP = 300
