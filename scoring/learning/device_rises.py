@@ -172,9 +172,11 @@ class DeviceRises:
         for_a_device = rise.height / rise.devices
         peak = Peak(for_a_device=for_a_device, devices=rise.devices, revision=rise.revision)
         is_still = rise.still_steps >= _WINDOWS_OF_STILLNESS * self._steps_per_window
-        if not (is_still and peak.for_a_device >= _AT_WORK * guess):
-            return
         peaks = self._peaks[rise.pool]
+        # A busier phase counts at once. Pods would else be let in on the first, while it settles.
+        is_known = rise.template in peaks
+        if not (is_known or (is_still and peak.for_a_device >= _AT_WORK * guess)):
+            return
         peaks[rise.template] = max(peak, peaks.pop(rise.template, peak))
         if len(peaks) > _TEMPLATES_KEPT:
             del peaks[next(iter(peaks))]

@@ -104,6 +104,7 @@ def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
         pytest.param("back-off", QUERY_ALONE, 13000, 630, id="and take it to a new level"),
         pytest.param("late", WITH_POD_QUERY, 13001, 930, id="late parts on a steep curve"),
         pytest.param("some-far-more", WITH_POD_QUERY, 15000, 480, id="parts on a class in doubt"),
+        pytest.param("gpu-stepping", QUERY_ALONE, 16003, 800, id="a second phase as it begins"),
         pytest.param("gpu-mixed", QUERY_ALONE, 915, 700, id="the first jobs are all light"),
         pytest.param("gpu-mixed", QUERY_ALONE, 10002, 1700, id="some job is always paused"),
     ],
