@@ -70,7 +70,9 @@ def node_gains(fit: Fit, guess: Floats, spans: Floats, observations: Floats) -> 
     return _settled(fit, likely, most, spans, observations)
 
 
-def site_gains(fit: Fit, pooled: Fit, guess: Floats, spans: Floats, observations: Floats) -> Gains:
+def site_gains(
+    fit: Fit, pooled: Fit, guess: Floats, spans: Floats, observations: Floats, *, is_by_use: bool
+) -> Gains:
     """The fit has one group, whose features go class by class. `spans` is one node's part.
 
     One series tells classes apart slowly. So each bound is a weighted geometric mean of the
@@ -88,18 +90,41 @@ def site_gains(fit: Fit, pooled: Fit, guess: Floats, spans: Floats, observations
     most = np.minimum(np.maximum(blended, shown), most)
     if pooled.moves[0, CPU] and not pooled.moves[0, MEMORY]:
         beside_cpu = _MEMORY_BESIDE_CPU * pooled_most[CPU] * guess[:, MEMORY]
-        most[:, MEMORY] = np.minimum(most[:, MEMORY], beside_cpu)
+        likely, most = _with_memory_within(beside_cpu, likely, most, is_by_use=is_by_use)
     return _settled(fit, np.minimum(likely, most), most, spans, observations)
 
 
-def memory_beside_cpu(gains: Gains, guess: Floats) -> Gains:
+def memory_beside_cpu(gains: Gains, guess: Floats, *, is_by_use: bool) -> Gains:
     """For a budget that CPU has been seen to move, and memory has not."""
     is_seen = gains.most <= _MOST_OVER_LIKELY * gains.likely
     is_by_cpu = is_seen[:, CPU] & (gains.likely[:, CPU] > 0) & ~gains.is_sure[:, MEMORY]
     beside_cpu = _MEMORY_BESIDE_CPU * gains.most[:, CPU] / guess[:, CPU] * guess[:, MEMORY]
-    most = gains.most.copy()
-    most[is_by_cpu, MEMORY] = np.minimum(most[:, MEMORY], beside_cpu)[is_by_cpu]
-    return gains._replace(most=most, likely=np.minimum(gains.likely, most))
+    ceiling = np.where(is_by_cpu, beside_cpu, np.inf)
+    likely, most = _with_memory_within(ceiling, gains.likely, gains.most, is_by_use=is_by_use)
+    return gains._replace(likely=likely, most=most)
+
+
+def _with_memory_within(
+    ceiling: Floats, likely: Floats, most: Floats, *, is_by_use: bool
+) -> tuple[Floats, Floats]:
+    """The likely and the largest gains. `ceiling` is by class.
+
+    Where memory moves with CPU, a fit splits one load's draw between the two. So what memory loses
+    goes to CPU. Where requests stand in for use, `sizing.py` sees to that.
+    """
+    likely = likely.copy()
+    most = most.copy()
+    most[:, MEMORY] = np.minimum(most[:, MEMORY], ceiling)
+    if is_by_use:
+        likely[:, CPU] += np.maximum(likely[:, MEMORY] - ceiling, 0.0)
+        most[:, CPU] = np.maximum(most[:, CPU], likely[:, CPU])
+    return np.minimum(likely, most), most
+
+
+def most_for_cpu_and_its_memory(gains: Gains) -> Floats:
+    """By class. Two fits may split a draw differently, and this compares them fairly."""
+    together = gains.likely[:, CPU] + gains.likely[:, MEMORY]
+    return np.maximum(gains.most[:, CPU], together)
 
 
 def across_loads(light: Gains, heavy: Gains, has_light_nodes: Mask) -> Gains:

@@ -56,7 +56,8 @@ class MeterModel(NodeModel):
         in_a_wave = steepening_for(_heavy_shares_of_a_wave(load, headrooms, when_light))
         likely[:, CPU] *= steepening_for(load.is_heavy.astype(float)) / steepening
         most[:, CPU] *= in_a_wave / steepening
-        gains = memory_beside_cpu(estimate.gains._replace(likely=likely, most=most), readings.guess)
+        gains = estimate.gains._replace(likely=likely, most=most)
+        gains = memory_beside_cpu(gains, readings.guess, is_by_use=load.is_by_use)
         return estimate._replace(gains=gains, steepening=in_a_wave)
 
 

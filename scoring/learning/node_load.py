@@ -41,6 +41,8 @@ class NodeLoad(NamedTuple):
     """Lags by nodes by resources, as shares of a node."""
     smoothed: int
     """The steps that use is averaged over, which the readings must be too."""
+    is_by_use: bool
+    """Whether any node's CPU is measured."""
     class_of: Ints
     """Each node's hardware class."""
     until_heavy: Floats
@@ -93,6 +95,7 @@ class LoadTracker:
         return NodeLoad(
             changes=lagged.transpose(0, 2, 1),
             smoothed=smoothed,
+            is_by_use=bool(use.is_measured[CPU].any()),
             class_of=class_of,
             until_heavy=_HEAVY_LOAD - cpu,
             was_heavy=peak > _HEAVY_LOAD,

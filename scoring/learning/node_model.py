@@ -9,7 +9,13 @@ A power curve is no straight line, so three stretches of it have gains of their 
 
 import numpy as np
 
-from scoring.learning.bounds import CPU, Gains, across_loads, node_gains
+from scoring.learning.bounds import (
+    CPU,
+    Gains,
+    across_loads,
+    most_for_cpu_and_its_memory,
+    node_gains,
+)
 from scoring.learning.changes import Pace
 from scoring.learning.metric_model import Estimate, MetricModel, Observed, Problem, Readings
 from scoring.learning.node_load import NodeLoad
@@ -56,7 +62,11 @@ class NodeModel(MetricModel):
         wary = problem._replace(guess=np.maximum(problem.guess, both.most))
         if past_the_foot := self._gains_past_the_foot(observed, wary, load):
             flatter = across_loads(past_the_foot, heavy, has_light_nodes)
-            flattening = ratio(flatter.most[:, CPU], gains.most[:, CPU], otherwise=1.0)
+            flattening = ratio(
+                most_for_cpu_and_its_memory(flatter),
+                most_for_cpu_and_its_memory(gains),
+                otherwise=1.0,
+            )
         return Estimate(
             gains=gains,
             steepening=np.maximum(steepening, 1.0),

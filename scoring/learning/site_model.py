@@ -59,7 +59,12 @@ class SiteModel(MetricModel):
         span_per_node = problem.spans / most_nodes
         return Estimate(
             gains=site_gains(
-                self._fit, pooled, guess, span_per_node, self._regression.observations
+                self._fit,
+                pooled,
+                guess,
+                span_per_node,
+                self._regression.observations,
+                is_by_use=load.is_by_use,
             ),
             steepening=np.ones(classes),
             flattening=np.ones(classes),

@@ -68,6 +68,13 @@ def test_slow_meters_that_freeze_before_a_burst_do_not_open_the_budget():
 
 
 @pytest.mark.slow
+def test_a_draw_that_the_fit_puts_down_to_memory_is_still_charged():
+    scenario = replace(SCENARIOS["busy-pods"], horizon=300)
+
+    assert outcome(FROM_NOTHING, 16003, scenario).peak_over_budget < 0.02
+
+
+@pytest.mark.slow
 def test_a_wave_to_a_level_that_history_never_reached_is_held():
     scenario = replace(LOADS_BY_NAME["ordinary"], horizon=300)
 
