@@ -28,6 +28,8 @@ _LIGHT = slice(0, None, _LOAD_LEVELS)
 _HEAVY = slice(1, None, _LOAD_LEVELS)
 # A curve that seems to flatten to less than this share is more likely to be a node that throttles.
 _FLATTEST = 0.3
+# Of the likely gain at any light load. The bound past the foot counts only below this.
+_CLEARLY_FLATTER = 0.9
 
 
 class NodeModel(MetricModel):
@@ -62,15 +64,11 @@ class NodeModel(MetricModel):
         wary = problem._replace(guess=np.maximum(problem.guess, both.most))
         if past_the_foot := self._gains_past_the_foot(observed, wary, load):
             flatter = across_loads(past_the_foot, heavy, has_light_nodes)
-            flattening = ratio(
-                most_for_cpu_and_its_memory(flatter),
-                most_for_cpu_and_its_memory(gains),
-                otherwise=1.0,
-            )
+            flattening = _flattening(gains, flatter)
         return Estimate(
             gains=gains,
             steepening=np.maximum(steepening, 1.0),
-            flattening=np.clip(flattening, _FLATTEST, 1.0),
+            flattening=flattening,
             points=[self._points_of_a_class(class_number) for class_number in range(classes)],
         )
 
@@ -90,6 +88,14 @@ class NodeModel(MetricModel):
     def _points_of_a_class(self, class_number: int) -> Floats:
         groups = (_LOAD_LEVELS * class_number + level for level in range(_LOAD_LEVELS))
         return np.concatenate([self._points_of(group, CPU) for group in groups])
+
+
+def _flattening(gains: Gains, past_the_foot: Gains) -> Floats:
+    """By class. On a straight line two noisy bounds differ too, and the lower is no evidence."""
+    flatter = most_for_cpu_and_its_memory(past_the_foot)
+    is_clearly_flatter = flatter < _CLEARLY_FLATTER * gains.likely[:, CPU]
+    shares = ratio(flatter, most_for_cpu_and_its_memory(gains), otherwise=1.0)
+    return np.where(is_clearly_flatter, np.maximum(shares, _FLATTEST), 1.0)
 
 
 def _gains(fit: Fit, regression: Regression, problem: Problem) -> Gains:

@@ -96,6 +96,7 @@ def test_a_node_past_the_foot_is_charged_less_only_where_that_has_been_seen(
     [flattening] = estimate.flattening
     assert gain == pytest.approx(in_the_foot, rel=0.15)
     assert gain * flattening == pytest.approx(past_it, rel=0.1)
+    assert (flattening == 1) == (past_it == in_the_foot)
 
 
 def test_a_class_beyond_the_first_guess_gets_no_discount_for_what_another_has_shown():
