@@ -43,7 +43,7 @@ _SURE_WITHIN = 1.3
 
 
 class Gains(NamedTuple):
-    """By hardware class and resource, but for the last two. Positive is toward `worst`."""
+    """By hardware class and resource, but for the last three. Positive is toward `worst`."""
 
     likely: Floats
     most: Floats
@@ -51,6 +51,8 @@ class Gains(NamedTuple):
     is_sure: Mask
     lag: Floats
     """By class, in windows."""
+    memory_for_cpu: Floats
+    """By class: the share of a node's memory that has moved with all of its CPU. At least 1."""
     observations: Floats
 
     def at(self, classes: slice) -> "Gains":
@@ -90,7 +92,8 @@ def site_gains(
     most = np.minimum(np.maximum(blended, shown), most)
     if pooled.moves[0, CPU] and not pooled.moves[0, MEMORY]:
         beside_cpu = _MEMORY_BESIDE_CPU * pooled_most[CPU] * guess[:, MEMORY]
-        likely, most = _with_memory_within(beside_cpu, likely, most, is_by_use=is_by_use)
+        handed_on = _memory_for_cpu(fit, guess.shape) if is_by_use else 0.0
+        likely, most = _with_memory_within(beside_cpu, likely, most, handed_on=handed_on)
     return _settled(fit, np.minimum(likely, most), most, spans, observations)
 
 
@@ -100,30 +103,31 @@ def memory_beside_cpu(gains: Gains, guess: Floats, *, is_by_use: bool) -> Gains:
     is_by_cpu = is_seen[:, CPU] & (gains.likely[:, CPU] > 0) & ~gains.is_sure[:, MEMORY]
     beside_cpu = _MEMORY_BESIDE_CPU * gains.most[:, CPU] / guess[:, CPU] * guess[:, MEMORY]
     ceiling = np.where(is_by_cpu, beside_cpu, np.inf)
-    likely, most = _with_memory_within(ceiling, gains.likely, gains.most, is_by_use=is_by_use)
+    handed_on = gains.memory_for_cpu if is_by_use else 0.0
+    likely, most = _with_memory_within(ceiling, gains.likely, gains.most, handed_on=handed_on)
     return gains._replace(likely=likely, most=most)
 
 
 def _with_memory_within(
-    ceiling: Floats, likely: Floats, most: Floats, *, is_by_use: bool
+    ceiling: Floats, likely: Floats, most: Floats, *, handed_on: Floats | float
 ) -> tuple[Floats, Floats]:
     """The likely and the largest gains. `ceiling` is by class.
 
     Where memory moves with CPU, a fit splits one load's draw between the two. So what memory loses
-    goes to CPU. Where requests stand in for use, `sizing.py` sees to that.
+    goes to CPU, times `handed_on`. Where requests stand in for use, `sizing.py` sees to that.
     """
     likely = likely.copy()
     most = most.copy()
     most[:, MEMORY] = np.minimum(most[:, MEMORY], ceiling)
-    if is_by_use:
-        likely[:, CPU] += np.maximum(likely[:, MEMORY] - ceiling, 0.0)
-        most[:, CPU] = np.maximum(most[:, CPU], likely[:, CPU])
+    for_cpu = handed_on * np.maximum(likely[:, MEMORY] - ceiling, 0.0)
+    likely[:, CPU] += for_cpu
+    most[:, CPU] = np.maximum(most[:, CPU], np.where(for_cpu > 0, likely[:, CPU], 0.0))
     return np.minimum(likely, most), most
 
 
 def most_for_cpu_and_its_memory(gains: Gains) -> Floats:
     """By class. Two fits may split a draw differently, and this compares them fairly."""
-    together = gains.likely[:, CPU] + gains.likely[:, MEMORY]
+    together = gains.likely[:, CPU] + gains.memory_for_cpu * gains.likely[:, MEMORY]
     return np.maximum(gains.most[:, CPU], together)
 
 
@@ -143,6 +147,7 @@ def across_loads(light: Gains, heavy: Gains, has_light_nodes: Mask) -> Gains:
         most=np.maximum(np.where(takes_heavy, heavy.most, light.most), floor),
         is_sure=np.where(takes_heavy, heavy.is_sure, light.is_sure),
         lag=np.where(takes_heavy[:, CPU], heavy.lag, light.lag),
+        memory_for_cpu=light.memory_for_cpu,
         observations=light.observations + heavy.observations,
     )
 
@@ -168,8 +173,16 @@ def _settled(fit: Fit, likely: Floats, most: Floats, spans: Floats, observations
         most=most,
         is_sure=is_zero | is_narrow,
         lag=np.broadcast_to(lag, len(most)),
+        memory_for_cpu=_memory_for_cpu(fit, most.shape),
         observations=np.broadcast_to(observations, len(most)),
     )
+
+
+def _memory_for_cpu(fit: Fit, shape: tuple[int, ...]) -> Floats:
+    """`shape` is classes by resources, whether those are the fit's groups or its features."""
+    with_the_next = np.diagonal(fit.goes_with, offset=MEMORY - CPU, axis1=1, axis2=2)
+    by_class = np.pad(with_the_next, ((0, 0), (0, MEMORY - CPU))).reshape(shape)
+    return np.maximum(by_class[:, CPU], 1.0)
 
 
 def _by_observations(table: Mapping[int, float], observations: Floats) -> Floats:

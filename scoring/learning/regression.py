@@ -46,6 +46,8 @@ class Fit(NamedTuple):
     """Indexes into LAGS, by group. The longest is that of the fits that are not ruled out."""
     misfit: Floats
     """By group: the size of what the fit leaves unexplained, over that of what it explains."""
+    goes_with: Floats
+    """Groups by features by features: how far the second has moved, for each unit of the first."""
     floor: Floats | float = 0.0
     """What other evidence has raised the gains to."""
 
@@ -153,6 +155,7 @@ class Regression:
             best_lag=best_lag,
             longest_lag=np.where(is_possible, np.arange(len(LAGS)), 0).max(axis=1),
             misfit=np.sqrt(misfit),
+            goes_with=ratio(sums.xx[best], np.einsum("gaa->ga", sums.xx[best])[..., np.newaxis]),
         )
 
 

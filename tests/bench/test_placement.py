@@ -103,6 +103,7 @@ def test_pods_that_seem_to_exceed_the_first_guess_stay_in_doubt(seed):
         pytest.param("late-newcomer", QUERY_WITH_HISTORY, 6001, 900, id="late after idle pods"),
         pytest.param("pausing", QUERY_ALONE, 7004, 950, id="pods that pause in turn"),
         pytest.param("stepping", WITH_USAGE, 8002, 700, id="a second phase on a steep curve"),
+        pytest.param("stepping", WITH_USAGE, 16003, 750, id="a first phase put down to memory"),
         pytest.param("late", WITH_ONE_METER, 8002, 1000, id="workloads that a meter cannot part"),
         pytest.param("rising", QUERY_ALONE, 9001, 1050, id="a first wave too faint to show a rise"),
         pytest.param("stepping", WITH_ONE_METER, 9001, 1200, id="a second wave that outnumbers it"),

@@ -113,7 +113,14 @@ def teach(state, *, past_the_foot):
     """A core adds 10 W, and half that on a node that is past the foot."""
     view = state.view
     gain = np.array([[100 / SAFETY_FACTOR, 0.0]])
-    gains = Gains(likely=gain, most=gain, is_sure=gain >= 0, lag=np.zeros(1), observations=[100])
+    gains = Gains(
+        likely=gain,
+        most=gain,
+        is_sure=gain >= 0,
+        lag=np.zeros(1),
+        memory_for_cpu=np.ones(1),
+        observations=[100],
+    )
     estimate = Estimate(gains, steepening=np.ones(1), flattening=np.array([0.5]), points=[])
     knowledge = Knowledge(
         resources=view.resources,
