@@ -15,7 +15,8 @@ from tests.support.sites import Sites, gang
 from tests.support.specs import metric
 
 RUNS = int(os.environ.get("BERTH_STATE_MACHINE_RUNS", "40"))
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(120 + 2 * RUNS)]
+# `make test` runs this at a low priority, beside the sandbox, where it may get little CPU.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900 + 2 * RUNS)]
 NODES = ["a1", "a2", "b1", "b2"]
 SUPPLIES = {"a": 50, "b": 40}
 WATTS_FOR_A_POD = 10

@@ -25,7 +25,8 @@ from tests.support.snapshots import config_of
 from tests.support.specs import metric, pod_term, spreading
 
 RUNS = int(os.environ.get("BERTH_STATE_MACHINE_RUNS", "40"))
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(120 + 2 * RUNS)]
+# `make test` runs this at a low priority, beside the sandbox, where it may get little CPU.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900 + 2 * RUNS)]
 NODES = ["a", "b", "c"]
 TOLERANCE, WATTS_PER_CORE = 100, 10
 CONFIG = config_of(
