@@ -7,9 +7,9 @@ import numpy as np
 from scoring.model.arrays import Floats, Mask
 
 _FAULTS_OF_SOME = ("vanishes", "stops", "reads 0", "repeats itself", "overflows", "scraped twice")
-_FAULTS_OF_ALL = ("all stop", "all read 0", "all repeat themselves")
 _SLOW = "all are slow, and freeze"
-METER_FAULTS = (*_FAULTS_OF_SOME, *_FAULTS_OF_ALL, _SLOW)
+_FAULTS_OF_ALL = ("all stop", "all read 0", "all repeat themselves", _SLOW)
+METER_FAULTS = (*_FAULTS_OF_SOME, *_FAULTS_OF_ALL)
 # A slow meter takes a new value this seldom, however often it is scraped.
 _SLOW_SECONDS = 48.0
 # Prometheus goes on giving a series' last sample for this long.
@@ -36,7 +36,7 @@ class Meters:
         self._begins = rng.uniform(*_BEGINS)
         self._ends = self._begins + rng.uniform(*_LASTS)
         self._is_struck: Mask = rng.permutation(nodes) < _SHARE_STRUCK * nodes
-        if fault in (*_FAULTS_OF_ALL, _SLOW):
+        if fault in _FAULTS_OF_ALL:
             self._is_struck[:] = True
         self._last_true: dict[int, Sample] = {}
 

@@ -50,11 +50,12 @@ def _shares_elsewhere(
     """Those at the sites that none of these nodes is at."""
     layout = publication.budgets
     columns = [publication.criteria.columns.get(node) for node in nodes]
-    charged = layout.site_of[:, [each for each in columns if each is not None]]
+    known = [each for each in columns if each is not None]
+    charged = set(layout.site_of[:, known].ravel().tolist())
     return {
         (each.budget, each.site): each.amount
         for each in released.shares
-        if layout.site_numbers.get((each.budget, each.site)) not in charged.ravel().tolist()
+        if layout.site_numbers.get((each.budget, each.site)) not in charged
     }
 
 

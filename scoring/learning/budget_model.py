@@ -12,11 +12,7 @@ from scoring.config.view import View
 from scoring.learning.changes import Pace
 from scoring.learning.first_guess import guess_for_budget
 from scoring.learning.meter_model import Headrooms, MeterModel
-from scoring.learning.metric_model import (
-    NOT_COVERED,
-    Estimate,
-    Readings,
-)
+from scoring.learning.metric_model import NOT_COVERED, Estimate, Readings
 from scoring.learning.node_load import NodeLoad
 from scoring.learning.signals import Carried
 from scoring.learning.site_model import SiteModel, Sites

@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.learning.bounds import (
-    Gains,
-)
+from scoring.learning.bounds import Gains
 from scoring.learning.changes import ChangeFilter, Pace
 from scoring.learning.regression import Fit, Regression
 from scoring.learning.skew import Skew
