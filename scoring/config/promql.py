@@ -66,6 +66,8 @@ class Shape(NamedTuple):
     """A rate is from the first sample in its range to the last, which is a scrape less."""
     scale: float | None = None
     """What all of its series, or their rates a second, are multiplied by. None if they differ."""
+    adds: bool = False
+    """It has a `+`, which may bring in a constant."""
 
     @property
     def is_linear(self) -> bool:
@@ -77,6 +79,11 @@ class Shape(NamedTuple):
         """Nothing but those parts moves it."""
         is_all_summed = all(each.is_summed for each in self.selectors)
         return bool(self.operands) and self.is_linear and is_all_summed
+
+    @property
+    def is_a_bare_sum(self) -> bool:
+        """It is 0 where its parts are."""
+        return self.only_sums and self.is_plain and not self.adds
 
 
 @functools.lru_cache(_QUERIES_REMEMBERED)
@@ -99,6 +106,7 @@ def shape_of(query: str) -> Shape:
         averages_over=max((_range_of(*_sources(each)) for each in averaged), default=0.0),
         is_a_rate=any(_operator(each) in _RATES for each in nodes),
         scale=scales.pop() if len(scales) == 1 else None,
+        adds=any(_operator(each) == "+" for each in nodes),
     )
 
 

@@ -169,6 +169,12 @@ class Args(Section):
     def max_age_of(self, source: Source) -> float:
         return self.max_age if source.max_age is None else source.max_age
 
+    def max_age_of_query(self, query: str) -> float:
+        """The longest, of the sources that share it."""
+        names = {name for name, each in self.named_queries() if each == query}
+        ages = (self.max_age_of(source) for name, source in self.sources() if name in names)
+        return max(ages, default=self.max_age)
+
     def holds_without(self, source: Source) -> bool:
         if isinstance(source, Budget):
             return source.on_outage != "schedule"

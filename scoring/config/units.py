@@ -7,8 +7,8 @@ from scoring.config.promql import shape_of
 
 WATTS_IN = {"µW": 1e-6, "mW": 1e-3, "W": 1.0, "kW": 1e3, "MW": 1e6}
 
-_PREFIXES = {"micro": 1e-6, "milli": 1e-3, "": 1.0, "kilo": 1e3}
-_GAUGE = re.compile(r"(?:^|[_:])(micro|milli|kilo|)watts?$")
+_PREFIXES = {"micro": 1e-6, "milli": 1e-3, "": 1.0, "kilo": 1e3, "k": 1e3}
+_GAUGE = re.compile(r"(?:^|[_:])(micro|milli|kilo|k|)(?:watts?|(?<=k)[wW])$")
 _COUNTER = re.compile(r"(?:^|[_:])(micro|milli|kilo|)joules_total$")
 
 

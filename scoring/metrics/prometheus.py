@@ -68,7 +68,8 @@ class Prometheus:
             if series and query in self._judged:
                 witnesses = self._witnesses(query, series, evaluated_at, last.witnesses)
         except QueryError as error:
-            return last.failing(str(error), error.partial, time.monotonic(), args.max_age)
+            max_age = args.max_age_of_query(query)
+            return last.failing(str(error), error.partial, time.monotonic(), max_age)
         now = time.monotonic()
         due_by = now + args.scrape_interval + args.prometheus.timeout + _GRACE_SECONDS
         return Result(good=series, fetched_at=now, error=None, due_by=due_by, witnesses=witnesses)
@@ -136,15 +137,23 @@ class Prometheus:
         # The default query for usage sums only the cores of one node.
         is_written = any(query == each for _, each in self._args.written_queries())
         of_parts = parts_query(shape) if is_written else None
-        if of_parts and window and not before.evaluated_at:
-            of_parts = with_earlier_parts(of_parts, window)
         stamps = ask("stamps", stamps_query(shape))
-        parts = ask("parts", of_parts)
+
+        parts = None
+        tries_left = before.tries_to_look_back
+        if of_parts and window and tries_left:
+            parts = ask("earlier parts", with_earlier_parts(of_parts, window))
+            tries_left = tries_left - 1 if parts is None else 0
+        if parts is None:
+            parts = ask("parts", of_parts)
+        else:
+            answered.add("parts")
         return Witnesses(
             evaluated_at=at,
             stamps=stamps,
             parts=parts and [each for each in parts if EARLIER not in each.labels],
             earlier_parts=before.earlier_parts or earlier_parts_among(parts or ()),
+            tries_to_look_back=tries_left,
             answered=frozenset(answered),
         )
 

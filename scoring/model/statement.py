@@ -5,6 +5,7 @@ passes it to its own scorer. Accounts are named, since two scorers may number th
 """
 
 import math
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -15,6 +16,8 @@ from scoring.model.pod_info import PodInfo
 from scoring.model.publication import Publication
 from scoring.model.reservations import Reservation
 from scoring.model.snapshot import Snapshot
+
+T = TypeVar("T")
 
 # For the scorer beside the leader; and for the Lease, whose annotations hold twice this.
 MOST_BYTES = 8 * 2**20
@@ -71,19 +74,25 @@ class Statement(msgspec.Struct, kw_only=True):
 
     def encode(self, most_bytes: int) -> bytes:
         """Lines that do not fit are left out, and for those a scorer shows its own count."""
-        text = msgspec.json.encode(self)
-        if len(text) <= most_bytes:
-            return text
-        share = _CUT_TO * most_bytes / len(text)
-        sites = [line for line in self.sites if line.commitments]
-        nodes = self.nodes
+        statement = self
+        text = msgspec.json.encode(statement)
+        while len(text) > most_bytes and (statement.sites or statement.nodes or statement.assumed):
+            statement = statement._cut_to(_CUT_TO * most_bytes / len(text))
+            text = msgspec.json.encode(statement)
+        return text
+
+    def _cut_to(self, share: float) -> "Statement":
+        def first(lines: list[T]) -> list[T]:
+            return lines[: int(share * len(lines))]
+
         # A scorer can count the other terms for itself, so lines with commitments go last.
+        committed = [line for line in self.sites if line.commitments]
         if plain := [line for line in self.sites if not line.commitments]:
-            sites += plain[: int(share * len(plain))]
-        else:
-            sites = sites[: int(share * len(sites))]
-            nodes = nodes[: int(share * len(nodes))]
-        return msgspec.structs.replace(self, sites=sites, nodes=nodes).encode(most_bytes)
+            return msgspec.structs.replace(self, sites=[*committed, *first(plain)])
+        assumed = dict(first(list(self.assumed.items())))
+        return msgspec.structs.replace(
+            self, sites=first(committed), nodes=first(self.nodes), assumed=assumed
+        )
 
     def set_readings(self, publication: Publication) -> None:
         """Put the leader's readings of the budgets in place of the scorer's own."""

@@ -10,6 +10,7 @@ A query's result does not say how old its samples are, nor which of a sum's seri
     stillness.py     finds steady power meters that stand still
     ages.py          finds old samples
     sums.py          follows a sum's `parts.py`, and finds those that have gone wrong
+    measured_pods.py says which of those come and go with a pod
     vanished.py      says which of those that have left it may still draw
     zeros.py         tells a meter that has failed at 0 from a machine that is off
     spoilt.py        adds a sum up again without a part that is NaN or vast

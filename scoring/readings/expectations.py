@@ -9,11 +9,12 @@ from typing import NamedTuple
 from scoring.config.promql import shape_of
 from scoring.config.schema import Args
 from scoring.config.sources import Budget, Metric, Source
+from scoring.config.units import WATTS_IN
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_POWER_UNITS = ("mW", "W", "kW", "MW", "A", "VA", "kVA")
+_POWER_UNITS = (*WATTS_IN, "A", "VA", "kVA")
 _DEGREES = ("°C", "C", "°F", "F", "K")
-_POWER = re.compile(r"(micro|milli|kilo)?(watt|joule|amp|ampere)s?|power")
+_POWER = re.compile(r"(micro|milli|kilo)?(watt|joule|amp|ampere)s?|power|kw")
 _TEMPERATURE = re.compile(r"temp|temperatures?|celsius|thermal|degrees")
 # A meter of one of these is at 0 whenever nothing flows that way.
 _MAY_BE_ZERO = re.compile(
@@ -37,6 +38,8 @@ _OVERFLOWS = frozenset(
         *((2.0**bits - 1) // 1e3 for bits in (31, 32)),
     }
 )
+# What a meter gives in place of a reading that it could not take.
+_ERROR_CODES = frozenset({-1.0, -99.0, -999.0, -9999.0, -99999.0})
 
 
 class Role(Enum):
@@ -67,8 +70,9 @@ class Expectation(NamedTuple):
 
     def could_be(self, value: float) -> bool:
         """For one sensor, or for a whole reading."""
-        has_overflowed = self.is_a_sensor and abs(value) in _OVERFLOWS
-        return self.lowest <= value <= self.highest and not has_overflowed
+        is_an_error_code = self.is_never_zero and value in _ERROR_CODES
+        has_failed = self.is_a_sensor and (is_an_error_code or abs(value) in _OVERFLOWS)
+        return self.lowest <= value <= self.highest and not has_failed
 
 
 def expectations_of(args: Args) -> dict[tuple[Role, str], Expectation]:
@@ -129,7 +133,7 @@ def _of_a_sensor(args: Args, name: str, source: Source, limit: float) -> Expecta
     query = source.query
     expectation = Expectation(name, max_age=args.max_age_of(source), node_label=args.node_label)
     is_plain = shape_of(query).is_plain
-    if source.unit in _DEGREES or _names(query, _TEMPERATURE):
+    if _is_temperature(query, source.known_unit):
         hottest = max(_HOTTEST, _HOTTEST_IN_LIMITS * limit)
         lowest = _COLDEST if is_plain else -math.inf
         return expectation._replace(lowest=lowest, highest=hottest, is_a_sensor=is_plain)
@@ -141,6 +145,10 @@ def _of_a_sensor(args: Args, name: str, source: Source, limit: float) -> Expecta
             is_never_zero=is_plain and not _names(query, _MAY_BE_ZERO),
         )
     return expectation
+
+
+def _is_temperature(query: str, unit: str | None) -> bool:
+    return unit in _DEGREES or (unit not in _POWER_UNITS and _names(query, _TEMPERATURE))
 
 
 def _is_power(query: str, unit: str | None) -> bool:

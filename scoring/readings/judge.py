@@ -16,7 +16,7 @@ from scoring.readings.ages import Ages, Stamps
 from scoring.readings.by_node import values_by_node
 from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Fault, Kind
-from scoring.readings.meters import Labels, Outputs, Scene
+from scoring.readings.meters import Labels, Origin, Outputs, Scene
 from scoring.readings.parts import Flaw
 from scoring.readings.rhythm import Rhythm
 from scoring.readings.spoilt import SpoiltSums, spoils_a_sum
@@ -122,12 +122,18 @@ class Judge:
         flaws = self._spoilt.rebuild(verdict.values, result, witnesses.parts or (), flaws)
         self._mend(verdict, flaws, expected)
         self._date(verdict, ages, expected, scene)
-        self._screen(verdict, expected, scene)
-        if self._is_a_budget and not witnesses.parts:
+        # Its parts have been checked, and a true total may be any number that an overflow is.
+        of_the_total = expected._replace(is_a_sensor=False) if witnesses.parts else expected
+        self._screen(verdict, of_the_total, scene)
+        if not self._is_a_budget:
+            return verdict.reading()
+
+        is_a_sum = bool(witnesses.parts)
+        if not is_a_sum:
             self._find_the_stuck(verdict, scene)
-        if self._is_a_budget and expected.is_never_zero:
-            self._find_the_still(verdict, scene, is_a_sum=bool(witnesses.parts))
-        if self._is_a_budget and witnesses.parts and self._shape.only_sums:
+        if expected.is_never_zero:
+            self._find_the_still(verdict, scene, is_a_sum=is_a_sum)
+        if is_a_sum and self._shape.only_sums:
             by_node = values_by_node(self._sums.parts, flaws, scene)
             return verdict.reading()._replace(by_node=by_node)
         return verdict.reading()
@@ -201,20 +207,20 @@ class Judge:
         """For old meters under a sum that also has new ones."""
         # A join may give a part its site, which the samples behind it lack.
         of_parts = self._outputs(verdict)
-        by_node = defaultdict[str | None, set[int]](set)
+        by_origin = defaultdict[Origin, set[int]](set)
         for part in self._sums.parts:
-            by_node[part.meter.node].update(of_parts.fed_by(part.labels))
+            by_origin[part.meter.origin].update(of_parts.fed_by(part.labels))
         labels = [each.labels for each in verdict.result]
         of_samples = Outputs(labels, (each.labels for each in ages.under_sums))
 
         for age in ages.under_sums:
-            node = age.meter.node
-            is_a_part = node is not None and node in by_node
-            for output in by_node[node] if is_a_part else of_samples.fed_by(age.labels):
+            origin = age.meter.origin
+            is_a_part = bool(origin) and origin in by_origin
+            for output in by_origin[origin] if is_a_part else of_samples.fed_by(age.labels):
                 if output in ages.of_outputs:
                     continue
                 doubt = verdict.doubt(output)
-                doubt.lose_sight_of(node, age.since, is_silent=age.is_overdue)
+                doubt.lose_sight_of(age.meter.node, age.since, is_silent=age.is_overdue)
                 # An overdue part has been held already. Anything else is of an unknown size.
                 if age.is_overdue and not is_a_part:
                     doubt.is_late = True

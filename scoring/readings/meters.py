@@ -10,6 +10,7 @@ from scoring.model.series import host_of
 from scoring.readings.witnesses import POSITION
 
 Labels = Mapping[str, str]
+Origin = str | frozenset[tuple[str, str]]
 
 # As Kubernetes' service discovery and the common power exporters name a node.
 _NODE_LABELS = ("node", "Hostname", "hostname", "node_name", "nodename", "kubernetes_node")
@@ -43,6 +44,11 @@ class Meter(NamedTuple):
     @property
     def source(self) -> str:
         return self.node or self.target
+
+    @property
+    def origin(self) -> Origin:
+        """Meters that share this are scraped together, and so grow old together."""
+        return self.source or self.labels
 
     @property
     def place(self) -> str:

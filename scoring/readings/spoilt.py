@@ -25,6 +25,7 @@ class SpoiltSums:
     def __init__(self, shape: Shape) -> None:
         self._factors = [each.factor or 0.0 for each in shape.operands]
         self._is_linear = shape.is_linear
+        self._unseen_constant = 0.0 if shape.is_a_bare_sum else math.nan
         self._sound_result: Sequence[Series] = ()
         self._sound_parts: Sequence[Series] = ()
 
@@ -37,11 +38,10 @@ class SpoiltSums:
     ) -> list[Flaw]:
         """Set `values` as if such parts read 0, and return the flaws as they then are."""
         spoilers = [each for each in flaws if spoils_a_sum(each.counted)]
-        if not spoilers:
+        if result and not spoilers:
             self._sound_result = result
             self._sound_parts = parts
-            return flaws
-        if not (self._is_linear and self._sound_result):
+        if not (spoilers and self._is_linear):
             return flaws
 
         totals_then = self._totals(self._sound_result, self._sound_parts)
@@ -54,7 +54,8 @@ class SpoiltSums:
         for output, total in enumerate(self._totals(result, parts)):
             labels = result[output].labels
             if output in spoilt:
-                values[output] = constants.get(frozenset(labels.items()), math.nan) + total
+                constant = constants.get(frozenset(labels.items()), self._unseen_constant)
+                values[output] = constant + total
         return [it._replace(counted=0.0) if spoils_a_sum(it.counted) else it for it in flaws]
 
     def _totals(self, result: Sequence[Series], parts: Sequence[Series]) -> list[float]:

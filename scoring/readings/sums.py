@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scoring.config.promql import Shape
-from scoring.model.series import Series, names_the_measured_pod, pod_named_by
+from scoring.model.series import Series
 from scoring.readings.ages import Age
 from scoring.readings.doubles import doubles_among
 from scoring.readings.expectations import Expectation
 from scoring.readings.faults import Kind
+from scoring.readings.measured_pods import MeasuredPods
 from scoring.readings.meters import Meter, Outputs, Scene
 from scoring.readings.parts import Flaw, Part
 from scoring.readings.rhythm import Rhythm
@@ -38,9 +39,13 @@ class Sums:
         self._fades_over = shape.averages_over
         self._known: dict[frozenset[tuple[str, str]], Part] = {}
         self._zeros = Zeros()
+        self._measured_pods = MeasuredPods()
         self._has_begun = False
-        self.is_by_pod = False
-        """Whether some exporter has had series of several pods at once."""
+        self._has_recalled = False
+
+    @property
+    def is_by_pod(self) -> bool:
+        return self._measured_pods.is_by_pod
 
     @property
     def parts(self) -> Iterator[Part]:
@@ -59,19 +64,20 @@ class Sums:
             return []
         present = [self._meet(each, scene, expected) for each in witnesses.parts]
         _place_by_their_samples(present, witnesses.stamps or (), scene, expected)
-        self._find_pods(present, scene)
-        if not self._has_begun:
+        self._has_begun = True
+        self._measured_pods.find_among(present, scene)
+        if witnesses.earlier_parts and not self._has_recalled:
             self._recall(witnesses, present, scene, expected)
-            self._has_begun = True
+            self._has_recalled = True
 
         dark = self._zeros.dark_among(present, scene) if expected.is_never_zero else set()
         impossible = [it for it in present if it in dark or not _could_be(it, expected, bounds)]
         left_out = set(impossible)
         possible = [part for part in present if part not in left_out]
-        oldest_on = {age.meter.node: age for age in sorted(old, key=lambda each: -each.since)}
+        oldest_of = {age.meter.origin: age for age in sorted(old, key=lambda each: -each.since)}
         flaws = [*doubles_among(possible, scene)]
         for part in possible:
-            age = None if part.is_of_an_ended_pod(scene) else oldest_on.get(part.meter.node)
+            age = None if part.is_of_an_ended_pod(scene) else oldest_of.get(part.meter.origin)
             flaws += self._weigh(part, age, scene)
         flaws += _held_for(impossible, possible)
         return [*flaws, *self._vanished(present, scene)]
@@ -106,18 +112,19 @@ class Sums:
         """Take up the parts from before Berth began to look, as if it had seen them move or go."""
         clock_offset = witnesses.evaluated_at - scene.now
         earlier = sorted(witnesses.earlier_parts, key=lambda each: each.last_seen)
-        began = min((each.first_seen for each in earlier), default=math.inf)
-        if earlier:
-            for each in present:
-                each.is_newcomer = True
+        began = min(each.first_seen for each in earlier)
+        for each in present:
+            each.is_newcomer = True
 
         gone: dict[tuple[Meter, str], Part] = {}
-        for labels, value, first_seen, last_seen, changes in earlier:
+        for labels, value, first_seen, last_seen, changes, last_above_0 in earlier:
             part = self._known.get(frozenset(labels.items()))
             if part is None and expected.could_be(value):
                 part = self._new_part(Series(labels, value), scene, expected, at=scene.now)
                 part.believe(last_seen - clock_offset, fades_over=0)
                 gone[part.meter, part.target(scene)] = part
+            elif part and part.value == 0 and not part.believed > 0:
+                part.believed = last_above_0  # It may have failed at 0, and not been switched off.
             if part:
                 part.appeared_at = first_seen - clock_offset
                 part.is_newcomer = first_seen > began
@@ -129,35 +136,15 @@ class Sums:
         recalled = sorted(gone.values(), key=lambda each: each.seen_at)
         missed = [*not_replaced(_not_of_deleted_nodes(recalled, present))]
         self._known |= {frozenset(part.labels.items()): part for part in missed}
-        self._find_pods(missed, scene)
-
-    def _find_pods(self, parts: list[Part], scene: Scene) -> None:
-        """A `pod` label names either what is measured, or only the exporter's own pod."""
-        unsure = []
-        pods_of_exporters = defaultdict(set)
-        for part in parts:
-            name = None if part.follows else pod_named_by(part.labels)
-            pod = scene.pods.pod(name) if name else None
-            if name is None or (pod and pod.is_daemon and not names_the_measured_pod(part.labels)):
-                continue
-            if names_the_measured_pod(part.labels) or (pod and _is_about_itself(part, pod.node)):
-                part.follows = name
-            else:
-                unsure.append((part, name))
-            exporter = (part.meter.node, *map(part.labels.get, ("instance", "job")))
-            pods_of_exporters[exporter].add(name)
-        self.is_by_pod |= any(len(pods) > 1 for pods in pods_of_exporters.values())
-        if self.is_by_pod:
-            for part, name in unsure:
-                part.follows = name
+        self._measured_pods.find_among(missed, scene)
 
     def _weigh(self, part: Part, age: Age | None, scene: Scene) -> Iterator[Flaw]:
         """For a value that could be true."""
-        if age and age.is_overdue and part.meter.node:
+        if age and age.is_overdue and part.meter.origin:
             if math.isnan(part.believed):
                 part.believe(age.since, fades_over=0)
             part.seen_at = min(part.seen_at, age.since)
-            yield part.flaw(Kind.OLD, counted=part.value, held=part.last)
+            yield part.flaw(Kind.OLD, counted=part.value, held=max(part.last, part.value))
             return
         # A range may have begun to fade a poll or two before its samples were seen to be overdue.
         fades_over = self._fades_over + scene.window if self._fades_over else 0.0
@@ -199,13 +186,6 @@ def _place_by_their_samples(
     for position, found in nodes.items():
         if len(found) == 1:
             nameless[position].meter = nameless[position].meter._replace(node=found.pop())
-
-
-def _is_about_itself(part: Part, node_of_its_pod: str | None) -> bool:
-    """A pod is measured on its own node, or reports its own draw. A meter elsewhere has a name."""
-    if part.meter.node:
-        return part.meter.node == node_of_its_pod
-    return not part.meter.labels
 
 
 def _could_be(part: Part, expected: Expectation, bounds: Bounds) -> bool:

@@ -1,5 +1,6 @@
 """The two queries that are asked beside one of the config's, however many nodes there are."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -20,6 +21,8 @@ _OF_CONTAINERS = (
     "pod_namespace, uid"
 )
 _WINDOWS_RECALLED = 60
+# The look back is far heavier than the other queries, and may time out on a busy store.
+_TRIES_TO_LOOK_BACK = 5
 
 
 class EarlierPart(NamedTuple):
@@ -31,6 +34,7 @@ class EarlierPart(NamedTuple):
     last_seen: float
     changes: float
     """From one window to the next."""
+    last_above_0: float = math.nan
 
 
 class Witnesses(NamedTuple):
@@ -44,6 +48,8 @@ class Witnesses(NamedTuple):
     """What the query sums."""
     earlier_parts: Sequence[EarlierPart] = ()
     """What it summed before Berth began to ask."""
+    tries_to_look_back: int = _TRIES_TO_LOOK_BACK
+    """How many are left. It is 0 once one has worked."""
     answered: frozenset[str] = frozenset()
     """The names of those that the store has ever answered."""
 
@@ -68,6 +74,7 @@ def with_earlier_parts(query: str, window: float) -> str:
         "first_seen": f"min_over_time(timestamp({query}){past})",
         "last_seen": f"max_over_time(timestamp({query}){past})",
         "changes": f"changes(({query}){past})",
+        "last_above_0": f"last_over_time((({query}) > 0){past})",
     }
     return " or ".join([query, *(_labelled(it, EARLIER, name) for name, it in figures.items())])
 
@@ -80,7 +87,7 @@ def earlier_parts_among(series: Iterable[Series]) -> list[EarlierPart]:
     return [
         EarlierPart(labels=dict(labels), **figures)
         for labels, figures in by_labels.items()
-        if {"labels", *figures} == set(EarlierPart._fields)
+        if {"labels", *figures, *EarlierPart._field_defaults} == set(EarlierPart._fields)
     ]
 
 

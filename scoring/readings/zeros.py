@@ -17,7 +17,7 @@ _TOGETHER_SECONDS = 180.0
 
 class Zeros:
     def __init__(self) -> None:
-        self._fleet = Fleet([])
+        self._fleet: Fleet | None = None
         self._went_off: list[float] = []
         """When nodes lately ceased to be ready, or to be. Each explains one meter."""
 
@@ -61,7 +61,10 @@ class Zeros:
     def _follow_the_nodes(self, scene: Scene) -> None:
         self._went_off = [at for at in self._went_off if scene.now - at <= _TOGETHER_SECONDS]
         if scene.fleet is not self._fleet:
-            went_off = _ready_in(self._fleet) - _ready_in(scene.fleet)
+            # At the first look, a node that is not ready may have gone off at any time.
+            names = {node.name for node in scene.fleet.nodes}
+            were_on = names if self._fleet is None else _ready_in(self._fleet)
+            went_off = were_on - _ready_in(scene.fleet)
             self._went_off += [scene.now] * len(went_off)
             self._fleet = scene.fleet
 

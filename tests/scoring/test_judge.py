@@ -81,6 +81,23 @@ def test_history_says_which_meters_are_lively_after_a_restart(changes, expected)
     assert faults_of_a_part(dict.fromkeys(range(0, 300, POLL), 310), [earlier]) == expected
 
 
+@pytest.mark.parametrize("label", ["instance", "outlet"])
+def test_a_counter_of_no_node_does_not_fade_out_of_a_sum_of_rates(label):
+    judge = Judge("sum(rate(joules[5m]))", is_a_budget=True)
+    stops_at = 600
+
+    for now in range(0, 900, POLL):
+        fading = 100 * min(1, 1 - (now - stops_at) / 300)
+        parts = [Series({label: "a"}, 100 + now % 7), Series({label: "b"}, fading)]
+        stamps = [Series({label: "a"}, now), Series({label: "b"}, min(now, stops_at))]
+        scene = Scene(Fleet([]), Ledger(""), window=60, poll_interval=POLL, now=now)
+        witnesses = Witnesses(evaluated_at=now, stamps=stamps, parts=parts)
+        total = Series({}, sum(each.value for each in parts))
+        reading = judge.read([total], witnesses, Expectation("p", 120), scene)
+
+    assert reading.series[0].value == pytest.approx(parts[0].value + 100)
+
+
 def test_a_meter_that_has_settled_is_believed_in_the_end():
     *_, last = readings(lambda now: 300 + min(now, 600) % 7, lambda now: now, 4300)
 
@@ -176,6 +193,9 @@ def test_only_the_selectors_that_give_its_present_value_date_a_reading(query, na
         ("sum(a_watts) + sum(b_milliwatts)", None),
         ("3 * sum(a_watts)", None),
         ("sum(battery_watt_hours)", None),
+        ("sum(pdu_power_kw)", "kW"),
+        ("1000 * sum(pdu_kW)", "W"),
+        ("sum(fan_flow)", None),
     ],
 )
 def test_a_unit_of_power_is_read_from_the_series_names(query, unit):

@@ -175,29 +175,58 @@ def nodes(names):
     return [("watts", {"node": name}, 100) for name in names]
 
 
-@pytest.mark.parametrize(
-    ("history", "expected"),
-    [
-        ([nodes("abc"), nodes("ab")], (300, {(Kind.SILENT, "c")})),
-        ([bmcs(100, 120), bmcs(100)], (220, {(Kind.SILENT, "bmc1")})),
-        ([nodes("abz"), nodes("ab")], (200, set())),
-        ([bmcs(100), bmcs(110, first=1), bmcs(120, first=2)], (120, set())),
-    ],
-    ids=["a node", "a meter of no node", "a deleted node", "a meter that has moved twice"],
-)
-def test_what_went_silent_before_a_restart_is_still_held(metrics, history, expected):
+def restarted_after(metrics, history, url=None):
     budget = {"power": {"query": "sum(@watts)", "tolerance": 505}}
-    feed = Feed(metrics, args={"clusterMetrics": budget, "inFlight": {"window": "1s"}})
+    feed = Feed(metrics, url=url, args={"clusterMetrics": budget, "inFlight": {"window": "1s"}})
     store = Prometheus(feed.state.config.args)
     for samples in history:
         feed.read(*samples)
         total = sum(value for *_, value in samples)
         at_the_last_step = f"last_over_time(sum({feed.prefix}watts)[2s:1s]) == {total}"
         wait_for(lambda: store.query(at_the_last_step), "a step of the history")  # noqa: B023
-
     feed.restart()
+    return feed
+
+
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        ([nodes("abc"), nodes("ab")], (300, {(Kind.SILENT, "c")})),
+        ([bmcs(100, 120), bmcs(100)], (220, {(Kind.SILENT, "bmc1")})),
+        ([bmcs(100, 120), bmcs(100, 0)], (220, {(Kind.IMPOSSIBLE, "bmc1")})),
+        ([nodes("abz"), nodes("ab")], (200, set())),
+        ([bmcs(100), bmcs(110, first=1), bmcs(120, first=2)], (120, set())),
+    ],
+    ids=[
+        "a node",
+        "a meter of no node",
+        "failed at 0",
+        "a deleted node",
+        "a meter that has moved twice",
+    ],
+)
+def test_what_went_silent_before_a_restart_is_still_held(metrics, history, expected):
+    feed = restarted_after(metrics, history)
 
     assert (feed.poll().measured, feed.faults) == expected
+
+
+def test_a_meter_that_went_to_0_with_its_node_before_a_restart_is_believed(metrics):
+    feed = restarted_after(metrics, [bmcs(100, 120), bmcs(100, 0)])
+    feed.set_node("c", ready=False)
+
+    assert (feed.poll().measured, feed.faults) == (100, set())
+
+
+def test_a_look_back_that_fails_is_tried_again(sandbox, metrics):
+    with Gateway(sandbox, metrics.url, tls=False) as gateway:
+        feed = restarted_after(metrics, [nodes("abc"), nodes("ab")], url=gateway.url)
+        gateway.refuses_text = "changes"
+        assert feed.poll().measured == 200
+
+        gateway.refuses_text = None
+
+        assert (feed.poll().measured, feed.faults) == (300, {(Kind.SILENT, "c")})
 
 
 def test_one_of_a_sites_meters_is_held_at_that_site_alone(metrics):
@@ -260,6 +289,19 @@ def test_an_exporters_own_pod_is_not_one_that_its_series_follow(metrics):
     feed.state.set_pod("ns/on-c", None, time.monotonic())
 
     assert feed.read(*exporters("a")).measured == 300
+
+
+@pytest.mark.parametrize("proxy", [{}, {"node": "a"}], ids=["no node", "its proxy's node"])
+@pytest.mark.parametrize("targets", [["bmc0"], ["bmc0:623", "bmc1:623"]])
+def test_meters_are_held_when_the_pod_that_probes_them_ends(metrics, targets, proxy):
+    exporter = {"namespace": "ns", "pod": "redfish", **proxy}
+    feed = Feed(metrics)
+    feed.run_pod("ns/redfish", "a")
+    feed.read(*(("watts", {"instance": it, **exporter}, 100) for it in targets), watts={"b": 100})
+
+    feed.state.set_pod("ns/redfish", None, time.monotonic())
+
+    assert feed.read(watts={"b": 100}).measured == 100 + 100 * len(targets)
 
 
 def test_keplers_series_follow_the_pods_that_they_measure(metrics):
@@ -363,6 +405,29 @@ def test_a_meter_that_spoils_the_sum_costs_only_its_own_share(metrics, value):
 
     assert (feed.measured, feed.faults) == (490, {(Kind.IMPOSSIBLE, "c")})
     assert feed.read(watts={"a": 100, "b": 100}).measured == 460
+
+
+def test_a_meter_that_spoils_a_bare_sum_from_the_first_costs_only_its_own_share(metrics):
+    assert Feed(metrics).read(watts={"a": 90, "b": 110, "c": math.nan}).measured == 310
+
+
+def test_a_true_total_may_be_the_number_of_an_overflow(metrics):
+    feed = Feed(metrics, tolerance=40_000).read(watts={"a": 16_000, "b": 16_767})
+
+    assert (feed.measured, feed.faults) == (32_767, set())
+
+
+@pytest.mark.parametrize("code", [-1, -9999])
+def test_an_error_code_is_not_taken_for_a_net_meters_export(metrics, code):
+    feed = Feed(metrics, "@watts").read(*bmcs(300))
+
+    assert [feed.read(*bmcs(each)).measured for each in (code, 0, 310)] == [None, None, 310]
+
+
+def test_a_unit_of_power_outweighs_a_word_in_the_name(metrics):
+    feed = Feed(metrics, "sum(@thermal_load)", unit="W").read(("thermal_load", {}, 3000))
+
+    assert (feed.measured, feed.faults) == (3000, set())
 
 
 def test_a_counter_that_ends_is_held_at_its_rate_from_before_it_faded(metrics):
