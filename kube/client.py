@@ -45,6 +45,12 @@ class ApiError(Exception):
         self.status = status
         self.retry_after = retry_after
 
+    @property
+    def is_transient(self) -> bool:
+        """It says nothing against the request, which may work if it is sent again."""
+        is_servers_fault = self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        return is_servers_fault or self.status in (NO_REPLY, HTTPStatus.TOO_MANY_REQUESTS)
+
 
 class Write(NamedTuple):
     path: str

@@ -48,7 +48,7 @@ class Engine:
         self._accounts: Accounts | None = None
         """Of the last complete cycle, for what it reserved."""
         self._layout_versions: tuple[str, str] | None = None
-        """Of the scorer's nodes and sites, when released pods were last checked against them."""
+        """Of the scorer's nodes and sites, when gated and released pods were last checked."""
 
     @property
     def last_progress(self) -> float:
@@ -90,7 +90,9 @@ class Engine:
         """There is no publication while the scorer is down."""
         now = self._clock()
         if publication:
-            self._follow_released_pods(publication)
+            self._follow_the_layout(publication)
+        else:
+            self._layout_versions = None
         shedding = self.shedder.step(publication, now) if now >= self.shedder.due else []
         if shedding:
             yield from shedding  # The cycle waits a turn, for any news that these bring.
@@ -118,11 +120,14 @@ class Engine:
         waiting = self._accounts.still_reserved(publication) if self._accounts else []
         return statement_of(snapshot, self.pods, waiting, leader=leader, made_at=made_at)
 
-    def _follow_released_pods(self, publication: Publication) -> None:
+    def _follow_the_layout(self, publication: Publication) -> None:
         versions = (publication.criteria.version, publication.budgets.version)
         if versions != self._layout_versions:
             self._layout_versions = versions
             self.pods.on_nodes()
+            # A gated pod that has no node may now be of no concern, and free to go.
+            if any(queued.pod.at_the_gate for queued in self.pods.pending.values()):
+                self.cluster.changes.add(Change.NODE)
         released.move_charges(self.pods, publication)
 
     def _review_statuses(self, now: float) -> None:

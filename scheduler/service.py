@@ -58,16 +58,22 @@ class Scheduler:
     def _run(self) -> None:
         lease = self._lease
         while not self._stopped.is_set():
-            self._check_watches()
-            if lease and not self.unhealthy():
-                self._stand_for_election(lease)
-            if self._loop and self._loop.has_ended:
-                _log.warning("lost the lease; standing by")
-                self._end_term()
-            if self._is_leader() and not (self._loop or self._broken):
-                self._begin_term()
+            try:
+                self._lead_or_stand_by()
+            except Exception:
+                _log.exception("the election failed, and goes on")
             self._stopped.wait(lease.retry_period if lease else _SECONDS_WITHOUT_A_LEASE)
         self._resign()
+
+    def _lead_or_stand_by(self) -> None:
+        self._check_watches()
+        if self._lease and not self.unhealthy():
+            self._stand_for_election(self._lease)
+        if self._loop and self._loop.has_ended:
+            _log.warning("lost the lease; standing by")
+            self._end_term()
+        if self._is_leader() and not (self._loop or self._broken):
+            self._begin_term()
 
     def _stand_for_election(self, lease: Lease) -> None:
         """The leader's accounts ride on its Lease, so that a standby's scorer can show them too.

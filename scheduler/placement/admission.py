@@ -23,7 +23,7 @@ from runtime.logs import logger
 from scheduler.accounting.accounts import Accounts
 from scheduler.accounting.waiting import SCORER_DOWN, wait_for_accounts
 from scheduler.cache.cluster import Cluster
-from scheduler.placement.filtering import find_feasible
+from scheduler.placement.filtering import find_feasible, reachable_nodes
 from scheduler.placement.fit import Fit
 from scheduler.placement.rules.unsupported import is_sure_of
 from scheduler.queue.assumed import without_own_room
@@ -74,16 +74,20 @@ def admit_pod(
     snapshot = accounts.snapshot
     cost = accounts.turn_to(queued)
     is_paused = snapshot.outage or snapshot.cooldown_left
-    candidates = fit.feasible[cluster.slots_of(snapshot.criteria)]
+    slots = cluster.slots_of(snapshot.criteria)
+    candidates = fit.feasible[slots]
     affordable = candidates
     if paid_for is not None:
         affordable = candidates & paid_for
     elif snapshot.budgets.layout.names:
-        affordable = candidates & snapshot.has_budget(cost)
-        # A pod that cannot be narrowed could go to any of them.
-        if not is_sure_of(queued.pod, cluster) and (candidates & ~affordable).any():
-            candidates = candidates & ~affordable
-            affordable = np.zeros_like(affordable)
+        has_budget = snapshot.has_budget(cost)
+        affordable = candidates & has_budget
+        # A pod that cannot be narrowed could go to any node, even one that is full for now.
+        if not is_sure_of(queued.pod, cluster):
+            short = reachable_nodes(queued.pod, cluster)[slots] & ~has_budget
+            if short.any():
+                candidates = short
+                affordable = np.zeros_like(affordable)
     projection = snapshot.limits.project(cost, affordable)
     log_refused_nodes(_log, queued.pod.key, projection)
 

@@ -1,8 +1,10 @@
 """Finding the nodes that Kubernetes' rules allow a pod."""
 
+from kube.resources import is_device
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import Pod
 from scheduler.placement.fit import Fit, RuleRefusal, apply_rules
+from scheduler.placement.rules.devices import never_offering
 from scheduler.placement.rules.interface import Rule
 from scheduler.placement.rules.registry import OTHER_RULES, RULES, RULES_OF_NODES
 from scheduler.placement.trial import Trial
@@ -29,6 +31,15 @@ def find_feasible(pod: Pod, cluster: Cluster) -> Fit:
 def usable_nodes(pod: Pod, cluster: Cluster) -> Mask:
     """By slot: those that its selectors and tolerations allow, whatever runs on them."""
     return _by_the_rules_of_nodes(pod, cluster).feasible
+
+
+def reachable_nodes(pod: Pod, cluster: Cluster) -> Mask:
+    """Those of them that have its devices. Any may take the pod once others have left."""
+    reachable = usable_nodes(pod, cluster)
+    for name, count in pod.requests.items():
+        if is_device(name):
+            reachable = reachable & ~never_offering(name, count, cluster)
+    return reachable
 
 
 def _by_the_rules_of_nodes(pod: Pod, cluster: Cluster) -> Fit:

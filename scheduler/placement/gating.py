@@ -14,7 +14,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.pods import Pod
 from scheduler.commands import Release
 from scheduler.placement.choosing import Choice
-from scheduler.placement.filtering import usable_nodes
+from scheduler.placement.filtering import reachable_nodes, usable_nodes
 from scheduler.placement.narrowing import narrowing_of, rows_holding
 from scheduler.placement.rules.unsupported import is_sure_of
 from scheduler.queue.queued_pod import QueuedPod
@@ -39,11 +39,11 @@ def is_of_no_concern(queued: QueuedPod, cluster: Cluster, accounts: Accounts) ->
 
 def release_of(choice: Choice, cluster: Cluster) -> Release:
     pod = choice.queued.pod
-    admission = choice.admission
     snapshot = choice.snapshot
-    cost = admission.projection.cost
+    cost = choice.admission.projection.cost
     if not is_sure_of(pod, cluster):
-        also_at = other_sites(choice.column, admission.candidates, snapshot.publication)
+        reachable = reachable_nodes(pod, cluster)[cluster.slots_of(snapshot.criteria)]
+        also_at = other_sites(choice.column, reachable, snapshot.publication)
         released = _record(pod, snapshot, choice.node, also_at)
         return Release(pod=pod, released=released, narrowing={}, decision=choice.decision)
     narrowing = narrowing_of(pod, choice.column, cost, cluster, snapshot, choice.totals)

@@ -15,7 +15,8 @@ from scheduler.cache.cluster import Change
 from scheduler.cache.pods import Pod
 from scheduler.queue.queued_pod import QueuedPod
 from scheduler.queue.waits import PAUSED, Cause, Wait
-from scoring.model.publication import Habits, SiteKey
+from scoring.model.impact import Habits
+from scoring.model.publication import SiteKey
 
 _ORDER = attrgetter("order")
 

@@ -81,10 +81,16 @@ class Plan(NamedTuple):
     is_enough: bool
     on_its_way: float = 0.0
     """From what the action has done before, and the reading has yet to show."""
+    may_add: float = 0.0
+    """What it may bring beyond the expected. No costlier action is taken for that until it shows."""
 
     @property
     def expected_reduction(self) -> float:
         return self.on_its_way + sum(each.expected_reduction for each in self.victims)
+
+    def leaves(self, amount: float) -> float:
+        """Of that amount, for the next action."""
+        return 0.0 if self.is_enough else max(amount - self.expected_reduction - self.may_add, 0.0)
 
 
 class Unable(NamedTuple):

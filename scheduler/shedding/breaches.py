@@ -17,6 +17,8 @@ class Breach:
     since: float | None = None
     """None while it is over only the limit that a curtailment will set."""
     was_foreseen: bool = False
+    cut_at: float = math.inf
+    """When the next curtailment begins."""
     due: float = -math.inf
     """When it is next looked at."""
     told: str = ""
@@ -35,7 +37,10 @@ class Breach:
     def follow(self, overload: Overload, now: float) -> None:
         last = self.overload
         self.overload = overload
-        self.was_foreseen |= bool(last.next_cut) and overload.next_cut < last.next_cut
+        # A dip in supply also takes from the cut to come, and must prove itself like any other.
+        is_cut_due = now >= self.cut_at - overload.poll_seconds
+        self.was_foreseen |= is_cut_due and overload.next_cut < last.next_cut
+        self.cut_at = now + overload.next_cut_in
         if not overload.is_over:
             self.since = None
             self.was_foreseen = False

@@ -11,7 +11,8 @@ import numpy as np
 
 from scoring.model.account import AccountKey, Index
 from scoring.model.arrays import SLACK, Floats, Ints
-from scoring.model.publication import OWN_UNIT, OnBreach, Publication
+from scoring.model.impact import OWN_UNIT
+from scoring.model.publication import OnBreach, Publication
 
 # A change cannot be seen to have shown in fewer polls than this.
 _FEWEST_POLLS = 2

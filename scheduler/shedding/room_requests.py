@@ -42,8 +42,8 @@ class _Option(NamedTuple):
     goals: list[Goal]
     """What must go first, at each of them that is short."""
     sites: Ints
+    """By budget, as is `draws`."""
     draws: Floats
-    """These two are by budget."""
     nodes: Mask
 
 
@@ -110,8 +110,10 @@ class RoomRequests:
                 rest.append(goal)
                 continue
             cuts.append((goal, offer))
-            if not offer.is_enough:
-                rest.append(goal._replace(amount=goal.amount - offer.expected_reduction))
+            # The pods that are cut must be sure of enough, so only earlier cuts get the benefit.
+            sure = offer._replace(may_add=0.0) if offer.victims else offer
+            if left := sure.leaves(goal.amount):
+                rest.append(goal._replace(amount=left))
 
         evictions = self._evictions_for(rest, pod, option, step)
         if evictions is None:

@@ -16,7 +16,7 @@ from scheduler.shedding.checkpoint import Checkpoint
 from scheduler.shedding.overloads import Overload, Overloads
 from scoring.model.arrays import Floats
 from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, as_measured, is_unlearnt
-from scoring.model.publication import CPU_ENTRY
+from scoring.model.impact import CPU_ENTRY
 from scoring.model.reservations import Reservations
 from scoring.model.snapshot import Snapshot
 

@@ -28,14 +28,17 @@ def evict(client: Client, pod: Pod) -> str | None:
         return refusal
     try:
         current = client.get(pod.path)
-        is_on_the_books = is_tracked(current) and not has_ended(current)
-        if is_on_the_books:
-            client.write(tracking(pod.path, pod.uid, is_on=False))
     except ApiError as error:
-        return None if error.status == HTTPStatus.NOT_FOUND else words_for_refusal(error)
+        return _unless_gone(error)
+    if has_ended(current) or not is_tracked(current):
+        return _ask(client, pod)
 
-    refusal = _ask(client, pod)
-    if refusal and is_on_the_books:
+    try:
+        client.write(tracking(pod.path, pod.uid, is_on=False))
+        refusal = _ask(client, pod)
+    except ApiError as error:  # The write may have landed all the same.
+        refusal = _unless_gone(error)
+    if refusal:
         # Failing this, the Job runs that pod's work once more.
         with contextlib.suppress(ApiError):
             client.write(tracking(pod.path, pod.uid, is_on=True))
@@ -67,6 +70,10 @@ def suspend(client: Client, job: Job, pods: Sequence[Pod], note: str) -> str | N
 
 def words_for_refusal(error: ApiError) -> str:
     return f"the API server refused: {str(error)[:_LONGEST_QUOTE].rstrip('.')}"
+
+
+def _unless_gone(error: ApiError) -> str | None:
+    return None if error.status == HTTPStatus.NOT_FOUND else words_for_refusal(error)
 
 
 def _first_refusal(client: Client, pods: Sequence[Pod]) -> str | None:

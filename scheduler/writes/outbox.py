@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from http import HTTPStatus
 
-from kube.client import NO_REPLY, ApiError, Client, Write
+from kube.client import ApiError, Client, Write
 from runtime.logs import logger
 from scheduler.writes.waves import Waves
 
@@ -87,7 +87,7 @@ class Outbox:
 
         pause = 0.0
         for position, error in self._client.write_all([write for _, write in due]):
-            if error and _is_passing(error) and not self._is_closed:
+            if error and error.is_transient and not self._is_closed:
                 key, write = due[position]
                 self._writes.setdefault(key, write)
                 self._keys.put(key)  # Behind the others, which may work.
@@ -95,8 +95,3 @@ class Outbox:
             elif error and error.status not in _OVERTAKEN:
                 _log.warning("cannot report on a pod", error=str(error))
         return pause
-
-
-def _is_passing(error: ApiError) -> bool:
-    is_servers_fault = error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
-    return is_servers_fault or error.status in (NO_REPLY, HTTPStatus.TOO_MANY_REQUESTS)

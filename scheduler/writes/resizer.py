@@ -23,9 +23,6 @@ _CHECK_SECONDS = 10.0
 _READ_SECONDS = 2.0
 # Binds share the connection, and must not wait behind thousands of these.
 _MOST_AT_ONCE = 32
-# The pod has changed since it was last seen, or the API server is busy. Neither says that it cannot
-# be resized, so neither is a reason to go on to eviction yet.
-_PASSING = (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 _UNSUPPORTED = "this cluster cannot resize pods in place, which takes Kubernetes 1.33."
 _NO_RIGHTS = "the scheduler may not patch pods/resize. Set the chart's scheduler.throttling: true."
 
@@ -83,7 +80,8 @@ class Resizer:
                 self._report_made(resize)
                 continue
             why = words_for_refusal(failure)
-            if failure.status in _PASSING:
+            # Neither says that the pod cannot be resized, so neither is a reason to evict yet.
+            if failure.is_transient or failure.status == HTTPStatus.CONFLICT:
                 metrics.RESIZES.labels(resize.direction, "put_off").inc()
                 _log.info("resize put off", pod=resize.pod.key, reason=why)
                 put_off.append((resize, why))

@@ -8,7 +8,7 @@ from scoring.config.sources import Budget, FlatImpact, Metric
 from scoring.model.arrays import Floats, ratio
 from scoring.model.draw import MILLICORES_IN_A_CORE
 from scoring.model.fleet import Fleet
-from scoring.model.publication import BASIC_RESOURCES, OWN_UNIT, Impact
+from scoring.model.impact import BASIC_RESOURCES, OWN_UNIT, Impact
 
 _BYTES_IN_A_GIB = 2**30
 

@@ -9,20 +9,27 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kube.resources import is_device
 from scoring.config.schema import Config
 from scoring.config.sources import Budget
 from scoring.config.view import View
 from scoring.learning.bounds import CPU, SAFETY_FACTOR
 from scoring.learning.drawn import Drawn
 from scoring.learning.evidence import Evidence, Price
-from scoring.learning.first_guess import guess_for_budget, guess_for_metric, is_power
+from scoring.learning.first_guess import (
+    guess_for_a_device,
+    guess_for_budget,
+    guess_for_metric,
+    is_power,
+)
 from scoring.learning.habits import habits_of
 from scoring.learning.knowledge import NOTHING, Knowledge, row_keys
 from scoring.learning.metric_model import Estimate
 from scoring.model.arrays import Floats, Ints, ratio
 from scoring.model.draw import Tariff
 from scoring.model.hardware import NO_CLASS, classes_by_node
-from scoring.model.publication import Habits, Impact, Measurements
+from scoring.model.impact import OTHER_DEVICES, Habits, Impact
+from scoring.model.publication import Measurements
 
 # A pod counts until this many of a metric's time constants have passed.
 _LAGS_IN_FLIGHT = 2.5
@@ -89,7 +96,7 @@ def _budget_spans(view: View, measured: Measurements) -> Floats:
 def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
     args = view.config.args
     by_hand = view.impact
-    resources = list(dict.fromkeys([*by_hand.resources, *view.resources]))
+    resources = list(dict.fromkeys([*by_hand.resources, *view.resources, OTHER_DEVICES]))
     padding = ((0, len(resources) - len(by_hand.resources)), (0, 0), (0, 0))
     likely_on_metrics = np.pad(by_hand.on_metrics, padding)
     likely_on_budgets = np.pad(by_hand.on_budgets, padding)
@@ -112,6 +119,11 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
     )
     flattening = np.ones((len(by_hand.is_held), len(view.criteria.nodes)))
     learnt = [resources.index(name) for name in view.resources]
+    other_devices = [
+        at
+        for at, name in enumerate(resources)
+        if name == OTHER_DEVICES or (is_device(name) and at not in learnt)
+    ]
     known_classes = knowledge.class_numbers if knowledge.resources == view.resources else {}
     class_of = classes_by_node(view.hardware_classes, known_classes)
 
@@ -133,6 +145,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
             guess = guess_for_budget(view, row, budget_spans[row], sizes.T).T
             charge = _charge(view, knowledge.of_budgets.get(name), class_of, sizes, guess)
             impact.on_budgets[learnt, row] = charge.cautious
+            impact.on_budgets[other_devices, row] = guess_for_a_device(budget, budget_spans[row])
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
             flattening[impact.budget_rows][row] = charge.flattening

@@ -66,6 +66,13 @@ def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats
     return guess
 
 
+def guess_for_a_device(budget: Source, span: float) -> float:
+    """For one of a kind that nothing is learnt of, as no node lists it or few do."""
+    if budget.known_unit in WATTS_IN:
+        return _WATTS_FOR_A_DEVICE / WATTS_IN[budget.known_unit]
+    return span / _DEVICES_THAT_FILL_A_BUDGET
+
+
 def _largest_site(view: View, row: int, resource: str) -> float:
     """In cores, GiB or devices."""
     covered = view.budgets.covers(row)

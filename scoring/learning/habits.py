@@ -21,7 +21,7 @@ from scoring.learning.response import Response
 from scoring.learning.waves import for_a_late_wave, for_a_small_wave
 from scoring.model.arrays import Floats
 from scoring.model.draw import MILLICORES_IN_A_CORE, Demand, Tariff, is_unlearnt
-from scoring.model.publication import CPU_ENTRY, OWN_UNIT, Habits
+from scoring.model.impact import CPU_ENTRY, OWN_UNIT, Habits
 
 # A load this many times its charge is more than an error of measurement.
 _NOTABLE = 1.1

@@ -16,7 +16,7 @@ from scoring.learning.response import Response, doubt_of_a_newcomer
 from scoring.learning.sizing import Figure
 from scoring.learning.waves import Room
 from scoring.model.arrays import Floats
-from scoring.model.publication import Multiples
+from scoring.model.impact import Multiples
 
 
 class OnTheUsualNode(NamedTuple):

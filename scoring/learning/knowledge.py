@@ -12,7 +12,7 @@ from scoring.learning.metric_model import Estimate
 from scoring.learning.watching import Watched
 from scoring.model.arrays import Floats, Ints
 from scoring.model.hardware import NO_CLASS
-from scoring.model.publication import Uses
+from scoring.model.impact import Uses
 
 _NO_USES: Uses = {}
 

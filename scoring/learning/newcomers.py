@@ -13,7 +13,7 @@ from scoring.learning.response import Response
 from scoring.learning.shapes import CAUTION
 from scoring.model.arrays import Floats
 from scoring.model.draw import Tariff
-from scoring.model.publication import CPU_ENTRY
+from scoring.model.impact import CPU_ENTRY
 
 # So many pods, or pods that request so much, would stand out if they used many times that.
 _PODS_THAT_WOULD_SHOW = 4

@@ -13,8 +13,8 @@ import numpy as np
 from scoring.learning.signals import Recent
 from scoring.model.arrays import Floats
 from scoring.model.draw import use_of
+from scoring.model.impact import Uses
 from scoring.model.pod_info import PodInfo
-from scoring.model.publication import Uses
 from scoring.model.running import Running, Start
 
 _MOST_WORKLOADS = 1000

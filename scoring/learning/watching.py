@@ -23,7 +23,7 @@ from scoring.learning.scene import Scene
 from scoring.learning.step_sums import Inputs
 from scoring.learning.waves import MOST_FOR_A_WAVE, Room, for_a_prompt_wave, for_chance
 from scoring.model.arrays import LARGEST, Floats, Mask, ratio
-from scoring.model.publication import Multiples
+from scoring.model.impact import Multiples
 
 # Times the pods that had started before.
 _SURGE = 2.0

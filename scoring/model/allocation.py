@@ -8,9 +8,10 @@ import numpy as np
 
 from scoring.model.arrays import Floats
 from scoring.model.draw import Demand
+from scoring.model.impact import CPU_AND_MEMORY
 from scoring.model.ledger import Ledger
 from scoring.model.placed import Placed
-from scoring.model.publication import CPU_AND_MEMORY, Publication
+from scoring.model.publication import Publication
 
 
 class Allocation:

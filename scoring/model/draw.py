@@ -17,17 +17,17 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.model.arrays import Floats, Mask, any_row, ratio
-from scoring.model.pod_info import Load, PodInfo
-from scoring.model.publication import (
+from scoring.model.impact import (
     CPU_AND_MEMORY,
     CPU_ENTRY,
     OWN_UNIT,
     Habits,
     Impact,
     Multiples,
-    Publication,
     Uses,
 )
+from scoring.model.pod_info import Load, PodInfo
+from scoring.model.publication import Publication
 
 MILLICORES_IN_A_CORE = 1000
 # A pod that leaves out CPU or memory still uses some. These are kube-scheduler's figures.
@@ -168,8 +168,7 @@ class Tariff:
     def by_requests(self, pod: PodInfo) -> Demand:
         """Of a pod whose template has no habit, but for the doubt of its first window."""
         impact = self.impact
-        amounts = use_of(pod, self.habits.uses)
-        requests = np.array([amounts.get(name, 0) for name in impact.resources], dtype=float)
+        requests = impact.entries_of(use_of(pod, self.habits.uses))
         likely = requests[np.newaxis].repeat(len(impact.is_held), axis=0)
         if pod.has_devices:
             likely[any_row(impact.covers_the_pod[requests > 0]), CPU_AND_MEMORY] = 0

@@ -15,6 +15,7 @@ from msgspec import structs
 
 from scoring.model.arrays import Floats, Ints, Mask
 from scoring.model.draw import Demand, Tariff, loads_of
+from scoring.model.impact import Uses
 from scoring.model.in_flight import first_window
 from scoring.model.load_kinds import LoadKinds
 from scoring.model.load_starts import (
@@ -27,7 +28,7 @@ from scoring.model.load_starts import (
 from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
 from scoring.model.placed import Placed, place
 from scoring.model.pod_info import Load, PodInfo
-from scoring.model.publication import Publication, SiteKey, Uses
+from scoring.model.publication import Publication, SiteKey
 from scoring.model.running import Ending, Endings, Running, Start
 
 # Kubernetes cuts its timestamps down to the second.

@@ -8,8 +8,8 @@ import numpy as np
 
 from scoring.model.arrays import Floats, ratio
 from scoring.model.draw import Tariff, loads_of, use_of
+from scoring.model.impact import OWN_UNIT
 from scoring.model.pod_info import PodInfo
-from scoring.model.publication import OWN_UNIT
 
 
 class KindDemands(NamedTuple):
@@ -109,10 +109,9 @@ def _price(kind: _Kind, tariff: Tariff, demands: KindDemands, number: int) -> No
 
 def _share_of_its_pod(kind: _Kind, tariff: Tariff) -> Floats:
     """By resource. What a `podQuery` gives is shared out as CPU is."""
-    resources = ["cpu" if name == OWN_UNIT else name for name in tariff.impact.resources]
     whole = use_of(kind.pod, uses={})
     own = list(loads_of(kind.pod, uses={}))[kind.part].requests
     return ratio(
-        np.array([own.get(name, 0) for name in resources], dtype=float),
-        np.array([whole.get(name, 0) for name in resources], dtype=float),
+        tariff.impact.entries_of({**own, OWN_UNIT: own.get("cpu", 0)}),
+        tariff.impact.entries_of({**whole, OWN_UNIT: whole["cpu"]}),
     )

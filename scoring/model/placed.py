@@ -12,11 +12,12 @@ import numpy as np
 
 from scoring.model.arrays import Floats, Ints, Mask, ratio
 from scoring.model.draw import MILLICORES_IN_A_CORE, Tariff, as_measured, is_unlearnt
+from scoring.model.impact import CPU_ENTRY
 from scoring.model.in_flight import Loads
 from scoring.model.load_kinds import KindDemands, LoadKinds
 from scoring.model.load_table import LONGEST_START_SECONDS, NO_NODE, LoadTable
 from scoring.model.pod_info import PodInfo
-from scoring.model.publication import CPU_ENTRY, Publication
+from scoring.model.publication import Publication
 
 
 class LateToStart(NamedTuple):

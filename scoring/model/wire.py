@@ -12,7 +12,8 @@ import numpy as np
 import orjson
 
 from kube.objects import Json
-from scoring.model.publication import Publication, Versioned
+from scoring.model.publication import Publication
+from scoring.model.versions import Versioned
 
 CONTENT_TYPE = "application/vnd.berth.publication"
 

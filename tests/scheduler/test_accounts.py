@@ -247,3 +247,10 @@ def test_a_statement_fits_in_a_lease_and_keeps_the_sites_that_have_commitments()
     assert (len(text) <= 128 * 1024, 500 < len(lines) < 2000) == (True, True)
     shown = standing(rig.leaders_snapshot())["budgets"]
     assert (len(shown), shown[0]["site"], shown[0]["reserved"]) == (2000, sites[-1], 40)
+
+
+def test_a_statement_fits_however_many_pods_wait_for_volumes():
+    assumed = {f"{number:036}": "node" for number in range(5000)}
+    statement = Statement(leader="l", made_at=0, sites=[], nodes=[], assumed=assumed)
+
+    assert 100_000 < len(statement.encode(MOST_BYTES_ON_A_LEASE)) <= MOST_BYTES_ON_A_LEASE

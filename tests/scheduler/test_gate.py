@@ -279,6 +279,20 @@ def test_a_pod_that_can_use_no_covered_node_goes_at_once_and_as_it_is():
     assert "affinity" not in rig.pods["p"]["spec"]
 
 
+def test_such_a_pod_goes_when_the_scorer_returns():
+    rig = Sites({"a": 0})
+    rig.run(2)
+    rig.is_scorer_up = False
+    rig.see("p", nodeSelector={"pool": "not-scaled-up-yet"}, **GATED)
+    rig.run(2)
+    assert rig.released() == {}
+
+    rig.is_scorer_up = True
+    rig.run(2)
+
+    assert rig.released() == {"p": None}
+
+
 def test_one_that_is_charged_outside_a_budget_is_kept_out_of_it():
     room = {"query": "room", "tolerance": 5, "impact": TEN_WATTS, "nodeSelector": {"site": "a"}}
     rig = Sites({"a": 50}, budgets={"room": room})
@@ -319,7 +333,7 @@ def test_a_released_pod_can_be_evicted_and_one_that_slipped_past_cannot():
     assert first_round(rig) == ["released"]
 
 
-def with_gpus(supplies, nodes, selectors=None):
+def with_gpus(supplies, nodes, selectors=None, full=()):
     rig = Sites(supplies, budget={"impact": {"perRequest": {GPU_CLASS: 400}}})
     cel = {"cel": {"expression": "device.driver == 'gpu.example.com'"}}
     rig.store("deviceclasses", {"metadata": {"name": "gpu"}, "spec": {"selectors": [cel]}})
@@ -327,6 +341,8 @@ def with_gpus(supplies, nodes, selectors=None):
         spec = {"driver": "gpu.example.com", "pool": {"name": node}, "nodeName": node}
         slice_ = {"metadata": {"name": node}, "spec": spec | {"devices": [{}] * 4}}
         rig.store("resourceslices", slice_)
+    for node in full:
+        rig.add(f"on-{node}", requests={"cpu": "16"}, nodeName=node)
     claims = [{"name": "gpu", "resourceClaimTemplateName": "two"}]
     rig.several("p", 6, resourceClaims=claims, **GATED)
     rig.run(2)
@@ -382,6 +398,17 @@ def test_a_claim_that_berth_cannot_judge_is_not_narrowed_and_is_charged_at_every
 
     rig.bind(name, "a2")
     assert [each.in_flight for each in rig.statement().sites] == [800, 0]
+
+
+@pytest.mark.parametrize(("nodes", "released"), [(["a1", "b1"], 1), (["a1"], 2)])
+def test_it_needs_room_at_a_site_that_is_only_full_and_none_where_it_could_never_go(
+    nodes, released
+):
+    large = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
+
+    rig = with_gpus({"a": 9000, "b": 900}, nodes, large, full=["b1"])
+
+    assert len(rig.released()) == released
 
 
 @pytest.mark.parametrize("fails_over", [False, True])

@@ -40,6 +40,20 @@ def submit(feed, shares, shape=None):
     return names
 
 
+def test_a_device_that_nothing_is_learnt_of_is_charged_all_the_same():
+    commoner = {f"example.com/nic{number}": "1" for number in range(4)}
+    budget = {"tolerance": TOLERANCE, "unit": "W"}
+    room = {**commoner, GPU: "8"}
+    feed = Feed(sees=["meters"], budget=budget, idle=IDLE, nodes="abcdefghijkl", room=room)
+    submit(feed, [1] * 20)
+
+    feed.run(6 * WARM_UP)
+
+    assert GPU not in feed.rig.scorer.view.resources
+    assert len(feed.bound()) >= 9
+    assert feed.peak <= TOLERANCE
+
+
 def test_most_of_the_room_is_given_out_once_the_first_jobs_have_been_watched():
     feed = gpu_room()
     submit(feed, [1] * 20)

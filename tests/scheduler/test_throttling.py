@@ -1,5 +1,6 @@
 """Throttling in a closed loop. Twenty one-core pods fill 500 W, over 300 W of idle."""
 
+import copy
 import weakref
 
 import pytest
@@ -274,6 +275,35 @@ def test_eviction_takes_only_what_throttling_cannot_bring():
     assert 390 <= watts[-1] <= 410
 
 
+@pytest.mark.parametrize("supply", [352, 365, 375])
+def test_no_pod_goes_for_a_fall_that_throttling_only_just_meets(supply):
+    feed = full_site(on_breach="evict", breachFor="0s")
+    feed.supply = supply
+
+    assert watts_over(feed, 600)[-1] <= supply
+    assert feed.rig.evicted == []
+
+
+def test_small_pods_are_slowed_though_each_has_little_to_give():
+    feed = site("evict", idle=1, budget={"tolerance": 52})
+    running(feed, 250, 0.02, annotations={"berth.dev/throttle": "10%"})
+    feed.run(SETTLED).supply = 50.9
+
+    assert watts_over(feed, 600)[-1] <= 50.9
+    assert feed.rig.evicted == []
+
+
+def test_a_sidecar_at_the_least_limit_does_not_hold_up_eviction():
+    feed = site("evict")
+    sidecar = {"name": "proxy", "resources": {"requests": {"cpu": "20m"}}}
+    for name in running(feed, 19):
+        feed.rig.pods[name]["spec"]["containers"].append(copy.deepcopy(sidecar))
+        feed.rig.show(name)
+    feed.run(SETTLED).supply = 335
+
+    assert watts_over(feed, 900)[-1] <= 335
+
+
 def test_under_throttle_nothing_is_evicted_even_when_it_is_not_enough():
     feed = full_site()
     feed.supply = 320
@@ -472,3 +502,13 @@ def test_a_curtailment_is_met_from_its_first_second(on_breach, annotations, evic
     assert max(watts_over(feed, 600)) <= 400
     assert len(feed.rig.evicted) == evicted
     assert feed.run(300).throttled() == set()
+
+
+def test_a_dip_in_supply_ahead_of_a_curtailment_must_last_like_any_other():
+    cut = {"tolerance": "80%", "from": format_time(EPOCH + 1800), "for": "10m"}
+    feed = site("evict", budget={"curtailments": [cut]})
+    running(feed, 20, annotations={})
+    feed.run(1300).supply = 450
+    feed.run(POLL).supply = 500
+
+    assert feed.run(2 * POLL).rig.evicted == []

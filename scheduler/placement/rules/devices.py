@@ -35,7 +35,13 @@ def without_a_plugin(resource: str, cluster: Cluster) -> Mask:
     return table.cached(("without", resource), lambda: table.mask_of(lacking))
 
 
-def _too_few(resource: str, count: int, cluster: Cluster) -> Mask:
+def never_offering(resource: str, count: int, cluster: Cluster) -> Mask:
+    """The nodes that would lack these devices even with no pod on them."""
+    lacking = without_a_plugin(resource, cluster)
+    return lacking & _too_few(resource, count, cluster, when_empty=True)
+
+
+def _too_few(resource: str, count: int, cluster: Cluster, *, when_empty: bool = False) -> Mask:
     table = cluster.nodes
     its_class = cluster.devices.class_of(resource)
     if its_class is None:
@@ -47,7 +53,8 @@ def _too_few(resource: str, count: int, cluster: Cluster) -> Mask:
     def is_enough(node: str) -> bool:
         # A pod that has just been released has no allocation yet.
         counted = cluster.pod_index.used.get(table.slot_of(node), Counter())[resource]
-        return offered[node] - max(allocated[node], counted) >= count
+        in_use = 0 if when_empty else max(allocated[node], counted)
+        return offered[node] - in_use >= count
 
     return ~table.mask_of(table.slot_of(node) for node in offered if is_enough(node))
 

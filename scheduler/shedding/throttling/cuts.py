@@ -47,11 +47,13 @@ def plan_cuts(
             lowest=floors,
             highest=before,
         )
+        # Among many small pods each one's share is less than is worth a write, but they add up.
+        after = np.where(after < before, np.minimum(after, before - _LEAST_CUT), before)
         reductions = gains * (before - after)
         victims += [
             _as_victim(dial, setting, reduction)
             for dial, setting, reduction in zip(tier, after, reductions, strict=True)
-            if dial.setting - setting >= _LEAST_CUT
+            if setting < dial.setting
         ]
         left -= float(reductions.sum())
         # The margin alone is no reason to touch a higher priority.
@@ -59,7 +61,9 @@ def plan_cuts(
             return Plan(victims, spared, is_enough=bool(victims), on_its_way=on_its_way)
     # What pods used is known least just after a raise, and no pod should go for Berth's own doing.
     is_undoing = feedback.is_relapse(overload, step.now) and bool(victims or feedback.changes)
-    return Plan(victims, spared, is_enough=is_undoing, on_its_way=on_its_way)
+    may_add = feedback.fall_to_come(overload.value, hope=feedback.hope) - on_its_way
+    may_add += (feedback.hope - 1) * sum(each.expected_reduction for each in victims)
+    return Plan(victims, spared, is_enough=is_undoing, on_its_way=on_its_way, may_add=may_add)
 
 
 def _candidates(

@@ -11,7 +11,7 @@ from scheduler.cache.pods import Pod
 from scheduler.cache.throttleability import Throttleability
 from scheduler.shedding.step import Step
 from scoring.model.draw import MILLICORES_IN_A_CORE
-from scoring.model.publication import CPU_ENTRY
+from scoring.model.impact import CPU_ENTRY
 
 # The kernel's smallest quota.
 _LEAST_LIMIT = 10
@@ -58,10 +58,10 @@ class Dial(NamedTuple):
     def sizes_at(self, setting: float) -> dict[str, Size]:
         """The containers share it as their requests do. The pod's QoS class stays as it is."""
         bases = _bases(self.pod, self.record.containers)
+        parts = _shared_out(setting, bases)
         sizes = {}
         for name, original in self.record.containers.items():
-            part = round(setting * bases[name] / sum(bases.values()))
-            limit = min(max(part, _LEAST_LIMIT), original.limit)
+            limit = min(parts[name], original.limit)
             request = limit if self.terms.is_guaranteed else min(original.request, limit - 1)
             sizes[name] = Size(request=request, limit=limit)
         return sizes
@@ -70,7 +70,8 @@ class Dial(NamedTuple):
 def dial_of(pod: Pod, column: int, terms: Throttleability, step: Step) -> Dial:
     node_size = int(step.snapshot.criteria.allocatable.item(0, column))
     originals = terms.record.containers if terms.record else _with_limits(terms, node_size)
-    floor = (terms.share or 1.0) * sum(_bases(pod, originals).values())
+    share = terms.share or 1.0
+    floor = sum(max(share * base, _LEAST_LIMIT) for base in _bases(pod, originals).values())
     if pod.throttle and terms.record:
         return Dial(pod, column, terms, terms.record, floor=floor, setting=pod.throttle.limit)
 
@@ -82,6 +83,18 @@ def dial_of(pod: Pod, column: int, terms: Throttleability, step: Step) -> Dial:
     used = max(min(round(used), sum(each.limit for each in originals.values())), 1)
     record = Record(scheduler=terms.scheduler, used=used, containers=originals)
     return Dial(pod, column, terms, record, floor=floor, setting=used)
+
+
+def _shared_out(setting: float, bases: dict[str, float]) -> dict[str, int]:
+    """What a small container needs to reach the least limit comes out of the others' parts."""
+    parts = {}
+    left = setting
+    bases_left = sum(bases.values())
+    for name in sorted(bases, key=bases.__getitem__):
+        parts[name] = max(round(left * bases[name] / bases_left), _LEAST_LIMIT)
+        left -= parts[name]
+        bases_left -= bases[name]
+    return parts
 
 
 def _with_limits(terms: Throttleability, node_size: int) -> dict[str, Size]:

@@ -38,12 +38,12 @@ _RELAPSE_WINDOWS = 2
 
 
 @dataclass(kw_only=True)
-class Change:
+class Adjustment:
     at: float
     is_cut: bool
     value: float
+    """The overload's when it was made, as is `surplus`."""
     surplus: float
-    """These two are the overload's, when it was made."""
     start: float
     """Where the reading would have gone without it."""
     planned: dict[str, float]
@@ -79,8 +79,9 @@ class LastRaise(NamedTuple):
 
 @dataclass
 class Feedback:
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Adjustment] = field(default_factory=list)
     cut_gain: float = _FIRST_CUT_GAIN
+    has_judged_a_cut: bool = False
     raise_gain: float = 1.0
     debts: dict[str, float] = field(default_factory=dict)
     """By the pod's UID: how far the reading has fallen by it, if this leader has cut it."""
@@ -93,12 +94,18 @@ class Feedback:
     rest: float = 0.0
     rests_until: float = -math.inf
 
-    def fall_to_come(self, value: float) -> float:
+    @property
+    def hope(self) -> float:
+        """What a cut may bring, over what is expected of it. The first is made too deep."""
+        return 1.0 if self.has_judged_a_cut else 1 / _FIRST_CUT_GAIN
+
+    def fall_to_come(self, value: float, *, hope: float = 1.0) -> float:
         cuts = [each for each in self.changes if each.is_cut]
         if not cuts:
             return 0.0
-        heading_for = cuts[-1].start - cuts[-1].expected
-        return min(max(value - heading_for, 0.0), sum(each.expected for each in cuts))
+        expected = sum(each.expected for each in cuts)
+        heading_for = cuts[-1].start - cuts[-1].expected - (hope - 1) * expected
+        return min(max(value - heading_for, 0.0), hope * expected)
 
     def rise_to_come(self, overload: Overload) -> float:
         raises = [each for each in self.changes if not each.is_cut]
@@ -209,7 +216,7 @@ class Feedback:
             return
         for earlier in self.changes:
             earlier.is_alone = False
-        change = Change(
+        change = Adjustment(
             at=now,
             is_cut=is_cut,
             value=overload.value,
@@ -222,7 +229,7 @@ class Feedback:
         self.changes.append(change)
         self._book(change, planned, change.gain)
 
-    def _judge(self, change: Change, overload: Overload) -> None:
+    def _judge(self, change: Adjustment, overload: Overload) -> None:
         moved = change.value - overload.value if change.is_cut else overload.value - change.value
         if max(2 * change.expected, moved) < MARGIN * overload.span:
             return
@@ -230,6 +237,7 @@ class Feedback:
         self._book(change, change.planned, gain - change.gain)
         bounded = min(max(gain, _LEAST_GAIN), _MOST_GAIN)
         if change.is_cut:
+            self.has_judged_a_cut = True
             bounded = min(bounded, _MOST_CUT_GAIN_GROWTH * self.cut_gain)
             self.cut_gain = max(bounded, self.cut_gain / _MOST_DEEPENING)
             self.raise_gain = max(bounded, self.raise_gain, 1.0)
@@ -239,7 +247,7 @@ class Feedback:
         if gain < _NOTHING * min(change.gain, self.cut_gain):
             self.unbound.update(change.planned)
 
-    def _book(self, change: Change, planned: dict[str, float], gain: float) -> None:
+    def _book(self, change: Adjustment, planned: dict[str, float], gain: float) -> None:
         sign = 1 if change.is_cut else -1
         for uid, amount in planned.items():
             if uid in self.debts:

@@ -5,7 +5,8 @@ from scheduler.shedding.step import Step
 from scheduler.shedding.throttling.dials import Dial
 from scoring.model.account import AccountKey
 from scoring.model.draw import MILLICORES_IN_A_CORE
-from scoring.model.publication import BASIC_RESOURCES, CPU_ENTRY, OnBreach
+from scoring.model.impact import BASIC_RESOURCES, CPU_ENTRY
+from scoring.model.publication import OnBreach
 
 # With no figure for CPU, all that is requested there is taken to draw this share of a span.
 _GUESSED_SHARE = 0.5
