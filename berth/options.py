@@ -71,7 +71,12 @@ verbose = click.option(
     help="Also log every patch, score and refusal.",
 )
 table_or_json = click.option(
-    "-o", "--output", type=click.Choice(["table", "json"]), default="table"
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    show_default=True,
+    help="A table for people, or JSON for programs.",
 )
 scorer_url = click.option(
     "--scorer-url",

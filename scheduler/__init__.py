@@ -3,6 +3,7 @@
 Imports go down this list.
 
     service.py, loop.py, shadow.py  hold the election, and run the thread that feeds the engine
+    showing.py                      sets the gauges, and sends the statement of accounts
     writes/                         carries out commands
     engine.py                       says when to run a cycle, and a step of shedding
     cycle.py, shedding/             decide; see actions.py, victims.py and throttling/feedback.py

@@ -1,7 +1,6 @@
 """One term as leader: the engine on a single thread, and its writers on others."""
 
 import contextlib
-import math
 import time
 from collections.abc import Callable, Set
 from functools import partial
@@ -12,7 +11,6 @@ from kube.watch import Watch
 from runtime.logs import logger
 from runtime.turns import in_its_turn
 from scheduler import metrics
-from scheduler.accounting.use import use_by_namespace
 from scheduler.cache.pods import Pod, parse_with_rejections
 from scheduler.cache.sources import DISRUPTION_BUDGETS, JOBS
 from scheduler.commands import Command, PodWrite, Resizes, Resume, Shed
@@ -21,21 +19,15 @@ from scheduler.following import Follower
 from scheduler.queue.queued_pod import State
 from scheduler.rights import PreemptionRights
 from scheduler.scorer_client import ScorerClient
+from scheduler.showing import Showing
 from scheduler.writes.binder import Binder
 from scheduler.writes.evictor import Evictor
 from scheduler.writes.journal import Journal
 from scheduler.writes.reporting import Reporter
 from scheduler.writes.resizer import Resizer
 from scoring.model.publication import Publication
-from scoring.model.snapshot import Snapshot
-from scoring.model.statement import MOST_BYTES
 
 _log = logger("scheduler")
-
-# The accounts and the gauges are brought up to date this often, and sooner under quicker polls.
-_SHOW_SECONDS = 1.0
-# For this long after the last one, a scorer goes on showing a statement.
-_STATEMENT_SECONDS = 10.0
 
 
 class Loop(Follower):
@@ -52,12 +44,9 @@ class Loop(Follower):
     ) -> None:
         super().__init__(client, is_leader)
         self._scorer = scorer
-        self._identity = identity
         self._engine = Engine(scheduler_name, time.monotonic)
         self._publication: Publication | None = None
-        self._next_show = -math.inf
-        self._next_use = -math.inf
-        self._has_accounts_to_show = False
+        self._showing = Showing(self._engine, client, scorer, identity=identity)
 
         writer = client.fenced(self._may_act)
         self._rights = PreemptionRights(client) if preempts else None
@@ -119,7 +108,7 @@ class Loop(Follower):
                 return publication
 
             wait = take_turn(engine, fetch_and_begin, self._write)
-        if time.monotonic() >= self._next_show:
+        if self._showing.is_due():
             self._show()
         return wait
 
@@ -165,31 +154,7 @@ class Loop(Follower):
         self._engine.pods.on_written(pod, failure)
 
     def _show(self) -> None:
-        engine = self._engine
-        last = self._publication
-        poll_seconds = last.responses.scrape_interval if last else math.inf
-        self._next_show = time.monotonic() + min(_SHOW_SECONDS, poll_seconds)
-        waits = (queued.wait for queued in engine.pods.pending.values())
-        metrics.show_waiting(waits, last.budgets.site_keys if last else ())
-        metrics.show_breaches(engine.shedder.breach_ages)
-        metrics.THROTTLED.set(len(engine.pods.throttled))
-
-        # Once there has been anything to show, even an empty statement is news.
-        has_budgets = last is not None and bool(last.budgets.names)
-        is_shedding = bool(engine.shedder.checkpoint.progress or engine.pods.throttled)
-        if has_budgets or engine.pods.nominees or is_shedding:
-            self._has_accounts_to_show = True
-        publication = self._fetch() if last and self._has_accounts_to_show else None
+        self._showing.show_gauges(self._publication)
+        publication = self._fetch() if self._publication and self._showing.has_accounts else None
         if publication:
-            made_at = self._client.now()
-            self.statement = engine.statement(publication, leader=self._identity, made_at=made_at)
-            self._scorer.tell(self.statement.encode(MOST_BYTES), good_for=_STATEMENT_SECONDS)
-            self._show_use(publication)
-
-    def _show_use(self, publication: Publication) -> None:
-        """This looks at every pod, so it is done once a poll."""
-        now = time.monotonic()
-        if now >= self._next_use:
-            self._next_use = now + max(publication.responses.scrape_interval, _SHOW_SECONDS)
-            snapshot = Snapshot(publication, self._engine.pods.ledger, now)
-            metrics.show_use(use_by_namespace(snapshot))
+            self.statement = self._showing.show_accounts(publication)

@@ -22,7 +22,13 @@ from webhook.rules.workloads import Workload
 @click.command("explain")
 @click.argument("name", required=False, metavar="[POD|KIND/NAME]")
 @click.option("-f", "--filename", "source", metavar="FILE|-", help="A manifest with one workload.")
-@click.option("-n", "--namespace", type=options.resource_name, metavar="NAME")
+@click.option(
+    "-n",
+    "--namespace",
+    type=options.resource_name,
+    metavar="NAME",
+    help="Default: the manifest's, or the kubeconfig's.",
+)
 @options.table_or_json
 @options.scorer_url
 @options.webhook_config

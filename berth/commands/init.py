@@ -28,7 +28,13 @@ def _watts(text: str) -> float:
 
 
 @click.command("init")
-@click.option("--prometheus-url", type=checked_url, required=True, metavar="URL")
+@click.option(
+    "--prometheus-url",
+    type=checked_url,
+    required=True,
+    metavar="URL",
+    help="Where to look for exporters.",
+)
 @click.option("--budget", type=_watts, metavar="POWER", help="What all nodes may draw, like 900W.")
 @click.option(
     "-o",

@@ -38,7 +38,14 @@ def _annotation(text: str) -> tuple[str, str]:
     metavar="FILE|DIR|-",
     help="YAML or JSON to read. Repeatable.",
 )
-@click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["yaml", "json"]),
+    default="yaml",
+    show_default=True,
+    help="The format to print.",
+)
 @click.option(
     "--annotation",
     "annotations",

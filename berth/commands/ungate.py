@@ -18,7 +18,7 @@ _MOST_AT_ONCE = 32
 
 @click.command("ungate")
 @click.option("-n", "--namespace", type=options.resource_name, help="Default: the kubeconfig's.")
-@click.option("-A", "--all-namespaces", is_flag=True)
+@click.option("-A", "--all-namespaces", is_flag=True, help="In every namespace.")
 @options.scheduler_name
 @options.kubeconfig
 def command(
@@ -41,7 +41,10 @@ def command(
         click.echo("No pod has Berth's gate.")
     for pod in pods:
         if pod["spec"].get("schedulerName") == scheduler_name:
-            click.echo(f"Pod {key_of(pod)} names {scheduler_name}, and only that can bind it.")
+            click.echo(
+                f"Pod {key_of(pod)} names {scheduler_name}, and only that can bind it. "
+                "If Berth is gone, replace the pod."
+            )
     sys.exit(1 if failures else 0)
 
 

@@ -32,7 +32,13 @@ _NAME: dict[str, Any] = {"type": options.resource_name, "metavar": "NAME", "show
 )
 @options.duration("--certificate-lifetime", "8760h", "Of a self-managed certificate.")
 @options.duration("--ca-lifetime", "87600h", "Of a self-managed CA.")
-@click.option("--workers", type=click.IntRange(1, 64), default=2, show_default=True)
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 64),
+    default=2,
+    show_default=True,
+    help="How many processes serve reviews.",
+)
 @options.duration("--shutdown-delay", "0s", "How long to go on serving after SIGTERM.")
 @options.kubeconfig
 @options.verbose

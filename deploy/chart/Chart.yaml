@@ -1,6 +1,6 @@
 apiVersion: v2
 name: berth
-description: Puts each Kubernetes pod on the right node, by annotation and by live Prometheus metrics
+description: Keeps a Kubernetes cluster within its power and heat limits, and puts each pod on the right node
 version: 0.1.0
 appVersion: 0.1.0
 # matchConditions are stable from 1.30.

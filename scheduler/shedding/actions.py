@@ -82,7 +82,7 @@ class Plan(NamedTuple):
     on_its_way: float = 0.0
     """From what the action has done before, and the reading has yet to show."""
     may_add: float = 0.0
-    """What it may bring beyond the expected. No costlier action is taken for that until it shows."""
+    """What it may bring beyond the expected. No costlier action is taken for that yet."""
 
     @property
     def expected_reduction(self) -> float:

@@ -64,7 +64,7 @@ class Reporter:
             "reportingInstance": identity[:_LONGEST_INSTANCE],
         }
         self._conditions = Outbox(client, may_act, threads=1, gap=0.05)
-        self._events = Outbox(client, may_act, threads=2, gap=0.25)
+        self._events = Outbox(client, may_act, threads=2, gap=0.1)
         # What was done to a running pod stays true whoever leads next, and no other will tell it.
         self._deeds = Outbox(client.fenced(_always), _always, threads=1, gap=0.25)
         self._owners = Owners(client)

@@ -34,7 +34,7 @@ _LEAST_OVER_SHOWN = 1.2
 # A resource has been seen to vary once its bound is below this share of the first guess.
 _HAS_VARIED = 0.9
 # Doubt takes a bound above the first guess only up to this many times the likely gain.
-_MOST_OVER_LIKELY = 2
+MOST_OVER_LIKELY = 2.0
 # Of its guess, once that has been scaled down as far as CPU's: what memory is taken to add to a
 # budget that it has not been seen to move.
 _MEMORY_BESIDE_CPU = 0.25
@@ -99,7 +99,7 @@ def site_gains(
 
 def memory_beside_cpu(gains: Gains, guess: Floats, *, is_by_use: bool) -> Gains:
     """For a budget that CPU has been seen to move, and memory has not."""
-    is_seen = gains.most <= _MOST_OVER_LIKELY * gains.likely
+    is_seen = gains.most <= MOST_OVER_LIKELY * gains.likely
     is_by_cpu = is_seen[:, CPU] & (gains.likely[:, CPU] > 0) & ~gains.is_sure[:, MEMORY]
     beside_cpu = _MEMORY_BESIDE_CPU * gains.most[:, CPU] / guess[:, CPU] * guess[:, MEMORY]
     ceiling = np.where(is_by_cpu, beside_cpu, np.inf)
@@ -155,7 +155,7 @@ def across_loads(light: Gains, heavy: Gains, has_light_nodes: Mask) -> Gains:
 def _within_the_guess(fit: Fit, guess: Floats) -> tuple[Floats, Floats]:
     """The likely and the largest gains. Doubt alone takes none above the guess."""
     likely = np.maximum(fit.likely, 0).reshape(guess.shape)
-    ceiling = np.maximum(guess, _MOST_OVER_LIKELY * likely)
+    ceiling = np.maximum(guess, MOST_OVER_LIKELY * likely)
     return likely, np.minimum(fit.most.reshape(guess.shape), ceiling)
 
 

@@ -10,13 +10,12 @@ A load that has yet to begin looks like none, and a light first phase looks like
 import math
 from typing import NamedTuple
 
+from scoring.learning.bounds import MOST_OVER_LIKELY
 from scoring.learning.lives import BAND_ENDS
 from scoring.learning.waves import Room, for_a_late_wave, for_a_small_wave
 
 # Of the whole draw. With a smaller standard error, a template's own shape is clear.
 _CLEAR = 0.15
-# Doubt takes a figure above the first guess only up to this many times the likely draw.
-_MOST_OVER_LIKELY = 2.0
 # While it is new, what a template has shown falls at this share of the usual pace.
 _SLOWER_WHILE_NEW = 0.1
 # Times its pool's draw. A template that could be hiding more is kept just short of watched.
@@ -112,7 +111,7 @@ class Response(NamedTuple):
 
     def cautious(self, guess: float, room: Room) -> float:
         """It rises as soon as the reading does, and falls from the guess only as it is proven."""
-        most = min(self.most, max(guess, _MOST_OVER_LIKELY * self.likely))
+        most = min(self.most, max(guess, MOST_OVER_LIKELY * self.likely))
         if not self.proven:
             return max(most, guess) if self.has_shown else guess
         if self.took and not self.only_pauses:
