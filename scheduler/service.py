@@ -34,6 +34,7 @@ class Scheduler:
         self._scorer = scorer
         self._loop: Follower | None = None
         self._broken: Watch[Any] | None = None
+        self._has_failed = False
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="election", daemon=True)
 
@@ -45,6 +46,8 @@ class Scheduler:
         self._thread.join()
 
     def unhealthy(self) -> str | None:
+        if self._has_failed:
+            return "the election has failed; the log says why"
         # Another thread may clear these at any moment.
         loop = self._loop
         broken = self._broken
@@ -57,12 +60,13 @@ class Scheduler:
 
     def _run(self) -> None:
         lease = self._lease
-        while not self._stopped.is_set():
-            try:
+        try:
+            while not self._stopped.is_set():
                 self._lead_or_stand_by()
-            except Exception:
-                _log.exception("the election failed, and goes on")
-            self._stopped.wait(lease.retry_period if lease else _SECONDS_WITHOUT_A_LEASE)
+                self._stopped.wait(lease.retry_period if lease else _SECONDS_WITHOUT_A_LEASE)
+        except Exception:  # A standby takes over, and the failed probe restarts this replica.
+            self._has_failed = True
+            _log.exception("the election failed")
         self._resign()
 
     def _lead_or_stand_by(self) -> None:

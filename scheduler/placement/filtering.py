@@ -1,10 +1,9 @@
 """Finding the nodes that Kubernetes' rules allow a pod."""
 
-from kube.resources import is_device
 from scheduler.cache.cluster import Change, Cluster
 from scheduler.cache.pods import Pod
 from scheduler.placement.fit import Fit, RuleRefusal, apply_rules
-from scheduler.placement.rules.devices import never_offering
+from scheduler.placement.rules import devices
 from scheduler.placement.rules.interface import Rule
 from scheduler.placement.rules.registry import OTHER_RULES, RULES, RULES_OF_NODES
 from scheduler.placement.trial import Trial
@@ -34,12 +33,21 @@ def usable_nodes(pod: Pod, cluster: Cluster) -> Mask:
 
 
 def reachable_nodes(pod: Pod, cluster: Cluster) -> Mask:
-    """Those of them that have its devices. Any may take the pod once others have left."""
+    """Those of them that are large enough. Any may take the pod once others have left."""
     reachable = usable_nodes(pod, cluster)
-    for name, count in pod.requests.items():
-        if is_device(name):
-            reachable = reachable & ~never_offering(name, count, cluster)
+    for name, amount in pod.requests.items():
+        reachable = reachable & _offering(name, amount, cluster)
     return reachable
+
+
+def _offering(resource: str, amount: int, cluster: Cluster) -> Mask:
+    table = cluster.nodes
+    nodes = table.nodes.items()
+    large = (slot for slot, node in nodes if node.allocatable.get(resource, 0) >= amount)
+    listing = table.cached(("offering", resource, amount), lambda: table.mask_of(large))
+    if devices.comes_through_dra(resource, cluster):
+        return listing | devices.offering_by_dra(resource, amount, cluster)
+    return listing
 
 
 def _by_the_rules_of_nodes(pod: Pod, cluster: Cluster) -> Fit:

@@ -195,7 +195,8 @@ class Overloads:
     def _likely_impact_on(self, row: int) -> Floats:
         """A resource that has no likely figure yet has its first guess."""
         likely = self._impact.likely_on_rows[:, row]
-        return np.where(likely.any(axis=1, keepdims=True), likely, self._impact.on_rows[:, row])
+        cautious = self._impact.for_shedding[:, row]
+        return np.where(likely.any(axis=1, keepdims=True), likely, cautious)
 
     def _has_impact(self, row: int, columns: Ints) -> bool:
         """A first guess is none: it errs high, which for shedding is the unsafe side."""

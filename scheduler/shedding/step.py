@@ -80,7 +80,7 @@ class Step:
         demand = self.snapshot.demand_of(pod)
         figure = demand.likely
         prices = overload.impact[:, column]
-        cautious = self.snapshot.impact.on_rows[:, row, column]
+        cautious = self.snapshot.impact.for_shedding[:, row, column]
         if is_unlearnt(figure[row] @ prices, demand.lasting[row] @ cautious):
             figure = demand.lasting
             prices = cautious

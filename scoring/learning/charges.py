@@ -119,7 +119,7 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
     )
     flattening = np.ones((len(by_hand.is_held), len(view.criteria.nodes)))
     learnt = [resources.index(name) for name in view.resources]
-    other_devices = [
+    impact.guessed_devices = [
         at
         for at, name in enumerate(resources)
         if name == OTHER_DEVICES or (is_device(name) and at not in learnt)
@@ -145,7 +145,8 @@ def _impact(view: View, knowledge: Knowledge, budget_spans: Floats) -> Impact:
             guess = guess_for_budget(view, row, budget_spans[row], sizes.T).T
             charge = _charge(view, knowledge.of_budgets.get(name), class_of, sizes, guess)
             impact.on_budgets[learnt, row] = charge.cautious
-            impact.on_budgets[other_devices, row] = guess_for_a_device(budget, budget_spans[row])
+            for_a_device = guess_for_a_device(budget, budget_spans[row])
+            impact.on_budgets[impact.guessed_devices, row] = for_a_device
             likely_on_budgets[learnt, row] = charge.likely
             impact.budget_windows[row] = charge.windows
             flattening[impact.budget_rows][row] = charge.flattening

@@ -68,9 +68,10 @@ def guess_for_budget(view: View, row: int, span: float, sizes: Floats) -> Floats
 
 def guess_for_a_device(budget: Source, span: float) -> float:
     """For one of a kind that nothing is learnt of, as no node lists it or few do."""
+    by_the_span = span / _DEVICES_THAT_FILL_A_BUDGET
     if budget.known_unit in WATTS_IN:
-        return _WATTS_FOR_A_DEVICE / WATTS_IN[budget.known_unit]
-    return span / _DEVICES_THAT_FILL_A_BUDGET
+        return min(_WATTS_FOR_A_DEVICE / WATTS_IN[budget.known_unit], by_the_span)
+    return by_the_span
 
 
 def _largest_site(view: View, row: int, resource: str) -> float:

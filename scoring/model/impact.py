@@ -22,6 +22,8 @@ CPU_ENTRY = 1
 OWN_UNIT = "podQuery"
 # Where some row is learnt, this entry counts the devices that have no entry of their own.
 OTHER_DEVICES = "otherDevices"
+# A pod that asks for more is asking for a size or a share of one, such as a GPU's MiB.
+_MOST_DEVICES = 16
 _PAST_WARM_UPS = 1.5
 
 
@@ -59,11 +61,14 @@ class Impact(Versioned):
     """The lightly loaded nodes that are past the steep start of their power curves."""
     flattening: Floats | None = None
     """Rows by nodes: the share of the figure for CPU that holds for load which is added there."""
+    guessed_devices: list[int] = field(default_factory=list)
+    """The entries that a learnt budget charges by a guess, since nothing is learnt of them."""
 
     def entries_of(self, amounts: Mapping[str, int]) -> Floats:
         """By entry of a demand, from amounts by resource."""
-        devices = (name for name in amounts if is_device(name) and name not in self.resources)
-        with_others = {**amounts, OTHER_DEVICES: sum(amounts[name] for name in devices)}
+        others = (name for name in amounts if is_device(name) and name not in self.resources)
+        counts = (amounts[name] if amounts[name] <= _MOST_DEVICES else 1 for name in others)
+        with_others = {**amounts, OTHER_DEVICES: sum(counts)}
         return np.array([with_others.get(name, 0) for name in self.resources], dtype=float)
 
     @property
@@ -90,6 +95,14 @@ class Impact(Versioned):
     @functools.cached_property
     def on_rows(self) -> Floats:
         return np.concatenate([self.on_metrics, self.on_budgets], axis=1)
+
+    @functools.cached_property
+    def for_shedding(self) -> Floats:
+        """As `on_rows`, without those guesses. Such a device may draw nothing at all."""
+        on_rows = self.on_rows.copy()
+        for entry in self.guessed_devices:
+            on_rows[entry, self.is_learnt] = 0
+        return on_rows
 
     @functools.cached_property
     def for_added_load(self) -> Floats:

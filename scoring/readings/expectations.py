@@ -14,7 +14,7 @@ from scoring.config.units import WATTS_IN
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _POWER_UNITS = (*WATTS_IN, "A", "VA", "kVA")
 _DEGREES = ("°C", "C", "°F", "F", "K")
-_POWER = re.compile(r"(micro|milli|kilo)?(watt|joule|amp|ampere)s?|power|kw")
+_POWER = re.compile(r"(micro|milli|kilo)?(watt|joule|amp|ampere)s?|power")
 _TEMPERATURE = re.compile(r"temp|temperatures?|celsius|thermal|degrees")
 # A meter of one of these is at 0 whenever nothing flows that way.
 _MAY_BE_ZERO = re.compile(
@@ -100,7 +100,7 @@ def _of_metric(args: Args, name: str, metric: Metric) -> Expectation:
     expectation = _of_a_sensor(args, name, metric, limit)._replace(
         node_label=metric.node_label or args.node_label, worse=1 if rises else -1
     )
-    if _is_power(metric.query, metric.unit):
+    if _is_power(metric.query, metric.known_unit):
         return expectation if rises else expectation._replace(is_never_zero=False)
     could_be_degrees = 0 <= metric.ideal < metric.worst <= _HOTTEST_LIMIT
     if could_be_degrees and shape_of(metric.query).is_plain:
@@ -137,7 +137,7 @@ def _of_a_sensor(args: Args, name: str, source: Source, limit: float) -> Expecta
         hottest = max(_HOTTEST, _HOTTEST_IN_LIMITS * limit)
         lowest = _COLDEST if is_plain else -math.inf
         return expectation._replace(lowest=lowest, highest=hottest, is_a_sensor=is_plain)
-    if _is_power(query, source.unit):
+    if _is_power(query, source.known_unit):
         return expectation._replace(
             most_in_scales=_MOST_POWER_IN_SCALES,
             scale=limit,

@@ -120,7 +120,7 @@ class Judge:
         if not self._is_a_budget:
             flaws = [each for each in flaws if each.fault.kind is not Kind.STUCK]
         flaws = self._spoilt.rebuild(verdict.values, result, witnesses.parts or (), flaws)
-        self._mend(verdict, flaws, expected)
+        self._mend(verdict, flaws, ages, expected)
         self._date(verdict, ages, expected, scene)
         # Its parts have been checked, and a true total may be any number that an overflow is.
         of_the_total = expected._replace(is_a_sensor=False) if witnesses.parts else expected
@@ -138,14 +138,20 @@ class Judge:
             return verdict.reading()._replace(by_node=by_node)
         return verdict.reading()
 
-    def _mend(self, verdict: _Verdict, flaws: list[Flaw], expected: Expectation) -> None:
+    def _mend(
+        self, verdict: _Verdict, flaws: list[Flaw], ages: Ages, expected: Expectation
+    ) -> None:
         """Put what each flawed part is held at in the place of what was counted for it."""
         by_output = defaultdict(list)
         if flaws:
             outputs = self._outputs(verdict)
+            overdue = {output for output, age in ages.of_outputs.items() if age.is_overdue}
             for flaw in flaws:
-                verdict.faults.append(flaw.fault)
-                for output in outputs.fed_by(flaw.labels):
+                fed = outputs.fed_by(flaw.labels)
+                # A value that is old as a whole is reported once, and not for each of its parts.
+                if not (flaw.fault.kind is Kind.OLD and fed and overdue.issuperset(fed)):
+                    verdict.faults.append(flaw.fault)
+                for output in fed:
                     by_output[output].append(flaw)
         for output, own in by_output.items():
             for flaw in own:

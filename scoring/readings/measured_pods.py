@@ -29,9 +29,9 @@ class MeasuredPods:
             pod = scene.pods.pod(name)
             if names_the_measured_pod(part.labels):
                 part.follows = name
-            elif name in probers or (pod and pod.is_daemon):
+            elif pod and pod.is_daemon:
                 continue
-            elif pod and _is_about_itself(part, pod.node):
+            elif pod and name not in probers and _is_about_itself(part, pod.node):
                 part.follows = name
             else:
                 unsure.append((part, name))
@@ -55,7 +55,9 @@ def _probers_among(named: Sequence[tuple[Part, str]], scene: Scene) -> set[str]:
         instance = part.labels.get("instance", "")
         host = host_of(instance)
         own_name = name.partition("/")[2]
-        if not instance or own_name in instance or scene.fleet.node_named(host):
+        # A kubelet's port may go by its name, as in `node-1:cadvisor`.
+        is_a_node = any(map(scene.fleet.node_named, (host, host.partition(":")[0])))
+        if not instance or own_name in instance or is_a_node:
             continue
         hosts[name].add(host)
         has_no_port = host == instance.lower()

@@ -10,7 +10,7 @@ from scoring.model.series import host_of
 from scoring.readings.witnesses import POSITION
 
 Labels = Mapping[str, str]
-Origin = str | frozenset[tuple[str, str]]
+Origin = str | tuple[str, frozenset[tuple[str, str]]] | None
 
 # As Kubernetes' service discovery and the common power exporters name a node.
 _NODE_LABELS = ("node", "Hostname", "hostname", "node_name", "nodename", "kubernetes_node")
@@ -47,8 +47,9 @@ class Meter(NamedTuple):
 
     @property
     def origin(self) -> Origin:
-        """Meters that share this are scraped together, and so grow old together."""
-        return self.source or self.labels
+        """What ties a sum's part to its samples: its node, or else all that names it."""
+        is_named = self.target or self.labels
+        return self.node or ((self.target, self.labels) if is_named else None)
 
     @property
     def place(self) -> str:

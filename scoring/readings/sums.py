@@ -117,14 +117,15 @@ class Sums:
             each.is_newcomer = True
 
         gone: dict[tuple[Meter, str], Part] = {}
+        fallen: dict[Part, float] = {}
         for labels, value, first_seen, last_seen, changes, last_above_0 in earlier:
             part = self._known.get(frozenset(labels.items()))
             if part is None and expected.could_be(value):
                 part = self._new_part(Series(labels, value), scene, expected, at=scene.now)
                 part.believe(last_seen - clock_offset, fades_over=0)
                 gone[part.meter, part.target(scene)] = part
-            elif part and part.value == 0 and not part.believed > 0:
-                part.believed = last_above_0  # It may have failed at 0, and not been switched off.
+            elif part and part.value == 0 and last_above_0 > 0 and not part.believed > 0:
+                fallen[part] = last_above_0
             if part:
                 part.appeared_at = first_seen - clock_offset
                 part.is_newcomer = first_seen > began
@@ -133,6 +134,7 @@ class Sums:
                     changes=changes, windows=windows, window=scene.window
                 )
 
+        self._zeros.recall(fallen, scene)
         recalled = sorted(gone.values(), key=lambda each: each.seen_at)
         missed = [*not_replaced(_not_of_deleted_nodes(recalled, present))]
         self._known |= {frozenset(part.labels.items()): part for part in missed}

@@ -20,7 +20,7 @@ _OF_CONTAINERS = (
     "exported_namespace, exported_pod, id, image, name, namespace, pod, pod_id, pod_name, "
     "pod_namespace, uid"
 )
-_WINDOWS_RECALLED = 60
+WINDOWS_RECALLED = 60
 # The look back is far heavier than the other queries, and may time out on a busy store.
 _TRIES_TO_LOOK_BACK = 5
 
@@ -68,7 +68,7 @@ def parts_query(shape: Shape) -> str | None:
 def with_earlier_parts(query: str, window: float) -> str:
     """For a first poll, since a meter may have gone silent, or frozen, before Berth started."""
     step = max(round(window), 1)
-    past = f"[{_WINDOWS_RECALLED * step}s:{step}s]"
+    past = f"[{WINDOWS_RECALLED * step}s:{step}s]"
     figures = {
         "last_value": f"last_over_time(({query}){past})",
         "first_seen": f"min_over_time(timestamp({query}){past})",

@@ -18,6 +18,7 @@ from tests.support.specs import expression, metric, term
 
 HEAT = {"heat": metric("heat", 30, 80, impact={"perRequest": {"cpu": 1}})}
 GPU_CLASS = "deviceclass.resource.kubernetes.io/gpu"
+TWO_GPUS = [{"name": "gpu", "resourceClaimTemplateName": "two"}]
 
 
 def sites_of(admitted):
@@ -343,8 +344,7 @@ def with_gpus(supplies, nodes, selectors=None, full=()):
         rig.store("resourceslices", slice_)
     for node in full:
         rig.add(f"on-{node}", requests={"cpu": "16"}, nodeName=node)
-    claims = [{"name": "gpu", "resourceClaimTemplateName": "two"}]
-    rig.several("p", 6, resourceClaims=claims, **GATED)
+    rig.several("p", 6, resourceClaims=TWO_GPUS, **GATED)
     rig.run(2)
     assert rig.released() == {}, "until the template is there"
 
@@ -364,9 +364,8 @@ def test_a_claim_is_charged_by_its_class_and_only_where_its_devices_are_free():
 
 def test_what_a_pod_claims_adds_to_what_it_requests_of_the_same_resource():
     rig = with_gpus({"a": 900}, ["a1"])
-    claims = [{"name": "gpu", "resourceClaimTemplateName": "two"}]
 
-    rig.add("both", requests={GPU_CLASS: "1"}, resourceClaims=claims, **GATED)
+    rig.add("both", requests={GPU_CLASS: "1"}, resourceClaims=TWO_GPUS, **GATED)
 
     pod = rig.engine.pods.pending["ns/both"].pod
     assert (pod.requests[GPU_CLASS], pod.claimed) == (3, {GPU_CLASS: 2})
@@ -409,6 +408,18 @@ def test_it_needs_room_at_a_site_that_is_only_full_and_none_where_it_could_never
     rig = with_gpus({"a": 9000, "b": 900}, nodes, large, full=["b1"])
 
     assert len(rig.released()) == released
+
+
+def test_it_needs_no_room_at_a_site_whose_nodes_are_too_small_for_it():
+    large = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
+    rig = with_gpus({"a": 9000, "b": 100}, ["a1", "b1"], large)
+    rig.node("a1", {"site": "a"}, allocatable={"cpu": "64"})
+    rig.read()
+
+    rig.several("big", 1, cores=32, priority=1, resourceClaims=TWO_GPUS, **GATED)
+    rig.run(5)
+
+    assert list(rig.released()) == ["big0"]
 
 
 @pytest.mark.parametrize("fails_over", [False, True])

@@ -40,6 +40,35 @@ def submit(feed, shares, shape=None):
     return names
 
 
+def with_a_fifth_device(**settings):
+    commoner = {f"example.com/nic{number}": "1" for number in range(4)}
+    return Feed(room={**commoner, "example.com/fifth": "1000000"}, **settings)
+
+
+def test_no_pod_is_evicted_for_what_such_a_device_is_only_guessed_to_draw():
+    budget = {"toleranceQuery": "supply", "unit": "W"}
+    feed = with_a_fifth_device(sees=["usage"], budget=budget, onBreach="evict")
+    feed.supply = 2000
+    for node in "abcabc":
+        feed.add(1, Load(4), workload="busy", nodeName=node)
+        feed.run(90)
+    for node in "abc":
+        requests = {"cpu": "100m", "example.com/fifth": "1"}
+        feed.add(1, Load(0.1), workload="idle", nodeName=node, requests=requests)
+    feed.run(700).supply = feed.watts() - 100
+
+    assert feed.run(300).watts() <= feed.supply
+    assert {name.partition("-")[0] for name in feed.rig.evicted} == {"busy"}
+
+
+def test_a_resource_that_counts_mebibytes_is_one_device():
+    feed = with_a_fifth_device(budget={"tolerance": 5000, "unit": "W"})
+    feed.add(1, Load(1), workload="shared", requests={"cpu": "1", "example.com/fifth": "3000"})
+    feed.run(POLL).add(5, Load(1), workload="plain")
+
+    assert len(feed.run(POLL).bound()) == 6
+
+
 def test_a_device_that_nothing_is_learnt_of_is_charged_all_the_same():
     commoner = {f"example.com/nic{number}": "1" for number in range(4)}
     budget = {"tolerance": TOLERANCE, "unit": "W"}

@@ -98,6 +98,36 @@ def test_a_counter_of_no_node_does_not_fade_out_of_a_sum_of_rates(label):
     assert reading.series[0].value == pytest.approx(parts[0].value + 100)
 
 
+def test_an_old_meter_costs_no_other_site_behind_its_gateway():
+    judge = Judge("sum by (site) (watts)", is_a_budget=True)
+    x, y = ({"instance": "gateway:9100", "site": site} for site in "xy")
+
+    for now in range(0, 390, POLL):
+        parts = [Series(x, 600 + now % 7), Series(y, 100)]
+        stamps = [Series(x, now), Series(y, min(now, 300))]
+        scene = Scene(Fleet([]), Ledger(""), window=60, poll_interval=POLL, now=now)
+        result = [Series({"site": labels["site"]}, value) for labels, value in parts]
+        witnesses = Witnesses(evaluated_at=now, stamps=stamps, parts=parts)
+        reading = judge.read(result, witnesses, Expectation("p", 120), scene)
+
+    assert [doubt.labels for doubt in reading.doubts] == [{"site": "y"}]
+
+
+@pytest.mark.parametrize(("seconds", "held"), [(3000, 300), (4000, 0)])
+def test_a_meter_that_fell_to_0_before_a_restart_is_doubted_for_60_windows(seconds, held):
+    judge = Judge("sum(watts)", is_a_budget=True)
+    fallen = EarlierPart({"pdu": "b"}, 0, -3600, last_seen=0, changes=1, last_above_0=300)
+    expected = Expectation("p", 120, is_never_zero=True)
+
+    for now in range(0, seconds, POLL):
+        parts = [Series({"pdu": "a"}, 100 + now % 7), Series({"pdu": "b"}, 0)]
+        scene = Scene(Fleet([]), Ledger(""), window=60, poll_interval=POLL, now=now)
+        witnesses = Witnesses(evaluated_at=now, parts=parts, earlier_parts=[fallen])
+        reading = judge.read([Series({}, parts[0].value)], witnesses, expected, scene)
+
+    assert reading.series[0].value == parts[0].value + held
+
+
 def test_a_meter_that_has_settled_is_believed_in_the_end():
     *_, last = readings(lambda now: 300 + min(now, 600) % 7, lambda now: now, 4300)
 

@@ -304,6 +304,21 @@ def test_meters_are_held_when_the_pod_that_probes_them_ends(metrics, targets, pr
     assert feed.read(watts={"b": 100}).measured == 100 + 100 * len(targets)
 
 
+@pytest.mark.parametrize("instance", ["a:cadvisor", "a.example.com"])
+def test_a_kubelets_pods_are_not_taken_for_probes(metrics, instance):
+    def pods(*names):
+        labels = {"namespace": "ns", "node": "a", "instance": instance}
+        return [("pod_watts", {**labels, "pod": name, "id": name}, 10) for name in names]
+
+    feed = Feed(metrics, "sum(@pod_watts)").read(*pods("x", "y", "z")).read(*pods("x"))
+
+    assert (feed.measured, feed.faults) == (10, set())
+
+
+def test_a_meter_in_kilowatts_is_not_believed_at_0(metrics):
+    assert Feed(metrics, "sum(@pdu_kW)").read(("pdu_kW", {}, 0)).measured is None
+
+
 def test_keplers_series_follow_the_pods_that_they_measure(metrics):
     def pods(*names):
         exporter = {"node": "a", "namespace": "monitoring", "pod": "kepler"}

@@ -35,10 +35,9 @@ def without_a_plugin(resource: str, cluster: Cluster) -> Mask:
     return table.cached(("without", resource), lambda: table.mask_of(lacking))
 
 
-def never_offering(resource: str, count: int, cluster: Cluster) -> Mask:
-    """The nodes that would lack these devices even with no pod on them."""
-    lacking = without_a_plugin(resource, cluster)
-    return lacking & _too_few(resource, count, cluster, when_empty=True)
+def offering_by_dra(resource: str, count: int, cluster: Cluster) -> Mask:
+    """The nodes that have so many, free or not."""
+    return ~_too_few(resource, count, cluster, when_empty=True)
 
 
 def _too_few(resource: str, count: int, cluster: Cluster, *, when_empty: bool = False) -> Mask:
