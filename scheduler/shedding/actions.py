@@ -88,10 +88,6 @@ class Plan(NamedTuple):
     def expected_reduction(self) -> float:
         return self.on_its_way + sum(each.expected_reduction for each in self.victims)
 
-    def leaves(self, amount: float) -> float:
-        """Of that amount, for the next action."""
-        return 0.0 if self.is_enough else max(amount - self.expected_reduction - self.may_add, 0.0)
-
 
 class Unable(NamedTuple):
     """The action cannot be taken at all, as for lack of a right."""

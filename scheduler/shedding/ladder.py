@@ -32,4 +32,4 @@ def descend(targets: Iterable[Target], step: Step) -> Iterator[Rung]:
         if isinstance(offer, Plan):
             if offer.is_enough:
                 return
-            brought += goal.amount - offer.leaves(goal.amount)
+            brought += offer.expected_reduction + offer.may_add

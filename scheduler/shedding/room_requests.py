@@ -111,8 +111,9 @@ class RoomRequests:
                 continue
             cuts.append((goal, offer))
             # The pods that are cut must be sure of enough, so only earlier cuts get the benefit.
-            sure = offer._replace(may_add=0.0) if offer.victims else offer
-            if left := sure.leaves(goal.amount):
+            may_add = 0.0 if offer.victims else offer.may_add
+            left = goal.amount - offer.expected_reduction - may_add
+            if left > 0 and not offer.is_enough:
                 rest.append(goal._replace(amount=left))
 
         evictions = self._evictions_for(rest, pod, option, step)

@@ -23,7 +23,7 @@ OWN_UNIT = "podQuery"
 # Where some row is learnt, this entry counts the devices that have no entry of their own.
 OTHER_DEVICES = "otherDevices"
 # A pod that asks for more is asking for a size or a share of one, such as a GPU's MiB.
-_MOST_DEVICES = 16
+_MOST_IN_A_REQUEST = 16
 _PAST_WARM_UPS = 1.5
 
 
@@ -67,7 +67,7 @@ class Impact(Versioned):
     def entries_of(self, amounts: Mapping[str, int]) -> Floats:
         """By entry of a demand, from amounts by resource."""
         others = (name for name in amounts if is_device(name) and name not in self.resources)
-        counts = (amounts[name] if amounts[name] <= _MOST_DEVICES else 1 for name in others)
+        counts = (amounts[name] if amounts[name] <= _MOST_IN_A_REQUEST else 1 for name in others)
         with_others = {**amounts, OTHER_DEVICES: sum(counts)}
         return np.array([with_others.get(name, 0) for name in self.resources], dtype=float)
 

@@ -122,13 +122,13 @@ class Judge:
         flaws = self._spoilt.rebuild(verdict.values, result, witnesses.parts or (), flaws)
         self._mend(verdict, flaws, ages, expected)
         self._date(verdict, ages, expected, scene)
+        is_a_sum = bool(witnesses.parts)
         # Its parts have been checked, and a true total may be any number that an overflow is.
-        of_the_total = expected._replace(is_a_sensor=False) if witnesses.parts else expected
+        of_the_total = expected._replace(is_a_sensor=False) if is_a_sum else expected
         self._screen(verdict, of_the_total, scene)
         if not self._is_a_budget:
             return verdict.reading()
 
-        is_a_sum = bool(witnesses.parts)
         if not is_a_sum:
             self._find_the_stuck(verdict, scene)
         if expected.is_never_zero:

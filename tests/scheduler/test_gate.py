@@ -18,6 +18,7 @@ from tests.support.specs import expression, metric, term
 
 HEAT = {"heat": metric("heat", 30, 80, impact={"perRequest": {"cpu": 1}})}
 GPU_CLASS = "deviceclass.resource.kubernetes.io/gpu"
+LARGE = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
 TWO_GPUS = [{"name": "gpu", "resourceClaimTemplateName": "two"}]
 
 
@@ -386,8 +387,7 @@ def test_explain_charges_a_gated_pod_for_its_claims_as_the_scheduler_does():
 
 
 def test_a_claim_that_berth_cannot_judge_is_not_narrowed_and_is_charged_at_every_site():
-    large = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
-    rig = with_gpus({"a": 9000, "b": 900}, ["a1", "a2", "b1"], large)
+    rig = with_gpus({"a": 9000, "b": 900}, ["a1", "a2", "b1"], LARGE)
     rig.fail_over()
 
     [name] = rig.released()
@@ -403,16 +403,13 @@ def test_a_claim_that_berth_cannot_judge_is_not_narrowed_and_is_charged_at_every
 def test_it_needs_room_at_a_site_that_is_only_full_and_none_where_it_could_never_go(
     nodes, released
 ):
-    large = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
-
-    rig = with_gpus({"a": 9000, "b": 900}, nodes, large, full=["b1"])
+    rig = with_gpus({"a": 9000, "b": 900}, nodes, LARGE, full=["b1"])
 
     assert len(rig.released()) == released
 
 
 def test_it_needs_no_room_at_a_site_whose_nodes_are_too_small_for_it():
-    large = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
-    rig = with_gpus({"a": 9000, "b": 100}, ["a1", "b1"], large)
+    rig = with_gpus({"a": 9000, "b": 100}, ["a1", "b1"], LARGE)
     rig.node("a1", {"site": "a"}, allocatable={"cpu": "64"})
     rig.read()
 
@@ -425,8 +422,7 @@ def test_it_needs_no_room_at_a_site_whose_nodes_are_too_small_for_it():
 @pytest.mark.parametrize("fails_over", [False, True])
 @pytest.mark.parametrize("deleted", ["a1", "b1"])
 def test_a_pod_that_is_not_narrowed_stays_charged_at_a_site_that_loses_a_node(deleted, fails_over):
-    large = [{"cel": {"expression": "device.capacity['gpu.example.com'].memory > 40"}}]
-    rig = with_gpus({"a": 9000, "b": 900}, ["a1", "a2", "b1", "b2"], large)
+    rig = with_gpus({"a": 9000, "b": 900}, ["a1", "a2", "b1", "b2"], LARGE)
 
     rig.delete_node(deleted)
     if fails_over:

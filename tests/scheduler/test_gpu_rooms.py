@@ -40,9 +40,9 @@ def submit(feed, shares, shape=None):
     return names
 
 
-def with_a_fifth_device(**settings):
+def with_a_fifth_device(name="example.com/fifth", amount="1000000", **settings):
     commoner = {f"example.com/nic{number}": "1" for number in range(4)}
-    return Feed(room={**commoner, "example.com/fifth": "1000000"}, **settings)
+    return Feed(room={**commoner, name: amount}, **settings)
 
 
 def test_no_pod_is_evicted_for_what_such_a_device_is_only_guessed_to_draw():
@@ -70,10 +70,10 @@ def test_a_resource_that_counts_mebibytes_is_one_device():
 
 
 def test_a_device_that_nothing_is_learnt_of_is_charged_all_the_same():
-    commoner = {f"example.com/nic{number}": "1" for number in range(4)}
     budget = {"tolerance": TOLERANCE, "unit": "W"}
-    room = {**commoner, GPU: "8"}
-    feed = Feed(sees=["meters"], budget=budget, idle=IDLE, nodes="abcdefghijkl", room=room)
+    feed = with_a_fifth_device(
+        GPU, "8", sees=["meters"], budget=budget, idle=IDLE, nodes="abcdefghijkl"
+    )
     submit(feed, [1] * 20)
 
     feed.run(6 * WARM_UP)

@@ -4,12 +4,14 @@ import json
 import math
 import signal
 import threading
+import time
 
 import pytest
 
 from berth.sandbox.processes import wait_for
 from scoring.metrics.prometheus import Prometheus
-from scoring.metrics.results import QueryError
+from scoring.metrics.results import QueryError, Result
+from scoring.model.series import Series
 from tests.support.cli import berth
 from tests.support.gateway import Gateway
 from tests.support.lab import Metrics, log_lines, names
@@ -241,6 +243,17 @@ def test_victoriametrics_flag_is_a_warning(proxy):
 
     with pytest.raises(QueryError, match="may be partial, with the warning: isPartial"):
         client(proxy.url, **proxy.trust).query("temp")
+
+
+@pytest.mark.parametrize(("own", "kept"), [({}, []), ({"maxAge": "1h"}, [700])])
+def test_a_partial_value_is_kept_for_its_own_sources_max_age(own, kept):
+    budgets = {"power": {"query": "watts", "tolerance": 500, **own}}
+    args = config_of(prometheusURL="http://127.0.0.1:1", clusterMetrics=budgets).args
+    last = Result(doubted=[(Series({}, 700), time.monotonic() - 600)])
+
+    result = Prometheus(args).refreshed("watts", last)
+
+    assert sorted({each.value for each in result.partial}) == kept
 
 
 @pytest.mark.parametrize(

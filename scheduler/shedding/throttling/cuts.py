@@ -61,8 +61,7 @@ def plan_cuts(
             return Plan(victims, spared, is_enough=bool(victims), on_its_way=on_its_way)
     # What pods used is known least just after a raise, and no pod should go for Berth's own doing.
     is_undoing = feedback.is_relapse(overload, step.now) and bool(victims or feedback.changes)
-    may_add = feedback.fall_to_come(overload.value, hope=feedback.hope) - on_its_way
-    may_add += (feedback.hope - 1) * sum(each.expected_reduction for each in victims)
+    may_add = feedback.may_add(overload.value, sum(each.expected_reduction for each in victims))
     return Plan(victims, spared, is_enough=is_undoing, on_its_way=on_its_way, may_add=may_add)
 
 

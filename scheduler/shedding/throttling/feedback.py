@@ -94,18 +94,22 @@ class Feedback:
     rest: float = 0.0
     rests_until: float = -math.inf
 
-    @property
-    def hope(self) -> float:
-        """What a cut may bring, over what is expected of it. The first is made too deep."""
-        return 1.0 if self.has_judged_a_cut else 1 / _FIRST_CUT_GAIN
+    def may_add(self, value: float, new_cuts: float) -> float:
+        """What cuts may bring beyond the expected. Until one is judged, they are made too deep."""
+        if self.has_judged_a_cut:
+            return 0.0
+        in_full = 1 / _FIRST_CUT_GAIN
+        of_earlier_cuts = self.fall_to_come(value, times=in_full) - self.fall_to_come(value)
+        return of_earlier_cuts + (in_full - 1) * new_cuts
 
-    def fall_to_come(self, value: float, *, hope: float = 1.0) -> float:
+    def fall_to_come(self, value: float, *, times: float = 1.0) -> float:
+        """Were the cuts to bring so many times what is expected of them."""
         cuts = [each for each in self.changes if each.is_cut]
         if not cuts:
             return 0.0
         expected = sum(each.expected for each in cuts)
-        heading_for = cuts[-1].start - cuts[-1].expected - (hope - 1) * expected
-        return min(max(value - heading_for, 0.0), hope * expected)
+        heading_for = cuts[-1].start - cuts[-1].expected - (times - 1) * expected
+        return min(max(value - heading_for, 0.0), times * expected)
 
     def rise_to_come(self, overload: Overload) -> float:
         raises = [each for each in self.changes if not each.is_cut]
