@@ -134,7 +134,7 @@ class Sums:
                     changes=changes, windows=windows, window=scene.window
                 )
 
-        self._zeros.recall(fallen, scene)
+        self._zeros.recall(fallen, scene, meters=len(present))
         recalled = sorted(gone.values(), key=lambda each: each.seen_at)
         missed = [*not_replaced(_not_of_deleted_nodes(recalled, present))]
         self._known |= {frozenset(part.labels.items()): part for part in missed}

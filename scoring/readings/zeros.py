@@ -25,18 +25,20 @@ class Zeros:
         self._doubted_until: dict[Part, float] = {}
         """For those that fell to 0 before Berth began to look."""
 
-    def recall(self, fallen: Mapping[Part, float], scene: Scene) -> None:
+    def recall(self, fallen: Mapping[Part, float], scene: Scene, *, meters: int) -> None:
         """Take up the parts that are at 0, each with what it last read above that.
 
-        Each node that is not ready explains one. A node that has been deleted may explain another,
-        and has left no trace, so the rest are doubted only for as long as Berth looks back.
+        Each node that is not ready explains one. Where the sum has more meters than there are
+        nodes, one that was deleted may explain another, and has left no trace. There the rest are
+        doubted only for as long as Berth looks back.
         """
         off = {node.name for node in scene.fleet.nodes} - _ready_in(scene.fleet)
         without_a_meter = off - {part.meter.node for part in fallen}
         unexplained = (part for part in fallen if part.meter.node not in off)
         for part in sorted(unexplained, key=fallen.__getitem__)[len(without_a_meter) :]:
             part.believed = fallen[part]
-            self._doubted_until[part] = scene.now + WINDOWS_RECALLED * scene.window
+            if meters > len(scene.fleet.nodes):
+                self._doubted_until[part] = scene.now + WINDOWS_RECALLED * scene.window
 
     def dark_among(self, parts: Sequence[Part], scene: Scene) -> set[Part]:
         self._follow_the_nodes(scene)

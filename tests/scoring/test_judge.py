@@ -5,9 +5,10 @@ import math
 
 import pytest
 
+from berth.sandbox import objects
 from scoring.config.promql import shape_of
 from scoring.config.units import unit_of_query
-from scoring.model.fleet import Fleet
+from scoring.model.fleet import Fleet, Node
 from scoring.model.ledger import Ledger
 from scoring.model.series import Series
 from scoring.readings.expectations import Expectation
@@ -113,15 +114,20 @@ def test_an_old_meter_costs_no_other_site_behind_its_gateway():
     assert [doubt.labels for doubt in reading.doubts] == [{"site": "y"}]
 
 
-@pytest.mark.parametrize(("seconds", "held"), [(3000, 300), (4000, 0)])
-def test_a_meter_that_fell_to_0_before_a_restart_is_doubted_for_60_windows(seconds, held):
+@pytest.mark.parametrize(
+    ("nodes", "seconds", "held"), [("a", 3000, 300), ("a", 4000, 0), ("ab", 9000, 300)]
+)
+def test_a_meter_that_fell_to_0_before_a_restart_is_held_unless_its_node_may_be_gone(
+    nodes, seconds, held
+):
+    fleet = Fleet([Node.parse(objects.node(name)) for name in nodes])
     judge = Judge("sum(watts)", is_a_budget=True)
     fallen = EarlierPart({"pdu": "b"}, 0, -3600, last_seen=0, changes=1, last_above_0=300)
     expected = Expectation("p", 120, is_never_zero=True)
 
     for now in range(0, seconds, POLL):
         parts = [Series({"pdu": "a"}, 100 + now % 7), Series({"pdu": "b"}, 0)]
-        scene = Scene(Fleet([]), Ledger(""), window=60, poll_interval=POLL, now=now)
+        scene = Scene(fleet, Ledger(""), window=60, poll_interval=POLL, now=now)
         witnesses = Witnesses(evaluated_at=now, parts=parts, earlier_parts=[fallen])
         reading = judge.read([Series({}, parts[0].value)], witnesses, expected, scene)
 
